@@ -1,0 +1,67 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import ts from "typescript-eslint";
+
+// Imports point down these lists. Folders on one row don't import each other.
+const layers = [
+  ["cli"],
+  ["daemon", "simulate"],
+  ["dhcp", "tftp", "machine-api", "admin-api", "workers"],
+  ["boot"],
+  ["assets"],
+  ["fleet"],
+  ["resources"],
+  ["match", "template", "ignition", "store"],
+  ["facts"],
+];
+const fleetLayers = [["apply"], ["lifecycle"], ["render"], ["leases"], ["registry"]];
+
+const notBelow = (rows, folder) =>
+  rows
+    .slice(0, rows.findIndex((row) => row.includes(folder)) + 1)
+    .flat()
+    .filter((other) => other !== folder);
+
+const forbid = (path, folders) => ({
+  files: [`src/${path}/**`],
+  rules: {
+    "no-restricted-imports": [
+      "error",
+      {
+        patterns: [
+          {
+            regex: `^(\\.\\./)+(${folders.join("|")})/`,
+            message: "Imports point down the layers in docs/architecture.md.",
+          },
+          ...(path.startsWith("fleet")
+            ? [{ regex: "^(node:(dgram|net|https?)|fastify)$", message: "fleet/ has no sockets and no HTTP." }]
+            : []),
+        ],
+      },
+    ],
+  },
+});
+
+export default defineConfig(
+  { ignores: ["dist/", ".tap/", ".cache/"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  { files: ["test/**/*.ts"], extends: [ts.configs.recommended] },
+  {
+    files: ["src/**/*.ts"],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true, argsIgnorePattern: "^_" }],
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  layers.slice(1).flatMap((row) => row.map((folder) => forbid(folder, notBelow(layers, folder)))),
+  fleetLayers
+    .flat()
+    .map((folder) => forbid(`fleet/${folder}`, [...notBelow(layers, "fleet"), ...notBelow(fleetLayers, folder)])),
+);

@@ -1,0 +1,30 @@
+// Installs the dependencies if they are missing or out of date, then compiles whatever changed into dist/.
+// With --tests the tests are compiled too. Types are checked by `npm run typecheck`, not here.
+import { execFileSync } from "node:child_process";
+import { readdirSync, rmSync, statSync, chmodSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+process.chdir(join(import.meta.dirname, ".."));
+
+const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const newest = (folder) =>
+  Math.max(modified(folder), ...readdirSync(folder, { recursive: true }).map((name) => modified(join(folder, name))));
+
+if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
+  console.error("Installing dependencies...");
+  // Native modules arrive prebuilt, so no install script is needed.
+  execFileSync("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"], {
+    stdio: ["ignore", 2, 2],
+  });
+}
+
+const tests = process.argv.includes("--tests");
+const folders = tests ? ["src", "test"] : ["src"];
+if (folders.some((folder) => modified(`dist/${folder}/.built`) < newest(folder))) {
+  console.error("Building...");
+  for (const folder of folders) rmSync(`dist/${folder}`, { recursive: true, force: true });
+  const compiler = ["node_modules/typescript/bin/tsc", "--noCheck", "--project", tests ? "test" : "."];
+  execFileSync(process.execPath, compiler, { stdio: "inherit" });
+  chmodSync("dist/src/cli/main.js", 0o755);
+  for (const folder of folders) writeFileSync(`dist/${folder}/.built`, "");
+}
