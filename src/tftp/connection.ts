@@ -1,0 +1,181 @@
+import { createSocket, type RemoteInfo } from "node:dgram";
+import { once } from "node:events";
+import type { Logger } from "pino";
+import { negotiate } from "./negotiate.js";
+import { MAX_NETASCII_BYTES, toNetascii } from "./netascii.js";
+import { encodeError, ErrorCode, type ReadRequest } from "./packets.js";
+import type { TftpAnswer, TftpContent, TftpRequest } from "./resolver.js";
+import { type Ending, Transfer } from "./transfer.js";
+
+const RESOLVE_TIMEOUT_MS = 30_000;
+
+export interface ConnectionOptions {
+  /** Transfers' sockets bind to it. */
+  address: string;
+  mtu: number;
+  log: Logger;
+  resolve(request: TftpRequest): Promise<TftpAnswer>;
+}
+
+/** Gives one read request its socket, its timer and its answer, and lets go of them however it ends. */
+export class Connection {
+  /** Resolves once the socket and the content are closed. */
+  readonly closed: Promise<unknown>;
+  private readonly socket = createSocket("udp4");
+  private timer: NodeJS.Timeout | undefined;
+  private timerMs = 0;
+  private answer: TftpContent | undefined;
+  private transfer: Transfer | undefined;
+  private starting: "not reached" | "pending" | "settled" = "not reached";
+  private contentClosed: Promise<void> | undefined;
+  private connected = false;
+  private ended = false;
+
+  constructor(
+    private readonly request: ReadRequest,
+    private readonly client: RemoteInfo,
+    private readonly options: ConnectionOptions,
+    private readonly onEnd: () => void,
+  ) {
+    this.closed = new Promise((resolve) => this.socket.once("close", resolve)).then(() => this.contentClosed);
+    this.socket.on("error", (error: NodeJS.ErrnoException) => {
+      // On a connected socket, these are ICMP's word that the client has gone.
+      const gone = this.connected && (error.code === "ECONNREFUSED" || error.code === "EHOSTUNREACH");
+      this.end(gone ? { kind: "dropped" } : { kind: "failed", error });
+    });
+    this.socket.on("message", (datagram, from) => {
+      // The kernel keeps strangers out, but for any that came between bind and connect.
+      if (from.port === client.port && from.address === client.address) this.step(datagram);
+    });
+    this.setTimer(RESOLVE_TIMEOUT_MS);
+    this.open().catch((error: unknown) => this.end({ kind: "failed", error }));
+  }
+
+  get stalled(): boolean {
+    return this.transfer?.stalled ?? false;
+  }
+
+  /** Ends the transfer, and tells the client only if there is a `message`. */
+  drop(message?: string): void {
+    if (message !== undefined) this.sendError(ErrorCode.other, message);
+    this.end({ kind: "dropped" });
+  }
+
+  private async open(): Promise<void> {
+    // Even a miss is answered from this socket: the listening one may not have the address that the client asked.
+    await once(this.socket.bind(0, this.options.address), "listening");
+    this.socket.connect(this.client.port, this.client.address);
+    await once(this.socket, "connect");
+    this.connected = true;
+
+    const answer = await this.options.resolve({ name: this.request.name, address: this.client.address });
+    if (answer.kind === "missing") {
+      // U-Boot takes only errors 1 and 2 as final.
+      this.refuse(ErrorCode.notFound, answer.reason);
+    } else if (this.ended) {
+      await this.attempt(() => answer.content.close());
+    } else {
+      this.answer = answer;
+      await this.serve(answer);
+    }
+  }
+
+  private async serve(answer: TftpContent): Promise<void> {
+    const netascii = this.request.mode === "netascii";
+    if (netascii && answer.content.size > MAX_NETASCII_BYTES) {
+      this.refuse(ErrorCode.accessViolation, `netascii ends at ${MAX_NETASCII_BYTES} bytes: use octet (binary) mode`);
+      return;
+    }
+    const content = netascii ? await toNetascii(answer.content) : answer.content;
+    if (this.ended) return;
+
+    this.transfer = new Transfer(content, negotiate(this.request.options, content.size, this.options.mtu), {
+      send: (packet) => this.socket.send(packet),
+      setTimer: (ms) => this.setTimer(ms),
+      starting: () => this.announceStart(answer),
+      ended: (ending, whole) => this.release(ending, whole),
+    });
+    this.transfer.start();
+  }
+
+  private async announceStart(answer: TftpContent): Promise<void> {
+    this.starting = "pending";
+    try {
+      await answer.starting?.();
+    } finally {
+      this.starting = "settled";
+      if (this.ended) this.announceFinish(false);
+    }
+  }
+
+  private announceFinish(whole: boolean): void {
+    void this.attempt(() => this.answer?.finished?.(whole));
+  }
+
+  /** Hands the transfer a datagram or, without one, a timeout. */
+  private step(datagram?: Buffer): void {
+    try {
+      if (datagram) this.transfer?.receive(datagram);
+      else if (this.transfer) this.transfer.timeout();
+      else this.end({ kind: "failed", error: new Error("Finding the file took too long") });
+    } catch (error) {
+      this.end({ kind: "failed", error });
+    }
+  }
+
+  private setTimer(ms: number): void {
+    if (ms === this.timerMs) {
+      this.timer?.refresh();
+      return;
+    }
+    clearTimeout(this.timer);
+    this.timerMs = ms;
+    this.timer = setTimeout(() => this.step(), ms);
+  }
+
+  private sendError(code: ErrorCode, message: string): void {
+    if (this.connected && !this.ended) this.socket.send(encodeError(code, message));
+  }
+
+  private refuse(code: ErrorCode, message: string): void {
+    this.sendError(code, message);
+    this.end({ kind: "dropped" });
+  }
+
+  private end(ending: Ending): void {
+    if (this.transfer) this.transfer.end(ending);
+    else if (!this.ended) this.release(ending, false);
+  }
+
+  private release(ending: Ending, whole: boolean): void {
+    if (ending.kind === "failed") {
+      this.sendError(ErrorCode.other, "The server failed to send the file: see its log");
+      this.logFault(ending.error);
+    } else if (this.transfer) {
+      this.options.log.debug({ client: this.client.address, ending: ending.kind, whole }, "TFTP transfer ended");
+    }
+    this.ended = true;
+    clearTimeout(this.timer);
+    this.socket.close();
+    this.contentClosed = this.attempt(() => this.answer?.content.close());
+    this.onEnd();
+    if (this.starting === "settled") this.announceFinish(whole);
+  }
+
+  private async attempt(callback: () => unknown): Promise<void> {
+    try {
+      await callback();
+    } catch (error) {
+      this.logFault(error);
+    }
+  }
+
+  private logFault(error: unknown): void {
+    // A name may hold a run's token, and an error may quote the name or a part of it.
+    const { name } = this.request;
+    const secrets = [name, ...(name.match(/[\w-]{8,}/g) ?? [])].filter(Boolean);
+    const text = error instanceof Error ? error.message : typeof error === "string" ? error : "unknown";
+    const reason = secrets.reduce((rest, secret) => rest.replaceAll(secret, "[name]"), text);
+    this.options.log.error({ client: this.client.address, reason }, "TFTP transfer failed");
+  }
+}

@@ -1,0 +1,130 @@
+import type { RemoteInfo, Socket } from "node:dgram";
+import { Connection, type ConnectionOptions } from "./connection.js";
+import { decode, encodeError, ErrorCode, type ReadRequest } from "./packets.js";
+
+export type { TftpAnswer, TftpRequest } from "./resolver.js";
+
+const WARNING_INTERVAL_MS = 10_000;
+
+export interface TftpOptions extends ConnectionOptions {
+  /** Already bound. The server takes it over. */
+  socket: Socket;
+  maxTransfers: number;
+}
+
+/** A read-only TFTP server. This class takes requests and decides which of them get a connection. */
+export class TftpServer {
+  /** By the client's address and port, each with the request that opened it. */
+  private readonly open = new Map<string, { connection: Connection; datagram: Buffer }>();
+  private readonly heldByAddress = new Map<string, number>();
+  private readonly unclosed = new Set<Promise<unknown>>();
+  private warnedAt = -Infinity;
+  private closing: Promise<void> | undefined;
+
+  constructor(private readonly options: TftpOptions) {
+    options.socket.on("error", (error) => this.warn(error.message));
+    options.socket.on("message", (datagram, client) => this.receive(datagram, client));
+  }
+
+  /** Stops taking requests, lets transfers finish for up to `graceMs`, and closes everything. */
+  close(graceMs: number): Promise<void> {
+    return (this.closing ??= this.drain(graceMs));
+  }
+
+  private async drain(graceMs: number): Promise<void> {
+    const deadline = setTimeout(() => {
+      for (const { connection } of this.open.values()) connection.drop("The server is shutting down");
+    }, graceMs);
+    await Promise.allSettled([this.options.socket[Symbol.asyncDispose](), ...this.unclosed]);
+    clearTimeout(deadline);
+  }
+
+  private receive(datagram: Buffer, client: RemoteInfo, secondLook = false): void {
+    // Port 0 can't be answered.
+    if (this.closing || client.port === 0) return;
+    try {
+      const packet = decode(datagram);
+      switch (packet.kind) {
+        case "read":
+          if (!this.repeats(datagram, client)) this.accept(packet, datagram, client);
+          // The ACK or error that ended the first transfer may be waiting at its own socket, unread.
+          else if (!secondLook) setImmediate(() => this.receive(datagram, client, true));
+          break;
+        case "write":
+          this.refuse(client, ErrorCode.accessViolation, "This server is read-only");
+          break;
+        case "malformed":
+          this.refuse(client, ErrorCode.illegalOperation, packet.reason);
+          break;
+        case "ack":
+        case "data":
+          this.refuse(client, ErrorCode.unknownTid, "Unknown transfer ID");
+          break;
+        case "error":
+        case "unknown":
+          // Two servers that answered these could keep each other busy for ever.
+          break;
+      }
+    } catch (error) {
+      this.warn(error instanceof Error ? error.message : "a request couldn't be handled");
+    }
+  }
+
+  /** A slow client repeats its request. So does a ROM after a reset, from the same port, but its transfer stalls. */
+  private repeats(datagram: Buffer, client: RemoteInfo): boolean {
+    const earlier = this.open.get(endpoint(client));
+    return earlier !== undefined && earlier.datagram.equals(datagram) && !earlier.connection.stalled;
+  }
+
+  private accept(request: ReadRequest, datagram: Buffer, client: RemoteInfo): void {
+    const key = endpoint(client);
+    // One port carries one transfer, so its client has given up the earlier one.
+    this.open.get(key)?.connection.drop();
+
+    const limit = this.limitReached(client.address);
+    if (limit !== undefined) {
+      this.refuse(client, ErrorCode.other, limit);
+      this.warn(limit, client.address);
+      return;
+    }
+
+    const connection = new Connection(request, client, this.options, () => {
+      this.open.delete(key);
+      this.count(client.address, -1);
+    });
+    this.open.set(key, { connection, datagram });
+    this.count(client.address, 1);
+    this.unclosed.add(connection.closed);
+    void connection.closed.then(() => this.unclosed.delete(connection.closed));
+  }
+
+  private limitReached(address: string): string | undefined {
+    const { maxTransfers } = this.options;
+    const free = maxTransfers - this.open.size;
+    if (free <= 0) return `The limit of ${maxTransfers} TFTP transfers is reached`;
+    // One address gets half of the transfers at most, the next half of the rest, and so on.
+    if ((this.heldByAddress.get(address) ?? 0) < free) return undefined;
+    return `This client has its share of the limit of ${maxTransfers} TFTP transfers`;
+  }
+
+  private count(address: string, change: number): void {
+    const held = (this.heldByAddress.get(address) ?? 0) + change;
+    if (held > 0) this.heldByAddress.set(address, held);
+    else this.heldByAddress.delete(address);
+  }
+
+  private refuse(client: RemoteInfo, code: ErrorCode, message: string): void {
+    this.options.socket.send(encodeError(code, message), client.port, client.address);
+  }
+
+  /** Whatever can be caused by each datagram must not fill the log. */
+  private warn(reason: string, client?: string): void {
+    if (performance.now() - this.warnedAt < WARNING_INTERVAL_MS) return;
+    this.warnedAt = performance.now();
+    this.options.log.warn({ client, reason }, "TFTP request not served");
+  }
+}
+
+function endpoint(client: RemoteInfo): string {
+  return `${client.address}:${client.port}`;
+}
