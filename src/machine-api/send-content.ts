@@ -44,7 +44,7 @@ export async function sendContent(
     reply.raw.writeHead(status);
 
     const delivered = body !== undefined && (await writeBody(request, reply, content, body));
-    await whileConnected(request, reply, (done) => reply.raw.end(done));
+    await whileConnected(request, reply, (done) => reply.raw.once("finish", done).end());
     return delivered && body.completes;
   } catch (error) {
     request.log.error({ err: error }, "Sending a file failed");
