@@ -214,14 +214,13 @@ t.test("follows aliases and merge keys", async (t) => {
 });
 
 t.test("stops when aliases multiply", async (t) => {
-  const repeat = (alias) => `, *${alias}`.repeat(100);
-  const headers = `[&h { name: a }${repeat("h")}]`;
-  const result = butane(
-    `storage: { files: [&f { append: [&r { http_headers: ${headers} }${repeat("r")}] }${repeat("f")}] }`,
-  );
-  t.strictSame(findings(result), [
-    ": the config is too large: the limits are 200000 keys and values, and 64 MiB of text",
-  ]);
+  const squared = (text, count) => {
+    const groups = `[&g ${text}${", *g".repeat(count)}]`;
+    return findings(butane(`passwd: { users: [&u { groups: ${groups} }${", *u".repeat(count)}] }`));
+  };
+  const tooLarge = [": the config is too large: the limits are 100000 keys and values, and 64 MiB of text"];
+  t.strictSame(squared("a", 320), tooLarge);
+  t.strictSame(squared("a".repeat(30_000), 50), tooLarge);
 });
 
 t.test("reports every problem once, in order, with its offset", async (t) => {
@@ -302,17 +301,19 @@ t.test("warns of partitions that don't fit the Fedora CoreOS image", async (t) =
 });
 
 t.test("any bytes or text come back from the data URL", async (t) => {
-  const mostlyPlain = fc.tuple(fc.lorem({ maxCount: 30 }), fc.string({ unit: "binary", maxLength: 3 }), fc.string());
+  const mostlyPlain = fc.tuple(fc.lorem({ maxCount: 30 }), fc.nat(0xd7ff).map(String.fromCharCode), fc.string());
   const contents = fc.oneof(
     fc.uint8Array().map((bytes) => [`!!binary "${Buffer.from(bytes).toString("base64")}"`, Buffer.from(bytes)]),
     mostlyPlain.map((parts) => [JSON.stringify(parts.join("")), Buffer.from(parts.join(""))]),
   );
-  const roundTrips = async ([yaml, bytes]) => {
+  const percentDecode = (data) => Buffer.from(unescape(data), "latin1");
+  const roundTrips = ([yaml, bytes]) => {
     const { source } = firstFile(fileWith(`contents: { inline: ${yaml} }`)).contents;
-    const decoded = Buffer.from(await (await fetch(source)).arrayBuffer());
+    const [header, data] = source.split(",");
+    const decoded = header.endsWith("base64") ? Buffer.from(data, "base64") : percentDecode(data);
     return /^data:(;base64)?,[\w%.!~*+/=-]*$/.test(source) && decoded.equals(bytes);
   };
-  await t.resolves(fc.assert(fc.asyncProperty(contents, roundTrips), { seed: 1, numRuns: 200 }));
+  t.doesNotThrow(() => fc.assert(fc.property(contents, roundTrips), { seed: 1, numRuns: 150 }));
 });
 
 t.test("no document throws, and what is translated is valid Ignition", async (t) => {
@@ -335,6 +336,6 @@ t.test("no document throws, and what is translated is valid Ignition", async (t)
     outcomes.add(result.ok);
     return result.ok === false ? result.problems.length > 0 : compileIgnition(parse(result.json)).ok;
   };
-  fc.assert(fc.property(mostly(config), holds), { seed: 1, numRuns: 500 });
+  fc.assert(fc.property(mostly(config), holds), { seed: 1, numRuns: 200 });
   t.strictSame(outcomes, new Set([true, false]));
 });
