@@ -1,0 +1,241 @@
+import { Fault, type Source } from "./error.js";
+import { Budget, checkDepth, checkItems, checkLength } from "./limits.js";
+import { print } from "./print.js";
+import {
+  type Branch,
+  type Expression,
+  ParsedTemplate,
+  type Pipeline,
+  type Statement,
+  type Template,
+} from "./syntax/tree.js";
+import { field, isDict, isInteger, isList, isNil, isTrue, keysOf, kindOf } from "./values.js";
+
+export interface RenderOptions {
+  /** Other Templates, for `{{ template "NAME" . }}`. */
+  lookup?: (name: string) => Template | undefined;
+}
+
+/** A value, and how the expression's outermost function came to it. */
+export interface Result {
+  value: unknown;
+  call?: { name: string; args: Result[] };
+  /** What `include` rendered. */
+  pieces?: Piece[];
+}
+
+/** A stretch of output: the author's own text, or what an action printed. */
+export interface Piece {
+  text: string;
+  source: Source;
+  offset: number;
+  action?: { result: Result; followsHash: boolean };
+}
+
+export const joinPieces = (pieces: readonly Piece[]): string => pieces.map((piece) => piece.text).join("");
+
+export function parsed(template: Template): ParsedTemplate {
+  if (template instanceof ParsedTemplate) return template;
+  throw new TypeError("A template must come from parseTemplate.");
+}
+
+export function execute(template: Template, data: unknown, options: RenderOptions, budget = new Budget()): Piece[] {
+  const root = parsed(template);
+  const pieces: Piece[] = [];
+  const rendering = { root, options, budget, length: 0, depth: 0 };
+  new Frame(rendering, root, pieces, data).run(root.definitions.get(root.name) ?? [], data);
+  return pieces;
+}
+
+export function renderText(template: Template, data: unknown, options: RenderOptions = {}): string {
+  return joinPieces(execute(template, data, options));
+}
+
+interface Rendering {
+  readonly root: ParsedTemplate;
+  readonly options: RenderOptions;
+  readonly budget: Budget;
+  length: number;
+  depth: number;
+}
+
+type Jump = "break" | "continue" | undefined;
+type Call = Extract<Expression, { kind: "call" }>;
+
+/** Making a long string or list costs steps, so that the step limit bounds memory too. */
+function costOf(value: unknown): number {
+  if (typeof value === "string") {
+    checkLength(value.length);
+    return value.length / 64;
+  }
+  if (!isList(value)) return 0;
+  checkItems(value.length);
+  return value.length / 16;
+}
+
+function* iterate(value: unknown, variables: number): Generator<[unknown, unknown]> {
+  if (isList(value)) yield* value.entries();
+  else if (isDict(value)) for (const key of keysOf(value)) yield [key, value[key]];
+  else if (isInteger(value) && variables < 2) for (let index = 0; index < value; index++) yield [index, index];
+  else if (!isNil(value))
+    throw new Fault(`can't range over ${kindOf(value)}${variables > 1 ? " with two variables" : ""}`);
+}
+
+/** One call of one template, with its variables. */
+class Frame {
+  private readonly variables: { name: string; value: unknown }[];
+  private readonly source: Source;
+
+  constructor(
+    private readonly rendering: Rendering,
+    private readonly template: ParsedTemplate,
+    private readonly pieces: Piece[],
+    data: unknown,
+  ) {
+    this.source = template.source;
+    this.variables = [{ name: "$", value: data }];
+  }
+
+  run(body: readonly Statement[], dot: unknown): Jump {
+    const scope = this.variables.length;
+    let jump: Jump;
+    for (const statement of body) {
+      jump = this.step(statement.offset, () => this.statement(statement, dot));
+      if (jump) break;
+    }
+    this.variables.length = scope;
+    return jump;
+  }
+
+  private step<T>(offset: number, work: () => T): T {
+    const { rendering } = this;
+    return this.source.at(offset, () => {
+      rendering.budget.spend();
+      // Each level of a recursive template takes a few of these.
+      checkDepth(++rendering.depth / 2);
+      const result = work();
+      rendering.depth--;
+      return result;
+    });
+  }
+
+  private statement(statement: Statement, dot: unknown): Jump {
+    const { source } = this;
+    const { offset } = statement;
+    switch (statement.kind) {
+      case "text":
+        this.emit({ text: statement.text, source, offset });
+        return undefined;
+      case "action": {
+        const { pipeline, followsHash } = statement;
+        const result = this.pipeline(pipeline, dot);
+        if (pipeline.variables.length > 0) return undefined;
+        if (result.pieces) for (const piece of result.pieces) this.emit(piece);
+        else this.emit({ text: print(result.value), source, offset, action: { result, followsHash } });
+        return undefined;
+      }
+      case "template":
+      case "block": {
+        const data = statement.pipeline && this.pipeline(statement.pipeline, dot).value;
+        this.invoke(statement.name, data, this.pieces, statement.kind === "block");
+        return undefined;
+      }
+      case "break":
+      case "continue":
+        return statement.kind;
+      default: {
+        const scope = this.variables.length;
+        const jump = this.branch(statement, dot);
+        this.variables.length = scope;
+        return jump;
+      }
+    }
+  }
+
+  private emit(piece: Piece): void {
+    checkLength((this.rendering.length += piece.text.length));
+    this.pieces.push(piece);
+  }
+
+  private branch({ kind, pipeline, body, otherwise }: Branch, dot: unknown): Jump {
+    const { value } = this.pipeline(pipeline, dot);
+    if (kind !== "range")
+      return isTrue(value) ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);
+    const [itemName, keyName] = pipeline.variables.toReversed();
+    let empty = true;
+    for (const [key, item] of iterate(value, pipeline.variables.length)) {
+      empty = false;
+      this.rendering.budget.spend();
+      if (keyName) this.variable(keyName).value = key;
+      if (itemName) this.variable(itemName).value = item;
+      if (this.run(body, item) === "break") break;
+    }
+    return empty ? this.run(otherwise, dot) : undefined;
+  }
+
+  /** The template being rendered may replace a `block` of one that it calls, but not its other definitions. */
+  private invoke(name: string, data: unknown, pieces: Piece[], replaceable = false): void {
+    const { root, options } = this.rendering;
+    const candidates = replaceable && name !== root.name ? [root, this.template] : [this.template];
+    const found = candidates.find((candidate) => candidate.definitions.has(name)) ?? options.lookup?.(name);
+    if (!found) throw new Fault(`there is no template ${JSON.stringify(name)}`);
+    const owner = parsed(found);
+    const body = owner.definitions.get(name) ?? owner.definitions.get(owner.name) ?? [];
+    new Frame(this.rendering, owner, pieces, data).run(body, data);
+  }
+
+  private variable(name: string): { value: unknown } {
+    const variable = this.variables.findLast((candidate) => candidate.name === name);
+    if (!variable) throw new Fault(`variable ${name} is not declared here`);
+    return variable;
+  }
+
+  private pipeline({ variables, assigns, expression }: Pipeline, dot: unknown): Result {
+    const result = this.evaluate(expression, dot);
+    for (const name of variables) {
+      if (assigns) this.variable(name).value = result.value;
+      else this.variables.push({ name, value: result.value });
+    }
+    return result;
+  }
+
+  private evaluate(expression: Expression, dot: unknown): Result {
+    switch (expression.kind) {
+      case "constant":
+        return { value: expression.value };
+      case "dot":
+        return { value: dot };
+      case "variable":
+        return { value: this.variable(expression.name).value };
+      case "field":
+        return this.step(expression.offset, () => ({
+          value: field(this.evaluate(expression.of, dot).value, expression.key),
+        }));
+      case "group":
+        return this.step(expression.offset, () => this.pipeline(expression.pipeline, dot));
+      case "call":
+        return this.step(expression.offset, () => this.call(expression, dot));
+    }
+  }
+
+  private call({ name, callee, args: expressions, offset }: Call, dot: unknown): Result {
+    if (callee === "and" || callee === "or") {
+      let value: unknown;
+      for (const [index, expression] of expressions.entries()) {
+        value = this.evaluate(expression, dot).value;
+        if (index < expressions.length - 1 && isTrue(value) === (callee === "or")) break;
+      }
+      return { value };
+    }
+    const args = expressions.map((expression) => this.evaluate(expression, dot));
+    const values = args.map((arg) => arg.value);
+    if (callee === "include") {
+      const pieces: Piece[] = [];
+      this.invoke(print(values[0]), values[1], pieces);
+      return { value: joinPieces(pieces), pieces };
+    }
+    const value = this.source.at(offset, () => callee.run(values), `${name}: `);
+    this.rendering.budget.spend(values.includes(value) ? 0 : costOf(value));
+    return { value, call: { name, args } };
+  }
+}
