@@ -117,7 +117,7 @@ t.test("names the version that a newer field needs", async (t) => {
     findings(butane("kernel_arguments: {}\nignition: { config: { replace: { inline: x } } }", "fcos", "1.0.0")),
     ["kernel_arguments: needs fcos 1.4.0 or later", "ignition.config.replace.inline: needs fcos 1.1.0 or later"],
   );
-  t.equal(firstFile(fileWith("contents: { inline: x }", "1.0.0")).contents.source, "data:,x");
+  t.strictSame(firstFile(fileWith("contents: { inline: x }", "1.0.0")).contents, { source: "data:,x" });
   const luks = "storage: { luks: [{ name: a, device: /dev/a, cex: { enabled: true }, clevis: { tpm2: true } }] }";
   t.strictSame(findings(butane(luks, "flatcar", "1.1.0")), [
     "storage.luks[0].cex: needs Ignition spec 3.5.0, which no stable flatcar version gives",

@@ -15,8 +15,8 @@ export function expandInline(config: Config, findings: Findings): void {
   for (const resource of resourcesOf(config)) {
     if (!resource.inline) continue;
     if (resource.source !== undefined) findings.error(findings.at(resource), "takes inline or source, not both");
-    // Without this, a config that is merged over another would inherit its gzip.
-    resource.compression ??= "";
+    // Without this, a config that is merged over another would inherit its gzip. Butane omits it for 3.0.0.
+    if (findings.dialect.spec !== "3.0.0") resource.compression ??= "";
     resource.source = encodeDataUrl(resource.inline);
     delete resource.inline;
   }
