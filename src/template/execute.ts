@@ -1,6 +1,7 @@
 import { Fault, type Source } from "./error.js";
 import { Budget, checkDepth, checkItems, checkLength } from "./limits.js";
 import { print } from "./print.js";
+import { toJson } from "./serialize.js";
 import {
   type Branch,
   type Expression,
@@ -22,6 +23,8 @@ export interface Result {
   call?: { name: string; args: Result[] };
   /** What `include` rendered. */
   pieces?: Piece[];
+  /** What `toYaml` wrote, on one line. It is taken at once because `set` may change the map later. */
+  json?: string;
 }
 
 /** A stretch of output: the author's own text, or what an action printed. */
@@ -170,7 +173,8 @@ class Frame {
       if (itemName) this.variable(itemName).value = item;
       if (this.run(body, item) === "break") break;
     }
-    return empty ? this.run(otherwise, dot) : undefined;
+    // As in Go, a break in the else branch ends this range only, while a continue reaches the one around it.
+    return empty && this.run(otherwise, dot) === "continue" ? "continue" : undefined;
   }
 
   /** The template being rendered may replace a `block` of one that it calls, but not its other definitions. */
@@ -218,16 +222,19 @@ class Frame {
     }
   }
 
-  private call({ name, callee, args: expressions, offset }: Call, dot: unknown): Result {
+  private call({ name, callee, args: expressions, piped, offset }: Call, dot: unknown): Result {
+    // What is piped in is the last argument, but it is evaluated first.
+    const last = piped && this.evaluate(piped, dot);
     if (callee === "and" || callee === "or") {
       let value: unknown;
-      for (const [index, expression] of expressions.entries()) {
+      for (const expression of expressions) {
         value = this.evaluate(expression, dot).value;
-        if (index < expressions.length - 1 && isTrue(value) === (callee === "or")) break;
+        if (isTrue(value) === (callee === "or")) return { value };
       }
-      return { value };
+      return { value: last ? last.value : value };
     }
     const args = expressions.map((expression) => this.evaluate(expression, dot));
+    if (last) args.push(last);
     const values = args.map((arg) => arg.value);
     if (callee === "include") {
       const pieces: Piece[] = [];
@@ -236,6 +243,6 @@ class Frame {
     }
     const value = this.source.at(offset, () => callee.run(values), `${name}: `);
     this.rendering.budget.spend(values.includes(value) ? 0 : costOf(value));
-    return { value, call: { name, args } };
+    return { value, call: { name, args }, json: name === "toYaml" ? toJson(values[0]) : undefined };
   }
 }

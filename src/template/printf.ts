@@ -76,8 +76,8 @@ function formatBoolean(value: boolean, directive: Directive): string | undefined
 function formatString(whole: string, directive: Directive): string | undefined {
   const { verb, flags, precision } = directive;
   if (verb === "x" || verb === "X") {
-    const prefix = flags.includes("#") && whole !== "" ? "0x" : "";
     const digits = Buffer.from(whole).subarray(0, precision).toString("hex");
+    const prefix = flags.includes("#") && digits !== "" ? "0x" : "";
     const text = prefix + (flags.includes(" ") ? digits.replace(/..(?=.)/g, `$& ${prefix}`) : digits);
     return pad(verb === "X" ? text.toUpperCase() : text, directive);
   }
@@ -111,7 +111,8 @@ function formatNumber(value: number, directive: Directive): string | undefined {
   if (!isInteger(value)) return undefined;
   const base = bases[verb];
   if (!base) return formatCharacter(value, directive);
-  const bare = value === 0 && precision === 0 ? "" : Math.abs(value).toString(base.radix);
+  if (value === 0 && precision === 0) return pad("", directive, false);
+  const bare = Math.abs(value).toString(base.radix);
   const digits = (verb === "X" ? bare.toUpperCase() : bare).padStart(precision ?? zeros, "0");
   const prefixed = verb === "O" || (flags.includes("#") && !(verb === "o" && digits.startsWith("0")));
   return pad(sign + (prefixed ? base.prefix : "") + digits, directive, false);

@@ -32,7 +32,7 @@ const isPlain = (text: string): boolean =>
 const yamlString = (text: string): string => (isPlain(text) ? text : goQuote(text));
 
 /** Whether `toYaml` gives lines of `key:` or `-`, rather than something that fits after a key. */
-export const isBlock = (value: unknown): boolean => !isScalar(value) && isTrue(value);
+const isBlock = (value: unknown): boolean => !isScalar(value) && isTrue(value);
 
 /**
  * Block YAML without a final line break. A string always takes one line, which the `yaml` package doesn't promise, so

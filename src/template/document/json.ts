@@ -1,5 +1,4 @@
 import { limits } from "../limits.js";
-import { toJson } from "../serialize.js";
 import type { Draft } from "./draft.js";
 import { indentLater, type Part } from "./slots.js";
 
@@ -16,7 +15,7 @@ export function placeInJson(parts: readonly Part[]): void {
     if (inString) {
       Object.assign(part, { text: part.lead + indentLater(part.text, part.margin), lead: "", margin: 0 });
     } else {
-      part.inserted = part.form === "yaml" ? toJson(part.data) : part.text;
+      part.inserted = part.form === "yaml" ? part.json : part.text;
       follow(part.inserted);
     }
   };

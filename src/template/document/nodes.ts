@@ -68,7 +68,7 @@ export class NodeFiller {
       if (!isScalar(key)) throw draft.error(start, "a key can't be a list, a map or an alias");
       const [slot] = draft.slotsIn(key.source);
       if (slot) throw slot.source.error(slot.offset, valueAsKey);
-      const merges = typeof key.value === "symbol";
+      const merges = key.source === "<<" && key.type === "PLAIN";
       const name = String(key.value);
       if (seen.has(name) && !merges) {
         throw draft.error(

@@ -26,9 +26,10 @@ export interface ValueSlot extends Origin {
 /** The output of a function that inserts structure, unless it turns out to be inside a string or a comment. */
 export interface StructureSlot extends Origin {
   kind: "structure";
-  /** `yaml` and `json` come from `data`; `indented` and `raw` are any text. */
+  /** `yaml` and `json` are serialized data; `indented` and `raw` are any text. */
   form: "yaml" | "json" | "indented" | "raw";
-  data: unknown;
+  /** Serialized data as one line of JSON, which fits anywhere in either syntax. */
+  json: string;
   text: string;
   /** What `indent` or `nindent` puts before the first line of `text`. */
   lead: string;
@@ -77,14 +78,14 @@ export function* partsOf(pieces: readonly Piece[], margin = 0): Generator<Part> 
       yield* partsOf(content.pieces, margin + width);
     } else if (form) {
       if (form === "indented") source.at(offset, () => refuseFlattened(content));
-      const data = content.call?.args[0]?.value;
       const body = print(content.value);
+      const json = content.json ?? (form === "json" ? body.replace(/\n */g, "") : "");
       yield {
         kind: "structure",
         source,
         offset,
         form,
-        data,
+        json,
         text: body,
         lead,
         margin: margin + width,

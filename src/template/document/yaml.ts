@@ -1,8 +1,6 @@
 import { CST, Lexer } from "yaml";
 import type { Source } from "../error.js";
 import type { Budget } from "../limits.js";
-import { isBlock, toJson } from "../serialize.js";
-import { isScalar } from "../values.js";
 import { Draft, isStructure, type Placeholder } from "./draft.js";
 import { indentLater, type Part, type StructureSlot } from "./slots.js";
 
@@ -40,6 +38,7 @@ function placeSome(draft: Draft, budget: Budget): boolean {
       insertedUntil !== undefined && /\n[ \t\r]*\S/.test(text.slice(insertedUntil, until));
     for (let next = waiting.at(-1); next && next.start < lexeme.end; next = waiting.at(-1)) {
       if (misread(next.start)) return true;
+      budget.spend();
       waiting.pop();
       const { slot } = next;
       if (slot.maybeComment && lexeme.kind !== "comment") {
@@ -95,7 +94,8 @@ function alignWithFirstLine(text: string, { slot, start }: Candidate): void {
 /** In `run: echo {{ toJson .x }}` the author wants text. Only `raw` is inserted in the middle of a scalar. */
 function standsAsNode(text: string, { slot, start, end }: Candidate, lexeme: Lexeme): boolean {
   if (slot.form === "raw") return true;
-  const first = start === lexeme.start || opensLine(text, start);
+  // Within brackets, a new line may continue a plain scalar, where a value's commas and colons would count.
+  const first = start === lexeme.start || (!lexeme.inFlow && opensLine(text, start));
   return first && (slot.form === "indented" || /^[ \t\r]*(\n|$)/.test(text.slice(end, lexeme.end)));
 }
 
@@ -103,10 +103,10 @@ function insertion(text: string, candidate: Candidate, lexeme: Lexeme): string {
   const { slot, start } = candidate;
   if (slot.form === "raw" || slot.form === "indented") return indentLater(slot.text, slot.margin);
   const asBlock = slot.form === "yaml" && !lexeme.inFlow && opensLine(text, start);
-  if (asBlock && isBlock(slot.data)) return indentLater(slot.text, slot.margin);
+  if (asBlock && /^[[{]../.test(slot.json)) return indentLater(slot.text, slot.margin);
   // `[]` or `{}` is a syntax error among the author's own items or keys, where it means that there is nothing to add.
-  if (asBlock && !isScalar(slot.data) && hasSiblings(text, candidate)) return "";
-  return toJson(slot.data);
+  if (asBlock && ["[]", "{}", "null"].includes(slot.json) && hasSiblings(text, candidate)) return "";
+  return slot.json;
 }
 
 /** How far around an empty collection its siblings are looked for, past comments and blank lines. */

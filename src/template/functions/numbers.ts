@@ -20,11 +20,13 @@ function exact(value: number): number {
   return value === 0 ? 0 : value;
 }
 
-/** Keeps 15 digits, so that 0.1 + 0.2 is 0.3 as in Sprig's decimal arithmetic. */
-function tidy(value: number): number {
+function finite(value: number): number {
   if (!Number.isFinite(value)) throw new Fault("the result is too large");
-  return Number.isInteger(value) ? value : Number(value.toPrecision(15));
+  return value;
 }
+
+/** Keeps 15 digits, so that 0.1 + 0.2 is 0.3 as in Sprig's decimal arithmetic. */
+const tidy = (value: number): number => (Number.isInteger(value) ? value : Number(finite(value).toPrecision(15)));
 
 function divisor(value: number): number {
   if (value === 0) throw new Fault("division by zero");
@@ -62,7 +64,7 @@ export const numbers: FunctionTable = {
   addf: floats((a, b) => a + b),
   subf: floats((a, b) => a - b),
   mulf: floats((a, b) => a * b),
-  divf: floats((a, b) => a / divisor(b)),
+  divf: variadic([float], float, (more, first) => more.reduce((a, b) => finite(a / divisor(b)), first)),
   maxf: floats(Math.max),
   minf: floats(Math.min),
   floor: fixed([float], Math.floor),

@@ -64,12 +64,21 @@ function shellQuote(word: string): string {
   return `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
+/** Go maps one letter to one letter, so "ß" stays rather than become "SS". */
+function upper(source: string): string {
+  const all = source.toUpperCase();
+  if (all.length === source.length) return all;
+  return Array.from(source, (letter) =>
+    letter.toUpperCase().length > letter.length ? letter : letter.toUpperCase(),
+  ).join("");
+}
+
 const lastSegment = (path: string): string => path.split("/").findLast(Boolean) ?? (path === "" ? "." : "/");
 
 export const strings: FunctionTable = {
-  upper: fixed([text], (source) => source.toUpperCase()),
+  upper: fixed([text], upper),
   lower: fixed([text], (source) => source.toLowerCase()),
-  title: fixed([text], (source) => source.replace(/(?<![\p{L}\p{N}_])\p{L}/gu, (letter) => letter.toUpperCase())),
+  title: fixed([text], (source) => source.replace(/(?<![\p{L}\p{N}_])\p{L}/gu, upper)),
   trim: fixed([text], (source) => source.trim()),
   trimAll: fixed([text, text], trimAll),
   trimPrefix: fixed([text, text], (prefix, source) => source.slice(source.startsWith(prefix) ? prefix.length : 0)),

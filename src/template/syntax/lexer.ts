@@ -10,11 +10,12 @@ export interface Token {
   followsHash?: boolean;
 }
 
+// The bounds keep an absurdly long token from overflowing the regular expression engine's stack.
 const patterns = [
-  ["number", /(?:[+-]|\.?\d)(?:[eEpP][+-]|[\w.])*/y],
-  ["field", /\.[\p{L}\p{Nd}_]+/uy],
-  ["variable", /\$[\p{L}\p{Nd}_]*/uy],
-  ["word", /[\p{L}_][\p{L}\p{Nd}_]*/uy],
+  ["number", /(?:[+-]|\.?\d)(?:[eEpP][+-]|[\w.]){0,1000}/y],
+  ["field", /\.[\p{L}\p{Nd}_]{1,1000}/uy],
+  ["variable", /\$[\p{L}\p{Nd}_]{0,1000}/uy],
+  ["word", /[\p{L}_][\p{L}\p{Nd}_]{0,1000}/uy],
   ["symbol", /:=|[=|(),.]/y],
   ["string", /["`]/y],
   ["character", /'/y],

@@ -1,7 +1,7 @@
 import { Fault } from "../error.js";
 
 const namedEscapes: Record<string, number> = { a: 7, b: 8, t: 9, n: 10, v: 11, f: 12, r: 13, "\\": 92 };
-const escapeOrRun = /\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|[0-3][0-7]{2}|.)|[^\\]+/gsu;
+const escapeOrRun = /\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|[0-3][0-7]{2}|.)|[^\\]{1,1000}/gsu;
 
 /** A number is a byte, from `\x41` or `\101`; several of them may spell one UTF-8 character. */
 function unescape(literal: string): (string | number)[] {

@@ -235,23 +235,23 @@ class Parser {
       if (!this.peek().spaced) throw this.unexpected(this.peek(), "a space");
       args.push(this.operand());
     }
-    if (piped) args.push(piped);
-    if (!value) return this.call(first, args);
-    if (args.length > 0) throw this.error(first, "this is not a function, so it takes no arguments");
+    if (!value) return this.call(first, args, piped);
+    if (args.length > 0 || piped) throw this.error(first, "this is not a function, so it takes no arguments");
     if (first.text === "nil") throw this.error(first, "nil can only be an argument");
     return value;
   }
 
-  private call(token: Token, args: Expression[]): Expression {
+  private call(token: Token, args: Expression[], piped?: Expression): Expression {
     const { text: name, offset } = token;
+    const count = args.length + (piped ? 1 : 0);
     const callee: Callee | undefined =
       name === "and" || name === "or" || name === "include" ? name : functions.get(name);
     if (!callee) throw this.error(token, `there is no function "${name}"`);
     const { least, most } =
       callee === "include" ? { least: 2, most: 2 } : typeof callee === "string" ? { least: 1, most: Infinity } : callee;
-    if (args.length < least || args.length > most) {
+    if (count < least || count > most) {
       const wanted = `${least === most ? "" : "at least "}${least} argument${least === 1 ? "" : "s"}`;
-      throw this.error(token, `${name} takes ${wanted}, not ${args.length}`);
+      throw this.error(token, `${name} takes ${wanted}, not ${count}`);
     }
     if (callee === "include") {
       // A computed name would hide the reference from `apply`.
@@ -259,7 +259,7 @@ class Parser {
       if (typeof target !== "string") throw this.error(token, "include takes a template's name in quotes");
       this.called.add(target);
     }
-    return { kind: "call", offset, name, callee, args };
+    return { kind: "call", offset, name, callee, args, piped };
   }
 
   private fieldFollows(ahead = 0): boolean {

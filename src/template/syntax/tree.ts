@@ -7,7 +7,7 @@ export type Expression = { offset: number } & (
   | { kind: "variable"; name: string }
   | { kind: "field"; of: Expression; key: string }
   | { kind: "group"; pipeline: Pipeline }
-  | { kind: "call"; name: string; callee: Callee; args: Expression[] }
+  | { kind: "call"; name: string; callee: Callee; args: Expression[]; piped: Expression | undefined }
 );
 
 /** `and`, `or` and `include` need the executor itself. */
@@ -17,7 +17,7 @@ export interface Pipeline {
   variables: string[];
   /** `=` rather than `:=`. */
   assigns: boolean;
-  /** `a | f b` is held as `f b a`. */
+  /** The last command, which holds the ones before it as `piped`. */
   expression: Expression;
 }
 
