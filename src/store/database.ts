@@ -1,0 +1,95 @@
+import { monotonicFactory } from "ulid";
+import { ABSENT, StoreError, type Entry, type ScanOptions, type Store } from "./contract.js";
+import { indexKey, Reader, recordKey, type Identified, type Table } from "./table.js";
+import { Transaction } from "./transaction.js";
+
+const FORMAT_KEY = "!format";
+const MAX_ATTEMPTS = 200;
+
+const ulid = monotonicFactory();
+
+/** Ids rise with time, so new records land at the end of the tree. */
+export function newId(): string {
+  return ulid().toLowerCase();
+}
+
+/** Tables, indexes and retried transactions on any store. */
+export class Database extends Reader {
+  readonly #store: Store;
+
+  private constructor(store: Store) {
+    super();
+    this.#store = store;
+  }
+
+  /** Marks a new store with `format`, and refuses one that has another. */
+  static async open(store: Store, format: number): Promise<Database> {
+    if (!store.get(FORMAT_KEY)) await store.commit(new Map([[FORMAT_KEY, ABSENT]]), new Map([[FORMAT_KEY, format]]));
+    const found = store.get(FORMAT_KEY)?.value;
+    if (found === format) return new Database(store);
+    await store.close();
+    throw new StoreError(
+      `its data has format ${String(found)}, and this Bootsmith reads format ${format}: upgrade Bootsmith`,
+    );
+  }
+
+  protected entry(key: string): Entry | undefined {
+    return this.#store.get(key);
+  }
+
+  protected entries(prefix: string, options: ScanOptions): Iterable<[string, Entry]> {
+    return this.#store.scan(prefix, options);
+  }
+
+  count(table: { name: string }): number {
+    return this.#store.count(recordKey(table, ""));
+  }
+
+  /** Runs `work` until its writes are durable with its reads still true. It may run several times; a throw undoes it. */
+  async transact<R>(work: (tx: Transaction) => R | Promise<R>): Promise<R> {
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const tx = new Transaction(this.#store);
+      const result = await work(tx);
+      if (await tx.commit()) return result;
+    }
+    throw new StoreError(`the same records were changed by others ${MAX_ATTEMPTS} times in a row; try again`);
+  }
+
+  /** Like `transact`, for a reply that promises nothing and so needn't wait: `result` is the first attempt's. */
+  draft<R>(work: (tx: Transaction) => R): { result: R; saved: Promise<unknown> } {
+    const tx = new Transaction(this.#store);
+    const result = work(tx);
+    return { result, saved: tx.commit().then((done) => (done ? result : this.transact(work))) };
+  }
+
+  /** What `work` would return. Nothing is written. */
+  preview<R>(work: (tx: Transaction) => R): R {
+    return work(new Transaction(this.#store));
+  }
+
+  watch<T extends Identified>(
+    table: Table<T>,
+    listener: (id: string, record: T | undefined, existed: boolean) => void,
+  ): void {
+    const prefix = recordKey(table, "");
+    this.#store.watch(({ key, value, existed }) => {
+      if (key.startsWith(prefix)) listener(key.slice(prefix.length), value as T | undefined, existed);
+    });
+  }
+
+  /** Hears of each value that enters or leaves an index. */
+  watchIndex<T extends Identified, I extends string>(
+    table: Table<T, I>,
+    index: NoInfer<I>,
+    listener: (value: string) => void,
+  ): void {
+    const prefix = indexKey(table, index, "");
+    this.#store.watch(({ key }) => {
+      if (key.startsWith(prefix)) listener(key.slice(prefix.length));
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#store.close();
+  }
+}
