@@ -1,0 +1,78 @@
+import { isIP } from "node:net";
+import { z } from "zod";
+import { parseRange, parseSubnet } from "../facts/address.js";
+import * as field from "./fields.js";
+
+const MAX_RANGE = 2 ** 20;
+
+const range = field.text.transform((text, context) => {
+  const span = parseRange(text);
+  if (!span) context.addIssue(`${JSON.stringify(text)} isn't a range such as 10.0.0.100-10.0.0.200`);
+  else if (span.last < span.first) context.addIssue(`${text} ends before it starts`);
+  else if (span.last - span.first >= MAX_RANGE) context.addIssue(`${text} is over the limit of ${MAX_RANGE} addresses`);
+  return span ?? z.NEVER;
+});
+
+const subnet = field.text.transform((text, context) => {
+  const parsed = parseSubnet(text);
+  if (!parsed) context.addIssue(`${JSON.stringify(text)} isn't a subnet such as 10.0.5.0/24`);
+  return parsed ?? z.NEVER;
+});
+
+const listen = field.text.transform((text, context) => {
+  const [, host = "", port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65535 || !(host === "" || host === "localhost" || isIP(host))) {
+    context.addIssue(`${JSON.stringify(text)} isn't an address and port such as 127.0.0.1:8081`);
+  }
+  return { host: host || "127.0.0.1", port: Number(port) };
+});
+
+/** What only the server that gives the leases can tell a host. */
+export const LEASE_FIELDS = ["range", "router", "dns", "domain", "ntp", "mtu", "options"] as const;
+
+const NetworkConfig = z
+  .strictObject({
+    interface: field.textual(z.string().min(1).max(15)).optional(),
+    subnet: subnet.optional(),
+    mode: field.word("authoritative", "proxy").default("authoritative"),
+    range: range.optional(),
+    router: field.address.optional(),
+    dns: field.list(field.address).optional(),
+    domain: field.name.optional(),
+    ntp: field.list(field.address).optional(),
+    mtu: z.int().min(576).max(65535).optional(),
+    leaseTime: field.duration("2s", "3650d").default("1h"),
+    options: z.record(z.string(), z.unknown()).optional().describe("Any DHCP option, by name or code"),
+    probe: field.boolean.default(true),
+    loader: field.loader.default("ipxe"),
+    localBoot: field.localBoot.default("none"),
+    piOfferDelay: field.duration("0s", "10s").default("0s"),
+  })
+  .superRefine((network, context) => {
+    const complain = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
+    if (!network.interface && !network.subnet)
+      complain("interface", "is required, or subnet for a network behind a relay");
+    for (const key of LEASE_FIELDS) {
+      if (network.mode === "proxy" && network[key])
+        complain(key, "has no effect in proxy mode, where another server gives the leases");
+    }
+  });
+
+const port = (standard: number): z.ZodDefault<z.ZodInt> => z.int().min(0).max(65535).default(standard);
+
+export const Config = z.strictObject({
+  data: field.text.default("./data"),
+  assets: field.text.default("./assets"),
+  enrollment: field.word("open", "approve", "closed").default("open"),
+  networks: z.array(NetworkConfig).default([]),
+  ports: z.strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080) }).prefault({}),
+  admin: z.strictObject({ listen: listen.prefault("127.0.0.1:8081") }).prefault({}),
+  limits: z
+    .strictObject({ machines: z.int().min(1).default(100_000), transfers: z.int().min(1).default(1024) })
+    .prefault({}),
+  log: z.strictObject({ level: field.word("debug", "info", "warn", "error").default("info") }).prefault({}),
+});
+
+export type Config = z.output<typeof Config>;
+export type NetworkConfig = Config["networks"][number];
+export type Ports = Config["ports"];

@@ -1,0 +1,115 @@
+import { isIPv4 } from "node:net";
+import { z } from "zod";
+import { milliseconds } from "../facts/duration.js";
+import { isUnicast, parseMac } from "../facts/mac.js";
+import { compileMatch } from "../match/matcher.js";
+
+const quoted = (input: unknown): string => JSON.stringify(input);
+
+/** YAML reads `12` and `true` as a number and a boolean even where text is meant. */
+export const textual = <T extends z.ZodType>(schema: T): z.ZodPreprocess<T> =>
+  z.preprocess((value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value), schema);
+
+export const text = textual(z.string());
+
+const BOOLEANS = new Map([
+  ...["true", "yes", "on"].map((word) => [word, true] as const),
+  ...["false", "no", "off"].map((word) => [word, false] as const),
+]);
+
+export const boolean = z.preprocess(
+  (value) => (typeof value === "string" ? (BOOLEANS.get(value.toLowerCase()) ?? value) : value),
+  z.boolean(),
+);
+
+/** One of these words, in any letter case. */
+export const word = <const W extends readonly [string, ...string[]]>(
+  ...words: W
+): z.ZodPreprocess<z.ZodEnum<{ [K in W[number]]: K }>> =>
+  z.preprocess(
+    (value) =>
+      typeof value === "string" ? (words.find((known) => known.toLowerCase() === value.toLowerCase()) ?? value) : value,
+    z.enum<W>(words),
+  );
+
+/** A list, or a single item without the brackets. */
+export const list = <T extends z.ZodType>(item: T): z.ZodPreprocess<z.ZodArray<T>> =>
+  z.preprocess((value) => (value === undefined || Array.isArray(value) ? (value as unknown) : [value]), z.array(item));
+
+export const name = textual(
+  z.string().regex(/^[A-Za-z0-9]([\w.-]{0,251}[A-Za-z0-9])?$/, {
+    error: ({ input }) =>
+      `${quoted(input)} isn't a name: use up to 253 letters, digits, dots, dashes and underscores, with a letter or digit at each end`,
+  }),
+);
+
+export const mac = textual(
+  z
+    .string()
+    .overwrite((spelling) => parseMac(spelling) ?? spelling)
+    .refine((value) => parseMac(value) !== undefined, {
+      error: ({ input }) => `${quoted(input)} isn't a MAC such as 52:54:00:ab:cd:ef`,
+      abort: true,
+    })
+    .refine(isUnicast, {
+      error: ({ input }) => `${quoted(input)} is a multicast or all-zero address, which no NIC has`,
+    }),
+);
+
+export const address = textual(
+  z
+    .string()
+    .trim()
+    .refine(isIPv4, { error: ({ input }) => `${quoted(input)} isn't an IPv4 address such as 10.0.0.1` }),
+);
+
+export const duration = (min: string, max: string): z.ZodPreprocess<z.ZodString> =>
+  textual(
+    z.string().refine((value) => milliseconds(value) >= milliseconds(min) && milliseconds(value) <= milliseconds(max), {
+      error: ({ input }) => `${quoted(input)} isn't a duration from ${min} to ${max}, such as 90s, 30m or 1h`,
+    }),
+  );
+
+export const labels = z.record(
+  z.string().regex(/^[A-Za-z0-9][\w./-]{0,252}$/, "a label's key is up to 253 letters, digits and . / - _"),
+  textual(z.string().max(1024)),
+);
+
+export const vars = z.record(z.string(), z.unknown()).describe("Values for templates, as .vars");
+
+export const match = z
+  .record(z.string(), z.unknown())
+  .superRefine((source, context) => {
+    compileMatch(source, (path, message) => context.addIssue({ code: "custom", path: [...path], message }));
+  })
+  .describe("Facts and the conditions that they must all meet. An empty match fits every machine.");
+
+export const loader = word("ipxe", "grub").describe("grub: the distribution's signed shim and GRUB, for Secure Boot");
+
+export const localBoot = word("none", "exit", "sanboot").describe(
+  "How a machine is sent to its disk: with no boot file, or by a script that runs `exit` or `sanboot`",
+);
+
+export const isUrl = (source: string): boolean => /^[a-z][a-z0-9+.-]*:\/\//i.test(source);
+
+const isAssetPath = (path: string): boolean =>
+  path.length <= 1024 && path.split("/").every((part) => /^[^.\p{Cc}\\][^\p{Cc}\\]*$/u.test(part));
+
+const assetPathError = ({ input }: { input: unknown }): string =>
+  `${quoted(input)} isn't a path under the assets folder, such as fcos/vmlinuz: no part of it may be empty or start with a dot`;
+
+const withoutDots = (path: string): string => path.replace(/^(\.\/)+|\/+$/g, "");
+
+export const assetPath = textual(z.string().overwrite(withoutDots).refine(isAssetPath, { error: assetPathError }));
+
+/** A kernel or initrd. A URL goes into a boot script as it is, so it must be one word. */
+export const image = textual(
+  z
+    .string()
+    .trim()
+    .overwrite((source) => (isUrl(source) ? source : withoutDots(source)))
+    .refine((source) => isUrl(source) || isAssetPath(source), { error: assetPathError })
+    .refine((source) => !isUrl(source) || /^(https?|tftp):\/\/[!-~]+$/i.test(source), {
+      error: ({ input }) => `${quoted(input)} isn't an http, https or tftp URL without spaces`,
+    }),
+).describe("A path under the assets folder, or a URL");

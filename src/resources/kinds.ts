@@ -1,0 +1,143 @@
+import { z } from "zod";
+import { ARCHITECTURES, parseArch } from "../facts/client.js";
+import { parseMac } from "../facts/mac.js";
+import * as field from "./fields.js";
+
+export const Template = z
+  .strictObject({
+    kind: z.literal("Template"),
+    name: field.name,
+    format: field.word("butane", "ignition", "text").default("butane"),
+    body: z
+      .string()
+      .max(4 * 2 ** 20)
+      .describe("Go text/template. In a file, `bodyFile` can name a file that holds it."),
+  })
+  .describe("A config or any other text, rendered for each machine");
+
+const bootFields = {
+  kernel: field.image.optional(),
+  initrd: field.list(field.image).optional(),
+  args: field.list(field.text).optional().describe("Kernel arguments; each is a template"),
+  ignition: field.name.optional().describe("The Template that the booted system applies"),
+  installIgnition: field.name.optional().describe("For an installer: the Template of the system that it writes"),
+};
+
+const renameArchitectures = (value: unknown): unknown =>
+  typeof value === "object" && value !== null && !Array.isArray(value)
+    ? Object.fromEntries(Object.entries(value).map(([key, fields]) => [parseArch(key) ?? key, fields]))
+    : value;
+
+const overrides = z.strictObject(bootFields).optional();
+const byArchitecture = Object.fromEntries(ARCHITECTURES.map((arch) => [arch, overrides]));
+
+export const BootProfile = z
+  .strictObject({
+    kind: z.literal("BootProfile"),
+    name: field.name,
+    ...bootFields,
+    arch: z
+      .preprocess(renameArchitectures, z.strictObject(byArchitecture))
+      .optional()
+      .describe("Fields that replace the ones above for one architecture"),
+  })
+  .refine((profile) => [profile, ...Object.values(profile.arch ?? {})].some((fields) => fields?.kernel), {
+    path: ["kernel"],
+    error: "is required, here or under arch",
+  })
+  .describe("A kernel, its initrds and arguments, and its config");
+
+const BootStep = z.strictObject({
+  do: field.word("boot"),
+  name: field.name.optional(),
+  bootProfile: field.name,
+  until: field
+    .word("kernel", "ignition", "callback")
+    .optional()
+    .describe("Default: ignition if the profile has one, else kernel"),
+  timeout: field.duration("1s", "30d").default("1h"),
+  retries: z.int().min(0).max(100).default(0),
+});
+
+export const Workflow = z
+  .strictObject({
+    kind: z.literal("Workflow"),
+    name: field.name,
+    repeat: field.word("once", "always").default("once"),
+    provisions: field.boolean.optional().describe("Whether success leaves the machine with a system. Default: true"),
+    steps: z.array(BootStep).min(1).max(100),
+  })
+  .describe("Steps that a machine goes through");
+
+export const Rule = z
+  .strictObject({
+    kind: z.literal("Rule"),
+    name: field.name,
+    priority: z.int().default(0),
+    enabled: field.boolean.default(true),
+    match: field.match.default({}),
+    workflow: field.name.optional(),
+    labels: field.labels.optional(),
+    vars: field.vars.optional(),
+    loader: field.loader.optional(),
+  })
+  .refine((rule) => rule.workflow ?? rule.labels ?? rule.vars ?? rule.loader, {
+    path: ["workflow"],
+    error: "is required unless the rule gives labels, vars or a loader",
+  })
+  .describe("Gives a workflow, labels or values to the machines that it matches");
+
+export const Machine = z
+  .strictObject({
+    kind: z.literal("Machine"),
+    name: field.name,
+    macs: field.list(field.mac).check(z.minLength(1), z.maxLength(64)),
+    ip: field.address.optional().describe("A fixed address for the first MAC"),
+    hostname: field.name.optional().describe("Default: the name"),
+    labels: field.labels.optional(),
+    vars: field.vars.optional(),
+    hold: field.boolean.optional().describe("Nothing is started on a held machine"),
+    provisioned: field.boolean.optional().describe("Declares that the machine already has a system"),
+    loader: field.loader.optional(),
+    localBoot: field.localBoot.optional(),
+  })
+  .superRefine(({ name, macs }, context) => {
+    const spelled = name.length === 17 ? parseMac(name) : undefined;
+    if (spelled && !macs.includes(spelled)) {
+      context.addIssue({ code: "custom", path: ["name"], message: "spells a MAC that isn't among the machine's macs" });
+    }
+    macs.forEach((mac, index) => {
+      if (macs.indexOf(mac) < index)
+        context.addIssue({ code: "custom", path: ["macs", index], message: `${mac} is listed twice` });
+    });
+  })
+  .describe("A machine that you declared, or that registered itself");
+
+export type Template = z.output<typeof Template>;
+export type BootProfile = z.output<typeof BootProfile>;
+export type Workflow = z.output<typeof Workflow>;
+export type Step = Workflow["steps"][number];
+export type Rule = z.output<typeof Rule>;
+export type Machine = z.output<typeof Machine>;
+
+/** The kinds that users write. */
+export const SCHEMAS = { Template, BootProfile, Workflow, Rule, Machine };
+export type Resource = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
+
+/** Resources that say what to do, as opposed to what it is done to. */
+export type Definition = Exclude<Resource, Machine>;
+
+export const READ_ONLY_KINDS = ["Run", "Lease"] as const;
+export type Kind = Resource["kind"] | (typeof READ_ONLY_KINDS)[number];
+export const KINDS: readonly Kind[] = [...(Object.keys(SCHEMAS) as Resource["kind"][]), ...READ_ONLY_KINDS];
+
+export const isWritable = (kind: Kind): kind is Resource["kind"] => kind in SCHEMAS;
+
+/** A kind's name in routes. */
+export const pluralOf = (kind: Kind): string => `${kind.toLowerCase()}s`;
+
+/** From the singular or plural, in any letter case. */
+export function parseKind(text: string): Kind | undefined {
+  const word = text.toLowerCase().replace(/[-_]/g, "");
+  return KINDS.find((kind) => word === kind.toLowerCase() || word === pluralOf(kind));
+}

@@ -1,0 +1,116 @@
+import { z } from "zod";
+import { ARCHITECTURES, FIRMWARES } from "../facts/client.js";
+import { Problem } from "./problems.js";
+
+const time = z.iso.datetime();
+
+export const RunState = z.enum(["Pending", "Running", "Succeeded", "Failed", "Cancelled"]);
+export type RunState = z.output<typeof RunState>;
+
+export const MachineStatus = z.object({
+  state: z.enum(["Idle", "Unapproved", "Held", "Pending", "Running", "Failed", "Diskless", "Provisioned"]),
+  nextBoot: z
+    .object({
+      action: z.enum(["run", "wait", "disk"]),
+      reason: z.string(),
+    })
+    .describe("What the machine would do if it netbooted now, and why"),
+  declared: z.boolean(),
+  approved: z.boolean(),
+  provisioned: z.boolean(),
+  netbooted: z.boolean(),
+  labels: z.record(z.string(), z.string()).describe("Its own labels, over those that rules give it"),
+  ip: z.string().optional(),
+  vendor: z.string().optional(),
+  arch: z.enum(ARCHITECTURES).optional(),
+  firmware: z.enum(FIRMWARES).optional(),
+  uuid: z.string().optional(),
+  model: z.string().optional(),
+  serial: z.string().optional(),
+  subnet: z.string().optional(),
+  circuitId: z.string().optional(),
+  run: z.string().optional().describe("The name of its latest Run"),
+  firstSeen: time.optional(),
+  lastSeen: time.optional(),
+});
+export type MachineStatus = z.output<typeof MachineStatus>;
+
+export const Run = z
+  .object({
+    kind: z.literal("Run"),
+    name: z.string(),
+    machine: z.string(),
+    workflow: z.string(),
+    rule: z.string().optional(),
+    status: z.object({
+      state: RunState,
+      message: z.string().optional(),
+      opened: time,
+      started: time.optional(),
+      ended: time.optional(),
+      steps: z.array(
+        z.object({ name: z.string(), state: RunState, attempts: z.int(), message: z.string().optional() }),
+      ),
+    }),
+  })
+  .describe("One pass of a machine through a workflow");
+export type Run = z.output<typeof Run>;
+
+export const Lease = z
+  .object({
+    kind: z.literal("Lease"),
+    name: z.string(),
+    mac: z.string(),
+    ip: z.string(),
+    status: z.object({
+      state: z.enum(["Active", "Expired", "Released", "Declined"]),
+      expires: time,
+      subnet: z.string(),
+      machine: z.string().optional(),
+    }),
+  })
+  .describe("An address and its latest holder");
+export type Lease = z.output<typeof Lease>;
+
+export const Event = z.object({
+  id: z.int(),
+  time,
+  level: z.enum(["info", "warn"]),
+  type: z.string(),
+  message: z.string(),
+  machine: z.string().optional(),
+  mac: z.string().optional(),
+  run: z.string().optional(),
+});
+export type Event = z.output<typeof Event>;
+
+export const Explanation = z.object({
+  machine: z.string(),
+  nextBoot: MachineStatus.shape.nextBoot,
+  rules: z.array(
+    z.object({
+      name: z.string(),
+      workflow: z.string().optional(),
+      enabled: z.boolean(),
+      matches: z.boolean(),
+      mismatches: z.array(z.object({ fact: z.string(), expected: z.string(), found: z.string().optional() })),
+    }),
+  ),
+  events: z.array(Event).describe("Its latest events since the daemon started"),
+});
+export type Explanation = z.output<typeof Explanation>;
+
+export const Applied = z.object({
+  results: z.array(
+    z.object({ kind: z.string(), name: z.string(), result: z.enum(["created", "updated", "unchanged", "adopted"]) }),
+  ),
+  warnings: z.array(Problem),
+});
+export type Applied = z.output<typeof Applied>;
+
+export const ServerInfo = z.object({
+  version: z.string(),
+  interfaces: z.array(z.object({ name: z.string(), address: z.string() })),
+  ports: z.object({ dhcp: z.int(), pxe: z.int(), tftp: z.int(), http: z.int() }),
+});
+export type ServerInfo = z.output<typeof ServerInfo>;

@@ -1,0 +1,160 @@
+import { didYouMean } from "../facts/spelling.js";
+import { isMap } from "../match/condition.js";
+import { parseTemplate, TemplateError } from "../template/index.js";
+import { renderConfig } from "./config-template.js";
+import { isWritable, parseKind, SCHEMAS, type Definition, type Resource, type Template } from "./kinds.js";
+import { check, type Path, type Problem } from "./problems.js";
+import { referencesOf, templatesIn, variantsOf } from "./references.js";
+
+/** A resource, and its place among the documents that were given. */
+export interface Given<R extends Resource = Resource> {
+  readonly resource: R;
+  readonly document?: number;
+}
+
+export interface Validation {
+  readonly resources: Given[];
+  readonly problems: Problem[];
+  readonly warnings: Problem[];
+}
+
+export const titleOf = ({ kind, name }: { kind: string; name: string }): string => `${kind} "${name}"`;
+
+export function problemIn({ resource, document }: Given, path: Path, message: string, textLine?: number): Problem {
+  return { document, resource: titleOf(resource), path, message, textLine };
+}
+
+/** Everything that will exist once the documents are applied. An invalid one has a name but no resource. */
+type Site = Map<string, { kind: string; name: string; given?: Given }>;
+
+function parseDocument(value: unknown, document: number, site: Site, problems: Problem[]): Given | [] {
+  const complain = (path: Path, message: string, resource?: string): [] => {
+    problems.push({ document, resource, path, message });
+    return [];
+  };
+  if (!isMap(value)) return complain([], "a resource is a map with a kind and a name");
+  const kinds = Object.keys(SCHEMAS);
+  const kind = typeof value.kind === "string" ? parseKind(value.kind) : undefined;
+  if (!kind) {
+    const hint = typeof value.kind === "string" ? didYouMean(value.kind, kinds) : "";
+    return complain(["kind"], `must be one of ${kinds.join(", ")}.${hint}`);
+  }
+  if (!isWritable(kind)) return complain(["kind"], `a ${kind} is read-only`);
+
+  const name = typeof value.name === "string" || typeof value.name === "number" ? String(value.name) : undefined;
+  const title = name === undefined ? kind : titleOf({ kind, name });
+  if (kind === "Template" && "bodyFile" in value) {
+    return complain(["bodyFile"], "is read by `bootsmith apply`; over HTTP, send the text as body", title);
+  }
+  // The output of `get` can be applied again.
+  const { status, ...fields } = value;
+  const before = problems.length;
+  const resource = check<Resource>(SCHEMAS[kind], { ...fields, kind }, problems, { document, resource: title });
+  if (resource) checkSyntax({ resource, document }, problems);
+  const given = resource && problems.length === before ? { resource, document } : undefined;
+  if (site.has(title)) return complain(["name"], "is given twice", title);
+  if (name !== undefined) site.set(title, { kind, name, given });
+  return given ?? [];
+}
+
+function templateProblem(given: Given, path: Path, error: unknown): Problem {
+  if (!(error instanceof TemplateError)) throw error;
+  return problemIn(
+    given,
+    path,
+    `${error.reason} (line ${error.line}, column ${error.column} of the template)`,
+    error.line,
+  );
+}
+
+function checkSyntax(given: Given, problems: Problem[]): void {
+  for (const [path, source] of templatesIn(given.resource)) {
+    try {
+      parseTemplate(given.resource.name, source);
+    } catch (error) {
+      problems.push(templateProblem(given, path, error));
+    }
+  }
+}
+
+function checkReferences(given: Given, site: Site, problems: Problem[]): void {
+  const { resource } = given;
+  for (const reference of referencesOf(resource)) {
+    const found = site.get(titleOf(reference));
+    const target = found?.given?.resource;
+    if (!found) {
+      const names = [...site.values()].filter(({ kind }) => kind === reference.kind).map(({ name }) => name);
+      problems.push(
+        problemIn(given, reference.path, `${titleOf(reference)} doesn't exist.${didYouMean(reference.name, names)}`),
+      );
+    } else if (
+      target?.kind === "Template" &&
+      target.format === "text" &&
+      /ignition$/i.test(String(reference.path.at(-1)))
+    ) {
+      problems.push(
+        problemIn(given, reference.path, `${titleOf(target)} has format text; it must be butane or ignition`),
+      );
+    }
+  }
+  if (resource.kind !== "Workflow") return;
+  resource.steps.forEach((step, index) => {
+    const profile = site.get(titleOf({ kind: "BootProfile", name: step.bootProfile }))?.given?.resource;
+    if (step.until !== "ignition" || profile?.kind !== "BootProfile") return;
+    if (variantsOf(profile).some(([, fields]) => fields.ignition ?? fields.installIgnition)) return;
+    problems.push(problemIn(given, ["steps", index, "until"], `${titleOf(profile)} has no ignition to wait for`));
+  });
+}
+
+/** A config without actions is the same for every machine, so its faults needn't wait for one. */
+function checkConstantConfig(given: Given<Template>, { problems, warnings }: Validation): void {
+  const { name, format, body } = given.resource;
+  const template = parseTemplate(name, body);
+  if (format === "text" || template.hasActions) return;
+  try {
+    const result = renderConfig(template, format, {});
+    const [into, faults] = "faults" in result ? [problems, result.faults] : [warnings, result.warnings];
+    for (const { place, message } of faults) into.push(problemIn(given, ["body"], message, place?.line));
+  } catch (error) {
+    problems.push(templateProblem(given, ["body"], error));
+  }
+}
+
+function checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): void {
+  const owners = new Map<string, string>();
+  for (const given of resources) {
+    const { resource } = given;
+    if (resource.kind !== "Machine") continue;
+    const values = resource.macs.map((mac, index): [string, Path] => [mac, ["macs", index]]);
+    if (resource.ip) values.push([resource.ip, ["ip"]]);
+    for (const [value, path] of values) {
+      const owner = owners.get(value);
+      if (owner) problems.push(problemIn(given, path, `${value} is also given to ${owner}`));
+      else owners.set(value, titleOf(resource));
+    }
+  }
+}
+
+/** Finds everything that is wrong with these documents, on their own and beside the definitions that already exist. */
+export function validate(documents: readonly unknown[], existing: readonly Definition[]): Validation {
+  const site: Site = new Map();
+  const problems: Problem[] = [];
+  const resources = documents.flatMap((value, index) => parseDocument(value, index, site, problems));
+  const validation = { resources, problems, warnings: [] };
+
+  for (const resource of existing) {
+    if (!site.has(titleOf(resource))) site.set(titleOf(resource), { ...resource, given: { resource } });
+  }
+  const all = [...site.values()].flatMap(({ given }) => given ?? []);
+  for (const given of all) checkReferences(given, site, problems);
+
+  const fragments = new Set(
+    all.flatMap(({ resource }) => (resource.kind === "Template" ? parseTemplate("", resource.body).references : [])),
+  );
+  for (const { resource, document } of resources) {
+    if (resource.kind === "Template" && !fragments.has(resource.name))
+      checkConstantConfig({ resource, document }, validation);
+  }
+  checkMachinesDiffer(resources, problems);
+  return validation;
+}
