@@ -1,0 +1,128 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Machine } from "../../resources/kinds.js";
+import type { Problem } from "../../resources/problems.js";
+import type { Applied } from "../../resources/status.js";
+import { problemIn, titleOf, type Given } from "../../resources/validate.js";
+import { newId } from "../../store/database.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { cancelRun, currentStep, linked, openRunOf, trimRuns, workflowOf } from "../lifecycle/run.js";
+import { machines, retiredMacs, runs, type MachineRecord } from "../registry/records.js";
+import type { Registry } from "../registry/registry.js";
+
+export type Result = Applied["results"][number]["result"];
+
+/** True if its disk may hold a system that we put there or were told of. */
+export function mayHaveSystem(reader: Reader, machine: MachineRecord): boolean {
+  const run = openRunOf(reader, machine);
+  if (run?.state !== "Running") return Boolean(machine.provisioned);
+  const { repeat, provisions = true } = workflowOf(reader, run);
+  return repeat === "once" && provisions && (run.step > 0 || currentStep(run).kernel !== undefined);
+}
+
+/** Finds MACs and addresses that belong to declared machines which these documents don't rewrite. */
+export function checkMachines(
+  registry: Registry,
+  tx: Transaction,
+  given: readonly Given<Machine>[],
+  problems: Problem[],
+  warnings: Problem[],
+): void {
+  const rewritten = new Set(given.map(({ resource }) => resource.name));
+  const rival = (index: "mac" | "ip", value: string): Machine | undefined => {
+    const owner = tx.find(machines, index, value);
+    return owner?.declared && !rewritten.has(owner.spec.name) ? owner.spec : undefined;
+  };
+  for (const entry of given) {
+    const { macs, ip } = entry.resource;
+    macs.forEach((mac, index) => {
+      const owner = rival("mac", mac);
+      if (owner) problems.push(problemIn(entry, ["macs", index], `${mac} belongs to ${titleOf(owner)}`));
+    });
+    if (ip === undefined) continue;
+    const owner = rival("ip", ip);
+    if (owner) problems.push(problemIn(entry, ["ip"], `${ip} belongs to ${titleOf(owner)}`));
+    else if (registry.settings.addresses.includes(ip))
+      problems.push(problemIn(entry, ["ip"], `${ip} is the server's own address`));
+    else if (registry.networkAt(ip)?.mode !== "authoritative") {
+      warnings.push(problemIn(entry, ["ip"], `${ip} is in no network whose addresses this daemon gives out`));
+    }
+  }
+}
+
+/** The records that a declaration takes over: the one of that name first, then those that registered its MACs. */
+function recordsFor(tx: Transaction, { name, macs }: Machine): MachineRecord[] {
+  const registered = macs.flatMap((mac) => tx.find(machines, "mac", mac) ?? []).filter(({ declared }) => !declared);
+  const named = tx.find(machines, "name", name);
+  const others = registered
+    .filter(({ id }) => id !== named?.id)
+    .sort((a, b) => (b.runs?.length ?? 0) - (a.runs?.length ?? 0));
+  return named ? [named, ...others] : others;
+}
+
+/** Makes one record of several that turn out to be NICs of one machine. */
+function merge(registry: Registry, tx: Transaction, records: readonly MachineRecord[]): MachineRecord | undefined {
+  if (records.length < 2) return records[0];
+  const { id } = linked(records[0]);
+  // A Run under way goes on, unless another NIC's record says that there is a system to lose.
+  const busy = records.find((record) => openRunOf(tx, record)?.state === "Running");
+  const provisioned = records.some((record) => record !== busy && mayHaveSystem(tx, record));
+  const settled = records.map((record) =>
+    record === busy && !provisioned ? record : cancelRun(registry, tx, record, "its machine was merged with another"),
+  );
+  const history = trimRuns(tx, settled.flatMap((record) => record.runs ?? []).sort());
+  for (const runId of history) tx.put(runs, { ...linked(tx.get(runs, runId)), machine: id });
+  const defined = (record: MachineRecord): [string, unknown][] =>
+    Object.entries(record).filter(([, value]) => value !== undefined);
+  const strongestLast = settled
+    .toSorted((a, b) => Number(b.openRun !== undefined) - Number(a.openRun !== undefined))
+    .reverse();
+  return {
+    ...linked(settled[0]),
+    ...Object.fromEntries(strongestLast.flatMap(defined)),
+    id,
+    runs: history,
+    rulesRun: [...new Set(settled.flatMap((record) => record.rulesRun ?? []))],
+    provisioned: provisioned || undefined,
+  };
+}
+
+/** Writes declared machines, adopting the records of MACs that registered themselves. Returns a result for each. */
+export function declareMachines(
+  registry: Registry,
+  tx: Transaction,
+  specs: readonly Machine[],
+): { results: Result[]; added: number } {
+  const plans = specs.map((spec) => {
+    const records = recordsFor(tx, spec);
+    const [first] = records;
+    const same = first?.declared && isDeepStrictEqual(first.spec, JSON.parse(JSON.stringify(spec)));
+    const result: Result = !first ? "created" : !first.declared ? "adopted" : same ? "unchanged" : "updated";
+    return { spec, records, result };
+  });
+  const changing = plans.filter(({ result }) => result !== "unchanged");
+
+  // All the old records go before any new one is written, so that machines can swap MACs and addresses.
+  const emptied = changing.map(({ spec, records }) => {
+    for (const record of records) {
+      const dropped = record.spec.macs.filter((mac) => !spec.macs.includes(mac));
+      if (mayHaveSystem(tx, record)) for (const mac of dropped) tx.put(retiredMacs, { id: mac });
+    }
+    const previous = merge(registry, tx, records);
+    for (const { id } of records) tx.delete(machines, id);
+    return { spec, previous };
+  });
+
+  for (const { spec, previous } of emptied) {
+    const retired = spec.macs.filter((mac) => tx.get(retiredMacs, mac));
+    for (const mac of retired) tx.delete(retiredMacs, mac);
+    const presence = spec.macs.includes(previous?.presence?.mac ?? "") ? previous?.presence : undefined;
+    const record = tx.put(machines, { ...previous, id: previous?.id ?? newId(), spec, declared: true, presence });
+    // Only a new `provisioned: true` counts, so that the same file doesn't undo a `reprovision`. Removing it arms nothing.
+    if (record.provisioned || retired.length > 0 || (spec.provisioned && !previous?.spec.provisioned)) {
+      tx.put(machines, { ...cancelRun(registry, tx, record, "the machine has a system already"), provisioned: true });
+    }
+  }
+  const added = changing.reduce((sum, { records }) => sum + 1 - records.length, 0);
+  return { results: plans.map(({ result }) => result), added };
+}

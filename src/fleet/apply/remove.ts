@@ -1,0 +1,54 @@
+import type { Resource } from "../../resources/kinds.js";
+import { Refusal } from "../../resources/problems.js";
+import { referencesOf } from "../../resources/references.js";
+import { titleOf } from "../../resources/validate.js";
+import type { Transaction } from "../../store/transaction.js";
+import { trimRuns } from "../lifecycle/run.js";
+import { configuration, definitionId, definitions, machines, retiredMacs } from "../registry/records.js";
+import { requireMachine, type Registry } from "../registry/registry.js";
+import type { ApplyOptions } from "./apply.js";
+import { mayHaveSystem } from "./machines.js";
+
+export interface RemoveOptions extends Pick<ApplyOptions, "guard"> {
+  /** Also forget that a machine has a system, so that the rules may install it when it returns. */
+  readonly forget?: boolean;
+}
+
+function removeMachine(registry: Registry, tx: Transaction, name: string, forget: boolean): string | undefined {
+  const machine = requireMachine(tx, name);
+  const remembered = !forget && mayHaveSystem(tx, machine);
+  if (remembered) for (const mac of machine.spec.macs) tx.put(retiredMacs, { id: mac });
+  trimRuns(tx, machine.runs ?? [], 0);
+  tx.delete(machines, machine.id);
+  registry.announce(tx, machine, { type: "deleted", message: "deleted" });
+  return remembered ? "it has a system, so if it returns it is registered as provisioned" : undefined;
+}
+
+function removeDefinition(registry: Registry, tx: Transaction, target: { kind: string; name: string }): void {
+  const id = definitionId(target);
+  if (!tx.get(definitions, id)) throw new Refusal("missing", `${titleOf(target)} doesn't exist`);
+  const users = registry
+    .catalog(tx)
+    .definitions.filter(
+      (user) => definitionId(user) !== id && referencesOf(user).some((used) => definitionId(used) === id),
+    );
+  if (users.length > 0) throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);
+  tx.delete(definitions, id);
+  tx.put(configuration, { id: "revision" });
+  tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(target)} deleted` }));
+}
+
+/** Resolves to a note for the user, if there is something to know. */
+export function remove(
+  registry: Registry,
+  kind: Resource["kind"],
+  name: string,
+  options: RemoveOptions = {},
+): Promise<string | undefined> {
+  return registry.db.transact((tx) => {
+    options.guard?.(tx);
+    if (kind === "Machine") return removeMachine(registry, tx, name, options.forget ?? false);
+    removeDefinition(registry, tx, { kind, name });
+    return undefined;
+  });
+}

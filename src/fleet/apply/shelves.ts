@@ -1,0 +1,119 @@
+import { isAddress } from "../../facts/address.js";
+import { compileMatch } from "../../match/matcher.js";
+import type { Kind } from "../../resources/kinds.js";
+import type { Reader } from "../../store/table.js";
+import { leaseView, machineView, runView } from "../lifecycle/views.js";
+import { definitionId, definitions, leaseId, leases, machines, runs, type MachineRecord } from "../registry/records.js";
+import { findMachine, requireMachine, type Registry } from "../registry/registry.js";
+import { standingOf } from "../registry/standing.js";
+
+export interface Shown {
+  readonly kind: Kind;
+  readonly name: string;
+}
+
+export interface PageQuery {
+  /** The name of the last item of the page before. */
+  readonly after?: string;
+  readonly limit: number;
+  /** Runs only: those of this machine. */
+  readonly machine?: string;
+  /** Machines only: those of the page that fit this match. */
+  readonly match?: Record<string, unknown>;
+}
+
+export interface Page {
+  readonly items: Shown[];
+  readonly next?: string;
+}
+
+/** `records` holds one more than the limit if there is another page. */
+function pageOf<T>(
+  records: Iterable<T>,
+  limit: number,
+  show: (record: T) => Shown,
+  keep: (record: T) => boolean = () => true,
+): Page {
+  const found = [...records];
+  const last = found.length > limit ? found[limit - 1] : undefined;
+  return { items: found.slice(0, limit).filter(keep).map(show), next: last && show(last).name };
+}
+
+/** How the resources of one kind are read back. */
+export interface Shelf {
+  find(reader: Reader, name: string): { resource: Shown; revision: number | undefined } | undefined;
+  list(query: PageQuery): Page;
+}
+
+function machineShelf(registry: Registry): Shelf {
+  return {
+    find(reader, name) {
+      const machine = findMachine(reader, name);
+      return machine && { resource: machineView(registry, machine), revision: reader.revision(machines, machine.id) };
+    },
+    list({ after, limit, match }) {
+      const { db } = registry;
+      const matcher = match && compileMatch(match);
+      const fits = (machine: MachineRecord): boolean =>
+        matcher?.matches(standingOf(machine, registry.catalog(db)).facts) ?? true;
+      return pageOf(
+        db.list(machines, { index: "name", after, limit: limit + 1 }),
+        limit,
+        (machine) => machineView(registry, machine),
+        fits,
+      );
+    },
+  };
+}
+
+function runShelf(registry: Registry): Shelf {
+  const { db } = registry;
+  return {
+    find(reader, name) {
+      const run = reader.get(runs, name);
+      return run && { resource: runView(registry, run), revision: reader.revision(runs, name) };
+    },
+    list({ after, limit, machine }) {
+      const own =
+        machine === undefined ? undefined : (requireMachine(db, machine).runs ?? []).filter((id) => id > (after ?? ""));
+      const records = own?.flatMap((id) => db.get(runs, id) ?? []) ?? db.list(runs, { after, limit: limit + 1 });
+      return pageOf(records, limit, (run) => runView(registry, run));
+    },
+  };
+}
+
+function leaseShelf(registry: Registry): Shelf {
+  const idOf = (name: string | undefined): string | undefined => (name && isAddress(name) ? leaseId(name) : undefined);
+  return {
+    find(reader, name) {
+      const lease = reader.get(leases, idOf(name) ?? "");
+      return lease && { resource: leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
+    },
+    list: ({ after, limit }) =>
+      pageOf(registry.db.list(leases, { after: idOf(after), limit: limit + 1 }), limit, (lease) =>
+        leaseView(registry, lease),
+      ),
+  };
+}
+
+function definitionShelf({ db }: Registry, kind: Kind): Shelf {
+  const idOf = (name: string): string => definitionId({ kind, name });
+  return {
+    find(reader, name) {
+      const record = reader.get(definitions, idOf(name));
+      return record && { resource: record.resource, revision: reader.revision(definitions, record.id) };
+    },
+    list: ({ after, limit }) =>
+      pageOf(
+        db.list(definitions, { prefix: idOf(""), after: after && idOf(after), limit: limit + 1 }),
+        limit,
+        ({ resource }) => resource,
+      ),
+  };
+}
+
+export function shelfOf(registry: Registry, kind: Kind): Shelf {
+  if (kind === "Machine") return machineShelf(registry);
+  if (kind === "Run") return runShelf(registry);
+  return kind === "Lease" ? leaseShelf(registry) : definitionShelf(registry, kind);
+}

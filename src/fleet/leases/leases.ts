@@ -1,0 +1,205 @@
+import { contains, toNumber } from "../../facts/address.js";
+import { milliseconds } from "../../facts/duration.js";
+import type { Reader } from "../../store/table.js";
+import type { Network } from "../registry/networks.js";
+import { holderKey, leaseId, leases, machines, type LeaseRecord } from "../registry/records.js";
+import type { Registry } from "../registry/registry.js";
+import { Pool } from "./pool.js";
+
+const OFFER_MS = 30_000;
+const SET_ASIDE_MS = 600_000;
+
+export interface Offer {
+  readonly address: string;
+  /** The client hasn't had this address before, so somebody else may be using it. */
+  readonly fresh: boolean;
+  /** The MAC of its last lease. */
+  readonly lastHolder?: string;
+}
+
+/** `selecting`: the client took our offer. `confirming`: it believes that it has the address already. */
+export type Stage = "selecting" | "confirming";
+
+export type Granted = { kind: "ack" } | { kind: "nak"; reason: string } | { kind: "ignore"; reason: string };
+
+/** An address that is promised or set aside, in memory only. */
+interface Hold {
+  readonly holder?: string;
+  readonly until: number;
+}
+
+/** The address that a MAC holds, or last held, in a subnet. */
+export function leaseOf(reader: Reader, mac: string, subnet: string): LeaseRecord | undefined {
+  return reader.find(leases, "holder", holderKey(mac, subnet));
+}
+
+export const inForce = (lease: LeaseRecord, now: number): boolean => lease.state !== "Released" && lease.expires > now;
+
+/** Decides who gets which address. Leases are keyed on the MAC, since a machine's client id changes as it boots. */
+export class Leases {
+  readonly #registry: Registry;
+  readonly #pools = new Map<Network, Pool>();
+  readonly #holds = new Map<string, Hold>();
+  /** By holder: the address that it was offered. */
+  readonly #offers = new Map<string, string>();
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+    const { db, settings } = registry;
+    for (const network of settings.networks) if (network.range) this.#pools.set(network, new Pool(network.range));
+    for (const lease of db.list(leases)) this.#mark(lease.ip, this.#endOf(lease));
+    db.watchIndex(machines, "ip", (address) => this.#refresh(address));
+    db.watch(leases, (_id, lease) => lease && this.#refresh(lease.ip));
+  }
+
+  /** Chooses an address and holds it for a while. Undefined if the pool is full. */
+  offer(network: Network, mac: string, requested?: string): Offer | undefined {
+    const { db } = this.#registry;
+    const holder = holderKey(mac, network.subnet.cidr);
+    const own = [
+      this.#fixedAddress(db, network, mac),
+      leaseOf(db, mac, network.subnet.cidr)?.ip,
+      this.#offers.get(holder),
+    ];
+    const address =
+      [...own, requested].find((wanted) => wanted && !this.#obstacle(db, network, mac, wanted)) ??
+      this.#pick(network, mac);
+    if (address === undefined) return undefined;
+    this.withdraw(network, mac);
+    this.#hold(address, { holder, until: this.#registry.clock() + OFFER_MS });
+    return { address, fresh: !own.includes(address), lastHolder: db.get(leases, leaseId(address))?.mac };
+  }
+
+  /** Frees what was offered to this client. */
+  withdraw(network: Network, mac: string): void {
+    const address = this.#offers.get(holderKey(mac, network.subnet.cidr));
+    if (address !== undefined) this.#hold(address, undefined);
+  }
+
+  /** For an address that answered a probe. */
+  setAside(address: string): void {
+    this.#hold(address, { until: this.#registry.clock() + SET_ASIDE_MS });
+  }
+
+  /** Resolves to `ack` only once the lease is on disk. */
+  async grant(network: Network, mac: string, address: string, stage: Stage): Promise<Granted> {
+    const { db, clock, events } = this.#registry;
+    const subnet = network.subnet.cidr;
+    const granted = await db.transact((tx): Granted => {
+      const own = leaseOf(tx, mac, subnet);
+      const refusal = this.#refusal(tx, network, mac, address, stage);
+      if (refusal) return refusal;
+      if (own && own.ip !== address) {
+        tx.delete(leases, own.id);
+        tx.afterCommit(() => this.#refresh(own.ip));
+      }
+      const expires = clock() + milliseconds(network.leaseTime);
+      tx.put(leases, { id: leaseId(address), ip: address, mac, subnet, state: "Active", expires });
+      if (own?.ip !== address || !inForce(own, clock())) {
+        tx.afterCommit(() => events.emit({ type: "leased", mac, message: `leased ${address}` }));
+      }
+      return { kind: "ack" };
+    });
+    if (granted.kind === "ack") this.withdraw(network, mac);
+    return granted;
+  }
+
+  /** Ends a lease at its holder's word. A declined address is in use by somebody else, and is set aside. */
+  end(mac: string, address: string, state: "Released" | "Declined"): Promise<boolean> {
+    const { db, clock, events } = this.#registry;
+    return db.transact((tx) => {
+      const lease = tx.get(leases, leaseId(address));
+      if (lease?.mac !== mac || lease.state !== "Active") return false;
+      const declined = state === "Declined";
+      tx.put(leases, { ...lease, state, expires: clock() + (declined ? SET_ASIDE_MS : 0) });
+      const message = declined ? `found ${address} in use by another host; it is set aside` : `released ${address}`;
+      tx.afterCommit(() => events.emit({ type: state.toLowerCase(), level: declined ? "warn" : "info", mac, message }));
+      return true;
+    });
+  }
+
+  // RFC 2131 section 4.3.2.
+  #refusal(reader: Reader, network: Network, mac: string, address: string, stage: Stage): Granted | undefined {
+    const nak = (reason: string): Granted => ({ kind: "nak", reason });
+    if (!contains(network.subnet, address)) return nak(`${address} isn't in ${network.subnet.cidr}`);
+    const fixed = this.#fixedAddress(reader, network, mac);
+    const known = fixed ?? leaseOf(reader, mac, network.subnet.cidr)?.ip;
+    if (stage === "confirming" && known === undefined) {
+      return { kind: "ignore", reason: `it asks to keep ${address}, but has no lease here` };
+    }
+    const due = stage === "confirming" ? known : fixed;
+    if (due !== undefined && due !== address) return nak(`its address is ${due}, not ${address}`);
+    const obstacle = this.#obstacle(reader, network, mac, address);
+    return obstacle === undefined ? undefined : nak(`${address} ${obstacle}`);
+  }
+
+  /** The MAC's fixed address, if it can have it now on this network. */
+  #fixedAddress(reader: Reader, network: Network, mac: string): string | undefined {
+    const { ip, macs } = reader.find(machines, "mac", mac)?.spec ?? {};
+    if (ip === undefined || macs?.[0] !== mac || !contains(network.subnet, ip)) return undefined;
+    const obstacle = this.#obstacle(reader, network, mac, ip);
+    if (obstacle === undefined) return ip;
+    const message = `can't have its fixed address yet: ${ip} ${obstacle}`;
+    this.#registry.events.emitSparingly({ type: "address-taken", level: "warn", mac, message });
+    return undefined;
+  }
+
+  /** Why this MAC can't have the address. */
+  #obstacle(reader: Reader, network: Network, mac: string, address: string): string | undefined {
+    const now = this.#registry.clock();
+    const { subnet, range, router } = network;
+    const value = toNumber(address);
+    if (value <= subnet.first || value >= subnet.last) return `isn't a host's address in ${subnet.cidr}`;
+    if (this.#registry.settings.addresses.includes(address)) return "is the server's own";
+    const lease = reader.get(leases, leaseId(address));
+    if (lease && inForce(lease, now)) {
+      if (lease.state === "Declined") return "is in use by an unknown host";
+      if (lease.mac !== mac) return `is leased to ${lease.mac}`;
+    }
+    const hold = this.#holds.get(address);
+    if (hold && hold.until > now && hold.holder !== holderKey(mac, subnet.cidr)) {
+      return hold.holder ? "is offered to another client" : "is in use by an unknown host";
+    }
+    const owner = reader.find(machines, "ip", address)?.spec;
+    if (owner) return owner.macs[0] === mac ? undefined : `is the fixed address of ${owner.name}`;
+    return range && contains(range, address) && address !== router ? undefined : "is outside the range";
+  }
+
+  #pick(network: Network, mac: string): string | undefined {
+    const { db, clock } = this.#registry;
+    const pool = this.#pools.get(network);
+    for (;;) {
+      const address = pool?.pick(clock());
+      if (address === undefined || !this.#obstacle(db, network, mac, address)) return address;
+      // Fixed and reserved addresses are found here, once each. Removing a fixed address refreshes its mark.
+      const freeAt = this.#freeAt(address);
+      pool?.mark(address, freeAt > clock() ? freeAt : Infinity);
+    }
+  }
+
+  #hold(address: string, hold: Hold | undefined): void {
+    const previous = this.#holds.get(address)?.holder;
+    if (previous !== undefined) this.#offers.delete(previous);
+    if (hold) this.#holds.set(address, hold);
+    else this.#holds.delete(address);
+    if (hold?.holder !== undefined) this.#offers.set(hold.holder, address);
+    this.#refresh(address);
+  }
+
+  #endOf(lease: LeaseRecord): number {
+    return lease.state === "Released" ? Math.min(lease.expires, this.#registry.clock()) : lease.expires;
+  }
+
+  #freeAt(address: string): number {
+    const lease = this.#registry.db.get(leases, leaseId(address));
+    return Math.max(lease ? this.#endOf(lease) : 0, this.#holds.get(address)?.until ?? 0);
+  }
+
+  #refresh(address: string): void {
+    this.#mark(address, this.#freeAt(address));
+  }
+
+  #mark(address: string, freeAt: number): void {
+    for (const pool of this.#pools.values()) pool.mark(address, freeAt);
+  }
+}

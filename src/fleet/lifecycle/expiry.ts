@@ -1,0 +1,49 @@
+import { machines, runs } from "../registry/records.js";
+import type { Registry } from "../registry/registry.js";
+import { inForce, leaseOf } from "../leases/leases.js";
+import { awaited } from "./netboot.js";
+import { currentStep, endToken, failStep, linked, workflowOf } from "./run.js";
+
+const BATCH = 500;
+const TRANSIENT_MS = 7 * 86_400_000;
+
+/** Fails steps that are overdue and ends tokens whose time is up. Deadlines are in the store, so they outlive a restart. */
+export async function expireRuns(registry: Registry): Promise<void> {
+  const { db, clock } = registry;
+  const overdue: string[] = [];
+  for (const { id, due = Infinity } of db.list(runs, { index: "due", limit: BATCH })) {
+    if (due > clock()) break;
+    overdue.push(id);
+  }
+  const expire = (id: string): Promise<void> =>
+    db.transact((tx) => {
+      const run = tx.get(runs, id);
+      if (run?.due === undefined || run.due > clock()) return;
+      if (run.ended !== undefined) return endToken(tx, id);
+      const { timeout } = linked(workflowOf(tx, run).steps[run.step]);
+      // With its config it may have installed and only lost its callback. A retry would then wipe a working system.
+      failStep(
+        registry,
+        tx,
+        run,
+        `timed out after ${timeout}, before ${awaited(run)}`,
+        !currentStep(run).configFetched,
+      );
+    });
+  await Promise.all(overdue.map(expire));
+}
+
+/** Drops passers-by that have been gone for a week, a batch at a time. Returns where the next batch starts. */
+export async function expireMachines(registry: Registry, after: string | undefined): Promise<string | undefined> {
+  const { db, clock } = registry;
+  const batch = [...db.list(machines, { index: "transient", after, limit: BATCH })];
+  const gone = batch.filter(({ lastSeen = 0 }) => clock() - lastSeen > TRANSIENT_MS);
+  const expire = ({ id, lastSeen, presence }: (typeof batch)[number]): Promise<void> =>
+    db.transact((tx) => {
+      const lease = presence && leaseOf(tx, presence.mac, presence.subnet);
+      const unchanged = tx.find(machines, "transient", id)?.lastSeen === lastSeen;
+      if (unchanged && !(lease && inForce(lease, clock()))) tx.delete(machines, id);
+    });
+  await Promise.all(gone.map(expire));
+  return batch.length === BATCH ? batch.at(-1)?.id : undefined;
+}

@@ -1,0 +1,129 @@
+import { contains } from "../../facts/address.js";
+import type { BootFacts } from "../../facts/client.js";
+import { milliseconds } from "../../facts/duration.js";
+import type { NetworkConfig } from "../../resources/config.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { inForce, leaseOf } from "../leases/leases.js";
+import type { Network } from "../registry/networks.js";
+import { grants, machines, runs } from "../registry/records.js";
+import type { Grant, Handout, MachineRecord, RunRecord } from "../registry/records.js";
+import { subjectOf, type Registry } from "../registry/registry.js";
+import { RenderError } from "../render/renderer.js";
+import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { steer } from "./netboot.js";
+import { prepare } from "./plan.js";
+import { currentStep, endToken, linked, pendingSteps, withStep } from "./run.js";
+import { CLOSED, isShutOut } from "./sighting.js";
+
+/** A boot loader asks what to boot. */
+export interface ScriptRequest {
+  readonly mac: string;
+  /** The address that it asks from. */
+  readonly address: string;
+  /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
+  readonly server: string;
+  /** Why this loader can't boot the handout, such as a missing file. */
+  obstacle(handout: Handout): Promise<string | undefined>;
+}
+
+export type Instruction =
+  | { readonly action: "refuse"; readonly reason: string }
+  | { readonly action: "wait"; readonly reason: string; readonly machine: string }
+  | {
+      readonly action: "disk";
+      readonly reason: string;
+      readonly boot: BootFacts;
+      readonly localBoot: NetworkConfig["localBoot"];
+    }
+  | { readonly action: "run"; readonly token: string; readonly handout: Handout; readonly boot: BootFacts };
+
+/** The script holds the Run's token, so it goes only where the machine is known to be. */
+function isAt(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  network: Network,
+  { mac, address }: ScriptRequest,
+): boolean {
+  if (address === machine.presence?.origin) return true;
+  if (network.mode === "proxy") return contains(network.subnet, address);
+  const lease = leaseOf(reader, mac, network.subnet.cidr);
+  return lease?.ip === address && inForce(lease, registry.clock());
+}
+
+function startStep(registry: Registry, tx: Transaction, machine: MachineRecord, open: RunRecord, grant: Grant): void {
+  const now = registry.clock();
+  const { workflow } = grant.plan;
+  const run = open.state === "Pending" ? { ...open, started: now, steps: pendingSteps(workflow) } : open;
+  const step = linked(workflow.steps[run.step]);
+  const hasConfig = IGNITION in grant.handout.files || INSTALL_IGNITION in grant.handout.files;
+  const until = step.until === "callback" || hasConfig ? (step.until ?? "ignition") : "kernel";
+  const { name, attempts } = currentStep(run);
+
+  if (machine.grant !== undefined && machine.grant !== run.id) endToken(tx, machine.grant);
+  tx.put(grants, grant);
+  tx.put(machines, { ...machine, chosen: true, grant: run.id });
+  tx.put(runs, {
+    ...withStep(run, { state: "Running", attempts: attempts + 1, until, kernel: undefined, configFetched: undefined }),
+    state: "Running",
+    message: undefined,
+    due: now + milliseconds(step.timeout),
+  });
+  const message = `step ${run.step + 1} (${name}) started${attempts > 0 ? `, attempt ${attempts + 1}` : ""}`;
+  registry.announce(tx, machine, { type: "step-started", run: run.id, message });
+}
+
+/** The grant for the Run's current step, or why there can't be one yet. */
+async function grantStep(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  request: ScriptRequest,
+): Promise<Grant | string> {
+  const machine = linked(tx.get(machines, run.machine));
+  const step = currentStep(run);
+  try {
+    const again = step.state === "Running";
+    const attempt = { run, attempt: step.attempts + 1, server: request.server };
+    const grant = again ? linked(tx.get(grants, run.id)) : prepare(registry, tx, machine, attempt);
+    const obstacle = await request.obstacle(grant.handout);
+    if (obstacle === undefined && !again) startStep(registry, tx, machine, run, grant);
+    return obstacle ?? grant;
+  } catch (error) {
+    if (error instanceof RenderError) return error.message;
+    throw error;
+  }
+}
+
+async function instruct(registry: Registry, tx: Transaction, request: ScriptRequest): Promise<Instruction> {
+  const machine = tx.find(machines, "mac", request.mac);
+  const network = machine && registry.networkOf(machine);
+  if (isShutOut(registry, machine)) return { action: "refuse", reason: CLOSED };
+  if (!machine?.boot || !network)
+    return { action: "refuse", reason: "no netboot request from this MAC has reached the daemon by DHCP" };
+  const warn = (type: string, message: string): void =>
+    tx.afterCommit(() => registry.events.emitSparingly({ ...subjectOf(machine), type, level: "warn", message }));
+  if (!isAt(registry, tx, machine, network, request)) {
+    warn("script-refused", `its boot script was refused to ${request.address}, which isn't its address`);
+    return { action: "refuse", reason: `${request.address} isn't this machine's address` };
+  }
+  if (network.mode === "proxy" && machine.address !== request.address)
+    tx.put(machines, { ...machine, address: request.address });
+
+  const { boot, spec } = machine;
+  const course = steer(registry, tx, machine.id, false);
+  if (course.action === "wait") return { action: "wait", reason: course.reason, machine: spec.name };
+  if (course.action !== "run")
+    return { action: "disk", reason: course.reason, boot, localBoot: spec.localBoot ?? network.localBoot };
+  const grant = await grantStep(registry, tx, course.run, request);
+  if (typeof grant !== "string") return { action: "run", token: grant.token, handout: grant.handout, boot };
+  if (course.run.message !== grant) tx.put(runs, { ...course.run, message: grant });
+  warn("not-ready", `can't boot yet: ${grant}`);
+  return { action: "wait", reason: grant, machine: spec.name };
+}
+
+/** Tells a boot loader what to do. A step is on disk as started before it is handed out. */
+export function handOut(registry: Registry, request: ScriptRequest): Promise<Instruction> {
+  return registry.turns.take(request.mac, () => registry.db.transact((tx) => instruct(registry, tx, request)));
+}

@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from "node:util";
+import type { NetbootClient } from "../../facts/client.js";
+import { dashed } from "../../facts/mac.js";
+import { vendorOf } from "../../facts/vendor.js";
+import type { NetworkConfig } from "../../resources/config.js";
+import { newId } from "../../store/database.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import type { Network } from "../registry/networks.js";
+import { machines, retiredMacs, type MachineRecord } from "../registry/records.js";
+import { subjectOf, type Registry } from "../registry/registry.js";
+import { standingOf } from "../registry/standing.js";
+import type { Verdict } from "./choice.js";
+import { steer } from "./netboot.js";
+
+/** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
+const LAST_SEEN_STEP_MS = 600_000;
+
+/** One DHCP request, as far as it concerns the machine rather than its address. */
+export interface Sighting {
+  readonly mac: string;
+  readonly network: Network;
+  readonly discover: boolean;
+  readonly client?: NetbootClient;
+  readonly circuitId?: string;
+  readonly origin?: string;
+}
+
+export interface BootOrder extends Verdict, Pick<NetworkConfig, "loader" | "localBoot"> {
+  readonly machine: string;
+}
+
+export type Reception =
+  | { readonly kind: "refused"; readonly reason: string }
+  | { readonly kind: "served"; readonly hostname?: string; readonly order?: BootOrder };
+
+export const CLOSED = "enrollment is closed, and no Machine declares this MAC";
+
+export function isShutOut(registry: Registry, machine: MachineRecord | undefined): boolean {
+  return registry.settings.enrollment === "closed" && !machine?.declared;
+}
+
+/** The machine's own choice of loader comes first, then its rules', then its network's. */
+export function preferencesOf(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  network: Network,
+): Pick<BootOrder, "loader" | "localBoot"> {
+  const catalog = registry.catalog(reader);
+  const byRule = catalog.rules.some(({ loader }) => loader)
+    ? standingOf(machine, catalog).rules.find(({ loader }) => loader)
+    : undefined;
+  return {
+    loader: machine.spec.loader ?? byRule?.loader ?? network.loader,
+    localBoot: machine.spec.localBoot ?? network.localBoot,
+  };
+}
+
+function register(registry: Registry, tx: Transaction, mac: string): MachineRecord | undefined {
+  if (!registry.admit(tx, mac)) {
+    const message = `new MACs aren't registered: the limit of ${registry.settings.maxMachines} machines (limits.machines) is reached`;
+    registry.events.emitSparingly({ type: "limit", level: "warn", message });
+    return undefined;
+  }
+  const provisioned = tx.get(retiredMacs, mac) ? true : undefined;
+  tx.delete(retiredMacs, mac);
+  const machine: MachineRecord = {
+    id: newId(),
+    spec: { kind: "Machine", name: dashed(mac), macs: [mac] },
+    provisioned,
+  };
+  const vendor = vendorOf(mac);
+  const message = `registered${vendor ? ` (${vendor})` : ""}${provisioned ? " as provisioned, which it was when it was deleted" : ""}`;
+  registry.announce(tx, machine, { type: "registered", message });
+  return machine;
+}
+
+/** The same record if the sighting tells nothing new. */
+function updated(
+  machine: MachineRecord,
+  { mac, network, client, circuitId, origin }: Sighting,
+  now: number,
+): MachineRecord {
+  const boot = client ? { ...machine.boot, ...client.facts } : machine.boot;
+  const seen = { mac, subnet: network.subnet.cidr, ...(circuitId && { circuitId }), ...(origin && { origin }) };
+  // An installed system may bring up other NICs, and renews without its relay: it is the netboot that places a machine.
+  const presence = client || !machine.boot ? seen : machine.presence;
+  const same = isDeepStrictEqual([boot, presence], [machine.boot, machine.presence]);
+  if (same && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS) return machine;
+  return { ...machine, boot, presence, firstSeen: machine.firstSeen ?? now, lastSeen: now };
+}
+
+function receive(registry: Registry, tx: Transaction, sighting: Sighting): Reception {
+  const { mac, network, client, discover } = sighting;
+  const known = tx.find(machines, "mac", mac);
+  if (isShutOut(registry, known)) return { kind: "refused", reason: CLOSED };
+  const found = known ?? (discover || client ? register(registry, tx, mac) : undefined);
+  if (!found) return { kind: "served" };
+  const machine = tx.put(machines, updated(found, sighting, registry.clock()));
+  const { name, hostname = name } = machine.spec;
+  const served = { kind: "served", hostname: machine.declared ? hostname : undefined } as const;
+  if (!client) return served;
+
+  const { action, reason } = steer(registry, tx, machine.id, discover);
+  if (discover) {
+    const kind = [client.facts.firmware, client.facts.arch].filter(Boolean).join(" ") || "unknown firmware";
+    const message = `netboots (${kind}) and ${{ run: "runs", wait: "waits:", disk: "is sent to its disk:" }[action]} ${reason}`;
+    tx.afterCommit(() => registry.events.emitSparingly({ ...subjectOf(machine), type: "netboot", message }));
+  }
+  return { ...served, order: { action, reason, machine: name, ...preferencesOf(registry, tx, machine, network) } };
+}
+
+/** Registers or updates the machine and opens its Run. An offer may leave before `saved` resolves; an ACK may not. */
+export function sight(registry: Registry, sighting: Sighting): { reception: Reception; saved: Promise<unknown> } {
+  const { result, saved } = registry.db.draft((tx) => receive(registry, tx, sighting));
+  return { reception: result, saved: saved.finally(() => registry.arrived(sighting.mac)) };
+}

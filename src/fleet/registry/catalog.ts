@@ -1,0 +1,25 @@
+import { compileMatch, type Matcher } from "../../match/matcher.js";
+import type { BootProfile, Definition, Rule, Template, Workflow } from "../../resources/kinds.js";
+
+export interface CompiledRule extends Rule {
+  readonly matcher: Matcher;
+}
+
+/** All the definitions at one revision, ready for use on a packet's path. */
+export class Catalog {
+  readonly templates = new Map<string, Template>();
+  readonly profiles = new Map<string, BootProfile>();
+  readonly workflows = new Map<string, Workflow>();
+  /** By priority, then by name. */
+  readonly rules: CompiledRule[] = [];
+
+  constructor(readonly definitions: readonly Definition[]) {
+    for (const resource of definitions) {
+      if (resource.kind === "Template") this.templates.set(resource.name, resource);
+      if (resource.kind === "BootProfile") this.profiles.set(resource.name, resource);
+      if (resource.kind === "Workflow") this.workflows.set(resource.name, resource);
+      if (resource.kind === "Rule") this.rules.push({ ...resource, matcher: compileMatch(resource.match) });
+    }
+    this.rules.sort((a, b) => b.priority - a.priority || (a.name < b.name ? -1 : 1));
+  }
+}

@@ -1,0 +1,7 @@
+/** Milliseconds since the epoch. */
+export type Clock = () => number;
+
+/** The time at start plus the time that has passed, so that setting the system's clock ends no lease and no Run. */
+export const steadyClock: Clock = () => Math.round(performance.timeOrigin + performance.now());
+
+export const isoTime = (time: number): string => new Date(time).toISOString();

@@ -1,0 +1,110 @@
+import { contains } from "../../facts/address.js";
+import { parseMac } from "../../facts/mac.js";
+import type { Config } from "../../resources/config.js";
+import { Refusal } from "../../resources/problems.js";
+import type { Database } from "../../store/database.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { Catalog } from "./catalog.js";
+import type { Clock } from "./clock.js";
+import type { Events, Happening } from "./events.js";
+import type { Network } from "./networks.js";
+import { configuration, definitions, machines, type MachineRecord } from "./records.js";
+import { Turns } from "./turns.js";
+
+export interface Settings {
+  readonly enrollment: Config["enrollment"];
+  readonly maxMachines: number;
+  readonly networks: readonly Network[];
+  /** The daemon's own addresses, which no client may be given. */
+  readonly addresses: readonly string[];
+}
+
+/** The records, and what every part of the fleet needs to work on them. */
+export class Registry {
+  readonly turns = new Turns();
+  #catalog = { revision: NaN, catalog: new Catalog([]) };
+  #machines: number;
+  /** MACs whose registration is in flight, and whether each adds to the count. */
+  readonly #arriving = new Map<string, boolean>();
+  #growth = 0;
+  #lastEvicted: string | undefined;
+
+  constructor(
+    readonly db: Database,
+    readonly clock: Clock,
+    readonly events: Events,
+    readonly settings: Settings,
+  ) {
+    this.#machines = db.count(machines);
+    db.watch(machines, (_id, record, existed) => (this.#machines += Number(record !== undefined) - Number(existed)));
+  }
+
+  /** Read through a transaction, it also makes that transaction fail if a definition changes. */
+  catalog(reader: Reader): Catalog {
+    const revision = reader.revision(configuration, "revision") ?? 0;
+    if (revision !== this.#catalog.revision) {
+      const resources = Array.from(this.db.list(definitions), ({ resource }) => resource);
+      this.#catalog = { revision: this.db.revision(configuration, "revision") ?? 0, catalog: new Catalog(resources) };
+    }
+    return this.#catalog.catalog;
+  }
+
+  /** The network on which the machine was last seen, if it is still served. */
+  networkOf({ presence }: MachineRecord): Network | undefined {
+    return this.settings.networks.find(({ subnet }) => subnet.cidr === presence?.subnet);
+  }
+
+  networkAt(address: string): Network | undefined {
+    return this.settings.networks.find(({ subnet }) => contains(subnet, address));
+  }
+
+  /** How many more machines fit under the limit. */
+  get room(): number {
+    return this.settings.maxMachines - this.#machines - this.#growth;
+  }
+
+  /** Makes room for a new MAC, at the limit by dropping the oldest record that never netbooted. Call `arrived` after. */
+  admit(tx: Transaction, mac: string): boolean {
+    this.arrived(mac);
+    const grows = this.room > 0;
+    if (!grows) {
+      // Past those that commits in flight are dropping.
+      const [oldest] = tx.list(machines, { index: "transient", after: this.#lastEvicted, limit: 1 });
+      if (!oldest) return false;
+      tx.delete(machines, oldest.id);
+      this.#lastEvicted = oldest.id;
+    }
+    this.#arriving.set(mac, grows);
+    this.#growth += Number(grows);
+    return true;
+  }
+
+  arrived(mac: string): void {
+    if (this.#arriving.get(mac)) this.#growth--;
+    this.#arriving.delete(mac);
+    if (this.#arriving.size === 0) this.#lastEvicted = undefined;
+  }
+
+  /** Emits an event about a machine once `tx` is durable. */
+  announce(tx: Transaction, machine: MachineRecord, happening: Happening): void {
+    tx.afterCommit(() => this.events.emit({ ...subjectOf(machine), ...happening }));
+  }
+}
+
+/** The fields that say which machine an event is about. */
+export function subjectOf({ spec, presence }: MachineRecord): Pick<Happening, "machine" | "mac"> {
+  return { machine: spec.name, mac: presence?.mac ?? spec.macs[0] };
+}
+
+/** By its name, or by one of its MACs in any spelling. */
+export function findMachine(reader: Reader, name: string): MachineRecord | undefined {
+  const mac = parseMac(name);
+  return reader.find(machines, "name", name) ?? (mac === undefined ? undefined : reader.find(machines, "mac", mac));
+}
+
+export function requireMachine(reader: Reader, name: string): MachineRecord {
+  const machine = findMachine(reader, name);
+  if (!machine) throw new Refusal("missing", `Machine "${name}" doesn't exist`);
+  return machine;
+}

@@ -1,0 +1,65 @@
+import { LRUCache } from "lru-cache";
+import { renderConfig } from "../../resources/config-template.js";
+import type { Template } from "../../resources/kinds.js";
+import * as go from "../../template/index.js";
+import type { RenderedFile } from "../registry/records.js";
+
+/** A step can't be made ready for its machine. The message says what to correct, and holds no values. */
+export class RenderError extends Error {}
+
+const parsed = new LRUCache<string, go.Template>({ maxSize: 2 ** 24, sizeCalculation: (_template, key) => key.length });
+
+function parse(name: string, source: string): go.Template {
+  const key = `${name}\n${source}`;
+  const template = parsed.get(key) ?? go.parseTemplate(name, source);
+  parsed.set(key, template);
+  return template;
+}
+
+function explained<R>(render: () => R): R {
+  try {
+    return render();
+  } catch (error) {
+    throw error instanceof go.TemplateError ? new RenderError(error.message) : error;
+  }
+}
+
+/** Renders with a set of Templates, and notes which of them it needed. */
+export class Renderer {
+  readonly used = new Set<Template>();
+  readonly #templates: ReadonlyMap<string, Template>;
+
+  constructor(templates: ReadonlyMap<string, Template>) {
+    this.#templates = templates;
+  }
+
+  get names(): Iterable<string> {
+    return this.#templates.keys();
+  }
+
+  file(name: string, data: unknown): RenderedFile {
+    const format = this.#templates.get(name)?.format;
+    const template = this.#lookup(name);
+    if (!format || !template) throw new RenderError(`Template "${name}" doesn't exist`);
+    const options = { lookup: this.#lookup };
+    if (format === "text") return { body: explained(() => go.renderText(template, data, options)) };
+    const result = explained(() => renderConfig(template, format, data, options));
+    if ("json" in result) return { body: result.json, spec: result.version };
+    const faults = result.faults.slice(0, 10).map(({ place, message }) => {
+      const where = place ? `"${place.template}":${place.line}:${place.column}` : `"${name}"`;
+      return `template ${where}: ${message}`;
+    });
+    throw new RenderError(faults.join("; "));
+  }
+
+  /** `place` names the arguments in an error. */
+  arguments(place: string, source: string, data: unknown): string {
+    return explained(() => go.renderArguments(parse(place, source), data, { lookup: this.#lookup }));
+  }
+
+  readonly #lookup = (name: string): go.Template | undefined => {
+    const template = this.#templates.get(name);
+    if (template) this.used.add(template);
+    return template && parse(name, template.body);
+  };
+}

@@ -1,0 +1,17 @@
+import { dashed } from "../../facts/mac.js";
+
+// The paths that machines are given. The machine API and TFTP answer to them.
+
+export const ASSETS_PATH = "/assets";
+
+export const IGNITION = "ignition";
+export const INSTALL_IGNITION = "install-ignition";
+export const templateFile = (name: string): string => `templates/${name}`;
+
+/** Holds no secret, so it can go in a DHCP reply. */
+export const machinePath = (mac: string): string => `/boot/${dashed(mac)}`;
+
+export const runPath = (token: string): string => `/run/${token}`;
+
+export const attemptPath = (token: string, step: number, attempt: number): string =>
+  `${runPath(token)}/steps/${step + 1}/attempts/${attempt}`;
