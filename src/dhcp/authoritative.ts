@@ -1,0 +1,117 @@
+import { contains, isLoopback, NO_ADDRESS } from "../facts/address.js";
+import { NO_PROXY_WAIT } from "./boot-options.js";
+import { bootFieldsFor, ignore, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
+import { leaseTimes, networkOptions } from "./network-options.js";
+import { Option, readAddress, Type, typeOf, type Options } from "./packet.js";
+import { probe } from "./probe.js";
+
+/** Each silent address costs half a second; past these, the client's next DISCOVER goes on with the search. */
+const MAX_PROBES = 8;
+
+type Handler = (services: DhcpServices, exchange: Exchange) => Promise<Decision>;
+
+function extrasFor({ network, hostname }: Exchange): Options {
+  const extras = networkOptions(network);
+  return hostname ? extras.set(Option.hostname, Buffer.from(hostname)) : extras;
+}
+
+async function lease(services: DhcpServices, exchange: Exchange, type: number, yiaddr: string): Promise<Decision> {
+  const options = leaseTimes(exchange.network);
+  if (exchange.client?.agent.endsWith("ipxe")) options.set(Option.ipxe, NO_PROXY_WAIT);
+  const boot = await bootFieldsFor(services, exchange, "lease");
+  const fields = typeof boot === "string" ? undefined : boot;
+  return {
+    kind: "reply",
+    type,
+    yiaddr,
+    ...fields,
+    options: new Map([...options, ...(fields?.options ?? [])]),
+    extras: extrasFor(exchange),
+  };
+}
+
+const discover: Handler = async (services, exchange) => {
+  const { leases, registry } = services;
+  const { packet, network, link, client } = exchange;
+  const { mac } = packet;
+  const requested = readAddress(packet.options.get(Option.requestedAddress));
+  for (let probes = 0; probes < MAX_PROBES; probes++) {
+    const offer = leases.offer(network, mac, requested);
+    if (!offer) {
+      const message = network.range
+        ? `no address is free in the range of ${network.subnet.cidr}`
+        : `${network.subnet.cidr} has no range, and this MAC no fixed address`;
+      registry.events.emitSparingly({ type: "pool-full", level: "warn", mac, message });
+      return ignore(message);
+    }
+    const { address, fresh, lastHolder } = offer;
+    // On loopback every address answers.
+    const user =
+      fresh && network.probe && !isLoopback(address) ? await probe(link, address, mac, lastHolder) : undefined;
+    if (user === undefined) {
+      // A Pi 3 never sends a REQUEST, and uses the address all the same.
+      const granted = client?.agent === "rpi" ? await leases.grant(network, mac, address, "selecting") : undefined;
+      return granted && granted.kind !== "ack"
+        ? ignore(granted.reason)
+        : lease(services, exchange, Type.offer, address);
+    }
+    leases.setAside(address);
+    registry.events.emit({
+      type: "address-in-use",
+      level: "warn",
+      mac,
+      message: `${address} is in use by ${user} without a lease, so it is set aside`,
+    });
+  }
+  return ignore("every address that was tried is in use");
+};
+
+// RFC 2131 section 4.3.2.
+const request: Handler = async (services, exchange) => {
+  const { packet, network, link } = exchange;
+  const { mac, options, ciaddr } = packet;
+  const chosen = readAddress(options.get(Option.serverId));
+  if (chosen !== undefined && chosen !== link.address) {
+    services.leases.withdraw(network, mac);
+    return ignore(`it took the offer of ${chosen}`);
+  }
+  const address = readAddress(options.get(Option.requestedAddress)) ?? ciaddr;
+  if (address === NO_ADDRESS) return ignore("its REQUEST names no address");
+  const granted = await services.leases.grant(network, mac, address, chosen === undefined ? "confirming" : "selecting");
+  if (granted.kind === "ignore") return granted;
+  if (granted.kind === "ack") return lease(services, exchange, Type.ack, address);
+  services.registry.events.emitSparingly({ type: "nak", mac, message: `was refused an address: ${granted.reason}` });
+  return { kind: "reply", type: Type.nak, extras: new Map([[Option.message, Buffer.from(granted.reason)]]) };
+};
+
+const ending =
+  (state: "Released" | "Declined"): Handler =>
+  async ({ leases }, { packet: { mac, options, ciaddr }, link }) => {
+    const server = readAddress(options.get(Option.serverId)) ?? link.address;
+    if (server !== link.address) return ignore(`it is for ${server}`);
+    const address = state === "Declined" ? readAddress(options.get(Option.requestedAddress)) : ciaddr;
+    const ended = address !== undefined && (await leases.end(mac, address, state));
+    return ignore(ended ? "it needs no reply" : "it doesn't hold that address");
+  };
+
+// RFC 2131 section 4.3.5: settings, with no lease time and no address.
+const inform: Handler = (_services, exchange) => {
+  const { network, packet } = exchange;
+  if (!contains(network.subnet, packet.ciaddr))
+    return Promise.resolve(ignore(`its address isn't in ${network.subnet.cidr}`));
+  return Promise.resolve({ kind: "reply", type: Type.ack, extras: extrasFor(exchange) });
+};
+
+const HANDLERS = new Map<number | undefined, Handler>([
+  [Type.discover, discover],
+  [Type.request, request],
+  [Type.decline, ending("Declined")],
+  [Type.release, ending("Released")],
+  [Type.inform, inform],
+]);
+
+/** Answers as the network's own DHCP server. */
+export function answerAsAuthority(services: DhcpServices, exchange: Exchange): Promise<Decision> {
+  const handler = HANDLERS.get(typeOf(exchange.packet));
+  return handler ? handler(services, exchange) : Promise.resolve(ignore("a server doesn't take this message type"));
+}

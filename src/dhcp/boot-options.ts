@@ -1,0 +1,51 @@
+import type { NetbootClient } from "../facts/client.js";
+import { addressBytes, Option, subOptions, type Options, type Packet } from "./packet.js";
+import { PI_BOOT_MENU } from "./raspberry-pi.js";
+
+/** Which reply carries the boot file: our own lease, an offer beside another server's, or an ACK on port 4011. */
+export type Vehicle = "lease" | "proxy-offer" | "boot-server";
+
+export interface BootFields {
+  readonly siaddr?: string;
+  readonly file?: string;
+  readonly options: Options;
+}
+
+const PXE_CLIENT = Buffer.from("PXEClient");
+const HTTP_CLIENT = Buffer.from("HTTPClient");
+const BYPASS_DISCOVERY = Buffer.from([6, 1, 8, 255]);
+const PXE_BOOT_ITEM = 71;
+
+/** Spares iPXE its two seconds' wait for a proxy offer. */
+export const NO_PROXY_WAIT = Buffer.from([0xb0, 1, 1]);
+
+/** The parts of a reply that make `client` load `file` from `server`. */
+export function bootFields(
+  request: Packet,
+  client: NetbootClient,
+  vehicle: Vehicle,
+  server: string,
+  file: string,
+): BootFields {
+  const options: Options = new Map();
+  const uuid = request.options.get(Option.uuid);
+  if (uuid?.length === 17) options.set(Option.uuid, uuid);
+  // PXEClient in an ordinary lease would send edk2 off to port 4011.
+  if (client.agent === "http") options.set(Option.vendorClass, HTTP_CLIENT);
+  else if (vehicle !== "lease" || client.agent === "rpi") options.set(Option.vendorClass, PXE_CLIENT);
+
+  if (client.agent === "rpi") {
+    options.set(Option.vendorSpecific, PI_BOOT_MENU).set(Option.tftpServer, Buffer.from(server));
+    return { siaddr: server, options: options.set(Option.serverId, addressBytes(server)) };
+  }
+  if (vehicle === "proxy-offer" && client.facts.firmware === "bios")
+    options.set(Option.vendorSpecific, BYPASS_DISCOVERY);
+  // edk2 drops a proxy offer that carries option 43, so UEFI gets its file name on port 4011.
+  if (vehicle === "proxy-offer" && client.facts.firmware === "uefi" && client.agent === "pxe")
+    return { siaddr: server, options };
+
+  const item = vehicle === "boot-server" && subOptions(request.options.get(Option.vendorSpecific)).get(PXE_BOOT_ITEM);
+  if (item && item.length === 4) options.set(Option.vendorSpecific, Buffer.from([PXE_BOOT_ITEM, 4, ...item, 255]));
+  // Some clients read only the header and some prefer the option, which old ROMs read up to a NUL.
+  return { siaddr: server, file, options: options.set(Option.bootFile, Buffer.from(`${file}\0`)) };
+}

@@ -1,0 +1,78 @@
+import type { Arch, Firmware, NetbootClient } from "../facts/client.js";
+import { Option, readUint16, subOptions, type Packet } from "./packet.js";
+import { identifyPi } from "./raspberry-pi.js";
+
+// IANA's processor architecture types. x64 UEFI says 7 or 9, since RFC 4578 and the firmware disagreed.
+const PLATFORMS = new Map<number, [Firmware, Arch]>([
+  [0, ["bios", "x86_64"]],
+  [6, ["uefi", "i386"]],
+  [7, ["uefi", "x86_64"]],
+  [9, ["uefi", "x86_64"]],
+  [10, ["uefi", "arm"]],
+  [11, ["uefi", "arm64"]],
+  [15, ["uefi", "i386"]],
+  [16, ["uefi", "x86_64"]],
+  [18, ["uefi", "arm"]],
+  [19, ["uefi", "arm64"]],
+  [21, ["uboot", "arm"]],
+  [22, ["uboot", "arm64"]],
+  [27, ["uefi", "riscv64"]],
+  [28, ["uefi", "riscv64"]],
+]);
+
+const IpxeFeature = { http: 0x13, bzImage: 0x18, efi: 0x24 };
+
+/** Option 97's first three fields are little-endian, as in SMBIOS. */
+function readUuid(option: Buffer | undefined): string | undefined {
+  if (option?.length !== 17 || option[0] !== 0) return undefined;
+  const field = (from: number, to: number): Buffer => Buffer.from(option.subarray(from, to));
+  const fields = [field(1, 5).reverse(), field(5, 7).reverse(), field(7, 9).reverse(), field(9, 11), field(11, 17)];
+  return fields.map((bytes) => bytes.toString("hex")).join("-");
+}
+
+function agentOf(
+  { options }: Packet,
+  vendorClass: string,
+  firmware: Firmware | undefined,
+): NetbootClient["agent"] | undefined {
+  // iPXE also calls itself PXEClient, and would load itself for ever if it were taken for one.
+  if (options.has(Option.ipxe) || options.get(Option.userClass)?.includes("iPXE")) {
+    const features = subOptions(options.get(Option.ipxe));
+    const capable =
+      features.has(IpxeFeature.http) && features.has(firmware === "bios" ? IpxeFeature.bzImage : IpxeFeature.efi);
+    // One that lists no features at all can't be judged, and another iPXE might list none either.
+    return capable || !options.has(Option.ipxe) ? "ipxe" : "limited-ipxe";
+  }
+  if (firmware === "uboot" || vendorClass.startsWith("U-Boot")) return "uboot";
+  if (vendorClass.startsWith("HTTPClient")) return "http";
+  return vendorClass.startsWith("PXEClient") ? "pxe" : undefined;
+}
+
+/** Undefined for a client that only wants an address. */
+export function identifyClient(packet: Packet): NetbootClient | undefined {
+  const { options } = packet;
+  const vendorClass = options.get(Option.vendorClass)?.toString("latin1") ?? "";
+  const stated = /^(?:PXE|HTTP)Client:Arch:(\d{5})/.exec(vendorClass)?.[1];
+  const archCode = readUint16(options.get(Option.architecture)) ?? (stated === undefined ? undefined : Number(stated));
+  const platform = PLATFORMS.get(archCode ?? -1);
+  const agent = agentOf(packet, vendorClass, platform?.[0]);
+  // Other vendors use option 175 too, but they name no architecture.
+  if (!agent || (archCode === undefined && agent === "limited-ipxe" && !vendorClass.startsWith("PXEClient")))
+    return undefined;
+
+  const pi = agent === "pxe" && archCode === 0 ? identifyPi(packet) : undefined;
+  if (pi) return { agent: "rpi", archCode, facts: pi };
+  const uuid = readUuid(options.get(Option.uuid));
+  const firmware = agent === "uboot" ? "uboot" : platform?.[0];
+  return {
+    agent,
+    archCode,
+    facts: { ...(firmware && { firmware }), ...(platform && { arch: platform[1] }), ...(uuid && { uuid }) },
+  };
+}
+
+/** Option 82's circuit id: text if it is printable, else hex. */
+export function circuitIdOf(packet: Packet): string | undefined {
+  const id = subOptions(packet.options.get(Option.relayAgent)).get(1);
+  return id?.toString(id.every((byte) => byte >= 0x20 && byte < 0x7f) ? "latin1" : "hex");
+}

@@ -1,0 +1,53 @@
+import type { Loaders } from "../boot/loaders.js";
+import { chooseBootFile } from "../boot/boot-file.js";
+import type { NetbootClient } from "../facts/client.js";
+import type { Leases } from "../fleet/leases/leases.js";
+import type { BootOrder } from "../fleet/lifecycle/sighting.js";
+import type { Network } from "../fleet/registry/networks.js";
+import type { Registry } from "../fleet/registry/registry.js";
+import { bootFields, type BootFields, type Vehicle } from "./boot-options.js";
+import type { Arrival } from "./locate.js";
+import type { ReplyContent } from "./reply.js";
+
+export interface DhcpServices {
+  readonly registry: Registry;
+  readonly leases: Leases;
+  readonly loaders: Loaders;
+  readonly httpPort: number;
+}
+
+/** A request from a machine that may be served, with all that is known about it. */
+export interface Exchange extends Arrival {
+  readonly network: Network;
+  readonly client?: NetbootClient;
+  readonly hostname?: string;
+  readonly order?: BootOrder;
+}
+
+export type Decision = ({ kind: "reply" } & ReplyContent) | { kind: "ignore"; reason: string };
+
+export const ignore = (reason: string): Decision => ({ kind: "ignore", reason });
+
+/** What the reply must hold for this client to boot, or why it gets nothing to boot. */
+export async function bootFieldsFor(
+  services: DhcpServices,
+  exchange: Exchange,
+  vehicle: Vehicle,
+): Promise<BootFields | string> {
+  const { packet, link, client, order } = exchange;
+  if (!client || !order) return "it isn't a registered netboot client";
+  const server = `http://${link.address}:${services.httpPort}`;
+  const choice = await chooseBootFile(services.loaders, { client, order, mac: packet.mac, server });
+  if (choice.kind === "file") return bootFields(packet, client, vehicle, link.address, choice.name);
+  if (choice.kind === "unbootable") {
+    const message = `can't be booted: ${choice.reason}`;
+    services.registry.events.emitSparingly({
+      type: "unbootable",
+      level: "warn",
+      machine: order.machine,
+      mac: packet.mac,
+      message,
+    });
+  }
+  return choice.reason;
+}

@@ -1,0 +1,26 @@
+import type { BootFacts } from "../facts/client.js";
+import { vendorOf } from "../facts/vendor.js";
+import { Option, type Packet } from "./packet.js";
+
+export const PI_3 = "Raspberry Pi 3";
+
+/** A Pi's boot ROM claims to be a PC's BIOS. Option 97 gives it away, and failing that, its MAC's vendor. */
+export function identifyPi({ options, mac }: Packet): BootFacts | undefined {
+  const id = options.get(Option.uuid)?.subarray(1) ?? Buffer.alloc(0);
+  const pi = { firmware: "rpi", arch: "arm64" } as const;
+  const [, forwards, backwards] = (id.length === 16 && /^RPi(\d)|^(\d)iPR/.exec(id.toString("latin1"))) || [];
+  const generation = forwards ?? backwards;
+  if (generation) {
+    return { ...pi, model: `Raspberry Pi ${generation}`, serial: id.readUInt32LE(12).toString(16).padStart(8, "0") };
+  }
+  if (id.equals(Buffer.alloc(16, 0x44))) return { ...pi, model: PI_3 };
+  return vendorOf(mac)?.startsWith("Raspberry Pi") ? pi : undefined;
+}
+
+/** Option 43, without which a Pi ignores the offer. The 3B may want the three spaces; later boards pass over them. */
+export const PI_BOOT_MENU = Buffer.concat([
+  Buffer.from([6, 1, 3]),
+  Buffer.from([10, 4, 0, ...Buffer.from("PXE")]),
+  Buffer.from([9, 23, 0, 0, 20, ...Buffer.from("Raspberry Pi Boot   ")]),
+  Buffer.from([255]),
+]);

@@ -1,0 +1,51 @@
+import { NO_ADDRESS } from "../facts/address.js";
+import { HEADER_SIZE } from "./library.js";
+import { addressBytes, BOOTREPLY, BROADCAST_FLAG, Option, readUint16, sizeOf, Type } from "./packet.js";
+import type { Options, Packet } from "./packet.js";
+
+/** What every host must take (RFC 2131 section 2). */
+const MIN_DATAGRAM = 576;
+const IP_AND_UDP_HEADERS = 28;
+
+export interface ReplyContent {
+  readonly type: number;
+  readonly yiaddr?: string;
+  readonly siaddr?: string;
+  readonly file?: string;
+  /** Always sent. */
+  readonly options?: Options;
+  /** Sent as far as they fit, those that the client asked for first. */
+  readonly extras?: Options;
+}
+
+/** Builds any reply, with the fields that are echoed (RFC 2131 table 3, RFC 3046, RFC 6842). */
+export function buildReply(request: Packet, server: { address: string; mtu: number }, content: ReplyContent): Packet {
+  const { type, yiaddr = NO_ADDRESS, siaddr = NO_ADDRESS, file = "", extras = new Map<number, Buffer>() } = content;
+  const options: Options = new Map([
+    [Option.type, Buffer.of(type)],
+    [Option.serverId, addressBytes(server.address)],
+    ...(content.options ?? []),
+  ]);
+  const relayAgent = request.options.get(Option.relayAgent);
+  const allowed = Math.min(readUint16(request.options.get(Option.maxSize)) ?? 0, server.mtu);
+  let room = Math.max(allowed, MIN_DATAGRAM) - IP_AND_UDP_HEADERS - HEADER_SIZE - 1;
+  for (const value of options.values()) room -= sizeOf(value);
+  if (relayAgent) room -= sizeOf(relayAgent);
+
+  const add = (code: number, value: Buffer | undefined): void => {
+    if (!value || options.has(code) || sizeOf(value) > room) return;
+    options.set(code, value);
+    room -= sizeOf(value);
+  };
+  // The mask must come before the router (RFC 2132 section 3.3).
+  add(Option.subnetMask, extras.get(Option.subnetMask));
+  add(Option.clientId, request.options.get(Option.clientId));
+  for (const code of [...(request.options.get(Option.parameters) ?? []), ...extras.keys()]) add(code, extras.get(code));
+  if (relayAgent) options.set(Option.relayAgent, relayAgent);
+
+  const { xid, giaddr, mac } = request;
+  // A relay must broadcast a NAK, since the client's address is wrong.
+  const flags = type === Type.nak && giaddr !== NO_ADDRESS ? request.flags | BROADCAST_FLAG : request.flags;
+  const ciaddr = type === Type.ack ? request.ciaddr : NO_ADDRESS;
+  return { op: BOOTREPLY, hops: 0, xid, secs: 0, flags, ciaddr, yiaddr, siaddr, giaddr, mac, file, options };
+}
