@@ -1,2 +1,39 @@
 #!/usr/bin/env node
-export {};
+import { Command } from "commander";
+import { version } from "../daemon/version.js";
+import { Refusal } from "../resources/problems.js";
+import { actionCommands } from "./actions.js";
+import { applyCommand } from "./apply.js";
+import { deleteCommand } from "./delete.js";
+import { demoCommand } from "./demo.js";
+import { describeCommand } from "./describe.js";
+import { getCommand } from "./get.js";
+import { reprovisionCommand } from "./reprovision.js";
+import { serveCommand } from "./serve.js";
+import { simulateCommand } from "./simulate.js";
+import { validateCommand } from "./validate.js";
+
+const program = new Command("bootsmith")
+  .description("A netboot server: plug a machine in, switch it on, and it becomes what your rules say.")
+  .version(version)
+  .option(
+    "--server <url>",
+    "the daemon's admin API (default: $BOOTSMITH_SERVER, else the one that uses the data folder)",
+  )
+  .option("--data <dir>", "the daemon's data folder, which holds admin.token (default: ./data)")
+  .configureHelp({ showGlobalOptions: true });
+
+const commands = [serveCommand, demoCommand, applyCommand, validateCommand, getCommand, describeCommand, deleteCommand];
+for (const command of [...commands, ...actionCommands, reprovisionCommand, simulateCommand]) {
+  program.addCommand(command.copyInheritedSettings(program));
+}
+
+// A reader such as `head` may leave early.
+process.stdout.on("error", () => undefined);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(error instanceof Refusal ? error.message : error);
+  process.exitCode = 1;
+}

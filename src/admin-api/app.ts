@@ -1,0 +1,98 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import swagger from "@fastify/swagger";
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from "fastify";
+import { jsonSchemaTransform } from "fastify-type-provider-zod";
+import type { Logger } from "pino";
+import { z } from "zod";
+import type { Registry } from "../fleet/registry/registry.js";
+import { check, Refusal, type Problem } from "../resources/problems.js";
+import { ServerInfo } from "../resources/status.js";
+import { StoreError } from "../store/contract.js";
+import { addEventRoutes } from "./events.js";
+import { addMachineRoutes } from "./machines.js";
+import { addResourceRoutes } from "./resources.js";
+import { API, MAX_BODY_BYTES } from "./routes.js";
+
+export interface AdminOptions {
+  readonly registry: Registry;
+  readonly token: string;
+  readonly info: ServerInfo;
+  readonly log: Logger;
+}
+
+const STATUS: Record<Refusal["reason"], number> = { invalid: 400, missing: 404, conflict: 409, stale: 412 };
+
+const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+
+function sendError(error: FastifyError | Refusal, reply: FastifyReply, log: Logger): FastifyReply {
+  const send = (status: number, message: string, problems: readonly Problem[] = []): FastifyReply =>
+    reply.code(status).send({ message, problems });
+  if (error instanceof Refusal) return send(STATUS[error.reason], error.message, error.problems);
+  if (error.statusCode === 413) return send(413, `the request is over the limit of ${MAX_BODY_BYTES / 2 ** 20} MiB`);
+  if (error.statusCode !== undefined && error.statusCode < 500) return send(error.statusCode, error.message);
+  log.error({ err: error }, "an admin request failed");
+  return error instanceof StoreError
+    ? send(503, error.message)
+    : send(500, "an internal error; the daemon's log has it");
+}
+
+export async function buildAdminApi({ registry, token, info, log }: AdminOptions): Promise<FastifyInstance> {
+  const app = Fastify({ bodyLimit: MAX_BODY_BYTES, requestTimeout: 120_000, routerOptions: { maxParamLength: 512 } });
+
+  // Bodies stay bytes until the one reader of YAML and JSON has them, which knows their lines.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body, done) => done(null, body));
+  app.setValidatorCompiler<z.ZodType>(({ schema, httpPart }) => (input: unknown) => {
+    const problems: Problem[] = [];
+    const value = httpPart === "body" ? input : check(schema, input, problems);
+    return problems.length > 0 ? { error: Refusal.of(problems) } : { value };
+  });
+  app.setSerializerCompiler(() => (data) => JSON.stringify(data));
+  app.setErrorHandler((error: FastifyError, _request, reply) => sendError(error, reply, log));
+  app.setNotFoundHandler((request, reply) =>
+    reply.code(404).send({ message: `no route for ${request.method}; see ${API}/openapi.json`, problems: [] }),
+  );
+
+  await app.register(swagger, {
+    transform: jsonSchemaTransform,
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "Bootsmith admin API", version: info.version },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+      security: [{ token: [] }],
+    },
+  });
+
+  const health = {
+    summary: "Whether the daemon is serving",
+    security: [],
+    response: { 200: z.object({ status: z.literal("ok") }) },
+  };
+  app.get("/healthz", { schema: health }, () => ({ status: "ok" }));
+  for (const url of ["/openapi.json", `${API}/openapi.json`])
+    app.get(url, { schema: { hide: true } }, () => app.swagger());
+
+  const expected = digest(token);
+  await app.register(
+    (api, _options, done) => {
+      api.addHook("onRequest", (request, reply, next) => {
+        const given = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
+        if (timingSafeEqual(digest(given), expected)) return next();
+        const message =
+          "this needs the admin token, from admin.token in the data folder, as `Authorization: Bearer TOKEN`";
+        void reply.code(401).header("www-authenticate", "Bearer").send({ message, problems: [] });
+      });
+      addResourceRoutes(api, registry);
+      api.get(
+        "/server",
+        { schema: { summary: "Where the daemon serves machines", response: { 200: ServerInfo } } },
+        () => info,
+      );
+      addMachineRoutes(api, registry, `http://${info.interfaces[0]?.address ?? ""}:${info.ports.http}`);
+      addEventRoutes(api, registry.events);
+      done();
+    },
+    { prefix: API },
+  );
+  return app;
+}

@@ -1,0 +1,176 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { ZodTypeProvider } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { applySources, type ApplyOptions } from "../fleet/apply/apply.js";
+import { remove } from "../fleet/apply/remove.js";
+import { shelfOf, type PageQuery, type Shelf, type Shown } from "../fleet/apply/shelves.js";
+import type { Registry } from "../fleet/registry/registry.js";
+import { isMap } from "../match/condition.js";
+import { decode, readDocuments, type Source } from "../resources/documents.js";
+import { match } from "../resources/fields.js";
+import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
+import { Refusal, type Problem } from "../resources/problems.js";
+import { Applied } from "../resources/status.js";
+import { titleOf } from "../resources/validate.js";
+import { FAILURES, flag, Named, SHOWN } from "./routes.js";
+
+const BODY_TYPES = ["application/json", "application/yaml"];
+
+const Page = z.strictObject({
+  limit: z.coerce.number().int().min(1).max(1000).default(1000),
+  after: z.string().max(512).optional().describe("The `next` of the page before"),
+});
+
+const matchText = z.string().transform((text, context): unknown => {
+  try {
+    return JSON.parse(text);
+  } catch {
+    context.addIssue("must be a match as JSON");
+    return z.NEVER;
+  }
+});
+
+const FILTERED: Partial<Record<Kind, z.ZodType<PageQuery>>> = {
+  Run: Page.extend({ machine: z.string().optional().describe("A machine's name or MAC") }),
+  Machine: Page.extend({
+    match: matchText.pipe(match).optional().describe("A match as JSON. A page may then be short, or empty"),
+  }),
+};
+
+function sourcesOf(body: unknown): Source[] {
+  const problems: Problem[] = [];
+  const sources = Buffer.isBuffer(body) ? readDocuments(decode(body), undefined, problems) : [];
+  if (problems.length > 0) throw Refusal.of(problems);
+  if (sources.length === 0) throw new Refusal("invalid", "the body holds no resource");
+  return sources;
+}
+
+/** `If-Match` and `If-None-Match: *`, checked in the transaction that writes. */
+function guardOf({ headers }: FastifyRequest, shelf: Shelf, name: string): ApplyOptions["guard"] {
+  const tags = headers["if-match"]?.split(",").map((tag) => tag.trim());
+  const mustBeNew = headers["if-none-match"] === "*";
+  if (!tags && !mustBeNew) return undefined;
+  return (tx) => {
+    const revision = shelf.find(tx, name)?.revision;
+    if (mustBeNew && revision !== undefined) throw new Refusal("stale", `"${name}" exists already`);
+    if (tags && (revision === undefined || !(tags.includes("*") || tags.includes(`"${revision}"`)))) {
+      throw new Refusal("stale", `"${name}" has changed since it was read: get it again`);
+    }
+  };
+}
+
+function show(registry: Registry, kind: Kind, name: string, reply: FastifyReply): Shown {
+  const found = shelfOf(registry, kind).find(registry.db, name);
+  if (!found) throw new Refusal("missing", `${titleOf({ kind, name })} doesn't exist`);
+  void reply.header("etag", `"${found.revision ?? 0}"`);
+  return found.resource;
+}
+
+function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): void {
+  const api = app.withTypeProvider<ZodTypeProvider>();
+  const plural = pluralOf(kind);
+  const querystring = FILTERED[kind] ?? Page;
+  const page = z.object({
+    items: z.array(SHOWN[kind]),
+    next: z.string().optional().describe("Absent on the last page"),
+  });
+  api.get(
+    `/${plural}`,
+    { schema: { tags: [plural], summary: `List ${plural}`, querystring, response: { 200: page, ...FAILURES } } },
+    ({ query }) => shelfOf(registry, kind).list(query),
+  );
+  const schema = {
+    tags: [plural],
+    summary: `Read a ${kind}`,
+    params: Named,
+    response: { 200: SHOWN[kind], ...FAILURES },
+  };
+  api.get(`/${plural}/:name`, { schema }, ({ params }, reply) => show(registry, kind, params.name, reply));
+}
+
+/** The document of a PUT, whose route gives the kind and name that it leaves out. */
+function documentAt(
+  kind: Kind,
+  sources: readonly Source[],
+  name: string,
+  isNamed: (given: string) => boolean,
+): Source & { name: string } {
+  const [source] = sources;
+  if (sources.length > 1 || !source || !isMap(source.value))
+    throw new Refusal("invalid", "the body must be one resource");
+  const value = { kind, name, ...source.value } as Record<string, unknown>;
+  if (parseKind(String(value.kind)) !== kind) throw new Refusal("invalid", `kind: must be ${kind}, as in the URL`);
+  if (!isNamed(String(value.name))) throw new Refusal("invalid", `name: must be "${name}", as in the URL`);
+  return { ...source, value, name: String(value.name) };
+}
+
+function addWriteRoutes(app: FastifyInstance, registry: Registry, kind: Resource["kind"]): void {
+  const api = app.withTypeProvider<ZodTypeProvider>();
+  const shelf = shelfOf(registry, kind);
+  const url = `/${pluralOf(kind)}/:name`;
+  const common = { tags: [pluralOf(kind)], params: Named };
+
+  const response = { 200: SHOWN[kind], 201: SHOWN[kind], ...FAILURES };
+  const put = {
+    ...common,
+    summary: `Create or replace a ${kind}`,
+    consumes: BODY_TYPES,
+    body: SCHEMAS[kind],
+    response,
+  };
+  api.put(url, { schema: put }, async (request, reply) => {
+    const asked = request.params.name;
+    const name = shelf.find(registry.db, asked)?.resource.name ?? asked;
+    const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
+    const { results } = await applySources(registry, [source], { guard: guardOf(request, shelf, name) });
+    return show(registry, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
+  });
+
+  const querystring = z.strictObject(
+    kind === "Machine" ? { forget: flag("Also forget that the machine has a system") } : {},
+  );
+  const deleted = z.object({ deleted: z.string(), note: z.string().optional() });
+  api.delete(
+    url,
+    { schema: { ...common, summary: `Delete a ${kind}`, querystring, response: { 200: deleted, ...FAILURES } } },
+    async (request) => {
+      const { name } = request.params;
+      const forget = "forget" in request.query && request.query.forget === true;
+      return {
+        deleted: name,
+        note: await remove(registry, kind, name, { forget, guard: guardOf(request, shelf, name) }),
+      };
+    },
+  );
+}
+
+export function addResourceRoutes(app: FastifyInstance, registry: Registry): void {
+  const schema = {
+    summary: "Apply resources, all or none",
+    description: "YAML with any number of documents, or JSON: one resource or a list.",
+    consumes: BODY_TYPES,
+    querystring: z.strictObject({ dryRun: flag("Check everything and change nothing") }),
+    body: z.array(z.union(Object.values(SCHEMAS))),
+    response: { 200: Applied, ...FAILURES },
+  };
+  app
+    .withTypeProvider<ZodTypeProvider>()
+    .post("/apply", { schema }, ({ body, query }) => applySources(registry, sourcesOf(body), query));
+  for (const kind of KINDS) {
+    addReadRoutes(app, registry, kind);
+    if (isWritable(kind)) {
+      addWriteRoutes(app, registry, kind);
+      continue;
+    }
+    app.route({
+      method: ["PUT", "DELETE"],
+      url: `/${pluralOf(kind)}/:name`,
+      schema: { hide: true },
+      handler: (_request, reply) =>
+        reply
+          .code(405)
+          .header("allow", "GET, HEAD")
+          .send({ message: `a ${kind} is read-only`, problems: [] }),
+    });
+  }
+}

@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
+import { Problem } from "../resources/problems.js";
+import { Lease, MachineStatus, Run } from "../resources/status.js";
+
+export const API = "/api/v1";
+export const MAX_BODY_BYTES = 32 * 2 ** 20;
+
+export const Named = z.object({ name: z.string().describe("A machine also answers to its MAC") });
+
+export const flag = (description: string): z.ZodOptional<z.ZodType<boolean, string>> =>
+  z.stringbool().optional().describe(description);
+
+/** Every route's answer when it fails. */
+export const FAILURES = {
+  "4xx": z.object({ message: z.string(), problems: z.array(Problem) }).describe("Nothing was changed"),
+};
+
+/** Each kind as the API shows it. */
+export const SHOWN: Record<Kind, z.ZodType> = {
+  ...SCHEMAS,
+  Machine: Machine.safeExtend({ status: MachineStatus }),
+  Run,
+  Lease,
+};

@@ -1,0 +1,25 @@
+import { Command } from "commander";
+import type { ActionName } from "../fleet/lifecycle/actions.js";
+import { Client, forEachName, pathOf } from "./client.js";
+import type { ShownMachine } from "./tables.js";
+
+const NEXT = { run: "it runs", wait: "it waits:", disk: "it boots its disk:" };
+
+/** Acts on each machine, and says what that means for its next netboot. */
+export function actOn(client: Client, action: ActionName, names: readonly string[]): Promise<void> {
+  return forEachName(names, async (given) => {
+    const { name, status } = await client.call<ShownMachine>("POST", `${pathOf("Machine", given)}/${action}`);
+    return `${name}: at its next netboot ${NEXT[status.nextBoot.action]} ${status.nextBoot.reason}`;
+  });
+}
+
+const actionCommand = (action: ActionName, description: string): Command =>
+  new Command(action)
+    .description(description)
+    .argument("<machine...>", "names or MACs")
+    .action((names: string[], _flags: unknown, command: Command) => actOn(Client.for(command), action, names));
+
+export const actionCommands = [
+  actionCommand("approve", "let the rules run on machines"),
+  actionCommand("retry", "clear machines' failures, so that the rules run again"),
+];

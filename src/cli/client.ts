@@ -1,0 +1,100 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import { ADMIN_TOKEN_FILE, ADMIN_URL_FILE } from "../daemon/data-files.js";
+import { didYouMean } from "../facts/spelling.js";
+import { KINDS, parseKind, pluralOf, type Kind } from "../resources/kinds.js";
+import { Refusal, type Problem } from "../resources/problems.js";
+
+export function kindNamed(text: string): Kind {
+  const kind = parseKind(text);
+  const plurals = KINDS.map(pluralOf);
+  if (!kind)
+    throw new Refusal(
+      "invalid",
+      `"${text}" isn't a kind.${didYouMean(text, plurals) || ` There are: ${plurals.join(", ")}.`}`,
+    );
+  return kind;
+}
+
+export const pathOf = (kind: Kind, name: string): string => `${pluralOf(kind)}/${encodeURIComponent(name)}`;
+
+/** Calls the admin API. What the daemon refuses is thrown as a Refusal. */
+export class Client {
+  readonly #server: string;
+  readonly #token: string;
+
+  constructor(server: string, token: string) {
+    this.#server = (server.includes("://") ? server : `http://${server}`).replace(/\/+$/, "");
+    this.#token = token;
+  }
+
+  /** From the command's flags, then the environment, then the daemon's data folder. */
+  static for(command: Command): Client {
+    const { server, data = "./data" } = command.optsWithGlobals<{ server?: string; data?: string }>();
+    const read = (name: string, otherwise: (reason: string) => string): string => {
+      try {
+        return readFileSync(join(data, name), "utf8");
+      } catch (error) {
+        return otherwise((error as Error).message);
+      }
+    };
+    const noToken = (reason: string): never => {
+      throw new Refusal(
+        "missing",
+        `can't read the admin token (${reason}). Name the daemon's data folder with --data, or set BOOTSMITH_TOKEN`,
+      );
+    };
+    const token = process.env.BOOTSMITH_TOKEN || read(ADMIN_TOKEN_FILE, noToken);
+    const url = server ?? (process.env.BOOTSMITH_SERVER || read(ADMIN_URL_FILE, () => "http://127.0.0.1:8081"));
+    return new Client(url.trim(), token.trim());
+  }
+
+  async call<R>(method: string, path: string, body?: unknown): Promise<R> {
+    let response: Response;
+    let answer: unknown;
+    try {
+      const headers = {
+        authorization: `Bearer ${this.#token}`,
+        ...(body !== undefined && { "content-type": "application/json" }),
+      };
+      response = await fetch(`${this.#server}/api/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+      answer = await response.json();
+    } catch (error) {
+      const { cause = error } = error as Error;
+      throw new Refusal(
+        "missing",
+        `no daemon answers at ${this.#server} (${(cause as Error).message}). Start it with \`bootsmith serve\`, or name it with --server`,
+      );
+    }
+    if (response.ok) return answer as R;
+    const { message, problems } = answer as { message: string; problems?: Problem[] };
+    throw new Refusal(response.status === 404 ? "missing" : "invalid", message, problems);
+  }
+
+  /** Every page. */
+  async list<R>(kind: Kind, filter: Record<string, string | undefined> = {}): Promise<R[]> {
+    const items: R[] = [];
+    const query = new URLSearchParams();
+    for (const [key, value] of Object.entries(filter)) if (value !== undefined) query.set(key, value);
+    for (;;) {
+      const page = await this.call<{ items: R[]; next?: string }>("GET", `${pluralOf(kind)}?${query.toString()}`);
+      items.push(...page.items);
+      if (page.next === undefined) return items;
+      query.set("after", page.next);
+    }
+  }
+}
+
+/** Acts on each name, going on past those that are refused. */
+export async function forEachName(names: readonly string[], action: (name: string) => Promise<string>): Promise<void> {
+  for (const name of names) {
+    try {
+      console.log(await action(name));
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      console.error(error.message);
+      process.exitCode = 1;
+    }
+  }
+}

@@ -1,0 +1,102 @@
+import { dirname, resolve } from "node:path";
+import { resolveTopology, type Host, type Topology } from "../daemon/topology.js";
+import { isMap } from "../match/condition.js";
+import { Config, LEASE_FIELDS } from "../resources/config.js";
+import { readDocuments, type Source } from "../resources/documents.js";
+import { check, Refusal, type Path, type Problem } from "../resources/problems.js";
+import { readText } from "./files.js";
+
+export interface ServeFlags {
+  config?: string;
+  interface?: string;
+  proxy?: boolean;
+  range?: string;
+  router?: string;
+  dns?: string[];
+  leaseTime?: string;
+  data?: string;
+  assets?: string;
+  enrollment?: string;
+  adminListen?: string;
+  logLevel?: string;
+}
+
+type Fields = Record<string, unknown>;
+
+function readConfigFile(file: string): Source | undefined {
+  const problems: Problem[] = [];
+  const [source, ...more] = readDocuments(readText(file), file, problems);
+  if (source && (more.length > 0 || !isMap(source.value)))
+    problems.push({ file, path: [], message: "must be one map of settings" });
+  if (problems.length > 0) throw Refusal.of(problems);
+  return source;
+}
+
+/** The network that the flags are about, added to `fields` if it is new: the one with that interface, or the only one. */
+function flaggedNetwork(fields: Fields, name: string | undefined): [index: number, network: Fields] {
+  const networks: unknown[] = Array.isArray(fields.networks) ? fields.networks : [];
+  const index =
+    networks.length === 1
+      ? 0
+      : networks.findIndex((network) => isMap(network) && name !== undefined && network.interface === name);
+  const found = networks[index];
+  if (isMap(found)) return [index, found];
+  if (name === undefined) throw new Refusal("invalid", "say which network these flags are for, with --interface");
+  const network = {};
+  fields.networks = [network];
+  return [0, network];
+}
+
+/** Writes the flags over `fields`. Returns the flag that set each path. */
+function overlay(fields: Fields, flags: ServeFlags): Map<string, string> {
+  const origins = new Map<string, string>();
+  const set = (into: Fields, path: Path, flag: string, value: unknown): void => {
+    if (value === undefined) return;
+    into[String(path.at(-1))] = value;
+    origins.set(path.join("."), flag);
+  };
+  const section = (key: string): Fields => (isMap(fields[key]) ? fields[key] : (fields[key] = {}));
+  set(fields, ["enrollment"], "--enrollment", flags.enrollment);
+  if (flags.adminListen !== undefined) set(section("admin"), ["admin", "listen"], "--admin-listen", flags.adminListen);
+  if (flags.logLevel !== undefined) set(section("log"), ["log", "level"], "--log-level", flags.logLevel);
+
+  const { interface: name, range, router, dns, leaseTime, proxy } = flags;
+  if ([name, range, router, dns, leaseTime, proxy].every((value) => value === undefined)) return origins;
+  const [index, network] = flaggedNetwork(fields, name);
+  if (proxy) for (const key of LEASE_FIELDS) network[key] = undefined;
+  set(network, ["networks", index, "mode"], "--proxy", proxy && "proxy");
+  set(network, ["networks", index, "interface"], "--interface", name);
+  set(network, ["networks", index, "range"], "--range", range);
+  set(network, ["networks", index, "router"], "--router", router);
+  set(
+    network,
+    ["networks", index, "dns"],
+    "--dns",
+    dns?.flatMap((list) => list.split(",")),
+  );
+  set(network, ["networks", index, "leaseTime"], "--lease-time", leaseTime);
+  return origins;
+}
+
+/** The config file with the flags over it, checked against the host. A problem names its flag, or its file and line. */
+export function loadConfig(flags: ServeFlags, host: Host): { config: Config; topology: Topology } {
+  const source = flags.config === undefined ? undefined : readConfigFile(flags.config);
+  const fields = (source?.value ?? {}) as Fields;
+  const origins = overlay(fields, flags);
+  const problems: Problem[] = [];
+  const config = check(Config, fields, problems);
+  const topology = config && resolveTopology(config.networks, host, problems);
+  if (!topology || problems.length > 0) {
+    const place = (problem: Problem): Problem => {
+      const flag = origins.get(problem.path.slice(0, 3).join("."));
+      if (flag) return { ...problem, file: flag, path: [] };
+      return problem.path.length > 0 || !config ? { ...problem, ...source?.locate(problem.path) } : problem;
+    };
+    throw Refusal.of(problems.map(place));
+  }
+  const folder = (key: "data" | "assets"): string => {
+    const flag = flags[key];
+    return flag === undefined ? resolve(dirname(flags.config ?? "."), config[key]) : resolve(flag);
+  };
+  return { config: { ...config, data: folder("data"), assets: folder("assets") }, topology };
+}

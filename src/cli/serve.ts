@@ -1,0 +1,38 @@
+import { Command } from "commander";
+import { collect, readSite } from "./files.js";
+import type { ServeFlags } from "./serve-config.js";
+import { stopRequested } from "./signals.js";
+
+export const serveCommand = new Command("serve")
+  .description("run the daemon on the interfaces that you name")
+  .option("--interface <name>", "the interface to serve")
+  .option("--range <first-last>", "the addresses to give out")
+  .option("--router <address>", "the default gateway to announce")
+  .option("--dns <address>", "a DNS server to announce; repeatable, or with commas", collect)
+  .option("--lease-time <duration>", "(default: 1h)")
+  .option("--proxy", "the LAN has its own DHCP server: tell machines only what to boot")
+  .option("--config <file>", "a YAML file of settings, which flags override")
+  .option("--apply <path>", "resources to apply before serving; repeatable", collect)
+  .option("--assets <dir>", "kernels and other public files (default: ./assets)")
+  .option("--enrollment <mode>", "open, approve or closed (default: open)")
+  .option("--admin-listen <address:port>", "(default: 127.0.0.1:8081)")
+  .option("--log-level <level>", "debug, info, warn or error (default: info)")
+  .action(async (_flags: unknown, command: Command) => {
+    const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
+    // Loaded here so that the other commands start quickly.
+    const [{ loadConfig }, { thisHost }, { createLog }, { startDaemon }] = await Promise.all([
+      import("./serve-config.js"),
+      import("../daemon/topology.js"),
+      import("../daemon/log.js"),
+      import("../daemon/daemon.js"),
+    ]);
+    const { config, topology } = loadConfig(flags, thisHost());
+    const site = flags.apply && (await readSite(flags.apply));
+    const log = await createLog(config.log.level);
+    const stop = stopRequested();
+    const daemon = await startDaemon({ config, topology, log, site });
+    await stop;
+    log.info("stopping");
+    await daemon.close();
+    log.info("stopped");
+  });

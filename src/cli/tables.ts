@@ -1,0 +1,75 @@
+import type { Machine, Resource } from "../resources/kinds.js";
+import type { Lease, MachineStatus, Run } from "../resources/status.js";
+
+export type ShownMachine = Machine & { status: MachineStatus };
+export type Shown = Exclude<Resource, Machine> | ShownMachine | Run | Lease;
+
+type Row = Record<string, string | number | undefined>;
+
+function rowOf(item: Shown): Row {
+  const { name } = item;
+  switch (item.kind) {
+    case "Machine": {
+      const { state, ip, arch, firmware, vendor } = item.status;
+      return { name, state, mac: item.macs.join(","), ip, arch, firmware, vendor };
+    }
+    case "Run":
+      return {
+        name,
+        machine: item.machine,
+        workflow: item.workflow,
+        state: item.status.state,
+        opened: item.status.opened,
+        message: item.status.message,
+      };
+    case "Lease":
+      return {
+        ip: item.ip,
+        mac: item.mac,
+        machine: item.status.machine,
+        state: item.status.state,
+        expires: item.status.expires,
+      };
+    case "Rule":
+      return {
+        name,
+        priority: item.priority,
+        enabled: String(item.enabled),
+        workflow: item.workflow,
+        match: JSON.stringify(item.match),
+      };
+    case "Workflow":
+      return {
+        name,
+        repeat: item.repeat,
+        steps: item.steps.map((step) => `${step.do} ${step.bootProfile}`).join(", "),
+      };
+    case "BootProfile":
+      return {
+        name,
+        kernel: item.kernel,
+        ignition: item.ignition,
+        arch: item.arch && Object.keys(item.arch).join(","),
+      };
+    case "Template":
+      return { name, format: item.format, lines: item.body.trimEnd().split("\n").length };
+  }
+}
+
+/** Aligned columns under a header. */
+export function tableOf(items: readonly Shown[]): string {
+  const rows = items.map(rowOf);
+  const header = Object.keys(rows[0] ?? {}).map((key) => key.toUpperCase());
+  const lines = [header, ...rows.map((row) => Object.values(row).map((cell) => String(cell ?? "-")))];
+  const widths = header.map((_, column) =>
+    lines.reduce((widest, line) => Math.max(widest, line[column]?.length ?? 0), 0),
+  );
+  return lines
+    .map((line) =>
+      line
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}

@@ -1,0 +1,120 @@
+import { isIPv6 } from "node:net";
+import type { Logger } from "pino";
+import { buildAdminApi } from "../admin-api/app.js";
+import { FileCache } from "../assets/file-cache.js";
+import { AssetFolder } from "../assets/folder.js";
+import { BootService } from "../boot/boot-service.js";
+import { Loaders } from "../boot/loaders.js";
+import { loadVendors } from "../facts/vendor.js";
+import { applySources } from "../fleet/apply/apply.js";
+import { steadyClock, type Clock } from "../fleet/registry/clock.js";
+import { Events } from "../fleet/registry/events.js";
+import { Registry } from "../fleet/registry/registry.js";
+import type { Config } from "../resources/config.js";
+import type { Source } from "../resources/documents.js";
+import { formatProblem } from "../resources/problems.js";
+import type { ServerInfo } from "../resources/status.js";
+import { sweep } from "../workers/sweeper.js";
+import { openDataFolder } from "./data-folder.js";
+import { GRACE_MS, openListeners } from "./listeners.js";
+import { closeTcp, listenTcp } from "./sockets.js";
+import type { Topology } from "./topology.js";
+import { version } from "./version.js";
+
+export interface DaemonOptions {
+  readonly config: Config;
+  readonly topology: Topology;
+  readonly log: Logger;
+  /** Resources to apply before the first packet is answered. */
+  readonly site?: readonly Source[];
+  readonly clock?: Clock;
+}
+
+export interface Daemon {
+  readonly info: ServerInfo;
+  readonly adminUrl: string;
+  readonly token: string;
+  /** Finishes what is under way, for a few seconds at most, and closes everything. */
+  close(): Promise<void>;
+}
+
+async function warnOfGaps({ networks }: Topology, loaders: Loaders, log: Logger): Promise<void> {
+  for (const name of ["undionly.kpxe", "ipxe.efi"] as const)
+    if (!(await loaders.has(name))) log.warn("%s", loaders.remedy(name));
+  for (const { mode, range, subnet } of networks) {
+    if (mode === "proxy" || range) continue;
+    log.warn(
+      "%s has no range, so only machines with a fixed address get one. Give it a range, or use proxy mode",
+      subnet.cidr,
+    );
+  }
+}
+
+/** Wires the parts together. If any can't start, those that did are closed, and nothing has been applied. */
+export async function startDaemon({
+  config,
+  topology,
+  log,
+  site = [],
+  clock = steadyClock,
+}: DaemonOptions): Promise<Daemon> {
+  const data = await openDataFolder(config.data, config.assets);
+  const closers: (() => Promise<unknown>)[] = [];
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closed ??= Promise.all(closers.map((closer) => closer())).then(() => data.close()));
+  try {
+    const { networks, links } = topology;
+    const settings = {
+      enrollment: config.enrollment,
+      maxMachines: config.limits.machines,
+      networks,
+      addresses: links.map(({ address }) => address),
+    };
+    const registry = new Registry(data.db, clock, new Events(log, clock), settings);
+    const cache = new FileCache();
+    const assets = new AssetFolder(config.assets, cache);
+    const loaders = new Loaders(assets, cache);
+    loadVendors();
+
+    const listeners = await openListeners(new BootService(registry, assets, loaders), links, config, log);
+    closers.push(() => listeners.close());
+    const info = { version, ports: listeners.ports, interfaces: links.map(({ name, address }) => ({ name, address })) };
+    const admin = await buildAdminApi({ registry, token: data.token, info, log });
+    await admin.ready();
+    const { host, port } = config.admin.listen;
+    const adminPort = await listenTcp(admin.server, host, port, {
+      service: `the admin API on ${host}`,
+      setting: "admin.listen (--admin-listen)",
+    });
+    closers.push(() => Promise.all([closeTcp(admin.server, GRACE_MS), admin.close()]));
+
+    if (site.length > 0)
+      for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
+    await warnOfGaps(topology, loaders, log);
+    listeners.serve();
+    const stop = new AbortController();
+    const sweeping = sweep(registry, stop.signal);
+    closers.push(() => {
+      stop.abort();
+      return sweeping;
+    });
+
+    const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[host] ?? host;
+    const adminUrl = `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${adminPort}`;
+    data.announce(adminUrl);
+    for (const { subnet, mode, relayed, interface: name = "" } of networks) {
+      log.info(
+        "serving %s %s%s",
+        subnet.cidr,
+        relayed ? "through a relay" : `on ${name}`,
+        mode === "proxy" ? ", beside its own DHCP server" : "",
+      );
+    }
+    log.info({ admin: adminUrl, ports: info.ports }, "ready");
+    return { info, adminUrl, token: data.token, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,3 @@
+// The files in the data folder by which other commands find the daemon.
+export const ADMIN_TOKEN_FILE = "admin.token";
+export const ADMIN_URL_FILE = "admin.url";

@@ -1,0 +1,112 @@
+// The few system calls that Node doesn't offer. The constants are Linux's, and all but `lock` are used only there.
+import { closeSync } from "node:fs";
+import { getSystemErrorName } from "node:util";
+import koffi from "koffi";
+
+const AF_INET = 2;
+const SOCKET_TYPES = { tcp: 1, udp: 2 };
+const SOCK_CLOEXEC = 0x80000;
+const SOL_SOCKET = 1;
+const SO_REUSEADDR = 2;
+const SO_BINDTODEVICE = 25;
+const SIOCGIFMTU = 0x8921;
+const IFF_UP = 1;
+const LOCK_EX_NB = 2 | 4;
+
+const libc = koffi.load(null);
+
+/** Calls a function that returns -1 on failure, and throws an error with a `code` as Node's own calls do. */
+function call(signature: string, ...args: unknown[]): number {
+  const result = libc.func(signature)(...args) as number;
+  if (result >= 0) return result;
+  const code = getSystemErrorName(-koffi.errno());
+  throw Object.assign(new Error(`${code} from ${signature}`), { code });
+}
+
+const openSocket = (protocol: "tcp" | "udp"): number =>
+  call("int socket(int, int, int)", AF_INET, SOCKET_TYPES[protocol] | SOCK_CLOEXEC, 0);
+
+/** Takes an exclusive lock, which ends with the process however it dies. Throws EAGAIN if another holds it. */
+export function lock(fd: number): void {
+  call("int flock(int, int)", fd, LOCK_EX_NB);
+}
+
+/** A bound socket that hears and speaks on one interface only. Node can't tell which interface a packet came by. */
+export function socketOnDevice(protocol: "tcp" | "udp", device: string, address: string, port: number): number {
+  const fd = openSocket(protocol);
+  const set = (option: number, value: ArrayBufferView): number =>
+    call("int setsockopt(int, int, int, const void *, uint32_t)", fd, SOL_SOCKET, option, value, value.byteLength);
+  try {
+    set(SO_BINDTODEVICE, Buffer.from(`${device}\0`));
+    // For UDP this would let two servers share the port in silence.
+    if (protocol === "tcp") set(SO_REUSEADDR, Int32Array.of(1));
+    const name = Buffer.alloc(16);
+    name.set(new Uint8Array(Uint16Array.of(AF_INET).buffer));
+    name.writeUInt16BE(port, 2);
+    name.set(address.split(".").map(Number), 4);
+    call("int bind(int, const void *, uint32_t)", fd, name, name.length);
+    return fd;
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+}
+
+export function mtuOf(device: string): number {
+  const fd = openSocket("udp");
+  try {
+    const request = Buffer.alloc(40);
+    request.write(device, 0, 15);
+    call("int ioctl(int, unsigned long, void *)", fd, SIOCGIFMTU, request);
+    return new Int32Array(request.buffer, request.byteOffset + 16, 1)[0] ?? 0;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export interface Interface {
+  readonly up: boolean;
+  /** Such as 10.0.0.1/24. */
+  readonly addresses: string[];
+}
+
+const IfAddrs = koffi.struct({
+  next: "void *",
+  name: "const char *",
+  flags: "uint32_t",
+  address: "void *",
+  mask: "void *",
+});
+const SockAddr = koffi.struct({ family: "uint16_t", port: "uint16_t", bytes: koffi.array("uint8_t", 4, "Array") });
+
+/** Unlike os.networkInterfaces(), this lists an interface with no carrier, such as a bridge whose guests are all off. */
+export function listInterfaces(): Map<string, Interface> {
+  const head: unknown[] = [null];
+  call("int getifaddrs(_Out_ void **)", head);
+  const read = (pointer: unknown): { family: number; bytes: number[] } =>
+    koffi.decode(pointer, SockAddr) as ReturnType<typeof read>;
+  const found = new Map<string, Interface>();
+  for (let pointer = head[0]; pointer;) {
+    const entry = koffi.decode(pointer, IfAddrs) as {
+      next: unknown;
+      name: string;
+      flags: number;
+      address: unknown;
+      mask: unknown;
+    };
+    // An address with a label, as in eth0:1, belongs to eth0.
+    const name = entry.name.replace(/:.*/, "");
+    const known = found.get(name) ?? { up: (entry.flags & IFF_UP) !== 0, addresses: [] };
+    if (entry.address && entry.mask && read(entry.address).family === AF_INET) {
+      const prefix = read(entry.mask)
+        .bytes.map((byte) => byte.toString(2))
+        .join("")
+        .replaceAll("0", "").length;
+      known.addresses.push(`${read(entry.address).bytes.join(".")}/${prefix}`);
+    }
+    found.set(name, known);
+    pointer = entry.next;
+  }
+  libc.func("void freeifaddrs(void *)")(head[0]);
+  return found;
+}

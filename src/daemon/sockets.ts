@@ -1,0 +1,88 @@
+import { createSocket, type Socket } from "node:dgram";
+import { once } from "node:events";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { isLoopback, NO_ADDRESS } from "../facts/address.js";
+import type { Link } from "../fleet/registry/networks.js";
+import { Refusal } from "../resources/problems.js";
+import { socketOnDevice } from "./libc.js";
+
+/** Holds a burst of requests while a commit is synced. The kernel caps it at net.core.rmem_max. */
+const RECEIVE_BUFFER_BYTES = 4 * 2 ** 20;
+const BACKLOG = 4096;
+
+export interface Purpose {
+  /** Such as "DHCP on eth1". */
+  readonly service: string;
+  /** The config key that moves it. */
+  readonly setting: string;
+}
+
+async function explained<R>(
+  protocol: "tcp" | "udp",
+  port: number,
+  { service, setting }: Purpose,
+  open: () => Promise<R>,
+): Promise<R> {
+  try {
+    return await open();
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    const privileges =
+      "it needs privileges. Run Bootsmith as root, with sudo, or give it CAP_NET_BIND_SERVICE and CAP_NET_RAW";
+    const remedies: Record<string, string> = {
+      EADDRINUSE: `the port is in use. Find its owner with \`ss -lnp --${protocol} sport = :${port}\` and stop it, or change ${setting}`,
+      EACCES: privileges,
+      EPERM: privileges,
+      EADDRNOTAVAIL: `this host doesn't have that address. Change ${setting}`,
+    };
+    throw new Refusal(
+      "conflict",
+      `can't serve ${service} at ${protocol.toUpperCase()} port ${port}: ${remedies[code ?? ""] ?? message}`,
+    );
+  }
+}
+
+/** A socket that hears only `link`. With `broadcast` it also hears clients that have no address yet. */
+export function openUdp(link: Link, port: number, broadcast: boolean, purpose: Purpose): Promise<Socket> {
+  return explained("udp", port, purpose, async () => {
+    const address = broadcast ? NO_ADDRESS : link.address;
+    const place = isLoopback(link.address)
+      ? { address: link.address, port }
+      : { fd: socketOnDevice("udp", link.name, address, port) };
+    const socket = createSocket("udp4");
+    try {
+      // Binding to a descriptor ends at once, before a later listener could hear of it.
+      const listening = once(socket, "listening");
+      socket.bind(place);
+      await listening;
+    } catch (error) {
+      socket.close();
+      throw error;
+    }
+    socket.setBroadcast(broadcast);
+    socket.setRecvBufferSize(RECEIVE_BUFFER_BYTES);
+    return socket;
+  });
+}
+
+/** Listens at an address, and if that is a link's, only to what arrives by that link. Resolves to the port. */
+export function listenTcp(server: Server, at: Link | string, port: number, purpose: Purpose): Promise<number> {
+  return explained("tcp", port, purpose, async () => {
+    const host = typeof at === "string" ? at : at.address;
+    if (typeof at === "string" || isLoopback(host)) server.listen({ host, port, backlog: BACKLOG });
+    else server.listen({ fd: socketOnDevice("tcp", at.name, host, port) }, BACKLOG);
+    await once(server, "listening");
+    return (server.address() as AddressInfo).port;
+  });
+}
+
+/** Stops taking connections, and lets responses under way finish for up to `graceMs`. */
+export async function closeTcp(server: Server, graceMs: number): Promise<void> {
+  if (!server.listening) return;
+  const deadline = setTimeout(() => server.closeAllConnections(), graceMs);
+  const idle = setInterval(() => server.closeIdleConnections(), 50);
+  await once(server.close(), "close");
+  clearTimeout(deadline);
+  clearInterval(idle);
+}

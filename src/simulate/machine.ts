@@ -1,0 +1,105 @@
+import { createSocket, type Socket } from "node:dgram";
+import { once } from "node:events";
+import tftp from "tftp";
+import { Refusal } from "../resources/problems.js";
+import { identity, negotiate, type Server } from "./dhcp-client.js";
+
+/** DHCP option 93 for each kind of machine that can be pretended. */
+export const PLATFORMS = { bios: 0, uefi: 7, "uefi-arm64": 11 };
+
+export interface Simulation {
+  readonly server: Server;
+  readonly mac: string;
+  readonly platform: keyof typeof PLATFORMS;
+  /** Hears each step as it is taken. No token is shown. */
+  readonly tell: (protocol: string, what: string) => void;
+}
+
+export type Outcome = "booted" | "disk" | "waiting" | "silence";
+
+const masked = (url: string): string => url.replace(/\/run\/\w+/, "/run/TOKEN");
+
+function fetchTftp({ server, tell }: Simulation, name: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let size = 0;
+    tftp
+      .createClient({ host: server.address, port: server.ports.tftp })
+      .createGetStream(name)
+      .on("data", (chunk: Buffer) => (size += chunk.length))
+      .on("error", (error) => reject(new Refusal("conflict", `TFTP of ${name} failed: ${error.message}`)))
+      .on("end", () => {
+        tell("TFTP", `${name}, ${size} bytes`);
+        resolve();
+      });
+  });
+}
+
+/** Returns the start of the body as text. */
+async function fetchHttp({ tell }: Simulation, url: string, method = "GET"): Promise<string> {
+  const response = await fetch(url, { method });
+  const start: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    if (size < 2 ** 20) start.push(chunk);
+    size += chunk.length;
+  }
+  const text = Buffer.concat(start).toString();
+  if (!response.ok)
+    throw new Refusal("conflict", `${method} ${masked(url)} failed with ${response.status}: ${text.trim()}`);
+  tell("HTTP", `${method} ${masked(url)}, ${size} bytes`);
+  return text;
+}
+
+/** Does what the script says, and then what a kernel with those arguments would. Only the daemon is ever asked. */
+async function follow(simulation: Simulation, scriptUrl: string): Promise<Outcome> {
+  const script = await fetchHttp(simulation, scriptUrl);
+  const ours = (text: string): string[] =>
+    (text.match(/http:\/\/[^\s"']+/g) ?? []).filter((url) => url.startsWith(`${new URL(scriptUrl).origin}/`));
+  const [, args] = /^kernel \S+(.*)$/m.exec(script) ?? [];
+  if (args === undefined) {
+    simulation.tell("iPXE", /^echo (.*)$/m.exec(script)?.[1] ?? "");
+    return /^exit/m.test(script) ? "disk" : "waiting";
+  }
+  for (const url of ours(script.replace(/^(kernel \S+).*$/m, "$1"))) await fetchHttp(simulation, url);
+  let callback = ours(args).find((url) => url.endsWith("/done"));
+  for (const url of ours(args).filter((candidate) => /\/run\/\w+\/(?!steps\/)/.test(candidate))) {
+    const config = await fetchHttp(simulation, url);
+    callback ??= ours(config.replace(/\\[nt"]/g, " ")).find((candidate) => candidate.endsWith("/done"));
+  }
+  if (callback) await fetchHttp(simulation, callback, "POST");
+  return "booted";
+}
+
+async function powerOn(simulation: Simulation, socket: Socket): Promise<Outcome> {
+  const { server, mac, platform, tell } = simulation;
+  for (const ipxe of [false, true]) {
+    const who = ipxe ? "iPXE" : "firmware";
+    const offer = await negotiate(socket, server, mac, identity(PLATFORMS[platform], ipxe));
+    if (!offer) {
+      tell("DHCP", `${who} gets no answer`);
+      return "silence";
+    }
+    tell("DHCP", `${who} gets ${offer.address ?? "a proxy offer"} and ${offer.file || "no boot file"}`);
+    if (!offer.file) return "disk";
+    if (ipxe) return follow(simulation, offer.file);
+    await fetchTftp(simulation, offer.file);
+  }
+  return "silence";
+}
+
+/** Boots a pretend machine through real DHCP, TFTP and HTTP, from the daemon's own host. */
+export async function simulate(simulation: Simulation): Promise<Outcome> {
+  const { address } = simulation.server;
+  const socket = createSocket("udp4");
+  try {
+    await once(socket.bind(0, address), "listening").catch(() => {
+      throw new Refusal(
+        "conflict",
+        `a simulated machine must run on the daemon's host, and this host doesn't have the address ${address}`,
+      );
+    });
+    return await powerOn(simulation, socket);
+  } finally {
+    socket.close();
+  }
+}

@@ -1,0 +1,24 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expireMachines, expireRuns } from "../fleet/lifecycle/expiry.js";
+import type { Registry } from "../fleet/registry/registry.js";
+
+const TICK_MS = 500;
+const TICKS_BETWEEN_MACHINE_SWEEPS = 20;
+
+/** Acts on what has run out of time, until `stop` is aborted. */
+export async function sweep(registry: Registry, stop: AbortSignal): Promise<void> {
+  let cursor: string | undefined;
+  for (let tick = 0; !stop.aborted; tick++) {
+    try {
+      await expireRuns(registry);
+      if (tick % TICKS_BETWEEN_MACHINE_SWEEPS === 0) cursor = await expireMachines(registry, cursor);
+    } catch (error) {
+      registry.events.emitSparingly({
+        type: "error",
+        level: "warn",
+        message: `timeouts can't be acted on: ${(error as Error).message}`,
+      });
+    }
+    await sleep(TICK_MS, undefined, { signal: stop }).catch(() => undefined);
+  }
+}
