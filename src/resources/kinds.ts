@@ -36,15 +36,25 @@ export const BootProfile = z
     kind: z.literal("BootProfile"),
     name: field.name,
     ...bootFields,
+    rpi: z
+      .strictObject({
+        firmware: field.assetPath.describe("The folder, under assets, of a Pi's boot files"),
+        config: field.name.optional().describe("The Template of config.txt. Default: the folder's own"),
+      })
+      .optional()
+      .describe("For a Raspberry Pi that boots from its own ROM"),
     arch: z
       .preprocess(renameArchitectures, z.strictObject(byArchitecture))
       .optional()
       .describe("Fields that replace the ones above for one architecture"),
   })
-  .refine((profile) => [profile, ...Object.values(profile.arch ?? {})].some((fields) => fields?.kernel), {
-    path: ["kernel"],
-    error: "is required, here or under arch",
-  })
+  .refine(
+    (profile) => profile.rpi ?? [profile, ...Object.values(profile.arch ?? {})].some((fields) => fields?.kernel),
+    {
+      path: ["kernel"],
+      error: "is required, here or under arch, unless the profile is only for rpi",
+    },
+  )
   .describe("A kernel, its initrds and arguments, and its config");
 
 const BootStep = z.strictObject({

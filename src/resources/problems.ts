@@ -45,6 +45,8 @@ const NOUNS: Record<string, string> = {
   record: "a map",
 };
 
+const UNITS: Record<string, string> = { array: " items", string: " characters" };
+
 function nounFor(value: unknown): string {
   if (Array.isArray(value)) return "a list";
   return typeof value === "object" ? "a map" : JSON.stringify(value).slice(0, 80);
@@ -66,7 +68,7 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
     case "too_small":
       return issue.origin === "number" ? `must be at least ${issue.minimum}` : "is empty";
     case "too_big":
-      return `is over the limit of ${issue.maximum}${{ array: " items", string: " characters" }[issue.origin] ?? ""}`;
+      return `is over the limit of ${issue.maximum}${UNITS[issue.origin] ?? ""}`;
     case "invalid_key":
       return issue.issues[0]?.message;
     case "unrecognized_keys":

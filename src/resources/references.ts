@@ -44,6 +44,7 @@ export function referencesOf(resource: Resource): Reference[] {
     resource.steps.forEach((step, index) => add("BootProfile", step.bootProfile, "steps", index, "bootProfile"));
   }
   if (resource.kind === "BootProfile") {
+    add("Template", resource.rpi?.config, "rpi", "config");
     for (const [path, fields] of variantsOf(resource)) {
       add("Template", fields.ignition, ...path, "ignition");
       add("Template", fields.installIgnition, ...path, "installIgnition");
