@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
+import { Asset, Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
 import { Problem } from "../resources/problems.js";
-import { Lease, MachineStatus, Run } from "../resources/status.js";
+import { AssetStatus, Lease, MachineStatus, Run } from "../resources/status.js";
 
 export const API = "/api/v1";
 export const MAX_BODY_BYTES = 32 * 2 ** 20;
@@ -20,6 +20,7 @@ export const FAILURES = {
 export const SHOWN: Record<Kind, z.ZodType> = {
   ...SCHEMAS,
   Machine: Machine.safeExtend({ status: MachineStatus }),
+  Asset: Asset.extend({ status: AssetStatus }),
   Run,
   Lease,
 };

@@ -90,6 +90,6 @@ export class FileCache {
 }
 
 /** `cp -p` and rsync restore mtime, but nothing restores ctime. */
-function versionOf(stats: BigIntStats): string {
+export function versionOf(stats: BigIntStats): string {
   return [stats.dev, stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join(":");
 }

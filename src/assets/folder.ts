@@ -3,27 +3,42 @@ import { isAbsolute, join, sep } from "node:path";
 import type { Content } from "../facts/content.js";
 import { statRegularFile, unlessMissing } from "./disk-file.js";
 import type { FileCache } from "./file-cache.js";
+import type { Pins } from "./pins.js";
 
 /** The public files under one folder, opened by names that come from the network. */
 export class AssetFolder {
   constructor(
     readonly root: string,
     private readonly cache: FileCache,
+    private readonly pins?: Pins,
   ) {}
 
   /**
    * Undefined for anything that is not a regular file inside the root, and for any name with a segment that starts with
-   * a dot. Symlinks work as long as they end inside the root.
+   * a dot. Symlinks work as long as they end inside the root. A pinned file is there only while its checksum is right.
    */
   async open(path: string): Promise<Content | undefined> {
     const real = await this.locate(path);
-    return real === undefined ? undefined : this.cache.open(real);
+    if (real === undefined || !(await this.allows(path, real))) return undefined;
+    const content = await this.cache.open(real);
+    let allowed = false;
+    try {
+      // The file or its pin may have changed while it was being opened.
+      allowed = await this.allows(path, real, content?.modified);
+    } finally {
+      if (!allowed) await content?.close();
+    }
+    return allowed ? content : undefined;
   }
 
-  /** The same test as `open` makes, without reading the file. */
+  /** The same test as `open` makes, which reads only a pinned file, and that once. */
   async has(path: string): Promise<boolean> {
     const real = await this.locate(path);
-    return real !== undefined && (await statRegularFile(real)) !== undefined;
+    return real !== undefined && (await statRegularFile(real)) !== undefined && this.allows(path, real);
+  }
+
+  private async allows(path: string, real: string, opened?: Date): Promise<boolean> {
+    return this.pins?.allows(path, real, opened) ?? true;
   }
 
   private async locate(path: string): Promise<string | undefined> {

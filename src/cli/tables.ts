@@ -1,8 +1,9 @@
-import type { Machine, Resource } from "../resources/kinds.js";
-import type { Lease, MachineStatus, Run } from "../resources/status.js";
+import type { Asset, Machine, Resource } from "../resources/kinds.js";
+import type { AssetStatus, Lease, MachineStatus, Run } from "../resources/status.js";
 
 export type ShownMachine = Machine & { status: MachineStatus };
-export type Shown = Exclude<Resource, Machine> | ShownMachine | Run | Lease;
+type ShownAsset = Asset & { status: AssetStatus };
+export type Shown = Exclude<Resource, Machine | Asset> | ShownMachine | ShownAsset | Run | Lease;
 
 type Row = Record<string, string | number | undefined>;
 
@@ -51,6 +52,10 @@ function rowOf(item: Shown): Row {
         ignition: item.ignition,
         arch: item.arch && Object.keys(item.arch).join(","),
       };
+    case "Asset": {
+      const { state, bytes, size, message } = item.status;
+      return { name, path: item.path, state, bytes, size, message };
+    }
     case "Template":
       return { name, format: item.format, lines: item.body.trimEnd().split("\n").length };
   }

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { buildAdminApi } from "../admin-api/app.js";
 import { FileCache } from "../assets/file-cache.js";
 import { AssetFolder } from "../assets/folder.js";
+import { Pins } from "../assets/pins.js";
 import { BootService } from "../boot/boot-service.js";
 import { Loaders } from "../boot/loaders.js";
 import { loadVendors } from "../facts/vendor.js";
@@ -14,6 +15,7 @@ import type { Config } from "../resources/config.js";
 import type { Source } from "../resources/documents.js";
 import { formatProblem } from "../resources/problems.js";
 import type { ServerInfo } from "../resources/status.js";
+import { AssetKeeper } from "../workers/asset-keeper.js";
 import { sweep } from "../workers/sweeper.js";
 import { openDataFolder } from "./data-folder.js";
 import { GRACE_MS, openListeners } from "./listeners.js";
@@ -73,7 +75,15 @@ export async function startDaemon({
     };
     const registry = new Registry(data.db, clock, new Events(log, clock), settings);
     const cache = new FileCache();
-    const assets = new AssetFolder(config.assets, cache);
+    const pins = new Pins(config.assets);
+    const assets = new AssetFolder(config.assets, cache, pins);
+    // Before any port is open, so that the first request already meets the stored checksums.
+    const keeper = new AssetKeeper(registry, assets, pins);
+    closers.push(() => {
+      keeper.stop();
+      pins.close();
+      return Promise.resolve();
+    });
     const loaders = new Loaders(assets, cache);
     loadVendors();
 
@@ -93,6 +103,7 @@ export async function startDaemon({
       for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
     await warnOfGaps(topology, loaders, log);
     listeners.serve();
+    keeper.start();
     const stop = new AbortController();
     const sweeping = sweep(registry, stop.signal);
     closers.push(() => {

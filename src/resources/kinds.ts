@@ -123,6 +123,37 @@ export const Machine = z
   })
   .describe("A machine that you declared, or that registered itself");
 
+function isDownloadUrl(text: string): boolean {
+  try {
+    const { protocol, username, password } = new URL(text);
+    // Node decodes these before it sends them, and throws on a stray percent sign.
+    decodeURIComponent(`${username}:${password}`);
+    return protocol === "http:" || protocol === "https:";
+  } catch {
+    return false;
+  }
+}
+
+export const Asset = z
+  .strictObject({
+    kind: z.literal("Asset"),
+    name: field.name,
+    // The error doesn't quote it, since it may hold a password.
+    url: z
+      .string()
+      .trim()
+      .max(8192)
+      .refine(isDownloadUrl, "must be an http or https URL, with any user and password percent-encoded"),
+    sha256: z
+      .string()
+      .trim()
+      .toLowerCase()
+      .regex(/^[0-9a-f]{64}$/, "must be 64 hex digits, as `sha256sum` prints them"),
+    path: field.assetPath.describe("Where the file goes, under the assets folder"),
+  })
+  .describe("A file that the daemon downloads and verifies");
+
+export type Asset = z.output<typeof Asset>;
 export type Template = z.output<typeof Template>;
 export type BootProfile = z.output<typeof BootProfile>;
 export type Workflow = z.output<typeof Workflow>;
@@ -131,7 +162,7 @@ export type Rule = z.output<typeof Rule>;
 export type Machine = z.output<typeof Machine>;
 
 /** The kinds that users write. */
-export const SCHEMAS = { Template, BootProfile, Workflow, Rule, Machine };
+export const SCHEMAS = { Template, BootProfile, Workflow, Rule, Machine, Asset };
 export type Resource = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
 
 /** Resources that say what to do, as opposed to what it is done to. */

@@ -72,6 +72,16 @@ export const Lease = z
   .describe("An address and its latest holder");
 export type Lease = z.output<typeof Lease>;
 
+export const AssetStatus = z
+  .object({
+    state: z.enum(["Pending", "Verifying", "Downloading", "Ready", "Failed"]),
+    bytes: z.int().describe("How much of the file is here"),
+    size: z.int().optional().describe("Absent until it is known"),
+    message: z.string().optional(),
+  })
+  .describe("The file as the daemon that answers has it");
+export type AssetStatus = z.output<typeof AssetStatus>;
+
 export const Event = z.object({
   id: z.int(),
   time,

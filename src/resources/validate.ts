@@ -135,6 +135,28 @@ function checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): 
   }
 }
 
+/** No two Assets may write one file, and one's file can't be another's folder. */
+function checkAssetPaths(site: readonly Given[], problems: Problem[]): void {
+  const files = new Map<string, string>();
+  const folders = new Map<string, string>();
+  // Those that exist already go first, so that the complaint lands on a document.
+  for (const given of site.toSorted((a, b) => (a.document ?? -1) - (b.document ?? -1))) {
+    const { resource } = given;
+    if (resource.kind !== "Asset") continue;
+    const { path } = resource;
+    const parents = Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index));
+    const complain = (message: string): number => problems.push(problemIn(given, ["path"], message));
+    for (const place of [...parents, path]) {
+      const owner = files.get(place);
+      if (owner) complain(`${place} is ${place === path ? "also " : ""}the file of ${owner}`);
+    }
+    const inside = folders.get(path);
+    if (inside) complain(`${path} is a folder, which holds the file of ${inside}`);
+    files.set(path, titleOf(resource));
+    for (const parent of parents) folders.set(parent, titleOf(resource));
+  }
+}
+
 /** Finds everything that is wrong with these documents, on their own and beside the definitions that already exist. */
 export function validate(documents: readonly unknown[], existing: readonly Definition[]): Validation {
   const site: Site = new Map();
@@ -156,5 +178,6 @@ export function validate(documents: readonly unknown[], existing: readonly Defin
       checkConstantConfig({ resource, document }, validation);
   }
   checkMachinesDiffer(resources, problems);
+  checkAssetPaths(all, problems);
   return validation;
 }

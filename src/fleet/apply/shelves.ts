@@ -1,8 +1,9 @@
 import { isAddress } from "../../facts/address.js";
 import { compileMatch } from "../../match/matcher.js";
-import type { Kind } from "../../resources/kinds.js";
+import type { Definition, Kind } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { leaseView, machineView, runView } from "../lifecycle/views.js";
+import { assetStatuses } from "../registry/asset-statuses.js";
 import { definitionId, definitions, leaseId, leases, machines, runs, type MachineRecord } from "../registry/records.js";
 import { findMachine, requireMachine, type Registry } from "../registry/registry.js";
 import { standingOf } from "../registry/standing.js";
@@ -96,19 +97,18 @@ function leaseShelf(registry: Registry): Shelf {
   };
 }
 
-function definitionShelf({ db }: Registry, kind: Kind): Shelf {
+function definitionShelf(registry: Registry, kind: Kind): Shelf {
+  const { db } = registry;
+  const show = ({ resource }: { resource: Definition }): Shown & { status?: unknown } =>
+    resource.kind === "Asset" ? { ...resource, status: assetStatuses(registry).get(resource.name) } : resource;
   const idOf = (name: string): string => definitionId({ kind, name });
   return {
     find(reader, name) {
       const record = reader.get(definitions, idOf(name));
-      return record && { resource: record.resource, revision: reader.revision(definitions, record.id) };
+      return record && { resource: show(record), revision: reader.revision(definitions, record.id) };
     },
     list: ({ after, limit }) =>
-      pageOf(
-        db.list(definitions, { prefix: idOf(""), after: after && idOf(after), limit: limit + 1 }),
-        limit,
-        ({ resource }) => resource,
-      ),
+      pageOf(db.list(definitions, { prefix: idOf(""), after: after && idOf(after), limit: limit + 1 }), limit, show),
   };
 }
 

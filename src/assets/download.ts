@@ -1,0 +1,103 @@
+import { open } from "node:fs/promises";
+import { STATUS_CODES, type IncomingMessage } from "node:http";
+import type { Asset } from "../resources/kinds.js";
+import type { AssetStatus } from "../resources/status.js";
+import { sha256Of } from "./checksum.js";
+import type { PartialFile } from "./partial-file.js";
+import { get, type Patience } from "./request.js";
+
+/** A body of unknown length has the disk's room checked after each of these. */
+const STRIDE_BYTES = 16 * 2 ** 20;
+
+export interface DownloadOptions extends Patience {
+  readonly report: (status: AssetStatus) => void;
+}
+
+/** The server sent the whole file in one piece and it is another file, so asking again soon is no use. */
+export class WrongFile extends Error {}
+
+/** If-Range takes no weak ETag (RFC 9110, 13.1.5). */
+const validatorOf = ({ headers }: IncomingMessage): string | undefined =>
+  headers.etag?.startsWith('"') ? headers.etag : headers["last-modified"];
+
+const numberIn = (text: string | undefined): number | undefined =>
+  /^\d+$/.test(text ?? "") ? Number(text) : undefined;
+
+/** Where the response's body belongs in the file, and the file's size. */
+async function placeOf(
+  response: IncomingMessage,
+  partial: PartialFile,
+  asked: number | undefined,
+): Promise<{ offset: number; size?: number }> {
+  const { statusCode = 0, headers } = response;
+  if (statusCode === 200) {
+    await partial.begin(validatorOf(response));
+    return { offset: 0, size: numberIn(headers["content-length"]) };
+  }
+  if (statusCode !== 206 || asked === undefined)
+    throw new Error(`the server answered ${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim());
+  const [, start, size] = /^bytes (\d+)-\d+\/(\d+|\*)$/.exec(headers["content-range"] ?? "") ?? [];
+  if (numberIn(start) === asked) return { offset: asked, size: numberIn(size) };
+  await partial.discard();
+  throw new Error("the server sent another part of the file than was asked for");
+}
+
+/** Resolves to the file's length. */
+async function receive(
+  response: IncomingMessage,
+  partial: PartialFile,
+  { offset, size }: { offset: number; size?: number },
+  { report }: DownloadOptions,
+): Promise<number> {
+  let bytes = offset;
+  let roomUntil = -1;
+  report({ state: "Downloading", bytes, size });
+  const file = await open(partial.path, "a");
+  try {
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      if (bytes > roomUntil) {
+        await partial.requireRoom((size ?? bytes) - bytes);
+        roomUntil = bytes + STRIDE_BYTES;
+      }
+      await file.appendFile(chunk);
+      bytes += chunk.length;
+      report({ state: "Downloading", bytes, size });
+    }
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ECONNRESET") throw error;
+    throw new Error(`the connection dropped after ${bytes} bytes`, { cause: error });
+  } finally {
+    await file.close();
+  }
+  if (bytes < (size ?? 0)) throw new Error(`the server stopped after ${bytes} bytes`);
+  return bytes;
+}
+
+/** One attempt to fetch what is lacking, verify the whole and put it in its place. */
+export async function download(asset: Asset, partial: PartialFile, options: DownloadOptions): Promise<void> {
+  await partial.prepare();
+  const kept = await partial.resumable();
+  const range = kept && { range: `bytes=${kept.offset}-`, "if-range": kept.validator };
+  const response = await get(
+    asset.url,
+    { "user-agent": "bootsmith", "accept-encoding": "identity", ...range },
+    options,
+  );
+  let bytes;
+  try {
+    // 416 says that nothing lies past what is here, so it may be the whole file.
+    bytes =
+      kept && response.statusCode === 416
+        ? kept.offset
+        : await receive(response, partial, await placeOf(response, partial, kept?.offset), options);
+  } finally {
+    response.destroy();
+  }
+
+  options.report({ state: "Verifying", bytes, size: bytes });
+  const found = await sha256Of(partial.path, options.signal);
+  if (found === asset.sha256) return partial.install(options.signal);
+  await partial.discard();
+  const message = `the ${bytes} bytes that came have sha256 ${found}, not ${asset.sha256}`;
+  throw response.statusCode === 200 ? new WrongFile(message) : new Error(message);
+}

@@ -1,0 +1,84 @@
+import { createHash } from "node:crypto";
+import { mkdir, open, readFile, realpath, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
+import { basename, dirname, join, sep } from "node:path";
+import type { Asset } from "../resources/kinds.js";
+import { statRegularFile, unlessMissing } from "./disk-file.js";
+
+/** The store may be on the same disk, and a download must not take its last bytes. */
+const RESERVE_BYTES = 64 * 2 ** 20;
+
+const fingerprint = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
+
+async function sync(path: string): Promise<void> {
+  const handle = await open(path, "r");
+  await handle.sync().finally(() => handle.close());
+}
+
+/** What has arrived of an Asset: a dotfile beside its place, and a note of where those bytes came from. */
+export class PartialFile {
+  readonly path: string;
+  readonly #root: string;
+  readonly #target: string;
+  readonly #note: string;
+  /** A fingerprint, since the URL may hold a password. */
+  readonly #source: string;
+
+  constructor(root: string, { path, url, sha256 }: Asset) {
+    this.#root = root;
+    this.#target = join(root, path);
+    // The file's own name may already be as long as a name can be.
+    const stem = join(dirname(this.#target), `.${fingerprint(basename(path))}`);
+    this.path = `${stem}.partial`;
+    this.#note = `${stem}.source`;
+    this.#source = fingerprint(`${url} ${sha256}`);
+  }
+
+  /** Makes the file's folder, and throws if a file there couldn't be served. */
+  async prepare(): Promise<void> {
+    await mkdir(this.#root, { recursive: true });
+    const root = join(await realpath(this.#root), sep);
+    const folder = dirname(this.#target);
+    let nearest = folder;
+    while (!(await unlessMissing(stat(nearest)))) nearest = dirname(nearest);
+    if (!join(await realpath(nearest), sep).startsWith(root))
+      throw new Error(`${nearest} is a link that leaves the assets folder`);
+    if ((await unlessMissing(stat(this.#target)))?.isDirectory()) throw new Error(`${this.#target} is a folder`);
+    await mkdir(folder, { recursive: true });
+  }
+
+  /** Where to go on from, if the bytes here are of this Asset and their server named their version. */
+  async resumable(): Promise<{ offset: number; validator: string } | undefined> {
+    const note = await unlessMissing(readFile(this.#note, "utf8"));
+    const [, source, validator] = /^(\w+)\n([ -~]+)\n$/.exec(note ?? "") ?? [];
+    const offset = Number((await statRegularFile(this.path))?.size ?? 0);
+    return source === this.#source && validator && offset > 0 ? { offset, validator } : undefined;
+  }
+
+  /** Starts again from nothing. */
+  async begin(validator = ""): Promise<void> {
+    await this.discard();
+    await writeFile(this.path, "");
+    await writeFile(this.#note, `${this.#source}\n${validator}\n`);
+  }
+
+  async requireRoom(bytes: number): Promise<void> {
+    const { bavail, blocks, bsize } = await statfs(dirname(this.path));
+    const lacking = bytes + RESERVE_BYTES - bavail * bsize;
+    // Some network filesystems report no size at all.
+    if (blocks > 0 && lacking > 0)
+      throw new Error(`the assets folder's disk lacks ${Math.ceil(lacking / 2 ** 20)} MiB`);
+  }
+
+  /** Takes the place of whatever is there, in one step that survives a power cut. */
+  async install(signal: AbortSignal): Promise<void> {
+    await sync(this.path);
+    signal.throwIfAborted();
+    await rename(this.path, this.#target);
+    await sync(dirname(this.#target));
+    await this.discard();
+  }
+
+  async discard(): Promise<void> {
+    for (const file of [this.#note, this.path]) await unlessMissing(rm(file));
+  }
+}

@@ -1,0 +1,101 @@
+import { setMaxListeners } from "node:events";
+import { realpath } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { sha256Of } from "./checksum.js";
+import { statRegularFile, unlessMissing } from "./disk-file.js";
+import { SETTLE_MS, versionOf } from "./file-cache.js";
+
+/** The checksum that the file at a path must have. */
+export interface Pin {
+  readonly path: string;
+  readonly sha256: string;
+}
+
+/** Pins by the absolute paths that lead to their files. */
+type Places = Map<string, Pin[]>;
+
+interface Reading {
+  readonly version: string;
+  readonly sha256: string;
+}
+
+/** Tells whether a file has the checksum that it is pinned to. Each version of a file is read once. */
+export class Pins {
+  readonly #root: string;
+  readonly #pins = new Set<Pin>();
+  readonly #closed = new AbortController();
+  readonly #readings = new Map<string, Reading>();
+  readonly #underWay = new Map<string, Promise<void>>();
+  #places: Promise<Places> | undefined;
+
+  constructor(root: string) {
+    this.#root = root;
+    setMaxListeners(0, this.#closed.signal);
+  }
+
+  /** It holds for every request from now on. */
+  add(pin: Pin): void {
+    this.#pins.add(pin);
+    this.#places = undefined;
+  }
+
+  delete(pin: Pin): void {
+    this.#pins.delete(pin);
+    this.#places = undefined;
+  }
+
+  /**
+   * `path` is the name that was asked for, and `real` the file that it leads to. With `opened`, the time of change of
+   * a copy that is already open, that copy must also be the one that was read.
+   */
+  async allows(path: string, real: string, opened?: Date): Promise<boolean> {
+    if (this.#pins.size === 0) return true;
+    const places = await (this.#places ??= this.#findPlaces());
+    const inRoot = relative((await unlessMissing(realpath(this.#root))) ?? this.#root, real);
+    const pins = [join(this.#root, path), join(this.#root, inRoot), real].flatMap((place) => places.get(place) ?? []);
+    if (pins.length === 0) return true;
+    const found = await this.#checksum(real, opened);
+    return pins.every(({ sha256 }) => sha256 === found);
+  }
+
+  /** Abandons the files that are being read. */
+  close(): void {
+    this.#closed.abort();
+  }
+
+  /** A pin's path may go through a symlink, and then its file has another name that must not serve it either. */
+  async #findPlaces(): Promise<Places> {
+    const places: Places = new Map();
+    for (const pin of [...this.#pins]) {
+      const named = join(this.#root, pin.path);
+      for (const place of new Set([named, await realpath(named).catch(() => named)]))
+        places.set(place, [...(places.get(place) ?? []), pin]);
+    }
+    for (const file of this.#readings.keys()) if (!places.has(file)) this.#readings.delete(file);
+    return places;
+  }
+
+  /** Undefined if the file is gone, or is changing. */
+  async #checksum(file: string, opened?: Date): Promise<string | undefined> {
+    let stats = await statRegularFile(file);
+    if (stats && this.#readings.get(file)?.version !== versionOf(stats)) {
+      const reading = this.#underWay.get(file) ?? this.#read(file).finally(() => this.#underWay.delete(file));
+      this.#underWay.set(file, reading);
+      await reading;
+      stats = await statRegularFile(file);
+    }
+    const known = this.#readings.get(file);
+    if (!stats || known?.version !== versionOf(stats)) return undefined;
+    return !opened || opened.getTime() === stats.mtime.getTime() ? known.sha256 : undefined;
+  }
+
+  async #read(file: string): Promise<void> {
+    const stats = await statRegularFile(file);
+    if (!stats) return;
+    // Any write after this wait gives the file another version.
+    if (Math.abs(Date.now() - Number(stats.ctimeMs)) < SETTLE_MS) await sleep(SETTLE_MS);
+    const sha256 = await unlessMissing(sha256Of(file, this.#closed.signal), ["ENOENT"]);
+    if (sha256) this.#readings.set(file, { version: versionOf(stats), sha256 });
+  }
+}
