@@ -4,6 +4,7 @@ import { ASSETS_PATH } from "../fleet/render/urls.js";
 import { scriptUrl } from "./ipxe.js";
 import type { LoaderName, Loaders } from "./loaders.js";
 
+/** An empty name is for a client that needs only the server's address, and knows what to ask it for. */
 export type BootFile = { kind: "file"; name: string } | { kind: "none" | "unbootable"; reason: string };
 
 export interface BootRequest {
@@ -14,6 +15,9 @@ export interface BootRequest {
   readonly server: string;
 }
 
+/** A loader, and the files that it goes on to load. */
+type Chain = readonly [LoaderName, ...LoaderName[]];
+
 const EFI_IPXE: Record<Arch, LoaderName> = {
   x86_64: "ipxe.efi",
   i386: "ipxe-i386.efi",
@@ -22,17 +26,42 @@ const EFI_IPXE: Record<Arch, LoaderName> = {
   riscv64: "ipxe-riscv64.efi",
 };
 
+const SIGNED: Partial<Record<Arch, Chain>> = {
+  x86_64: ["shimx64.efi", "grubx64.efi"],
+  arm64: ["shimaa64.efi", "grubaa64.efi"],
+};
+
+/** The chains that would do, best first. Secure Boot is UEFI's and PXELINUX is the BIOS's, so each leaves the other to iPXE. */
+function chainsFor(bios: boolean, arch: Arch, loader: BootOrder["loader"]): Chain[] {
+  if (bios) return [loader === "pxelinux" ? ["pxelinux.0", "ldlinux.c32"] : ["undionly.kpxe"]];
+  const signed = SIGNED[arch];
+  if (loader === "grub") return signed ? [signed] : [];
+  // Debian has no iPXE for arm64.
+  return arch === "arm64" && signed ? [[EFI_IPXE[arch]], signed, ["grubaa64.efi"]] : [[EFI_IPXE[arch]]];
+}
+
 /** The file that a DHCP reply names. A client that we aren't sure of gets none, since a wrong binary hangs it. */
 export async function chooseBootFile(loaders: Loaders, { client, order, mac, server }: BootRequest): Promise<BootFile> {
-  // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
-  if (order.action === "disk" && order.localBoot === "none") return { kind: "none", reason: order.reason };
   const { agent, archCode, facts } = client;
-  if (agent === "ipxe") return { kind: "file", name: scriptUrl(server, mac) };
+  const scriptless = agent === "rpi" || agent === "uboot";
+  // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
+  if (order.action === "disk" && (order.localBoot === "none" || scriptless))
+    return { kind: "none", reason: order.reason };
+  if (scriptless) return { kind: "file", name: "" };
+  // An iPXE that names no architecture is at least sure to run a script.
+  if (agent === "ipxe" && archCode === undefined) return { kind: "file", name: scriptUrl(server, mac) };
   if (!facts.arch)
     return { kind: "unbootable", reason: `its architecture (DHCP option 93: ${archCode ?? "absent"}) is unknown` };
-  if (facts.firmware !== "bios" && facts.firmware !== "uefi")
-    return { kind: "unbootable", reason: `its firmware can't load iPXE` };
-  const name = facts.firmware === "bios" ? "undionly.kpxe" : EFI_IPXE[facts.arch];
-  if (!(await loaders.has(name))) return { kind: "unbootable", reason: loaders.remedy(name) };
-  return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${name}` : name };
+  const wantsPxelinux = facts.firmware === "bios" && order.loader === "pxelinux";
+  if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
+
+  const lacking: LoaderName[] = [];
+  for (const chain of chainsFor(facts.firmware === "bios", facts.arch, order.loader)) {
+    const before = lacking.length;
+    for (const name of chain) if (!(await loaders.has(name))) lacking.push(name);
+    if (lacking.length === before)
+      return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${chain[0]}` : chain[0] };
+  }
+  const remedies = Array.from(new Set(lacking), (name) => loaders.remedy(name));
+  return { kind: "unbootable", reason: remedies.join("; ") || `there is no signed shim and GRUB for ${facts.arch}` };
 }

@@ -1,71 +1,81 @@
 import type { AssetFolder } from "../assets/folder.js";
-import { contentOf, type Content } from "../facts/content.js";
+import { contentOf } from "../facts/content.js";
+import { parseMac } from "../facts/mac.js";
 import { handOut } from "../fleet/lifecycle/hand-out.js";
-import { kernelFinished, kernelStarting, type Access } from "../fleet/lifecycle/progress.js";
+import { accessOf, type Access } from "../fleet/lifecycle/progress.js";
+import type { Handout } from "../fleet/registry/records.js";
 import type { Registry } from "../fleet/registry/registry.js";
-import { missingImage } from "./images.js";
-import { ipxeScript } from "./ipxe.js";
+import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
+import { grubEntry, grubScript } from "./grub.js";
+import { imageObstacle, kernelDelivery, openInitrd } from "./images.js";
+import { autoexecScript, ipxeScript } from "./ipxe.js";
 import { isLoader, type Loaders } from "./loaders.js";
+import { pxelinuxConfig } from "./pxelinux.js";
+import { PiFiles } from "./raspberry-pi.js";
+import type { Order } from "./script.js";
 
-/** Who asks for a file, and how it reaches the daemon. */
-export interface Asker {
-  readonly address: string;
-  /** Such as http://10.0.0.1:8080. */
-  readonly server: string;
-}
-
-export type Delivery =
-  | { readonly kind: "missing"; readonly reason: string }
-  | {
-      readonly kind: "content";
-      readonly content: Content;
-      /** To be awaited before the first byte is sent, and so not for a probe. */
-      readonly starting?: () => Promise<void>;
-      readonly finished?: (whole: boolean) => void;
-    };
-
-const delivered = (content: Content | undefined): Delivery =>
-  content ? { kind: "content", content } : { kind: "missing", reason: "no such file" };
+/** Each GRUB looks under the prefix that it was built with, such as /grub or /debian-installer/amd64/grub. */
+const GRUB_ENTRY = /(^|\/)grub\.cfg(-01-[\da-f-]{17})?$/i;
 
 /** The files that boot loaders ask for, whether by TFTP or by HTTP. */
 export class BootService {
+  readonly #pis: PiFiles;
+
   constructor(
     readonly registry: Registry,
     readonly assets: AssetFolder,
     readonly loaders: Loaders,
-  ) {}
-
-  /** A boot loader, or anything in the assets folder. */
-  async file(name: string): Promise<Delivery> {
-    return delivered(await (isLoader(name) ? this.loaders.open(name) : this.assets.open(name)));
+  ) {
+    this.#pis = new PiFiles(registry, assets);
   }
 
-  tftpFile(name: string, _asker: Asker): Promise<Delivery> {
-    return this.file(name);
+  /** A boot loader, what it looks for beside itself, or anything in the assets folder. Nothing here starts a step. */
+  async file(name: string, { server }: Asker): Promise<Delivery> {
+    if (isLoader(name)) return delivered(await this.loaders.open(name));
+    // One that came with an installer's files would show its menu to every machine.
+    if (GRUB_ENTRY.test(name)) return delivered(contentOf(grubEntry(server)));
+    const content = await this.assets.open(name);
+    return delivered(content ?? (name === "autoexec.ipxe" ? contentOf(autoexecScript(server)) : undefined));
   }
 
-  async ipxeScript(mac: string, { address, server }: Asker): Promise<Delivery> {
-    const instruction = await handOut(this.registry, {
-      mac,
-      address,
-      server,
-      obstacle: (handout) => missingImage(this.assets, handout),
-    });
-    if (instruction.action === "refuse") return { kind: "missing", reason: instruction.reason };
-    return delivered(contentOf(ipxeScript(instruction, server, mac)));
+  /** Every TFTP name, in one place. */
+  async tftpFile(name: string, asker: Asker): Promise<Delivery> {
+    const [, token, image] = /^run\/([\da-f]{32})\/(kernel|initrd)\b/.exec(name) ?? [];
+    if (token !== undefined) {
+      const access = accessOf(this.registry, token);
+      if (!access) return missing();
+      return image === "kernel" ? this.kernel(access) : delivered(await openInitrd(this.assets, access.grant.handout));
+    }
+    const grub = parseMac(/^boot\/([^/]+)\/grub\.cfg$/.exec(name)?.[1] ?? "");
+    if (grub !== undefined) return this.#script("GRUB", grub, asker, (order) => grubScript(order, asker.server));
+    if (/(^|\/)pxelinux\.cfg\//.test(name)) {
+      // Only the MAC's name is answered: a `default` among the assets would boot machines that should be left alone.
+      const mac = parseMac(/\/01-([^/]+)$/.exec(name)?.[1] ?? "");
+      return mac === undefined
+        ? missing()
+        : this.#script("PXELINUX or U-Boot", mac, asker, (order) => pxelinuxConfig(order, mac));
+    }
+    return (isLoader(name) ? undefined : await this.#pis.file(name, asker)) ?? this.file(name, asker);
   }
 
-  /** A Run's kernel, whose transfer moves the Run on. */
+  ipxeScript(mac: string, asker: Asker): Promise<Delivery> {
+    return this.#script("iPXE", mac, asker, (order) => ipxeScript(order, asker.server, mac));
+  }
+
   async kernel(access: Access): Promise<Delivery> {
-    const content = await this.assets.open(access.grant.handout.kernel);
-    if (!content) return delivered(content);
-    const { registry } = this;
-    const finished = (whole: boolean): void => {
-      kernelFinished(registry, access, whole).catch((error: unknown) => {
-        const message = `the end of a kernel's transfer wasn't recorded: ${(error as Error).message}`;
-        registry.events.emit({ type: "error", level: "warn", run: access.run.id, message });
-      });
-    };
-    return { kind: "content", content, starting: () => kernelStarting(registry, access), finished };
+    return kernelDelivery(this.registry, access, await this.assets.open(access.grant.handout.kernel ?? ""));
+  }
+
+  async #script(
+    loader: string,
+    mac: string,
+    asker: Asker,
+    write: (order: Order) => string | undefined,
+  ): Promise<Delivery> {
+    const obstacle = (handout: Handout): Promise<string | undefined> => imageObstacle(this.assets, handout, loader);
+    const instruction = await handOut(this.registry, { ...asker, mac, obstacle });
+    if (instruction.action === "refuse") return missing(instruction.reason);
+    const text = write(instruction);
+    return delivered(text === undefined ? undefined : contentOf(text));
   }
 }

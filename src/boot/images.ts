@@ -1,17 +1,80 @@
 import { posix } from "node:path";
 import type { AssetFolder } from "../assets/folder.js";
+import type { Content } from "../facts/content.js";
+import { kernelFinished, kernelStarting, type Access } from "../fleet/lifecycle/progress.js";
 import type { Handout } from "../fleet/registry/records.js";
+import type { Registry } from "../fleet/registry/registry.js";
 import { isUrl } from "../resources/fields.js";
+import { missing, type Delivery } from "./delivery.js";
 
 /** An image's own name, with nothing in it that a boot loader might interpret. */
 export function imageName(source: string): string {
   return posix.basename(source.replace(/\?.*/, "")).replace(/[^\w.-]|^-/g, "_") || "image";
 }
 
-/** Says which of a handout's files isn't in the assets folder. */
-export async function missingImage(assets: AssetFolder, { kernel, initrd }: Handout): Promise<string | undefined> {
-  for (const path of [kernel, ...initrd]) {
-    if (!isUrl(path) && !(await assets.has(path))) return `${path} isn't in the assets folder, ${assets.root}`;
+/** Why `loader` can't load a handout's kernel and initrds. Only iPXE can fetch them from elsewhere. */
+export async function imageObstacle(
+  assets: AssetFolder,
+  handout: Handout,
+  loader: string,
+): Promise<string | undefined> {
+  const { profile, kernel, initrd } = handout;
+  if (kernel === undefined) return `BootProfile "${profile}" has no kernel for this machine's architecture`;
+  for (const source of [kernel, ...initrd]) {
+    if (!isUrl(source)) {
+      if (!(await assets.has(source))) return `${source} isn't in the assets folder, ${assets.root}`;
+    } else if (loader !== "iPXE") {
+      return `${loader} loads files only from this server, and BootProfile "${profile}" has a URL: make it an Asset`;
+    }
   }
+  return undefined;
+}
+
+/** A Run's kernel, whose transfer moves the Run on. */
+export function kernelDelivery(registry: Registry, access: Access, content: Content | undefined): Delivery {
+  if (!content) return missing();
+  const finished = (whole: boolean): void => {
+    kernelFinished(registry, access, whole).catch((error: unknown) => {
+      const message = `the end of a kernel's transfer wasn't recorded: ${(error as Error).message}`;
+      registry.events.emit({ type: "error", level: "warn", run: access.run.id, message });
+    });
+  };
+  return { kind: "content", content, starting: () => kernelStarting(registry, access), finished };
+}
+
+/** Linux reads initrds that lie end to end, each starting at a multiple of four bytes. */
+function endToEnd(parts: readonly Content[]): Content {
+  let size = 0;
+  const placed = parts.map((part) => {
+    const start = Math.ceil(size / 4) * 4;
+    size = start + part.size;
+    return { part, start };
+  });
+  return {
+    size,
+    async read(target, position) {
+      const count = Math.max(0, Math.min(target.length, size - position));
+      target.fill(0, 0, count);
+      for (const { part, start } of placed) {
+        const from = Math.max(start, position);
+        const to = Math.min(start + part.size, position + count);
+        if (from >= to) continue;
+        const read = await part.read(target.subarray(from - position, to - position), from - start);
+        if (read < to - from) throw new Error("an initrd shrank while it was being sent");
+      }
+      return count;
+    },
+    async close() {
+      await Promise.all(parts.map((part) => part.close()));
+    },
+  };
+}
+
+/** All of a handout's initrds as one file, since U-Boot takes no more. */
+export async function openInitrd(assets: AssetFolder, { initrd }: Handout): Promise<Content | undefined> {
+  const opened = await Promise.allSettled(initrd.map((path) => assets.open(path)));
+  const parts = opened.flatMap((result) => (result.status === "fulfilled" ? (result.value ?? []) : []));
+  if (parts.length === initrd.length) return parts.length > 1 ? endToEnd(parts) : parts[0];
+  await endToEnd(parts).close();
   return undefined;
 }

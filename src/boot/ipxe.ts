@@ -1,11 +1,9 @@
 import { readFileSync } from "node:fs";
-import type { Instruction } from "../fleet/lifecycle/hand-out.js";
 import { ASSETS_PATH, machinePath, runPath } from "../fleet/render/urls.js";
 import { isUrl } from "../resources/fields.js";
 import { parseTemplate, renderText, type Template } from "../template/index.js";
 import { imageName } from "./images.js";
-
-const POLL_SECONDS = 3;
+import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 function load(name: string): Template {
   return parseTemplate(
@@ -14,24 +12,19 @@ function load(name: string): Template {
   );
 }
 
-const SCRIPTS = { boot: load("boot.ipxe"), wait: load("wait.ipxe"), disk: load("disk.ipxe") };
+const SCRIPTS = {
+  boot: load("boot.ipxe"),
+  wait: load("wait.ipxe"),
+  disk: load("disk.ipxe"),
+  autoexec: load("autoexec.ipxe"),
+};
 
 /** The MAC is the one that DHCP saw: `${net0/mac}` is the wrong NIC on a machine that booted from another. */
 export const scriptUrl = (server: string, mac: string): string => `${server}${machinePath(mac)}/script.ipxe`;
 
-/** iPXE has no quoting, so text for the screen keeps only what it can't take for a variable or a command. */
-const echoable = (text: string): string =>
-  text
-    .replace(/[^\w .,:/()=@[\]-]+/g, "")
-    .replace(/ +/g, " ")
-    .slice(0, 300);
-
 const encodePath = (path: string): string => path.split("/").map(encodeURIComponent).join("/");
 
-function bootData(
-  { token, handout }: Extract<Instruction, { action: "run" }>,
-  server: string,
-): Record<string, unknown> {
+function bootData({ token, handout }: Extract<Order, { action: "run" }>, server: string): Record<string, unknown> {
   const names = handout.initrd.map(imageName);
   const initrds = handout.initrd.map((source, index) => ({
     name: names.indexOf(imageName(source)) === index ? imageName(source) : `${index}-${imageName(source)}`,
@@ -43,33 +36,33 @@ function bootData(
     .join(" ")
     .trim();
   const run = server + runPath(token);
-  const elsewhere = isUrl(handout.kernel);
-  const kernel = elsewhere ? handout.kernel : `${run}/kernel/${imageName(handout.kernel)}`;
+  const { kernel: source = "" } = handout;
+  const elsewhere = isUrl(source);
+  const kernel = elsewhere ? source : `${run}/kernel/${imageName(source)}`;
   return { initrds, kernel, args, loaded: elsewhere ? `${run}/kernel-loaded` : "" };
 }
 
-export function ipxeScript(
-  instruction: Exclude<Instruction, { action: "refuse" }>,
-  server: string,
-  mac: string,
-): string {
-  switch (instruction.action) {
+export function ipxeScript(order: Order, server: string, mac: string): string {
+  switch (order.action) {
     case "run":
-      return renderText(SCRIPTS.boot, bootData(instruction, server));
+      return renderText(SCRIPTS.boot, bootData(order, server));
     case "wait":
       return renderText(SCRIPTS.wait, {
-        machine: instruction.machine,
-        reason: echoable(instruction.reason),
+        machine: order.machine,
+        reason: echoable(order.reason),
         seconds: POLL_SECONDS,
         script: scriptUrl(server, mac),
       });
     case "disk": {
-      const bios = instruction.boot.firmware === "bios";
+      const bios = order.boot.firmware === "bios";
       return renderText(SCRIPTS.disk, {
-        reason: echoable(instruction.reason),
+        reason: echoable(order.reason),
         bios,
-        sanboot: bios && instruction.localBoot === "sanboot",
+        sanboot: bios && order.localBoot === "sanboot",
       });
     }
   }
 }
+
+/** What a recent iPXE for UEFI looks for beside itself, and runs in place of its usual start. */
+export const autoexecScript = (server: string): string => renderText(SCRIPTS.autoexec, { server });

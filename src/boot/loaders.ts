@@ -6,10 +6,33 @@ import type { Content } from "../facts/content.js";
 interface Loader {
   /** Where distributions put it. */
   readonly installed: readonly string[];
+  /** Its other names in the assets folder. */
+  readonly aliases?: readonly string[];
   readonly install?: string;
 }
 
 const IPXE_PACKAGES = "`apt install ipxe` or `dnf install ipxe-bootimgs`";
+const SYSLINUX_PACKAGES = "`apt install pxelinux syslinux-common` or `dnf install syslinux`";
+
+// Debian's installer has both under one folder, whether it is unpacked into the assets or installed as a package.
+const installerFile = (arch: string, name: string): string => `debian-installer/${arch}/${name}`;
+const installerPackage = (arch: string, name: string): string[] =>
+  [13, 12].map((release) => `/usr/lib/debian-installer/images/${release}/${arch}/text/${installerFile(arch, name)}`);
+
+const shim = (efi: string, arch: string): Loader => ({
+  aliases: [`shim${efi}.efi.signed`, `bootnet${efi}.efi`, installerFile(arch, `bootnet${efi}.efi`)],
+  installed: [`/usr/lib/shim/shim${efi}.efi.signed`, ...installerPackage(arch, `bootnet${efi}.efi`)],
+  install: `\`apt install ${arch === "amd64" ? "shim-signed" : `debian-installer-12-netboot-${arch}`}\``,
+});
+
+const grub = (efi: string, arch: string, platform: string): Loader => ({
+  aliases: [`grubnet${efi}.efi.signed`, installerFile(arch, `grub${efi}.efi`)],
+  installed: [
+    `/usr/lib/grub/${platform}-efi-signed/grubnet${efi}.efi.signed`,
+    ...installerPackage(arch, `grub${efi}.efi`),
+  ],
+  install: `\`apt install ${arch === "amd64" ? "grub-efi-amd64-signed" : `debian-installer-12-netboot-${arch}`}\``,
+});
 
 /** Boot loaders by the names under which they are served, and looked for in the assets folder. */
 const LOADERS = {
@@ -25,6 +48,18 @@ const LOADERS = {
   "ipxe-arm64.efi": { installed: ["/usr/lib/ipxe/ipxe-arm64.efi", "/usr/share/ipxe/arm64-efi/snponly.efi"] },
   "ipxe-arm.efi": { installed: [] },
   "ipxe-riscv64.efi": { installed: ["/usr/lib/ipxe/ipxe-riscv64.efi"] },
+  "shimx64.efi": shim("x64", "amd64"),
+  "grubx64.efi": grub("x64", "amd64", "x86_64"),
+  "shimaa64.efi": shim("aa64", "arm64"),
+  "grubaa64.efi": grub("aa64", "arm64", "arm64"),
+  "pxelinux.0": {
+    installed: ["/usr/lib/PXELINUX/pxelinux.0", "/usr/share/syslinux/pxelinux.0"],
+    install: SYSLINUX_PACKAGES,
+  },
+  "ldlinux.c32": {
+    installed: ["/usr/lib/syslinux/modules/bios/ldlinux.c32", "/usr/share/syslinux/ldlinux.c32"],
+    install: SYSLINUX_PACKAGES,
+  },
 } satisfies Record<string, Loader>;
 
 export type LoaderName = keyof typeof LOADERS;
@@ -44,8 +79,10 @@ export class Loaders {
   }
 
   async open(name: LoaderName): Promise<Content | undefined> {
-    let content = await this.#assets.open(name);
-    for (const path of LOADERS[name].installed) content ??= await this.#cache.open(path);
+    const { aliases = [], installed }: Loader = LOADERS[name];
+    let content: Content | undefined;
+    for (const path of [name, ...aliases]) content ??= await this.#assets.open(path);
+    for (const path of installed) content ??= await this.#cache.open(path);
     return content;
   }
 

@@ -1,6 +1,7 @@
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { Logger } from "pino";
-import type { Asker, BootService, Delivery } from "../boot/boot-service.js";
+import type { BootService } from "../boot/boot-service.js";
+import type { Asker, Delivery } from "../boot/delivery.js";
 import { parseMac } from "../facts/mac.js";
 import {
   accessOf,
@@ -59,7 +60,12 @@ const withToken =
 const asset: Handler = async (boot, request, reply) => {
   const name = request.params["*"] ?? "";
   // UEFI HTTP boot tells an executable by its type or its name.
-  return deliver(request, reply, await boot.file(name), name.endsWith(".efi") ? "application/efi" : undefined);
+  return deliver(
+    request,
+    reply,
+    await boot.file(name, askerOf(request)),
+    name.endsWith(".efi") ? "application/efi" : undefined,
+  );
 };
 
 const script: Handler = async (boot, request, reply) => {
@@ -112,6 +118,8 @@ const outcome =
 
 const ROUTES: [methods: string[], url: string, handler: Handler][] = [
   [["GET", "HEAD"], "/assets/*", asset],
+  // Where a GRUB that was loaded over HTTP looks.
+  [["GET", "HEAD"], "/grub/*", asset],
   [["GET", "HEAD"], "/boot/:mac/script.ipxe", script],
   [["GET", "HEAD"], "/run/:token/kernel/:name", kernel],
   [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],

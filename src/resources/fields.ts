@@ -84,7 +84,9 @@ export const match = z
   })
   .describe("Facts and the conditions that they must all meet. An empty match fits every machine.");
 
-export const loader = word("ipxe", "grub").describe("grub: the distribution's signed shim and GRUB, for Secure Boot");
+export const loader = word("ipxe", "grub", "pxelinux").describe(
+  "grub: the distribution's signed shim and GRUB, for Secure Boot",
+);
 
 export const localBoot = word("none", "exit", "sanboot").describe(
   "How a machine is sent to its disk: with no boot file, or by a script that runs `exit` or `sanboot`",

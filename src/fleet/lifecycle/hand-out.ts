@@ -5,7 +5,6 @@ import type { NetworkConfig } from "../../resources/config.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { inForce, leaseOf } from "../leases/leases.js";
-import type { Network } from "../registry/networks.js";
 import { grants, machines, runs } from "../registry/records.js";
 import type { Grant, Handout, MachineRecord, RunRecord } from "../registry/records.js";
 import { subjectOf, type Registry } from "../registry/registry.js";
@@ -23,29 +22,30 @@ export interface ScriptRequest {
   readonly address: string;
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;
+  /** A Pi 3 tells its serial number only in the names that it asks for. */
+  readonly serial?: string;
   /** Why this loader can't boot the handout, such as a missing file. */
   obstacle(handout: Handout): Promise<string | undefined>;
 }
 
 export type Instruction =
   | { readonly action: "refuse"; readonly reason: string }
-  | { readonly action: "wait"; readonly reason: string; readonly machine: string }
-  | {
-      readonly action: "disk";
-      readonly reason: string;
-      readonly boot: BootFacts;
-      readonly localBoot: NetworkConfig["localBoot"];
-    }
-  | { readonly action: "run"; readonly token: string; readonly handout: Handout; readonly boot: BootFacts };
+  | ({ readonly machine: string; readonly boot: BootFacts } & (
+      | { readonly action: "wait"; readonly reason: string }
+      | { readonly action: "disk"; readonly reason: string; readonly localBoot: NetworkConfig["localBoot"] }
+      | { readonly action: "run"; readonly token: string; readonly handout: Handout }
+    ));
 
-/** The script holds the Run's token, so it goes only where the machine is known to be. */
-function isAt(
+/** What holds a Run's token goes only where the machine is known to be. */
+export function isAt(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,
-  network: Network,
-  { mac, address }: ScriptRequest,
+  mac: string,
+  address: string,
 ): boolean {
+  const network = registry.networkOf(machine);
+  if (!network) return false;
   if (address === machine.presence?.origin) return true;
   if (network.mode === "proxy") return contains(network.subnet, address);
   const lease = leaseOf(reader, mac, network.subnet.cidr);
@@ -104,23 +104,24 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     return { action: "refuse", reason: "no netboot request from this MAC has reached the daemon by DHCP" };
   const warn = (type: string, message: string): void =>
     tx.afterCommit(() => registry.events.emitSparingly({ ...subjectOf(machine), type, level: "warn", message }));
-  if (!isAt(registry, tx, machine, network, request)) {
+  if (!isAt(registry, tx, machine, request.mac, request.address)) {
     warn("script-refused", `its boot script was refused to ${request.address}, which isn't its address`);
     return { action: "refuse", reason: `${request.address} isn't this machine's address` };
   }
-  if (network.mode === "proxy" && machine.address !== request.address)
-    tx.put(machines, { ...machine, address: request.address });
+  const address = network.mode === "proxy" ? request.address : undefined;
+  const boot = request.serial === undefined ? machine.boot : { ...machine.boot, serial: request.serial };
+  if (address !== machine.address || boot !== machine.boot) tx.put(machines, { ...machine, address, boot });
 
-  const { boot, spec } = machine;
+  const about = { machine: machine.spec.name, boot };
   const course = steer(registry, tx, machine.id, false);
-  if (course.action === "wait") return { action: "wait", reason: course.reason, machine: spec.name };
+  if (course.action === "wait") return { ...about, action: "wait", reason: course.reason };
   if (course.action !== "run")
-    return { action: "disk", reason: course.reason, boot, localBoot: spec.localBoot ?? network.localBoot };
+    return { ...about, action: "disk", reason: course.reason, localBoot: machine.spec.localBoot ?? network.localBoot };
   const grant = await grantStep(registry, tx, course.run, request);
-  if (typeof grant !== "string") return { action: "run", token: grant.token, handout: grant.handout, boot };
+  if (typeof grant !== "string") return { ...about, action: "run", token: grant.token, handout: grant.handout };
   if (course.run.message !== grant) tx.put(runs, { ...course.run, message: grant });
   warn("not-ready", `can't boot yet: ${grant}`);
-  return { action: "wait", reason: grant, machine: spec.name };
+  return { ...about, action: "wait", reason: grant };
 }
 
 /** Tells a boot loader what to do. A step is on disk as started before it is handed out. */

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { BootProfile } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { leaseOf } from "../leases/leases.js";
 import {
@@ -13,7 +14,7 @@ import type { Registry } from "../registry/registry.js";
 import { standingOf, varsOf } from "../registry/standing.js";
 import { renderHandout } from "../render/handout.js";
 import { Renderer } from "../render/renderer.js";
-import { linked } from "./run.js";
+import { linked, openRunOf } from "./run.js";
 
 /** The address that a machine has or last had, as far as the daemon knows. */
 export function addressOf(registry: Registry, reader: Reader, machine: MachineRecord): string | undefined {
@@ -63,4 +64,15 @@ export function prepare(
   for (let step = 1; step < workflow.steps.length; step++) render(step);
   const plan: Plan = { workflow, profiles, templates: [...renderer.used], vars };
   return { id: run.id, token, plan, handout };
+}
+
+/** The profile of the step that the machine's open Run is at. */
+export function upcomingProfile(registry: Registry, machine: MachineRecord): BootProfile | undefined {
+  const { db } = registry;
+  const run = openRunOf(db, machine);
+  if (!run) return undefined;
+  const catalog = registry.catalog(db);
+  const plan = db.get(grants, run.id)?.plan;
+  const name = (plan?.workflow ?? catalog.workflows.get(run.workflow))?.steps[run.step]?.bootProfile ?? "";
+  return plan ? plan.profiles.find((profile) => profile.name === name) : catalog.profiles.get(name);
 }

@@ -45,12 +45,16 @@ export interface MachineRecord {
   readonly lastSeen?: number;
 }
 
-export const machines: Table<MachineRecord, "name" | "mac" | "ip" | "transient" | "busy"> = {
+export const machines: Table<MachineRecord, "name" | "mac" | "ip" | "serial" | "transient" | "busy" | "bootingPi3"> = {
   name: "machine",
   indexes: {
     name: ({ spec }) => [spec.name],
     mac: ({ spec }) => spec.macs,
     ip: ({ spec }) => (spec.ip ? [spec.ip] : []),
+    serial: ({ id, boot }) => (boot?.serial ? [`${boot.serial}/${id}`] : []),
+    // In the order of their Runs. Only the Pi 3's ROM, which gives no model number, asks for a file without a prefix.
+    bootingPi3: ({ boot, openRun }) =>
+      openRun && boot?.firmware === "rpi" && !/[4-9]$/.test(boot.model ?? "") ? [openRun] : [],
     // Phones and laptops: nobody declared or approved them, and they never netbooted.
     transient: (machine) =>
       machine.declared || machine.approved || machine.provisioned || machine.boot ? [] : [machine.id],
@@ -106,9 +110,13 @@ export interface RenderedFile {
 
 /** One attempt at a boot step, rendered for its machine. */
 export interface Handout {
-  readonly kernel: string;
+  readonly profile: string;
+  /** Absent if the profile has none for the machine's architecture. */
+  readonly kernel?: string;
   readonly initrd: readonly string[];
   readonly args: string;
+  /** For a Raspberry Pi's ROM: its folder of firmware, and the text of config.txt. */
+  readonly rpi?: { readonly firmware: string; readonly config?: string };
   /** By their paths under the Run's URL. */
   readonly files: Readonly<Record<string, RenderedFile>>;
 }

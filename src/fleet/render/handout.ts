@@ -1,6 +1,6 @@
 import type { BootProfile } from "../../resources/kinds.js";
 import type { Handout, MachineRecord, RenderedFile } from "../registry/records.js";
-import { RenderError, type Renderer } from "./renderer.js";
+import type { Renderer } from "./renderer.js";
 import { ASSETS_PATH, attemptPath, IGNITION, INSTALL_IGNITION, runPath, templateFile } from "./urls.js";
 
 /** Everything about one attempt that a template may ask for. */
@@ -38,9 +38,6 @@ export function renderHandout(base: BootProfile, occasion: Occasion, renderer: R
   const arch = occasion.machine.boot?.arch;
   const profile = { ...base, ...(arch && base.arch?.[arch]) };
   const { kernel, initrd = [], ignition, installIgnition } = profile;
-  if (kernel === undefined) {
-    throw new RenderError(`BootProfile "${base.name}" has no kernel for ${arch ?? "an unknown architecture"}`);
-  }
 
   const { server, token, step, attempt, vars } = occasion;
   const urlOf = (path: string): string => `${server}${runPath(token)}/${path}`;
@@ -69,8 +66,11 @@ export function renderHandout(base: BootProfile, occasion: Occasion, renderer: R
   const own = (profile.args ?? [])
     .map((arg, index) => renderer.arguments(`${base.name} args[${index}]`, arg, data))
     .flatMap((text) => text.match(/\S+/g) ?? []);
+  const forPi = occasion.machine.boot?.firmware === "rpi" ? base.rpi : undefined;
+  const rpi = forPi && { firmware: forPi.firmware, config: forPi.config && renderer.lines(forPi.config, data) };
   const files: Record<string, RenderedFile> = {};
   // A Map's iterator also reaches the entries that rendering adds.
   for (const [path, name] of linked) files[path] = renderer.file(name, data);
-  return { kernel, initrd, args: (ignition ? withIgnition(own, urlOf(IGNITION)) : own).join(" "), files };
+  const args = (ignition ? withIgnition(own, urlOf(IGNITION)) : own).join(" ");
+  return { profile: base.name, kernel, initrd, args, rpi, files };
 }

@@ -38,9 +38,8 @@ export class Renderer {
   }
 
   file(name: string, data: unknown): RenderedFile {
-    const format = this.#templates.get(name)?.format;
-    const template = this.#lookup(name);
-    if (!format || !template) throw new RenderError(`Template "${name}" doesn't exist`);
+    const template = this.#require(name);
+    const format = this.#templates.get(name)?.format ?? "text";
     const options = { lookup: this.#lookup };
     if (format === "text") return { body: explained(() => go.renderText(template, data, options)) };
     const result = explained(() => renderConfig(template, format, data, options));
@@ -52,9 +51,21 @@ export class Renderer {
     throw new RenderError(faults.join("; "));
   }
 
+  /** For a file of one setting a line. */
+  lines(name: string, data: unknown): string {
+    const template = this.#require(name);
+    return explained(() => go.renderLines(template, data, { lookup: this.#lookup }));
+  }
+
   /** `place` names the arguments in an error. */
   arguments(place: string, source: string, data: unknown): string {
     return explained(() => go.renderArguments(parse(place, source), data, { lookup: this.#lookup }));
+  }
+
+  #require(name: string): go.Template {
+    const template = this.#lookup(name);
+    if (!template) throw new RenderError(`Template "${name}" doesn't exist`);
+    return template;
   }
 
   readonly #lookup = (name: string): go.Template | undefined => {

@@ -1,0 +1,23 @@
+import type { Content } from "../facts/content.js";
+
+/** Who asks for a file, and how it reaches the daemon. */
+export interface Asker {
+  readonly address: string;
+  /** Such as http://10.0.0.1:8080. */
+  readonly server: string;
+}
+
+export type Delivery =
+  | { readonly kind: "missing"; readonly reason: string }
+  | {
+      readonly kind: "content";
+      readonly content: Content;
+      /** To be awaited before the first byte is sent, and so not for a probe. */
+      readonly starting?: () => Promise<void>;
+      readonly finished?: (whole: boolean) => void;
+    };
+
+export const missing = (reason = "no such file"): Delivery => ({ kind: "missing", reason });
+
+export const delivered = (content: Content | undefined): Delivery =>
+  content ? { kind: "content", content } : missing();

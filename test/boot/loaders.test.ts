@@ -1,0 +1,204 @@
+import t from "tap";
+import { chooseBootFile } from "../../src/boot/boot-file.js";
+import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
+import { ipxe, pxe } from "../support/dhcp-client.js";
+
+const MAC = "52:54:00:ab:cd:ef";
+const DASHED = "52-54-00-ab-cd-ef";
+const UBOOT = { 60: "U-Boot.armv8", 93: [0, 22] };
+const files = (...names) => Object.fromEntries(names.map((name) => [name, name]));
+const masked = (text) => text.replace(/[0-9a-f]{32}/g, "TOKEN").replace(/http:\/\/[\d.:]+/g, "");
+
+/** The basic site with these fields in place of the profile's. */
+const profile = (fields) =>
+  INSTALL_ALL.replace(/^\{ kind: BootProfile.*$/m, () =>
+    JSON.stringify({ kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", ...fields }),
+  );
+
+t.test("each client gets the loader that it can run, or a reason", async (t) => {
+  const choose = async (agent, firmware, arch, loader, present) => {
+    const loaders = { has: async (name) => present.includes(name), remedy: (name) => `no ${name}` };
+    const request = {
+      client: { agent, archCode: 99, facts: { firmware, arch } },
+      order: { action: "run", loader },
+      mac: MAC,
+      server: "http://s",
+    };
+    const choice = await chooseBootFile(loaders as never, request as never);
+    return choice.kind === "file" ? choice.name : `${choice.kind}: ${choice.reason}`;
+  };
+  const all = [
+    "undionly.kpxe",
+    "ipxe.efi",
+    "ipxe-arm64.efi",
+    "shimx64.efi",
+    "grubx64.efi",
+    "shimaa64.efi",
+    "grubaa64.efi",
+    "pxelinux.0",
+    "ldlinux.c32",
+  ];
+  const without = (...names) => all.filter((name) => !names.includes(name));
+  for (const [agent, firmware, arch, loader, present, expected] of [
+    ["pxe", "bios", "x86_64", "ipxe", all, "undionly.kpxe"],
+    ["pxe", "bios", "x86_64", "grub", all, "undionly.kpxe"],
+    ["pxe", "bios", "x86_64", "pxelinux", all, "pxelinux.0"],
+    ["limited-ipxe", "bios", "x86_64", "ipxe", all, "undionly.kpxe"],
+    ["ipxe", "bios", "x86_64", "ipxe", [], `http://s/boot/${DASHED}/script.ipxe`],
+    ["pxe", "uefi", "x86_64", "ipxe", all, "ipxe.efi"],
+    ["pxe", "uefi", "x86_64", "grub", all, "shimx64.efi"],
+    ["http", "uefi", "x86_64", "ipxe", all, "http://s/assets/ipxe.efi"],
+    ["pxe", "uefi", "arm64", "ipxe", all, "ipxe-arm64.efi"],
+    ["pxe", "uefi", "arm64", "ipxe", without("ipxe-arm64.efi"), "shimaa64.efi"],
+    ["pxe", "uefi", "arm64", "ipxe", ["grubaa64.efi"], "grubaa64.efi"],
+    ["pxe", "uefi", "x86_64", "ipxe", without("ipxe.efi"), "unbootable: no ipxe.efi"],
+    ["pxe", "uefi", "x86_64", "grub", without("grubx64.efi"), "unbootable: no grubx64.efi"],
+    ["pxe", "uefi", "i386", "ipxe", all, "unbootable: no ipxe-i386.efi"],
+    ["pxe", "uefi", "riscv64", "grub", all, "unbootable: there is no signed shim and GRUB for riscv64"],
+    ["pxe", undefined, undefined, "ipxe", all, "unbootable: its architecture (DHCP option 93: 99) is unknown"],
+    ["ipxe", undefined, undefined, "ipxe", all, "unbootable: its architecture (DHCP option 93: 99) is unknown"],
+  ]) {
+    t.equal(await choose(agent, firmware, arch, loader, present), expected);
+  }
+});
+
+t.test("a client that can't be booted gets an address, no file, and an event that says why", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  t.equal((await site.dhcp.lease(MAC, pxe(10))).file, "");
+  t.equal((await site.dhcp.lease("52:54:00:00:00:02", pxe(99))).file, "");
+  t.match(site.events("unbootable"), [
+    { machine: DASHED, msg: /ipxe-arm.efi is missing: put it in / },
+    { msg: /option 93: 99/ },
+  ]);
+});
+
+t.test("the loader is the machine's, else a rule's, else the network's, under any distribution's name", async (t) => {
+  const choices = [
+    { kind: "Rule", name: "plain", match: { oui: "02:00:00" }, loader: "ipxe" },
+    { kind: "Machine", name: "own", macs: ["02:00:00:00:00:02"], loader: "grub" },
+  ];
+  const assets = files("debian-installer/amd64/bootnetx64.efi", "grubnetx64.efi.signed");
+  const site = await serve(t, {
+    site: `${INSTALL_ALL}---\n${JSON.stringify(choices)}`,
+    network: { loader: "grub" },
+    assets,
+  });
+  const loaders = [MAC, "02:00:00:00:00:01", "02:00:00:00:00:02"].map(
+    async (mac) => (await site.dhcp.lease(mac, pxe(7))).file,
+  );
+  t.same(await Promise.all(loaders), ["shimx64.efi", "ipxe.efi", "shimx64.efi"]);
+  t.same([await site.tftp("shimx64.efi"), await site.tftp("/grubx64.efi")], Object.keys(assets));
+});
+
+t.test("iPXE names each initrd, and takes an architecture's own fields", async (t) => {
+  const arch = {
+    aarch64: {
+      kernel: "arm/Image",
+      initrd: ["os/initrd.img", "arm/initrd.img", "arm/a b#.img"],
+      args: ["initrd=initrd.img"],
+    },
+  };
+  const site = await serve(t, {
+    site: profile({ arch }),
+    assets: files("arm/Image", "arm/initrd.img", "arm/a b#.img"),
+  });
+  const { script } = await site.netboot(MAC, ipxe(11));
+  t.equal(
+    masked(script),
+    `#!ipxe
+imgfree
+initrd --name initrd.img /assets/os/initrd.img
+initrd --name 1-initrd.img /assets/arm/initrd.img
+initrd --name a_b_.img /assets/arm/a%20b%23.img
+kernel /run/TOKEN/kernel/Image initrd=1-initrd.img initrd=a_b_.img initrd=initrd.img
+boot
+`,
+  );
+  t.equal((await site.http(`http://127.0.0.1:${site.ports.http}//assets//arm/a%20b%23.img`)).text, "arm/a b#.img");
+});
+
+t.test("a profile with no kernel for an architecture boots nothing there", async (t) => {
+  const site = await serve(t, { site: profile({ kernel: undefined, arch: { x86_64: { kernel: "os/vmlinuz" } } }) });
+  t.match((await site.netboot(MAC, ipxe(11))).script, /has no kernel for this machines architecture\n:poll/);
+});
+
+t.test("a provisioned machine gets no boot file, unless the user chooses exit or sanboot", async (t) => {
+  const site = await serve(t);
+  const ending = async (localBoot, arch) => {
+    await site.apply({ kind: "Machine", name: "m", macs: [MAC], provisioned: true, localBoot });
+    return (await site.netboot(MAC, ipxe(arch))).script?.split("\n").slice(2).join("\n");
+  };
+  t.equal(await ending(undefined, 0), undefined);
+  t.equal(await ending("exit", 0), "exit\n");
+  t.equal(await ending("sanboot", 0), "sanboot --no-describe --drive 0x80\nexit\n");
+  t.equal(await ending("sanboot", 7), "exit 1\n");
+});
+
+t.test("autoexec.ipxe leads to the script of the NIC in use, unless the assets have their own", async (t) => {
+  const site = await serve(t);
+  const expected = "#!ipxe\nautoboot || chain --autofree --replace /boot/${netX/mac:hexhyp}/script.ipxe\n";
+  t.equal(masked(await site.tftp("autoexec.ipxe")), expected);
+  t.equal(masked((await site.http("/assets/autoexec.ipxe")).text), expected);
+  t.equal(await (await serve(t, { assets: files("autoexec.ipxe") })).tftp("autoexec.ipxe"), "autoexec.ipxe");
+});
+
+t.test("GRUB finds its config under any prefix, and its arguments are quoted", async (t) => {
+  const args = ["ds=nocloud;s={{ .machine.name }}", `note="it's two"`];
+  const assets = files("os/extra", "debian-installer/amd64/grub/grub.cfg");
+  const site = await serve(t, { site: profile({ initrd: ["os/initrd.img", "os/extra"], args }), assets });
+  await site.dhcp.lease(MAC, pxe(7));
+  const entry = "while true; do\n  source (tftp,127.0.0.1)/boot/$net_default_mac/grub.cfg\n  sleep 3\ndone\n";
+  for (const name of ["/grub/grub.cfg", "debian-installer/amd64/grub/grub.cfg", `grub.cfg-01-${DASHED}`])
+    t.equal(await site.tftp(name), entry);
+  t.match(await site.runs(MAC), [{ status: { state: "Pending" } }]);
+
+  const config = await site.tftp(`/boot/${MAC}/grub.cfg`);
+  t.equal(
+    masked(config),
+    `if linux (tftp,127.0.0.1)/run/TOKEN/kernel/linux 'ds=nocloud;s=${DASHED}' 'note=it'\\''s two'; then
+  if initrd (tftp,127.0.0.1)/run/TOKEN/initrd; then boot; fi
+fi
+`,
+  );
+  const [kernel, initrd] = config.match(/\/run\/[\w/]+/g);
+  t.equal(await site.tftp(kernel), "os/vmlinuz");
+  await eventually(() => site.events("run-succeeded").length);
+  t.equal(await site.tftp(initrd), "os/initrd.img\0\0\0os/extra");
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']*'\nexit 1\n$/);
+  t.equal(await site.tftp(kernel.replace(/[0-9a-f]{32}/, "0".repeat(32))), undefined);
+});
+
+t.test("GRUB is never sent to a URL", async (t) => {
+  const site = await serve(t, { site: profile({ kernel: "http://127.0.0.1:1/linux" }) });
+  await site.dhcp.lease(MAC, pxe(7));
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']* make it an Asset'\n$/);
+});
+
+t.test("U-Boot is told the server, and finds a config under its MAC alone, with no colon in a name", async (t) => {
+  const site = await serve(t, {
+    site: profile({ initrd: ["os/initrd.img"], args: ["console=ttyAMA0"] }),
+    assets: files("pxelinux.cfg/default"),
+  });
+  const { siaddr, file } = await site.dhcp.lease(MAC, UBOOT);
+  t.same([siaddr, file], ["127.0.0.1", ""]);
+  const config = await site.tftp(`pxelinux.cfg/01-${DASHED}`);
+  t.equal(
+    masked(config),
+    "default bootsmith\nlabel bootsmith\n  kernel run/TOKEN/kernel/linux\n  initrd run/TOKEN/initrd\n  append console=ttyAMA0\n",
+  );
+  t.equal(await site.tftp(/kernel (\S+)/.exec(config)[1]), "os/vmlinuz");
+  await eventually(() => site.events("run-succeeded").length);
+  for (const name of [`01-${DASHED}`, "7F000064", "default"])
+    t.equal(await site.tftp(`pxelinux.cfg/${name}`), undefined);
+});
+
+t.test("PXELINUX polls while it waits, and boots its disk when it has nothing to run", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL, config: { enrollment: "approve" } });
+  await site.dhcp.lease(MAC, pxe());
+  t.match(
+    await site.tftp(`pxelinux.cfg/01-${DASHED}`),
+    `timeout 30\nlabel again\n  config pxelinux.cfg/01-${DASHED}\n`,
+  );
+  await site.apply({ kind: "Machine", name: "m", macs: [MAC], provisioned: true });
+  t.match(await site.tftp(`pxelinux.cfg/01-${DASHED}`), /localboot 0\n$/);
+});
