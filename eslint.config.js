@@ -44,7 +44,7 @@ const forbid = (path, folders) => ({
 });
 
 export default defineConfig(
-  { ignores: ["dist/", ".tap/", ".cache/"] },
+  { ignores: ["dist/", ".tap/", ".cache/", ".vagrant/"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ["test/**/*.ts"], extends: [ts.configs.recommended] },
