@@ -3,7 +3,7 @@ import { pathTo, type Findings, type Origin, type Place } from "./findings.js";
 import { EXPECTED, readScalar } from "./scalars.js";
 import type { SectionShape, ValueOf, ValueShape } from "./shape.js";
 import { hasFeature } from "./specs.js";
-import { closestName, oneOf } from "./suggest.js";
+import { closestName, oneOf } from "../facts/spelling.js";
 import { isNull, offsetOf, type Tree } from "./tree.js";
 
 /**
