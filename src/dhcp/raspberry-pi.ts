@@ -8,12 +8,15 @@ export const PI_3 = "Raspberry Pi 3";
 export function identifyPi({ options, mac }: Packet): BootFacts | undefined {
   const id = options.get(Option.uuid)?.subarray(1) ?? Buffer.alloc(0);
   const pi = { firmware: "rpi", arch: "arm64" } as const;
-  const [, forwards, backwards] = (id.length === 16 && /^RPi(\d)|^(\d)iPR/.exec(id.toString("latin1"))) || [];
-  const generation = forwards ?? backwards;
-  if (generation) {
-    return { ...pi, model: `Raspberry Pi ${generation}`, serial: id.readUInt32LE(12).toString(16).padStart(8, "0") };
+  if (id.length === 16) {
+    const serial = id.readUInt32LE(12).toString(16).padStart(8, "0");
+    const [, forwards, backwards] = /^RPi(\d)|^(\d)iPR/.exec(id.toString("latin1")) ?? [];
+    const generation = forwards ?? backwards;
+    if (generation) return { ...pi, model: `Raspberry Pi ${generation}`, serial };
+    if (id.equals(Buffer.alloc(16, 0x44))) return { ...pi, model: PI_3 };
+    // A 3B+ sends its serial number, from which its MAC is made.
+    if (mac.replaceAll(":", "") === `b827eb${serial.slice(2)}`) return { ...pi, model: PI_3, serial };
   }
-  if (id.equals(Buffer.alloc(16, 0x44))) return { ...pi, model: PI_3 };
   return vendorOf(mac)?.startsWith("Raspberry Pi") ? pi : undefined;
 }
 

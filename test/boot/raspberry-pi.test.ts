@@ -263,6 +263,12 @@ t.test("a Pi is known by its vendor when option 97 says nothing, unless it runs 
   }
 });
 
+t.test("a Pi 3B+ is registered with the serial number in its option 97", async (t) => {
+  const site = await serve(t);
+  await site.dhcp.lease(pi3.mac, { ...pi3.options, 97: [0, ...Buffer.alloc(16, littleEndian(pi3.serial))] });
+  t.match(await site.get(`machines/${pi3.mac}`), { status: { model: "Raspberry Pi 3", serial: pi3.serial } });
+});
+
 t.test("the offer delay is for a Pi 3 alone", async (t) => {
   const site = await serve(t, { site: SITE, assets, network: { piOfferDelay: "1s" } });
   const order = [];

@@ -121,6 +121,8 @@ t.test("a callback that never comes fails the Run without a retry, since the dis
   ]);
   t.equal(await post(boot.arg("done")), 409);
   t.equal((await site.netboot(MAC)).kernel, undefined);
+  await site.api("DELETE", `machines/${MAC}`);
+  t.equal((await site.netboot(MAC)).file, "", "nor does deleting it arm another install");
 });
 
 t.test(

@@ -14,8 +14,12 @@ export type Result = Applied["results"][number]["result"];
 
 /** True if its disk may hold a system that we put there or were told of. */
 export function mayHaveSystem(reader: Reader, machine: MachineRecord): boolean {
+  if (machine.provisioned) return true;
+  // An installer whose callback was lost has failed its Run, and may have done its work all the same.
+  const failed = machine.failure === undefined ? undefined : reader.get(runs, machine.runs?.at(-1) ?? "");
+  if (failed) return failed.steps.some((step) => step.configFetched);
   const run = openRunOf(reader, machine);
-  if (run?.state !== "Running") return Boolean(machine.provisioned);
+  if (run?.state !== "Running") return false;
   const { repeat, provisions = true } = workflowOf(reader, run);
   return repeat === "once" && provisions && (run.step > 0 || currentStep(run).kernel !== undefined);
 }
