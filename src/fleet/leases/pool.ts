@@ -2,32 +2,42 @@ import { toAddress, toNumber, type Span } from "../../facts/address.js";
 
 /** When each address of a range becomes free: 0 if it was never used. It spares a packet from scanning the leases. */
 export class Pool {
-  readonly #first: number;
+  readonly #range: Span;
+  readonly #leaves: number;
+  /** A binary tree with its root at 1. The leaves are the addresses, and each node is the earlier of its two children. */
   readonly #freeAt: Float64Array;
-  #cursor = 0;
 
-  constructor({ first, last }: Span) {
-    this.#first = first;
-    this.#freeAt = new Float64Array(last - first + 1);
+  constructor(range: Span) {
+    const size = range.last - range.first + 1;
+    this.#range = range;
+    this.#leaves = 2 ** Math.ceil(Math.log2(size));
+    this.#freeAt = new Float64Array(2 * this.#leaves).fill(Infinity, this.#leaves + size);
+    for (let node = this.#leaves - 1; node >= 1; node--) this.#settle(node);
   }
 
   /** An address outside the range is passed over. */
   mark(address: string, freeAt: number): void {
-    const index = toNumber(address) - this.#first;
-    if (index >= 0 && index < this.#freeAt.length) this.#freeAt[index] = freeAt;
+    const value = toNumber(address);
+    if (value < this.#range.first || value > this.#range.last) return;
+    const leaf = this.#leaves + value - this.#range.first;
+    this.#freeAt[leaf] = freeAt;
+    for (let node = leaf >> 1; node >= 1; node >>= 1) this.#settle(node);
   }
 
-  /** An address that was never used, or else the one that has been free for longest, so that old holders keep theirs. */
+  /** The lowest that was never used, or else the one that has been free for longest, so that old holders keep theirs. */
   pick(now: number): string | undefined {
-    const times = this.#freeAt;
-    while (this.#cursor < times.length && times[this.#cursor] !== 0) this.#cursor++;
-    if (this.#cursor < times.length) return toAddress(this.#first + this.#cursor);
-    let best = -1;
-    let earliest = now + 1;
-    for (let index = 0; index < times.length; index++) {
-      const time = times[index] ?? Infinity;
-      if (time < earliest) [best, earliest] = [index, time];
-    }
-    return best < 0 ? undefined : toAddress(this.#first + best);
+    const earliest = this.#at(1);
+    if (earliest > now) return undefined;
+    let node = 1;
+    while (node < this.#leaves) node = this.#at(2 * node) === earliest ? 2 * node : 2 * node + 1;
+    return toAddress(this.#range.first + node - this.#leaves);
+  }
+
+  #at(node: number): number {
+    return this.#freeAt[node] ?? Infinity;
+  }
+
+  #settle(node: number): void {
+    this.#freeAt[node] = Math.min(this.#at(2 * node), this.#at(2 * node + 1));
   }
 }
