@@ -1,3 +1,4 @@
+import { configuredOptions, encodeOptions, serversIn } from "../dhcp/network-options.js";
 import { contains, isLoopback, parseSubnet, toAddress, type Span, type Subnet } from "../facts/address.js";
 import type { Link, Network } from "../fleet/registry/networks.js";
 import type { NetworkConfig } from "../resources/config.js";
@@ -24,10 +25,13 @@ export function thisHost(): Host {
 type Complain = (field: string, message: string) => null;
 
 interface Placed {
-  readonly network: Network;
+  readonly subnet: Subnet;
+  readonly relayed: boolean;
   /** The daemon's address on the network's interface, if it names one. */
   readonly address?: string;
 }
+
+const addressOf = (cidr: string): string => cidr.replace(/\/.*/, "");
 
 const overlap = (a: Span, b: Span): boolean => a.first <= b.last && b.first <= a.last;
 
@@ -47,13 +51,13 @@ function addressesOn(name: string, host: Host, complain: Complain): { address: s
   }
   return found.addresses.flatMap((cidr) => {
     const subnet = parseSubnet(cidr);
-    return subnet ? { address: cidr.replace(/\/.*/, ""), subnet } : [];
+    return subnet ? { address: addressOf(cidr), subnet } : [];
   });
 }
 
 function place(config: NetworkConfig, host: Host, complain: Complain): Placed | null {
   const { subnet, range } = config;
-  if (config.interface === undefined) return subnet ? { network: { ...config, subnet, relayed: true } } : null;
+  if (config.interface === undefined) return subnet ? { subnet, relayed: true } : null;
   const own = addressesOn(config.interface, host, complain);
   const wanted = subnet ?? range;
   const local = own?.find((candidate) => !wanted || overlap(candidate.subnet, wanted));
@@ -61,10 +65,7 @@ function place(config: NetworkConfig, host: Host, complain: Complain): Placed | 
   if (!chosen) return null;
   if (subnet && local && subnet.cidr !== local.subnet.cidr)
     return complain("subnet", `${config.interface} is on ${local.subnet.cidr}, not ${subnet.cidr}`);
-  return {
-    network: { ...config, subnet: subnet ?? chosen.subnet, relayed: subnet !== undefined && !local },
-    address: chosen.address,
-  };
+  return { subnet: subnet ?? chosen.subnet, relayed: subnet !== undefined && !local, address: chosen.address };
 }
 
 function checkNetwork(network: Network, earlier: readonly Network[], complain: Complain): void {
@@ -83,20 +84,27 @@ function checkNetwork(network: Network, earlier: readonly Network[], complain: C
 
 /** Matches the configured networks to the host's interfaces. What doesn't fit goes to `problems`. */
 export function resolveTopology(configs: readonly NetworkConfig[], host: Host, problems: Problem[]): Topology {
-  const placed: Placed[] = [];
+  const placed: { network: Network; address?: string }[] = [];
+  const own = [...host.interfaces.values()].flatMap(({ addresses }) => addresses.map(addressOf));
   configs.forEach((config, index) => {
     const complain: Complain = (field, message) => {
       problems.push({ path: ["networks", index, field], message });
       return null;
     };
     const found = place(config, host, complain);
+    const options = configuredOptions(config, (key, message) =>
+      problems.push({ path: ["networks", index, "options", key], message }),
+    );
     if (!found) return;
+    const { subnet, relayed, address } = found;
+    const encoded = encodeOptions(options, subnet, config.leaseTime);
+    const network = { ...config, subnet, relayed, encoded, reserved: new Set([...own, ...serversIn(options)]) };
     checkNetwork(
-      found.network,
-      placed.map(({ network }) => network),
+      network,
+      placed.map((earlier) => earlier.network),
       complain,
     );
-    placed.push(found);
+    placed.push({ network, address });
   });
   if (!configs.some((config) => config.interface)) {
     const usable = [...host.interfaces].filter(([, { addresses }]) => addresses.some((cidr) => !isLoopback(cidr)));

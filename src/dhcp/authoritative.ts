@@ -1,8 +1,8 @@
 import { contains, isLoopback, NO_ADDRESS } from "../facts/address.js";
+import type { Offer } from "../fleet/leases/leases.js";
 import { NO_PROXY_WAIT } from "./boot-options.js";
 import { bootFieldsFor, ignore, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
-import { leaseTimes, networkOptions } from "./network-options.js";
-import { Option, readAddress, Type, typeOf, type Options } from "./packet.js";
+import { Option, readAddress, Type, typeOf } from "./packet.js";
 import { probe } from "./probe.js";
 
 /** Each silent address costs half a second; past these, the client's next DISCOVER goes on with the search. */
@@ -10,13 +10,23 @@ const MAX_PROBES = 8;
 
 type Handler = (services: DhcpServices, exchange: Exchange) => Promise<Decision>;
 
-function extrasFor({ network, hostname }: Exchange): Options {
-  const extras = networkOptions(network);
-  return hostname ? extras.set(Option.hostname, Buffer.from(hostname)) : extras;
+function extrasFor({ packet, client, network: { encoded }, hostname }: Exchange): ReadonlyMap<number, Buffer> {
+  // Only firmware names its architecture, even where it doesn't say what it is.
+  const extras = client || packet.options.has(Option.architecture) ? encoded.firmware : encoded.host;
+  return hostname ? new Map(extras).set(Option.hostname, Buffer.from(hostname)) : extras;
+}
+
+/** Who is using an address that we are about to offer. */
+async function userOf({ address, fresh, lastHolder }: Offer, exchange: Exchange): Promise<string | undefined> {
+  const { packet, network, link } = exchange;
+  if (!fresh) return undefined;
+  if (address === packet.giaddr) return "the relay";
+  // On loopback every address answers.
+  return network.probe && !isLoopback(address) ? probe(link, address, packet.mac, lastHolder) : undefined;
 }
 
 async function lease(services: DhcpServices, exchange: Exchange, type: number, yiaddr: string): Promise<Decision> {
-  const options = leaseTimes(exchange.network);
+  const options = new Map(exchange.network.encoded.times);
   if (exchange.client?.agent.endsWith("ipxe")) options.set(Option.ipxe, NO_PROXY_WAIT);
   const boot = await bootFieldsFor(services, exchange, "lease");
   const fields = typeof boot === "string" ? undefined : boot;
@@ -32,7 +42,7 @@ async function lease(services: DhcpServices, exchange: Exchange, type: number, y
 
 const discover: Handler = async (services, exchange) => {
   const { leases, registry } = services;
-  const { packet, network, link, client } = exchange;
+  const { packet, network, client } = exchange;
   const { mac } = packet;
   const requested = readAddress(packet.options.get(Option.requestedAddress));
   for (let probes = 0; probes < MAX_PROBES; probes++) {
@@ -44,10 +54,8 @@ const discover: Handler = async (services, exchange) => {
       registry.events.emitSparingly({ type: "pool-full", level: "warn", mac, message });
       return ignore(message);
     }
-    const { address, fresh, lastHolder } = offer;
-    // On loopback every address answers.
-    const user =
-      fresh && network.probe && !isLoopback(address) ? await probe(link, address, mac, lastHolder) : undefined;
+    const { address } = offer;
+    const user = await userOf(offer, exchange);
     if (user === undefined) {
       // A Pi 3 never sends a REQUEST, and uses the address all the same.
       const granted = client?.agent === "rpi" ? await leases.grant(network, mac, address, "selecting") : undefined;
@@ -86,9 +94,10 @@ const request: Handler = async (services, exchange) => {
 
 const ending =
   (state: "Released" | "Declined"): Handler =>
-  async ({ leases }, { packet: { mac, options, ciaddr }, link }) => {
+  async ({ leases, registry }, { packet: { mac, options, ciaddr }, link }) => {
     const server = readAddress(options.get(Option.serverId)) ?? link.address;
-    if (server !== link.address) return ignore(`it is for ${server}`);
+    // A relayed client's route to us may end on another link than its relay's did.
+    if (!registry.settings.addresses.includes(server)) return ignore(`it is for ${server}`);
     const address = state === "Declined" ? readAddress(options.get(Option.requestedAddress)) : ciaddr;
     const ended = address !== undefined && (await leases.end(mac, address, state));
     return ignore(ended ? "it needs no reply" : "it doesn't hold that address");

@@ -38,8 +38,11 @@ function agentOf(
   // iPXE also calls itself PXEClient, and would load itself for ever if it were taken for one.
   if (options.has(Option.ipxe) || options.get(Option.userClass)?.includes("iPXE")) {
     const features = subOptions(options.get(Option.ipxe));
+    // Its ancestor gPXE lists the same features, but can't run an iPXE script.
     const capable =
-      features.has(IpxeFeature.http) && features.has(firmware === "bios" ? IpxeFeature.bzImage : IpxeFeature.efi);
+      !options.get(Option.userClass)?.includes("gPXE") &&
+      features.has(IpxeFeature.http) &&
+      features.has(firmware === "bios" ? IpxeFeature.bzImage : IpxeFeature.efi);
     // One that lists no features at all can't be judged, and another iPXE might list none either.
     return capable || !options.has(Option.ipxe) ? "ipxe" : "limited-ipxe";
   }

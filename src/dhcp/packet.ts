@@ -34,13 +34,19 @@ export const Option = {
   architecture: 93,
   uuid: 97,
   subnetSelection: 118,
+  classlessRoutes: 121,
   ipxe: 175,
+  microsoftRoutes: 249,
 } as const;
 
 const PAD = 0;
 const END = 255;
 /** Relays drop anything shorter than a BOOTP packet (RFC 1542 section 2.1). */
 const MIN_SIZE = 300;
+/** No client sends more than a frame, and joining the parts of a 64 KiB datagram would hold up everybody else. */
+const MAX_SIZE = 4096;
+/** A longer value is split (RFC 3396). */
+export const MAX_PART = 255;
 
 /** Options by code, as raw bytes, in the order in which they are written. */
 export type Options = Map<number, Buffer>;
@@ -76,6 +82,7 @@ export function subOptions(bytes: Buffer | undefined): Options {
 
 /** A packet, or why the bytes aren't one. */
 export function decodePacket(bytes: Buffer): Packet | string {
+  if (bytes.length > MAX_SIZE) return `it is over the limit of ${MAX_SIZE} bytes`;
   const header = decodeHeader(bytes);
   if (typeof header === "string") return header;
   const options: Options = new Map();
@@ -91,7 +98,7 @@ export function decodePacket(bytes: Buffer): Packet | string {
 }
 
 /** The bytes that an option takes in a packet. */
-export const sizeOf = (value: Buffer): number => value.length + 2 * Math.max(1, Math.ceil(value.length / 255));
+export const sizeOf = (value: Buffer): number => value.length + 2 * Math.max(1, Math.ceil(value.length / MAX_PART));
 
 export function encodePacket(packet: Packet): Buffer {
   let size = HEADER_SIZE + 1;
@@ -102,7 +109,7 @@ export function encodePacket(packet: Packet): Buffer {
   for (const [code, value] of packet.options) {
     let done = 0;
     do {
-      const length = value.copy(bytes, at + 2, done, done + 255);
+      const length = value.copy(bytes, at + 2, done, done + MAX_PART);
       bytes[at] = code;
       bytes[at + 1] = length;
       at += 2 + length;
@@ -115,8 +122,9 @@ export function encodePacket(packet: Packet): Buffer {
 
 export const typeOf = (packet: Packet): number | undefined => packet.options.get(Option.type)?.[0];
 
+/** Some clients send 0.0.0.0 for an option that they mean to leave out. */
 export function readAddress(bytes: Buffer | undefined): string | undefined {
-  return bytes?.length === 4 ? bytes.join(".") : undefined;
+  return bytes?.length === 4 && bytes.some(Boolean) ? bytes.join(".") : undefined;
 }
 
 export function readUint16(bytes: Buffer | undefined): number | undefined {

@@ -26,7 +26,9 @@ function answers(from: string, address: string): Promise<boolean> {
 }
 
 async function neighbour(link: string, address: string): Promise<string | undefined> {
-  const rows = (await readFile("/proc/net/arp", "latin1")).split("\n").map((line) => line.split(/\s+/));
+  // A sandbox may hide the table, which is no reason to leave a client without an address.
+  const table = await readFile("/proc/net/arp", "latin1").catch(() => "");
+  const rows = table.split("\n").map((line) => line.split(/\s+/));
   return rows.find(
     ([ip, , flags, , , device]) => ip === address && device === link && Number(flags) & ARP_COMPLETE,
   )?.[3];

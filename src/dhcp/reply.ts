@@ -14,11 +14,11 @@ export interface ReplyContent {
   readonly file?: string;
   /** Always sent. */
   readonly options?: Options;
-  /** Sent as far as they fit, those that the client asked for first. */
-  readonly extras?: Options;
+  /** Sent as far as they fit, those that the client asked for first. The mask and the router always are. */
+  readonly extras?: ReadonlyMap<number, Buffer>;
 }
 
-/** Builds any reply, with the fields that are echoed (RFC 2131 table 3, RFC 3046, RFC 6842). */
+/** Builds any reply, with the fields that are echoed (RFC 2131 table 3, RFC 3011, RFC 3046, RFC 6842). */
 export function buildReply(request: Packet, server: { address: string; mtu: number }, content: ReplyContent): Packet {
   const { type, yiaddr = NO_ADDRESS, siaddr = NO_ADDRESS, file = "", extras = new Map<number, Buffer>() } = content;
   const options: Options = new Map([
@@ -26,6 +26,11 @@ export function buildReply(request: Packet, server: { address: string; mtu: numb
     [Option.serverId, addressBytes(server.address)],
     ...(content.options ?? []),
   ]);
+  // The mask must come before the router (RFC 2132 section 3.3).
+  for (const code of [Option.subnetMask, Option.router]) {
+    const value = extras.get(code);
+    if (value) options.set(code, value);
+  }
   const relayAgent = request.options.get(Option.relayAgent);
   const allowed = Math.min(readUint16(request.options.get(Option.maxSize)) ?? 0, server.mtu);
   let room = Math.max(allowed, MIN_DATAGRAM) - IP_AND_UDP_HEADERS - HEADER_SIZE - 1;
@@ -37,15 +42,20 @@ export function buildReply(request: Packet, server: { address: string; mtu: numb
     options.set(code, value);
     room -= sizeOf(value);
   };
-  // The mask must come before the router (RFC 2132 section 3.3).
-  add(Option.subnetMask, extras.get(Option.subnetMask));
-  add(Option.clientId, request.options.get(Option.clientId));
+  for (const code of [Option.clientId, Option.subnetSelection]) add(code, request.options.get(code));
   for (const code of [...(request.options.get(Option.parameters) ?? []), ...extras.keys()]) add(code, extras.get(code));
   if (relayAgent) options.set(Option.relayAgent, relayAgent);
 
   const { xid, giaddr, mac } = request;
-  // A relay must broadcast a NAK, since the client's address is wrong.
-  const flags = type === Type.nak && giaddr !== NO_ADDRESS ? request.flags | BROADCAST_FLAG : request.flags;
   const ciaddr = type === Type.ack ? request.ciaddr : NO_ADDRESS;
+  // A NAK or a proxy offer holds no address to which the relay could pass it on.
+  const addressless = giaddr !== NO_ADDRESS && yiaddr === NO_ADDRESS && ciaddr === NO_ADDRESS;
+  const flags = addressless ? request.flags | BROADCAST_FLAG : request.flags;
   return { op: BOOTREPLY, hops: 0, xid, secs: 0, flags, ciaddr, yiaddr, siaddr, giaddr, mac, file, options };
+}
+
+/** The options that the client asked for and that we have, but for which the reply had no room. */
+export function crowdedOut(request: Packet, content: ReplyContent, reply: Packet): number[] {
+  const asked = new Set(request.options.get(Option.parameters));
+  return [...asked].filter((code) => content.extras?.has(code) && !reply.options.has(code));
 }

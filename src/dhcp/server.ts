@@ -7,6 +7,7 @@ import { milliseconds } from "../facts/duration.js";
 import { isUnicast } from "../facts/mac.js";
 import { sight } from "../fleet/lifecycle/sighting.js";
 import type { Link, Network } from "../fleet/registry/networks.js";
+import { machines } from "../fleet/registry/records.js";
 import { answerAsAuthority } from "./authoritative.js";
 import { circuitIdOf, identifyClient } from "./client.js";
 import type { DhcpServices, Exchange } from "./exchange.js";
@@ -14,7 +15,7 @@ import { destinationOf, isLocal, locateNetwork, type Arrival } from "./locate.js
 import { BOOTREQUEST, decodePacket, encodePacket, Type, typeOf, type Packet } from "./packet.js";
 import { answerAsProxy } from "./proxy.js";
 import { PI_3 } from "./raspberry-pi.js";
-import { buildReply } from "./reply.js";
+import { buildReply, crowdedOut } from "./reply.js";
 
 /** Past these, requests are dropped, and their clients repeat them. */
 const MAX_WAITING = 4096;
@@ -79,11 +80,17 @@ export class DhcpServer {
     const { packet, source, bootServer } = arrival;
     const { mac } = packet;
     const network = locateNetwork(arrival);
-    if (typeof network === "string") return this.#unanswered(mac, network);
+    if (typeof network === "string") {
+      this.#unanswered(mac, network);
+      return;
+    }
     const discover = typeOf(packet) === Type.discover;
     const client = this.#identify(packet, discover);
     const asProxy = bootServer || network.mode === "proxy";
-    if (asProxy && !client) return this.#ignored(mac, "it isn't a netboot client");
+    if (asProxy && !client) {
+      this.#ignored(mac, "it isn't a netboot client");
+      return;
+    }
 
     const origin = isLocal(arrival) ? source.address : undefined;
     const { reception, saved } = sight(registry, {
@@ -91,11 +98,14 @@ export class DhcpServer {
       network,
       discover,
       client,
-      circuitId: circuitIdOf(packet),
+      circuitId: circuitIdOf(packet) ?? (discover ? undefined : this.#lastCircuitId(mac, network)),
       origin,
     });
     const answer = async (): Promise<void> => {
-      if (reception.kind === "refused") return this.#unanswered(mac, reception.reason);
+      if (reception.kind === "refused") {
+        this.#unanswered(mac, reception.reason);
+        return;
+      }
       // An offer promises nothing, so only it may leave before the machine's record is on disk.
       if (!discover) await saved;
       const exchange = { ...arrival, network, client, hostname: reception.hostname, order: reception.order };
@@ -109,8 +119,21 @@ export class DhcpServer {
   async #answer(socket: Socket, exchange: Exchange, asProxy: boolean): Promise<void> {
     const { packet, link, network } = exchange;
     const decision = await (asProxy ? answerAsProxy : answerAsAuthority)(this.#services, exchange);
-    if (decision.kind === "ignore") return this.#ignored(packet.mac, decision.reason);
+    if (decision.kind === "ignore") {
+      this.#ignored(packet.mac, decision.reason);
+      return;
+    }
     const reply = buildReply(packet, link, decision);
+    const missing = crowdedOut(packet, decision, reply);
+    if (missing.length > 0) {
+      const message = `asks for more than fits in the reply that it takes, so these options are left out: ${missing.join(", ")}`;
+      this.#services.registry.events.emitSparingly({
+        type: "options-left-out",
+        level: "warn",
+        mac: packet.mac,
+        message,
+      });
+    }
     const delay = decision.type === Type.offer ? offerDelay(network, exchange.client) : 0;
     if (delay > 0) await sleep(delay);
     const { address, port } = destinationOf(exchange, reply, network, socket.address().port);
@@ -127,6 +150,12 @@ export class DhcpServer {
     const client = (discover ? undefined : this.#discovering.get(key)) ?? identifyClient(packet);
     if (discover) this.#discovering.set(key, client);
     return client;
+  }
+
+  /** Renewals and requests to port 4011 bypass the relay, and the machine is on the same circuit all the same. */
+  #lastCircuitId(mac: string, network: Network): string | undefined {
+    const presence = this.#services.registry.db.find(machines, "mac", mac)?.presence;
+    return presence?.mac === mac && presence.subnet === network.subnet.cidr ? presence.circuitId : undefined;
   }
 
   /** For silences that somebody may come to ask about. */

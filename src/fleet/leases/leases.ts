@@ -11,7 +11,7 @@ const SET_ASIDE_MS = 600_000;
 
 export interface Offer {
   readonly address: string;
-  /** The client hasn't had this address before, so somebody else may be using it. */
+  /** The address is neither the client's own nor on offer to it, so somebody else may be using it. */
   readonly fresh: boolean;
   /** The MAC of its last lease. */
   readonly lastHolder?: string;
@@ -56,18 +56,15 @@ export class Leases {
   offer(network: Network, mac: string, requested?: string): Offer | undefined {
     const { db } = this.#registry;
     const holder = holderKey(mac, network.subnet.cidr);
-    const own = [
-      this.#fixedAddress(db, network, mac),
-      leaseOf(db, mac, network.subnet.cidr)?.ip,
-      this.#offers.get(holder),
-    ];
+    const own = [this.#fixedAddress(db, network, mac), leaseOf(db, mac, network.subnet.cidr)?.ip];
     const address =
-      [...own, requested].find((wanted) => wanted && !this.#obstacle(db, network, mac, wanted)) ??
-      this.#pick(network, mac);
+      [...own, this.#offers.get(holder), requested].find(
+        (wanted) => wanted && !this.#obstacle(db, network, mac, wanted),
+      ) ?? this.#pick(network, mac);
     if (address === undefined) return undefined;
-    this.withdraw(network, mac);
-    this.#hold(address, { holder, until: this.#registry.clock() + OFFER_MS });
-    return { address, fresh: !own.includes(address), lastHolder: db.get(leases, leaseId(address))?.mac };
+    const fresh = !own.includes(address) && this.#holdOn(address)?.holder !== holder;
+    this.#promise(network, mac, address);
+    return { address, fresh, lastHolder: db.get(leases, leaseId(address))?.mac };
   }
 
   /** Frees what was offered to this client. */
@@ -89,6 +86,8 @@ export class Leases {
       const own = leaseOf(tx, mac, subnet);
       const refusal = this.#refusal(tx, network, mac, address, stage);
       if (refusal) return refusal;
+      // Reads don't see this commit while it is in flight, and the client may have no offer that covers it.
+      this.#promise(network, mac, address);
       if (own && own.ip !== address) {
         tx.delete(leases, own.id);
         tx.afterCommit(() => this.#refresh(own.ip));
@@ -123,8 +122,12 @@ export class Leases {
     const nak = (reason: string): Granted => ({ kind: "nak", reason });
     if (!contains(network.subnet, address)) return nak(`${address} isn't in ${network.subnet.cidr}`);
     const fixed = this.#fixedAddress(reader, network, mac);
-    const known = fixed ?? leaseOf(reader, mac, network.subnet.cidr)?.ip;
-    if (stage === "confirming" && known === undefined) {
+    const lease = reader.get(leases, leaseId(address));
+    // A lease from before the subnet was resized is found only by its address.
+    const known = fixed ?? leaseOf(reader, mac, network.subnet.cidr)?.ip ?? (lease?.mac === mac ? address : undefined);
+    // A stranger may be another server's client, but met with silence it would go on using our own client's address.
+    const taken = (lease && inForce(lease, this.#registry.clock())) || reader.find(machines, "ip", address);
+    if (stage === "confirming" && known === undefined && !taken) {
       return { kind: "ignore", reason: `it asks to keep ${address}, but has no lease here` };
     }
     const due = stage === "confirming" ? known : fixed;
@@ -147,7 +150,7 @@ export class Leases {
   /** Why this MAC can't have the address. */
   #obstacle(reader: Reader, network: Network, mac: string, address: string): string | undefined {
     const now = this.#registry.clock();
-    const { subnet, range, router } = network;
+    const { subnet, range, reserved } = network;
     const value = toNumber(address);
     if (value <= subnet.first || value >= subnet.last) return `isn't a host's address in ${subnet.cidr}`;
     if (this.#registry.settings.addresses.includes(address)) return "is the server's own";
@@ -156,13 +159,15 @@ export class Leases {
       if (lease.state === "Declined") return "is in use by an unknown host";
       if (lease.mac !== mac) return `is leased to ${lease.mac}`;
     }
-    const hold = this.#holds.get(address);
-    if (hold && hold.until > now && hold.holder !== holderKey(mac, subnet.cidr)) {
-      return hold.holder ? "is offered to another client" : "is in use by an unknown host";
-    }
+    // A declaration outranks a hold: an offer promises nothing, and what answered a probe may be this very machine.
     const owner = reader.find(machines, "ip", address)?.spec;
     if (owner) return owner.macs[0] === mac ? undefined : `is the fixed address of ${owner.name}`;
-    return range && contains(range, address) && address !== router ? undefined : "is outside the range";
+    const hold = this.#holdOn(address);
+    if (hold && hold.holder !== holderKey(mac, subnet.cidr)) {
+      return hold.holder ? "is offered to another client" : "is in use by an unknown host";
+    }
+    if (reserved.has(address)) return "belongs to a router or a server";
+    return range && contains(range, address) ? undefined : "is outside the range";
   }
 
   #pick(network: Network, mac: string): string | undefined {
@@ -175,6 +180,16 @@ export class Leases {
       const freeAt = this.#freeAt(address);
       pool?.mark(address, freeAt > clock() ? freeAt : Infinity);
     }
+  }
+
+  #holdOn(address: string): Hold | undefined {
+    const hold = this.#holds.get(address);
+    return hold && hold.until > this.#registry.clock() ? hold : undefined;
+  }
+
+  #promise(network: Network, mac: string, address: string): void {
+    this.withdraw(network, mac);
+    this.#hold(address, { holder: holderKey(mac, network.subnet.cidr), until: this.#registry.clock() + OFFER_MS });
   }
 
   #hold(address: string, hold: Hold | undefined): void {

@@ -1,11 +1,23 @@
 import type { Subnet } from "../../facts/address.js";
 import type { NetworkConfig } from "../../resources/config.js";
 
+/** A network's DHCP options by code, as they go into a reply. */
+export interface EncodedOptions {
+  readonly host: ReadonlyMap<number, Buffer>;
+  /** Those that are safe to give a netboot client. */
+  readonly firmware: ReadonlyMap<number, Buffer>;
+  /** When a lease ends, and when to renew it. */
+  readonly times: ReadonlyMap<number, Buffer>;
+}
+
 /** A configured network, with what its interface says filled in. */
 export interface Network extends NetworkConfig {
   readonly subnet: Subnet;
   /** True if its clients are reached through a relay. */
   readonly relayed: boolean;
+  readonly encoded: EncodedOptions;
+  /** Addresses that the range doesn't give out: this host's, and those of the router and the DNS and NTP servers. */
+  readonly reserved: ReadonlySet<string>;
 }
 
 /** A served interface. */
