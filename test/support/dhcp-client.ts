@@ -102,3 +102,10 @@ export async function dhcpClient(t, port) {
     },
   };
 }
+
+export const nthMac = (n) => `52:54:00:00:${n.toString(16).padStart(4, "0").replace(/../, "$&:")}`;
+
+/** Option 82 with a circuit id, and any further sub-options as bytes. */
+export const relayAgent = (circuitId, ...more) => ({
+  82: Buffer.from([1, circuitId.length, ...Buffer.from(circuitId), ...more]),
+});
