@@ -1,7 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import swagger from "@fastify/swagger";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from "fastify";
-import { jsonSchemaTransform } from "fastify-type-provider-zod";
 import type { Logger } from "pino";
 import { z } from "zod";
 import type { Registry } from "../fleet/registry/registry.js";
@@ -10,8 +8,9 @@ import { ServerInfo } from "../resources/status.js";
 import { StoreError } from "../store/contract.js";
 import { addEventRoutes } from "./events.js";
 import { addMachineRoutes } from "./machines.js";
+import { addOpenApi } from "./openapi.js";
 import { addResourceRoutes } from "./resources.js";
-import { API, MAX_BODY_BYTES } from "./routes.js";
+import { API, FAILURES, MAX_BODY_BYTES } from "./routes.js";
 
 export interface AdminOptions {
   readonly registry: Registry;
@@ -37,7 +36,12 @@ function sendError(error: FastifyError | Refusal, reply: FastifyReply, log: Logg
 }
 
 export async function buildAdminApi({ registry, token, info, log }: AdminOptions): Promise<FastifyInstance> {
-  const app = Fastify({ bodyLimit: MAX_BODY_BYTES, requestTimeout: 120_000, routerOptions: { maxParamLength: 512 } });
+  const app = Fastify({
+    bodyLimit: MAX_BODY_BYTES,
+    requestTimeout: 120_000,
+    routerOptions: { maxParamLength: 512 },
+    frameworkErrors: (error, _request, reply) => void sendError(error, reply, log),
+  });
 
   // Bodies stay bytes until the one reader of YAML and JSON has them, which knows their lines.
   app.removeAllContentTypeParsers();
@@ -53,24 +57,15 @@ export async function buildAdminApi({ registry, token, info, log }: AdminOptions
     reply.code(404).send({ message: `no route for ${request.method}; see ${API}/openapi.json`, problems: [] }),
   );
 
-  await app.register(swagger, {
-    transform: jsonSchemaTransform,
-    openapi: {
-      openapi: "3.1.0",
-      info: { title: "Bootsmith admin API", version: info.version },
-      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
-      security: [{ token: [] }],
-    },
-  });
+  await addOpenApi(app, info.version);
 
   const health = {
+    operationId: "health",
     summary: "Whether the daemon is serving",
     security: [],
     response: { 200: z.object({ status: z.literal("ok") }) },
   };
   app.get("/healthz", { schema: health }, () => ({ status: "ok" }));
-  for (const url of ["/openapi.json", `${API}/openapi.json`])
-    app.get(url, { schema: { hide: true } }, () => app.swagger());
 
   const expected = digest(token);
   await app.register(
@@ -82,10 +77,20 @@ export async function buildAdminApi({ registry, token, info, log }: AdminOptions
           "this needs the admin token, from admin.token in the data folder, as `Authorization: Bearer TOKEN`";
         void reply.code(401).header("www-authenticate", "Bearer").send({ message, problems: [] });
       });
+      // A route that passed over `?dryRun=true` would do for real what its caller meant to try.
+      api.addHook("onRoute", (route) => {
+        route.schema = { querystring: z.strictObject({}), ...route.schema };
+      });
       addResourceRoutes(api, registry);
       api.get(
         "/server",
-        { schema: { summary: "Where the daemon serves machines", response: { 200: ServerInfo } } },
+        {
+          schema: {
+            operationId: "getServer",
+            summary: "Where the daemon serves machines",
+            response: { 200: ServerInfo, ...FAILURES },
+          },
+        },
         () => info,
       );
       addMachineRoutes(api, registry, `http://${info.interfaces[0]?.address ?? ""}:${info.ports.http}`);

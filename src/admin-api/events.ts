@@ -3,7 +3,8 @@ import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import type { Events } from "../fleet/registry/events.js";
-import type { Event } from "../resources/status.js";
+import { Event } from "../resources/status.js";
+import { FAILURES } from "./routes.js";
 
 const MAX_READERS = 100;
 /** A reader that falls this far behind is cut off. */
@@ -15,10 +16,19 @@ export function addEventRoutes(app: FastifyInstance, events: Events): void {
     for (const reader of readers) reader.end();
     done();
   });
-  const querystring = z.object({
+  const querystring = z.strictObject({
     after: z.coerce.number().int().optional().describe("First send the kept events with a higher id"),
   });
-  const schema = { summary: "Follow events, as server-sent events", querystring };
+  const stream = {
+    description: "Each `data:` line holds one event",
+    content: { "text/event-stream": { schema: Event } },
+  };
+  const schema = {
+    operationId: "followEvents",
+    summary: "Follow events, as server-sent events",
+    querystring,
+    response: { 200: stream, 429: FAILURES["4xx"], ...FAILURES },
+  };
   app
     .withTypeProvider<ZodTypeProvider>()
     .get("/events", { schema, exposeHeadRoute: false }, ({ query, headers }, reply) => {

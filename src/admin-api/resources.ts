@@ -76,11 +76,20 @@ function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): vo
   });
   api.get(
     `/${plural}`,
-    { schema: { tags: [plural], summary: `List ${plural}`, querystring, response: { 200: page, ...FAILURES } } },
+    {
+      schema: {
+        tags: [plural],
+        operationId: `list${kind}s`,
+        summary: `List ${plural}`,
+        querystring,
+        response: { 200: page, ...FAILURES },
+      },
+    },
     ({ query }) => shelfOf(registry, kind).list(query),
   );
   const schema = {
     tags: [plural],
+    operationId: `get${kind}`,
     summary: `Read a ${kind}`,
     params: Named,
     response: { 200: SHOWN[kind], ...FAILURES },
@@ -113,6 +122,8 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, kind: Resource
   const response = { 200: SHOWN[kind], 201: SHOWN[kind], ...FAILURES };
   const put = {
     ...common,
+    operationId: `put${kind}`,
+    description: "The body may leave out `kind` and `name`. `If-Match` takes the `ETag` of an earlier reply.",
     summary: `Create or replace a ${kind}`,
     consumes: BODY_TYPES,
     body: SCHEMAS[kind],
@@ -132,7 +143,15 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, kind: Resource
   const deleted = z.object({ deleted: z.string(), note: z.string().optional() });
   api.delete(
     url,
-    { schema: { ...common, summary: `Delete a ${kind}`, querystring, response: { 200: deleted, ...FAILURES } } },
+    {
+      schema: {
+        ...common,
+        operationId: `delete${kind}`,
+        summary: `Delete a ${kind}`,
+        querystring,
+        response: { 200: deleted, ...FAILURES },
+      },
+    },
     async (request) => {
       const { name } = request.params;
       const forget = "forget" in request.query && request.query.forget === true;
@@ -146,6 +165,7 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, kind: Resource
 
 export function addResourceRoutes(app: FastifyInstance, registry: Registry): void {
   const schema = {
+    operationId: "apply",
     summary: "Apply resources, all or none",
     description: "YAML with any number of documents, or JSON: one resource or a list.",
     consumes: BODY_TYPES,

@@ -19,6 +19,8 @@ export function kindNamed(text: string): Kind {
 
 export const pathOf = (kind: Kind, name: string): string => `${pluralOf(kind)}/${encodeURIComponent(name)}`;
 
+type Answer = Pick<Response, "status" | "ok" | "headers"> & { text: string };
+
 /** Calls the admin API. What the daemon refuses is thrown as a Refusal. */
 export class Client {
   readonly #server: string;
@@ -51,25 +53,43 @@ export class Client {
   }
 
   async call<R>(method: string, path: string, body?: unknown): Promise<R> {
-    let response: Response;
-    let answer: unknown;
-    try {
-      const headers = {
-        authorization: `Bearer ${this.#token}`,
-        ...(body !== undefined && { "content-type": "application/json" }),
-      };
-      response = await fetch(`${this.#server}/api/v1/${path}`, { method, headers, body: JSON.stringify(body) });
-      answer = await response.json();
-    } catch (error) {
-      const { cause = error } = error as Error;
+    const { status, ok, headers, text } = await this.#send(method, path, body);
+    if (!headers.get("content-type")?.startsWith("application/json")) {
       throw new Refusal(
         "missing",
-        `no daemon answers at ${this.#server} (${(cause as Error).message}). Start it with \`bootsmith serve\`, or name it with --server`,
+        `${this.#server} answers ${status}, but not as the admin API does. Give --server the address of admin.listen`,
       );
     }
-    if (response.ok) return answer as R;
-    const { message, problems } = answer as { message: string; problems?: Problem[] };
-    throw new Refusal(response.status === 404 ? "missing" : "invalid", message, problems);
+    if (ok) return JSON.parse(text) as R;
+    if (status === 401) {
+      throw new Refusal(
+        "invalid",
+        `the daemon at ${this.#server} has another admin token. Set BOOTSMITH_TOKEN to it, or unset that and name its data folder with --data`,
+      );
+    }
+    const { message, problems } = JSON.parse(text) as { message: string; problems?: Problem[] };
+    throw new Refusal(status === 404 ? "missing" : "invalid", message, problems);
+  }
+
+  async #send(method: string, path: string, body: unknown): Promise<Answer> {
+    try {
+      const response = await fetch(`${this.#server}/api/v1/${path}`, {
+        method,
+        headers: {
+          authorization: `Bearer ${this.#token}`,
+          ...(body !== undefined && { "content-type": "application/json" }),
+        },
+        body: JSON.stringify(body),
+      });
+      return { status: response.status, ok: response.ok, headers: response.headers, text: await response.text() };
+    } catch (error) {
+      const { cause = error } = error as Error;
+      const { code, message } = cause as NodeJS.ErrnoException;
+      throw new Refusal(
+        "missing",
+        `no daemon answers at ${this.#server} (${code ?? message}). Start it with \`bootsmith serve\`, or name it with --server`,
+      );
+    }
   }
 
   /** Every page. */

@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
 import type { Daemon } from "../daemon/daemon.js";
@@ -11,6 +11,7 @@ import { stopRequested } from "./signals.js";
 import { narrateBoot } from "./simulate.js";
 import { tableOf, type Shown } from "./tables.js";
 
+const MAIN = fileURLToPath(new URL("main.js", import.meta.url));
 const SITE = fileURLToPath(new URL("../../../fixtures/demo", import.meta.url));
 
 /** Pretend machines fetch these and run none of them. */
@@ -63,7 +64,9 @@ async function tour({ adminUrl, token, info }: Daemon, data: string): Promise<vo
     await narrateBoot(client, mac, platform);
   }
   console.log(`\n${tableOf(await client.list<Shown>("Machine"))}`);
-  const bootsmith = process.env.npm_lifecycle_event ? "npx bootsmith" : "bootsmith";
+  // A clone puts no `bootsmith` on the PATH, and in another folder npx would look for one in the registry.
+  const bootsmith =
+    basename(process.argv[1] ?? "") === "bootsmith" && !process.env.npm_command ? "bootsmith" : `node "${MAIN}"`;
   const commands = ["get runs", `describe machine ${PC}`, `reprovision ${PC}`, `simulate --mac ${PC}`];
   console.log(`\nThe daemon stays up, with its admin API at ${adminUrl}. In another terminal, try:\n`);
   console.log(commands.map((command) => `  ${bootsmith} --data ${data} ${command}`).join("\n"));

@@ -1,6 +1,7 @@
 import { Command, Option } from "commander";
 import { stringify } from "yaml";
 import { KINDS, pluralOf } from "../resources/kinds.js";
+import { Refusal } from "../resources/problems.js";
 import { Client, kindNamed, pathOf } from "./client.js";
 import { matchOption, matchQuery } from "./match-option.js";
 import { tableOf, type Shown } from "./tables.js";
@@ -11,22 +12,33 @@ interface Flags {
   match?: string[];
 }
 
+/** Quotes what a YAML 1.1 reader would take for a number or a boolean, such as 52:54:00:12:34:56 and `no`. */
+const YAML_STYLE = { compat: "yaml-1.1", lineWidth: 0 } as const;
+
 export const getCommand = new Command("get")
   .description("list resources, or show one")
   .argument("<kind>", KINDS.map(pluralOf).join(", "))
   .argument("[name]", "a machine also answers to its MAC")
-  .addOption(new Option("-o, --output <format>").choices(["table", "json", "yaml"]).default("table"))
+  .addOption(
+    new Option("-o, --output <format>", "json and yaml can be applied again")
+      .choices(["table", "json", "yaml"])
+      .default("table"),
+  )
   .option("--machine <name>", "runs of this machine only")
   .addOption(matchOption())
   .action(async (kindText: string, name: string | undefined, { output, machine, match }: Flags, command: Command) => {
     const kind = kindNamed(kindText);
+    if (machine !== undefined && (kind !== "Run" || name !== undefined))
+      throw new Refusal("invalid", "--machine applies only to `get runs` without a name");
+    if (match && (kind !== "Machine" || name !== undefined))
+      throw new Refusal("invalid", "--match applies only to `get machines` without a name");
     const client = Client.for(command);
     const items =
       name === undefined
         ? await client.list<Shown>(kind, { machine, match: matchQuery(match) })
         : [await client.call<Shown>("GET", pathOf(kind, name))];
     if (output === "json") console.log(JSON.stringify(name === undefined ? { items } : items[0], undefined, 2));
-    else if (output === "yaml") process.stdout.write(items.map((item) => stringify(item)).join("---\n"));
+    else if (output === "yaml") process.stdout.write(items.map((item) => stringify(item, YAML_STYLE)).join("---\n"));
     else if (items.length > 0) console.log(tableOf(items));
     else console.error(`There are no ${pluralOf(kind)}.`);
   });

@@ -1,4 +1,4 @@
-import { createInterface } from "node:readline/promises";
+import { createInterface } from "node:readline";
 import { Command } from "commander";
 import { Refusal } from "../resources/problems.js";
 import { actOn } from "./actions.js";
@@ -8,8 +8,10 @@ import { tableOf, type ShownMachine } from "./tables.js";
 
 async function confirm(machines: readonly ShownMachine[]): Promise<void> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await terminal.question(
-    `${tableOf(machines)}\nThe rules may overwrite the disks of these ${machines.length}. Go on? [y/N] `,
+  const question = `${tableOf(machines)}\nThe rules may overwrite the disks of these machines. Go on? [y/N] `;
+  // Ctrl-C and Ctrl-D close the prompt without an answer.
+  const answer = await new Promise<string>((resolve) =>
+    terminal.once("close", () => resolve("")).question(question, resolve),
   );
   terminal.close();
   if (!/^y(es)?$/i.test(answer.trim())) throw new Refusal("conflict", "Nothing was changed.");

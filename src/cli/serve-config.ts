@@ -32,7 +32,7 @@ function readConfigFile(file: string): Source | undefined {
   return source;
 }
 
-/** The network that the flags are about, added to `fields` if it is new: the one with that interface, or the only one. */
+/** The network that the flags are about, which is the file's only one, the one with that interface, or the first of all. */
 function flaggedNetwork(fields: Fields, name: string | undefined): [index: number, network: Fields] {
   const networks: unknown[] = Array.isArray(fields.networks) ? fields.networks : [];
   const index =
@@ -42,6 +42,11 @@ function flaggedNetwork(fields: Fields, name: string | undefined): [index: numbe
   const found = networks[index];
   if (isMap(found)) return [index, found];
   if (name === undefined) throw new Refusal("invalid", "say which network these flags are for, with --interface");
+  if (networks.length > 1)
+    throw new Refusal(
+      "invalid",
+      `--interface: the config file has several networks, and none on ${name}. Add it there`,
+    );
   const network = {};
   fields.networks = [network];
   return [0, network];

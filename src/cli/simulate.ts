@@ -47,8 +47,10 @@ export async function narrateBoot(
 
 export const simulateCommand = new Command("simulate")
   .description("boot a pretend machine against a daemon on this host; it is registered and provisioned like a real one")
-  .option("--mac <mac>", "(default: a random one)")
-  .addOption(new Option("--firmware <kind>").choices(["bios", "uefi", "uefi-arm64"]).default("bios"))
+  .option("--mac <mac>", "its MAC (default: a random one)")
+  .addOption(
+    new Option("--firmware <kind>", "what it boots with").choices(["bios", "uefi", "uefi-arm64"]).default("bios"),
+  )
   .option("--interface <name>", "which of the daemon's interfaces (default: its first)")
   .action(async (flags: { mac?: string; firmware: Simulation["platform"]; interface?: string }, command: Command) => {
     const mac = parseMac(flags.mac ?? `02${randomBytes(5).toString("hex")}`);

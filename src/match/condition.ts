@@ -1,4 +1,5 @@
 import { RE2JS } from "re2js";
+import { parseBoolean } from "../facts/boolean.js";
 import { didYouMean } from "../facts/spelling.js";
 import type { FactType } from "./facts.js";
 
@@ -37,7 +38,8 @@ function spellingOf(pattern: string): (colons: string) => string {
 }
 
 const regex: Compiler = (operand, type, path, complain) => {
-  if (!isScalar(operand)) return refuse(complain, path, "must be text");
+  if (operand === null || operand === "") return refuse(complain, path, "is empty: give an expression");
+  if (!isScalar(operand)) return refuse(complain, path, "must be text: put it in quotes");
   const source = String(operand);
   if (source.length > 1000) return refuse(complain, path, "is longer than the limit of 1000 characters");
   try {
@@ -72,10 +74,11 @@ const OPERATORS = new Map<string, Compiler>([
   ],
   [
     "exists",
-    (wanted, _type, path, complain) =>
-      typeof wanted === "boolean"
-        ? { expected: wanted ? "a value" : "no value", holds: (found) => found.length > 0 === wanted }
-        : refuse(complain, path, "must be true or false"),
+    (operand, _type, path, complain) => {
+      const wanted = parseBoolean(operand);
+      if (wanted === undefined) return refuse(complain, path, "must be true or false");
+      return { expected: wanted ? "a value" : "no value", holds: (found) => found.length > 0 === wanted };
+    },
   ],
 ]);
 
@@ -83,7 +86,8 @@ const OPERATORS = new Map<string, Compiler>([
 export function compileCondition(source: unknown, type: FactType, path: Path, complain: Complain): Condition {
   if (isScalar(source)) {
     const value = type.canonical(String(source));
-    if (value === undefined) return refuse(complain, path, `${JSON.stringify(source)} isn't ${type.is}`);
+    const hint = String(source).includes("*") ? ". For a pattern, write { regex: ... } with .* for the rest" : "";
+    if (value === undefined) return refuse(complain, path, `${JSON.stringify(source)} isn't ${type.is}${hint}`);
     return { expected: String(source), holds: (found) => found.includes(value) };
   }
   if (Array.isArray(source) && source.length > 0) {

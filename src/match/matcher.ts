@@ -48,7 +48,8 @@ export function compileMatch(match: Record<string, unknown>, complain: Complain 
   const clauses = flatten(match).flatMap(([fact, source, path]): Clause[] => {
     const type = factType(fact);
     if (type) return [{ fact, type, condition: compileCondition(source, type, path, fault) }];
-    fault(path, `isn't a fact.${didYouMean(fact, FACT_NAMES) || ` There are: ${FACT_NAMES.join(", ")}.`}`);
+    if (fact === "labels") fault(path, "must hold at least one key and its value, as in { pool: ci }");
+    else fault(path, `isn't a fact.${didYouMean(fact, FACT_NAMES) || ` There are: ${FACT_NAMES.join(", ")}.`}`);
     return [];
   });
   return {

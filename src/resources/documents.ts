@@ -1,5 +1,5 @@
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, visit } from "yaml";
-import type { Document, Node } from "yaml";
+import type { Document, Node, YAMLError, YAMLSeq } from "yaml";
 import { Refusal, type Path, type Problem } from "./problems.js";
 
 export interface Place {
@@ -14,6 +14,7 @@ export interface Source {
 }
 
 const MAX_DEPTH = 64;
+const QUOTE_ACTIONS = "a value that holds {{ must be in quotes";
 
 /** A file's text with Unix line ends and no BOM. */
 export function decode(bytes: Uint8Array, file?: string): string {
@@ -40,16 +41,55 @@ function lineOf(document: Document, lines: LineCounter, path: Path, textLine?: n
   return lines.linePos(offset).line + (inBlock ? (textLine ?? 0) : 0);
 }
 
-function toValue(document: Document): unknown {
+/** `[console=ttyS0,115200]` is two items to YAML, and one to its author. */
+function splitArgument({ flow, items }: YAMLSeq): string | undefined {
+  const plain = flow ? items.filter(isScalar).filter(({ type }) => type === "PLAIN") : [];
+  for (const [index, { source = "", range }] of plain.entries()) {
+    const next = plain[index + 1];
+    const adjoins = range && next?.range?.[0] === range[1] + 1;
+    if (adjoins && source.includes("=")) return `${source},${next.source ?? ""}`;
+  }
+  return undefined;
+}
+
+/** Why a node that is valid YAML can't be taken as it parses. */
+function faultOf(node: Node, ancestors: readonly unknown[]): string | undefined {
+  if (ancestors.length > 2 * MAX_DEPTH) return `nested deeper than the limit of ${MAX_DEPTH} levels`;
+  if (isAlias(node) && ancestors.some((above) => isNode(above) && above.anchor === node.source))
+    return `the alias *${node.source} is inside its own anchor`;
+  if (isMap(node) && node.items.some(({ key }) => isMap(key))) return QUOTE_ACTIONS;
+  const argument = isSeq(node) ? splitArgument(node) : undefined;
+  return argument && `YAML splits ${argument} at its comma: put it in quotes, or put a space after the comma`;
+}
+
+function firstFault(document: Document): [offset: number, message: string] | undefined {
+  let found: [number, string] | undefined;
   visit(document, {
     Node(_key, node: Node, ancestors) {
-      if (ancestors.length > 2 * MAX_DEPTH) throw new Error(`nested deeper than the limit of ${MAX_DEPTH} levels`);
-      if (isAlias(node) && ancestors.some((above) => above === node.resolve(document))) {
-        throw new Error(`the alias *${node.source} is inside its own anchor`);
-      }
+      const fault = faultOf(node, ancestors);
+      if (fault) found = [node.range?.[0] ?? 0, fault];
+      return fault ? visit.BREAK : undefined;
+    },
+  });
+  return found;
+}
+
+/** The parser's message, with the usual cause where it doesn't give one. */
+function wordError({ code, message, pos: [offset] }: YAMLError, text: string): string {
+  const rest = text.slice(offset, offset + 200);
+  if (code === "DUPLICATE_KEY") {
+    const key = /^["']?([^"':\n]*)/.exec(rest)?.[1] ?? "";
+    return `${key} is given twice${key === "kind" || key === "name" ? ". Is a --- line missing between two resources?" : ""}`;
+  }
+  if (/^.*\u00a0/.test(rest)) return `${message}; the line holds a no-break space, as text copied from a web page may`;
+  return code === "TAB_AS_INDENT" || !/^.*\{\{/.test(rest) ? message : `${message}; ${QUOTE_ACTIONS}`;
+}
+
+function toValue(document: Document): unknown {
+  visit(document, {
+    Scalar(_key, node) {
       // As numbers, 0644, 1.10 and a MAC such as 001122334455 would lose what was written.
-      if (isScalar(node) && typeof node.value === "number" && String(node.value) !== node.source)
-        node.value = node.source;
+      if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
     },
   });
   return document.toJS({ maxAliasCount: 10_000 });
@@ -80,7 +120,9 @@ export function readDocuments(text: string, file: string | undefined, problems: 
     };
     // Later errors in a document mostly follow from the first.
     const [error] = [...document.errors, ...document.warnings];
-    if (error) return complain(error.pos[0], error.message);
+    if (error) return complain(error.pos[0], wordError(error, text));
+    const fault = firstFault(document);
+    if (fault) return complain(...fault);
     let value: unknown;
     try {
       value = toValue(document);

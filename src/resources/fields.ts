@@ -1,5 +1,6 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
+import { parseBoolean } from "../facts/boolean.js";
 import { milliseconds } from "../facts/duration.js";
 import { isUnicast, parseMac } from "../facts/mac.js";
 import { compileMatch } from "../match/matcher.js";
@@ -12,15 +13,7 @@ export const textual = <T extends z.ZodType>(schema: T): z.ZodPreprocess<T> =>
 
 export const text = textual(z.string());
 
-const BOOLEANS = new Map([
-  ...["true", "yes", "on"].map((word) => [word, true] as const),
-  ...["false", "no", "off"].map((word) => [word, false] as const),
-]);
-
-export const boolean = z.preprocess(
-  (value) => (typeof value === "string" ? (BOOLEANS.get(value.toLowerCase()) ?? value) : value),
-  z.boolean(),
-);
+export const boolean = z.preprocess((value) => parseBoolean(value) ?? value, z.boolean());
 
 /** One of these words, in any letter case. */
 export const word = <const W extends readonly [string, ...string[]]>(
@@ -34,7 +27,10 @@ export const word = <const W extends readonly [string, ...string[]]>(
 
 /** A list, or a single item without the brackets. */
 export const list = <T extends z.ZodType>(item: T): z.ZodPreprocess<z.ZodArray<T>> =>
-  z.preprocess((value) => (value === undefined || Array.isArray(value) ? (value as unknown) : [value]), z.array(item));
+  z.preprocess(
+    (value) => (value === undefined || value === null || Array.isArray(value) ? (value as unknown) : [value]),
+    z.array(item),
+  );
 
 export const name = textual(
   z.string().regex(/^[A-Za-z0-9]([\w.-]{0,251}[A-Za-z0-9])?$/, {
@@ -78,7 +74,14 @@ export const labels = z.record(
 export const vars = z.record(z.string(), z.unknown()).describe("Values for templates, as .vars");
 
 export const match = z
-  .record(z.string(), z.unknown())
+  .preprocess(
+    (value, context) => {
+      // Other maps may be left empty. This one would then hand every machine to a rule that lost its conditions.
+      if (value === null) context.addIssue("is empty: indent its conditions under it, or write {} for every machine");
+      return value;
+    },
+    z.record(z.string(), z.unknown()),
+  )
   .superRefine((source, context) => {
     compileMatch(source, (path, message) => context.addIssue({ code: "custom", path: [...path], message }));
   })

@@ -30,7 +30,12 @@ export class Refusal extends Error {
   }
 
   static of(found: readonly Problem[]): Refusal {
-    const problems = found.toSorted((a, b) => (a.document ?? -1) - (b.document ?? -1));
+    const problems = found.toSorted(
+      (a, b) =>
+        (a.document ?? -1) - (b.document ?? -1) ||
+        (a.file ?? "").localeCompare(b.file ?? "") ||
+        (a.line ?? 0) - (b.line ?? 0),
+    );
     return new Refusal("invalid", problems.map(formatProblem).join("\n"), problems);
   }
 }
@@ -49,6 +54,7 @@ const UNITS: Record<string, string> = { array: " items", string: " characters" }
 
 function nounFor(value: unknown): string {
   if (Array.isArray(value)) return "a list";
+  if (typeof value === "number") return String(value);
   return typeof value === "object" ? "a map" : JSON.stringify(value).slice(0, 80);
 }
 
@@ -79,14 +85,44 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-/** Parses `value`, adding everything that is wrong with it to `problems`. */
+/** What a value of the wrong type can only have meant. An empty switch or mode has no such meaning: it stays an error. */
+function meaningOf(issue: z.core.$ZodIssue): { value: unknown } | undefined {
+  if (issue.code !== "invalid_type") return undefined;
+  const { expected, input, path } = issue;
+  if (input === null && typeof path.at(-1) === "string" && ["array", "object", "record"].includes(expected))
+    return { value: undefined };
+  const quotedNumber = expected === "number" && typeof input === "string" && /^[+-]?(0|[1-9]\d*)(\.0+)?$/.test(input);
+  return quotedNumber ? { value: Number(input) } : undefined;
+}
+
+/** A copy with `value` at `path`, or without that key if `value` is undefined. */
+function replaced(within: unknown, [key, ...rest]: readonly PropertyKey[], value: unknown): unknown {
+  if (key === undefined) return value;
+  if (Array.isArray(within))
+    return within.map((item: unknown, at) => (at === key ? replaced(item, rest, value) : item));
+  if (typeof within !== "object" || within === null) return within;
+  const entries = Object.entries(within).map(([name, item]): [string, unknown] => [
+    name,
+    name === key ? replaced(item, rest, value) : item,
+  ]);
+  return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
+}
+
+/** Parses `value`, adding everything that is wrong with it to `problems`. A list or map left empty counts as left out. */
 export function check<T>(
   schema: z.ZodType<T>,
   value: unknown,
   problems: Problem[],
   about?: Partial<Problem>,
 ): T | undefined {
-  const result = schema.safeParse(value, { error: wordIssue });
+  const parse = (input: unknown): z.ZodSafeParseResult<T> =>
+    schema.safeParse(input, { error: wordIssue, reportInput: true });
+  const first = parse(value);
+  const meant = (first.error?.issues ?? []).reduce((input: unknown, issue) => {
+    const meaning = meaningOf(issue);
+    return meaning ? replaced(input, issue.path, meaning.value) : input;
+  }, value);
+  const result = meant === value ? first : parse(meant);
   for (const issue of result.error?.issues ?? []) {
     const path = issue.path as Path;
     if (issue.code !== "unrecognized_keys") {
@@ -95,7 +131,7 @@ export function check<T>(
     }
     const known = issue.message.split(" ");
     for (const key of issue.keys) {
-      const hint = didYouMean(key, known) || ` There are: ${known.join(", ")}.`;
+      const hint = didYouMean(key, known) || ` There are: ${known.join(", ") || "none here"}.`;
       problems.push({ ...about, path: [...path, key], message: `unknown field.${hint}` });
     }
   }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { monotonicFactory } from "ulid";
 import { ABSENT, StoreError, type Entry, type ScanOptions, type Store } from "./contract.js";
 import { indexKey, Reader, recordKey, type Identified, type Table } from "./table.js";
@@ -5,6 +6,7 @@ import { Transaction } from "./transaction.js";
 
 const FORMAT_KEY = "!format";
 const MAX_ATTEMPTS = 200;
+const MAX_PAUSE_MS = 250;
 
 const ulid = monotonicFactory();
 
@@ -29,7 +31,7 @@ export class Database extends Reader {
     if (found === format) return new Database(store);
     await store.close();
     throw new StoreError(
-      `its data has format ${String(found)}, and this Bootsmith reads format ${format}: upgrade Bootsmith`,
+      `its data has format ${String(found)}, and this Bootsmith reads format ${format}: use the Bootsmith that wrote it, or a newer one`,
     );
   }
 
@@ -51,6 +53,8 @@ export class Database extends Reader {
       const tx = new Transaction(this.#store);
       const result = await work(tx);
       if (await tx.commit()) return result;
+      // Rivals that retry at once share a batch again, in which all but one lose again.
+      if (attempt > 0) await sleep(Math.random() * Math.min(2 ** attempt, MAX_PAUSE_MS));
     }
     throw new StoreError(`the same records were changed by others ${MAX_ATTEMPTS} times in a row; try again`);
   }

@@ -71,7 +71,7 @@ export class Transaction extends Reader {
   }
 
   #claim(key: string, id: string): void {
-    if (this.entry(key) !== undefined) this.#duplicate = key;
+    if ((this.entry(key)?.value ?? id) !== id) this.#duplicate = key;
     this.#changes.set(key, id);
   }
 }

@@ -1,0 +1,38 @@
+import swagger from "@fastify/swagger";
+import type { FastifyInstance } from "fastify";
+import { createJsonSchemaTransform, createJsonSchemaTransformObject } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { SCHEMAS } from "../resources/kinds.js";
+import { Problem } from "../resources/problems.js";
+import { Applied, Explanation, MachineStatus, ServerInfo } from "../resources/status.js";
+import { API, FAILURES, SHOWN } from "./routes.js";
+
+/** Named schemas become named types in a generated client. */
+const NAMED = {
+  ...SHOWN,
+  DeclaredMachine: SCHEMAS.Machine,
+  MachineStatus,
+  Applied,
+  Explanation,
+  ServerInfo,
+  Problem,
+  Failure: FAILURES["4xx"],
+};
+
+/** Describes the routes that are added after it. */
+export async function addOpenApi(app: FastifyInstance, version: string): Promise<void> {
+  const schemaRegistry = z.registry<{ id: string }>();
+  for (const [id, schema] of Object.entries(NAMED)) schemaRegistry.add(schema, { id });
+  await app.register(swagger, {
+    transform: createJsonSchemaTransform({ schemaRegistry }),
+    transformObject: createJsonSchemaTransformObject({ schemaRegistry }),
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "Bootsmith admin API", version },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+      security: [{ token: [] }],
+    },
+  });
+  for (const url of ["/openapi.json", `${API}/openapi.json`])
+    app.get(url, { schema: { hide: true } }, () => app.swagger());
+}
