@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import t from "tap";
+import { INSTALL_ALL, serve } from "../support/daemon.js";
+import { folderWith } from "../support/folder.js";
+import { launch } from "./process.js";
+
+const MAC = "52:54:00:12:34:56";
+const NAME = "52-54-00-12-34-56";
+
+/** Runs commands, given as one string of words, against a daemon. */
+const clientOf =
+  (t, { config }, cwd = undefined) =>
+  (words, options = {}) =>
+    launch(t, [...words.split(" "), "--data", config.data], { cwd, ...options }).ended;
+
+t.test("files are validated and applied, and what get prints applies again unchanged", async (t) => {
+  const site = await serve(t);
+  const cwd = folderWith(t, {
+    "site/a.yaml": INSTALL_ALL,
+    "m.yaml": `{ kind: Machine, name: m, macs: ${MAC}, labels: { ssd: no }, vars: { mode: 0644, n: 1, text: " a\\r\\n" } }`,
+    "bad.yaml": "kind: Rule\nname: bad\nworkflow: instal\n",
+  });
+  const run = clientOf(t, site, cwd);
+  const [valid, refused, dry] = await Promise.all(
+    ["validate -f site m.yaml", "apply -f site -f bad.yaml", "apply --dry-run -f m.yaml"].map((words) => run(words)),
+  );
+  t.same(valid, { code: 0, stdout: "5 resources are valid\n", stderr: "" });
+  t.same(refused, {
+    code: 1,
+    stdout: "",
+    stderr: `bad.yaml:3: Rule "bad": workflow: Workflow "instal" doesn't exist. Did you mean "install"?\n`,
+  });
+  t.equal(dry.stdout, 'Machine "m" created (dry run)\n');
+  t.match((await run("apply -f site m.yaml")).stdout, /^(\w+ "\w+" created\n){5}$/);
+
+  const [yaml, json] = await Promise.all([run("get machines -o yaml"), run("get templates -o json")]);
+  t.match(yaml.stdout, /- "52:54:00:12:34:56"\n.*ssd: "no"\n/s, "a YAML 1.1 reader gets the same");
+  t.same(await run("apply -f -", { input: `${yaml.stdout}---\n${json.stdout}` }), {
+    code: 0,
+    stdout: 'Machine "m" unchanged\nTemplate "node" unchanged\n',
+    stderr: "",
+  });
+});
+
+t.test("a machine is approved, fails, is retried, provisioned, reprovisioned and deleted", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL, config: { enrollment: "approve" } });
+  await site.apply(`
+- { kind: Workflow, name: install, steps: [{ do: boot, bootProfile: linux, until: callback }] }
+- { kind: BootProfile, name: linux, kernel: os/vmlinuz, ignition: node, args: "done={{ .urls.done }} fail={{ .urls.fail }}" }
+`);
+  const run = clientOf(t, site);
+  await site.netboot(MAC);
+  t.same(await run(`approve nobody ${MAC}`), {
+    code: 1,
+    stdout: `${NAME}: at its next netboot it runs workflow "install" by rule "all"\n`,
+    stderr: `Machine "nobody" doesn't exist\n`,
+  });
+  await fetch((await site.netboot(MAC)).arg("fail"), { method: "POST", body: "no disk" });
+  t.match(await run(`retry ${NAME}`), { code: 0, stdout: 'it runs workflow "install"' });
+  const simulated = await run(`simulate --mac ${MAC} --firmware uefi`);
+  t.match(simulated, { code: 0, stdout: /TFTP +ipxe.efi.*\/run\/TOKEN\/ignition.*POST.*Succeeded\n$/s });
+  t.notMatch(simulated.stdout, /[0-9a-f]{32}/);
+  t.match(
+    (await run(`describe machine ${MAC}`)).stdout,
+    /state: Provisioned.*Rules:\n {2}all: matches.*Runs:.*no disk.*Events:/s,
+  );
+  t.match(await run("reprovision --match firmware=uefi"), { code: 0, stdout: `${NAME}: at its next netboot it runs` });
+  t.same(await run(`delete machine ${NAME}`), { code: 0, stdout: `Machine "${NAME}" deleted\n`, stderr: "" });
+  t.same((await site.get("machines")).items, []);
+});
+
+t.test("a mistake gets one line that says what to do", async (t) => {
+  const site = await serve(t);
+  const run = clientOf(t, site);
+  const cases: [string, string, object?][] = [
+    ["get machines m --match arch=arm64", "--match applies only to `get machines` without a name"],
+    ["reprovision --match {}", "is neither FACT=VALUE nor a match"],
+    ["get rules", "has another admin token", { BOOTSMITH_TOKEN: "wrong" }],
+    ["get rules", "not as the admin API does", { BOOTSMITH_SERVER: `127.0.0.1:${site.ports.http}` }],
+  ];
+  const results = await Promise.all(cases.map(([words, , env]) => run(words, { env })));
+  for (const [index, [, message]] of cases.entries()) {
+    t.match(results[index], { code: 1, stdout: /^$/, stderr: message });
+    t.match(results[index].stderr, /^.*\n$/);
+  }
+});
+
+t.test("npm start's demo boots three machines, stays up, and leaves nothing behind", async (t) => {
+  const demo = launch(t, [], { script: fileURLToPath(new URL("../../../scripts/start.js", import.meta.url)) });
+  const [story] = await demo.prints(/^.*Ctrl-C/s);
+  t.match(story, /"default": Succeeded.*"diskless": Succeeded.*boots its disk/s);
+  const [, script, data] = /node "(.*)" --data (\S+) get runs/.exec(story);
+  t.match(
+    (await launch(t, ["--data", data, "get", "runs"], { script }).ended).stdout,
+    /^NAME.*\n(.*Succeeded.*\n){2}$/,
+  );
+  demo.child.kill("SIGHUP");
+  t.match(await demo.ended, { code: 0, stderr: /^$/ });
+  t.notOk(existsSync(data));
+});

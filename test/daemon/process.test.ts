@@ -1,0 +1,135 @@
+import { once } from "node:events";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { get } from "node:http";
+import { join } from "node:path";
+import t from "tap";
+import { openDataFolder } from "../../src/daemon/data-folder.js";
+import { launch } from "../cli/process.js";
+import { INSTALL_ALL } from "../support/daemon.js";
+import { dhcpClient, DISCOVER, ip, ipxe, REQUEST } from "../support/dhcp-client.js";
+import { folderWith } from "../support/folder.js";
+
+const FILES = {
+  "bootsmith.yaml": `
+data: state
+enrollment: closed
+networks: [{ interface: lo, range: 127.0.1.1-127.0.9.254, probe: false }]
+ports: { dhcp: 0, pxe: 0, tftp: 0, http: 0 }
+admin: { listen: "127.0.0.1:0" }
+`,
+  "site.yaml": INSTALL_ALL,
+  "assets/os/vmlinuz": "kernel",
+  "assets/os/initrd.img": "initrd",
+};
+
+const serveIn = (t, folder, ...flags) => launch(t, ["serve", "--config", join(folder, "bootsmith.yaml"), ...flags]);
+
+async function start(t, folder) {
+  const daemon = serveIn(
+    t,
+    folder,
+    "--enrollment",
+    "open",
+    "--log-level",
+    "debug",
+    "--apply",
+    join(folder, "site.yaml"),
+  );
+  const { admin, ports } = JSON.parse((await daemon.prints(/^.*"ready"}$/m))[0]);
+  const token = readFileSync(join(folder, "state/admin.token"), "utf8").trim();
+  const headers = { authorization: `Bearer ${token}` };
+  const api = (path, request = {}) => fetch(`${admin}/api/v1/${path}`, { headers, ...request });
+  return { ...daemon, admin, ports, token, api, http: `http://127.0.0.1:${ports.http}` };
+}
+
+t.test("a daemon keeps its secrets, turns rivals away, and on SIGTERM finishes a download", async (t) => {
+  // More than the sockets' buffers hold, so that it is still being sent at the signal.
+  const size = 48 * 2 ** 20;
+  const folder = folderWith(t, { ...FILES, "assets/big": Buffer.alloc(size) });
+  const daemon = await start(t, folder);
+  for (const name of ["", "admin.token", "registry.mdb"])
+    t.equal(statSync(join(folder, "state", name)).mode & 0o077, 0, name);
+
+  const [second, taken, missing] = await Promise.all([
+    serveIn(t, folder).ended,
+    serveIn(t, folder, "--data", join(folder, "other"), "--admin-listen", new URL(daemon.admin).host).ended,
+    serveIn(t, folder, "--interface", "no-such-nic").ended,
+  ]);
+  t.match(second, { code: 1, stderr: /^can't use the data folder .*: another Bootsmith is using it.*\n$/ });
+  t.match(taken, { code: 1, stderr: /^can't serve the admin API .*: the port is in use.*admin.listen.*\n$/ });
+  t.match(missing, { code: 1, stderr: /^--interface: there is no interface no-such-nic. Use one of: .*lo.*\n$/ });
+  t.equal(readFileSync(join(folder, "state/admin.url"), "utf8").trim(), daemon.admin);
+
+  const { file } = await (await dhcpClient(t, daemon.ports.dhcp)).lease("02:00:00:00:00:01", ipxe());
+  const [ignition, runToken] = /http:\S+\/run\/(\w+)\/ignition/.exec(await (await fetch(file)).text());
+  t.same([(await fetch(ignition)).status, (await fetch(`${ignition}x`)).status], [200, 404]);
+
+  const [download] = await once(get(`${daemon.http}/assets/big`), "response");
+  daemon.child.kill("SIGTERM");
+  await daemon.prints(/"stopping"/);
+  t.equal(await download.reduce((sum, chunk) => sum + chunk.length, 0), size);
+  const { code, stdout, stderr } = await daemon.ended;
+  t.same([code, stderr], [0, ""]);
+  t.equal(
+    stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line).msg)
+      .at(-1),
+    "stopped",
+  );
+  t.notOk(stdout.includes(runToken) || stdout.includes(daemon.token));
+  t.notOk(existsSync(join(folder, "state/admin.url")));
+});
+
+t.test("after kill -9 under load, all that was acknowledged is there", async (t) => {
+  const folder = folderWith(t, FILES);
+  const first = await start(t, folder);
+  const dhcp = await dhcpClient(t, first.ports.dhcp);
+  const [leased, tokens, declared] = [[], [], []];
+  const ask = async (message) => {
+    let reply;
+    while (!reply && !first.child.killed) reply = await dhcp.ask(message, { wait: 1000 });
+    return reply;
+  };
+  const boot = async (id) => {
+    const mac = `02:00:00:00:${id}`;
+    const offer = await ask({ type: DISCOVER, mac, options: ipxe() });
+    const options = { ...ipxe(), 50: ip(offer.yiaddr), 54: offer.options[54] };
+    const { yiaddr, file } = await ask({ type: REQUEST, mac, xid: offer.xid, options });
+    leased.push(`${mac} ${yiaddr}`);
+    tokens.push([mac, /\/run\/\w+\/ignition/.exec(await (await fetch(file)).text())[0]]);
+    if (tokens.length === 40) first.child.kill("SIGKILL");
+    const name = `m${id.replace(":", "")}`;
+    if ((await first.api(`machines/${name}`, { method: "PUT", body: `macs: 06:00:00:00:${id}` })).ok)
+      declared.push(name);
+  };
+  for (let lane = 10; lane < 26; lane++) {
+    // Each lane ends at its first request that the dead daemon doesn't answer.
+    (async () => {
+      for (let turn = 10; turn < 60; turn++) await boot(`${lane}:${turn}`);
+    })().catch(() => undefined);
+  }
+  await first.ended;
+
+  const second = await start(t, folder);
+  t.equal(second.token, first.token);
+  const all = async (kind, show) => (await (await second.api(kind)).json()).items.map(show);
+  const lost = (acknowledged, found) => acknowledged.filter((item) => !found.includes(item));
+  t.ok(tokens.length >= 40 && declared.length > 0);
+  t.same(lost(leased, await all("leases", ({ mac, ip }) => `${mac} ${ip}`)), []);
+  const booted = tokens.map(([mac]) => mac.replaceAll(":", "-"));
+  t.same(lost([...declared, ...booted], await all("machines", ({ name }) => name)), []);
+  t.same(lost(booted, await all("runs", ({ machine, status }) => status.state === "Running" && machine)), []);
+  const configs = await Promise.all(tokens.map(async ([, path]) => (await fetch(second.http + path)).text()));
+  t.same(
+    booted.filter((name, index) => !configs[index].includes(name)),
+    [],
+  );
+});
+
+t.test("a data folder that would be public, or has no token, is refused", async (t) => {
+  const folder = folderWith(t, { "blank/admin.token": "\n" });
+  await t.rejects(openDataFolder(join(folder, "data"), folder), { message: "is inside the assets folder" });
+  await t.rejects(openDataFolder(join(folder, "blank"), join(folder, "assets")), { message: "doesn't hold a token" });
+});
