@@ -46,6 +46,7 @@ export function bootFields(
 
   const item = vehicle === "boot-server" && subOptions(request.options.get(Option.vendorSpecific)).get(PXE_BOOT_ITEM);
   if (item && item.length === 4) options.set(Option.vendorSpecific, Buffer.from([PXE_BOOT_ITEM, 4, ...item, 255]));
+  if (file === "") return { siaddr: server, options };
   // Some clients read only the header and some prefer the option, which old ROMs read up to a NUL.
   return { siaddr: server, file, options: options.set(Option.bootFile, Buffer.from(`${file}\0`)) };
 }

@@ -1,9 +1,8 @@
 import { createSocket } from "node:dgram";
-import { readFile } from "node:fs/promises";
+import { neighbourAt } from "../facts/neighbours.js";
 
 const WAIT_MS = 500;
 const DISCARD_PORT = 9;
-const ARP_COMPLETE = 0x2;
 
 /** True if a datagram to the address is answered, which a live host does with "port unreachable". */
 function answers(from: string, address: string): Promise<boolean> {
@@ -25,15 +24,6 @@ function answers(from: string, address: string): Promise<boolean> {
   });
 }
 
-async function neighbour(link: string, address: string): Promise<string | undefined> {
-  // A sandbox may hide the table, which is no reason to leave a client without an address.
-  const table = await readFile("/proc/net/arp", "latin1").catch(() => "");
-  const rows = table.split("\n").map((line) => line.split(/\s+/));
-  return rows.find(
-    ([ip, , flags, , , device]) => ip === address && device === link && Number(flags) & ARP_COMPLETE,
-  )?.[3];
-}
-
 /**
  * Who is using an address, if anybody but `client` is. One datagram needs no raw socket and tests it twice over: the
  * kernel must ARP for it, which even a firewalled host answers, and beyond a relay the host's ICMP reply comes back.
@@ -45,7 +35,7 @@ export async function probe(
   lastHolder?: string,
 ): Promise<string | undefined> {
   const answered = await answers(link.address, address);
-  const mac = await neighbour(link.name, address);
+  const mac = await neighbourAt(address, link.name);
   if (mac === client) return undefined;
   // The kernel remembers a host long after it has left.
   return answered ? (mac ?? "a host") : mac === lastHolder ? undefined : mac;

@@ -7,7 +7,6 @@ import { milliseconds } from "../facts/duration.js";
 import { isUnicast } from "../facts/mac.js";
 import { sight } from "../fleet/lifecycle/sighting.js";
 import type { Link, Network } from "../fleet/registry/networks.js";
-import { machines } from "../fleet/registry/records.js";
 import { answerAsAuthority } from "./authoritative.js";
 import { circuitIdOf, identifyClient } from "./client.js";
 import type { DhcpServices, Exchange } from "./exchange.js";
@@ -98,7 +97,7 @@ export class DhcpServer {
       network,
       discover,
       client,
-      circuitId: circuitIdOf(packet) ?? (discover ? undefined : this.#lastCircuitId(mac, network)),
+      circuitId: circuitIdOf(packet),
       origin,
     });
     const answer = async (): Promise<void> => {
@@ -150,12 +149,6 @@ export class DhcpServer {
     const client = (discover ? undefined : this.#discovering.get(key)) ?? identifyClient(packet);
     if (discover) this.#discovering.set(key, client);
     return client;
-  }
-
-  /** Renewals and requests to port 4011 bypass the relay, and the machine is on the same circuit all the same. */
-  #lastCircuitId(mac: string, network: Network): string | undefined {
-    const presence = this.#services.registry.db.find(machines, "mac", mac)?.presence;
-    return presence?.mac === mac && presence.subnet === network.subnet.cidr ? presence.circuitId : undefined;
   }
 
   /** For silences that somebody may come to ask about. */

@@ -4,7 +4,6 @@ import { statRegularFile } from "../assets/disk-file.js";
 import { download, WrongFile } from "../assets/download.js";
 import type { AssetFolder } from "../assets/folder.js";
 import { PartialFile } from "../assets/partial-file.js";
-import { assetStatuses } from "../fleet/registry/asset-statuses.js";
 import { printable } from "../fleet/registry/events.js";
 import type { Registry } from "../fleet/registry/registry.js";
 import type { Asset } from "../resources/kinds.js";
@@ -107,7 +106,7 @@ export class AssetJob {
   #show(status: AssetStatus): void {
     this.#status = status;
     // Once stopped, the name may be another job's.
-    if (!this.#stop.signal.aborted) assetStatuses(this.registry).set(this.asset.name, status);
+    if (!this.#stop.signal.aborted) this.registry.assetStatuses.set(this.asset.name, status);
   }
 
   #tell(type: string, message: string, level?: "warn"): void {

@@ -1,6 +1,5 @@
 import type { AssetFolder } from "../assets/folder.js";
 import type { Pins } from "../assets/pins.js";
-import { assetStatuses } from "../fleet/registry/asset-statuses.js";
 import { definitionId, definitions } from "../fleet/registry/records.js";
 import type { Registry } from "../fleet/registry/registry.js";
 import { Turns } from "../fleet/registry/turns.js";
@@ -45,7 +44,7 @@ export class AssetKeeper {
       old.stop();
       this.#jobs.delete(id);
       this.pins.delete(old.asset);
-      assetStatuses(this.registry).delete(old.asset.name);
+      this.registry.assetStatuses.delete(old.asset.name);
       // One that can't be removed is still never served.
       this.#turns.take(old.asset.path, () => old.partial.discard()).catch(() => undefined);
     }

@@ -3,7 +3,6 @@ import { compileMatch } from "../../match/matcher.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { leaseView, machineView, runView } from "../lifecycle/views.js";
-import { assetStatuses } from "../registry/asset-statuses.js";
 import { definitionId, definitions, leaseId, leases, machines, runs, type MachineRecord } from "../registry/records.js";
 import { findMachine, requireMachine, type Registry } from "../registry/registry.js";
 import { standingOf } from "../registry/standing.js";
@@ -100,7 +99,7 @@ function leaseShelf(registry: Registry): Shelf {
 function definitionShelf(registry: Registry, kind: Kind): Shelf {
   const { db } = registry;
   const show = ({ resource }: { resource: Definition }): Shown & { status?: unknown } =>
-    resource.kind === "Asset" ? { ...resource, status: assetStatuses(registry).get(resource.name) } : resource;
+    resource.kind === "Asset" ? { ...resource, status: registry.assetStatuses.get(resource.name) } : resource;
   const idOf = (name: string): string => definitionId({ kind, name });
   return {
     find(reader, name) {

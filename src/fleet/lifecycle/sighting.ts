@@ -77,14 +77,15 @@ function register(registry: Registry, tx: Transaction, mac: string): MachineReco
 }
 
 /** The same record if the sighting tells nothing new. */
-function updated(
-  machine: MachineRecord,
-  { mac, network, client, circuitId, origin }: Sighting,
-  now: number,
-): MachineRecord {
+function updated(machine: MachineRecord, sighting: Sighting, now: number): MachineRecord {
+  const { mac, network, client, discover, origin } = sighting;
+  const subnet = network.subnet.cidr;
   const boot = client ? { ...machine.boot, ...client.facts } : machine.boot;
-  const seen = { mac, subnet: network.subnet.cidr, ...(circuitId && { circuitId }), ...(origin && { origin }) };
-  // An installed system may bring up other NICs, and renews without its relay: it is the netboot that places a machine.
+  // Renewals and requests to port 4011 bypass the relay, and the machine is on the same circuit all the same.
+  const unmoved = !discover && machine.presence?.mac === mac && machine.presence.subnet === subnet;
+  const circuitId = sighting.circuitId ?? (unmoved ? machine.presence.circuitId : undefined);
+  const seen = { mac, subnet, ...(circuitId && { circuitId }), ...(origin && { origin }) };
+  // An installed system may bring up other NICs: it is the netboot that places a machine.
   const presence = client || !machine.boot ? seen : machine.presence;
   const same = isDeepStrictEqual([boot, presence], [machine.boot, machine.presence]);
   if (same && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS) return machine;

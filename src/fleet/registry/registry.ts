@@ -2,6 +2,7 @@ import { contains } from "../../facts/address.js";
 import { parseMac } from "../../facts/mac.js";
 import type { Config } from "../../resources/config.js";
 import { Refusal } from "../../resources/problems.js";
+import type { AssetStatus } from "../../resources/status.js";
 import type { Database } from "../../store/database.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -23,6 +24,8 @@ export interface Settings {
 /** The records, and what every part of the fleet needs to work on them. */
 export class Registry {
   readonly turns = new Turns();
+  /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
+  readonly assetStatuses = new Map<string, AssetStatus>();
   #catalog = { revision: NaN, catalog: new Catalog([]) };
   #machines: number;
   /** MACs whose registration is in flight, and whether each adds to the count. */
