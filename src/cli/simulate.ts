@@ -5,6 +5,7 @@ import { Refusal } from "../resources/problems.js";
 import type { Explanation, Run, ServerInfo } from "../resources/status.js";
 import type { Simulation } from "../simulate/machine.js";
 import { Client, pathOf } from "./client.js";
+import type { ShownMachine } from "./tables.js";
 
 const ENDINGS = {
   booted: "boots its kernel",
@@ -12,6 +13,13 @@ const ENDINGS = {
   waiting: "keeps asking",
   silence: "boots its disk",
 };
+
+async function whyStuck(client: Client, { machine, nextBoot, events }: Explanation): Promise<string> {
+  const { status } = await client.call<ShownMachine>("GET", pathOf("Machine", machine));
+  // A Pi's own ROM calls itself a BIOS, and only its MAC tells them apart.
+  if (status.firmware === "rpi") return "with that MAC it is taken for a Raspberry Pi's ROM. Use --firmware uefi-arm64";
+  return events.findLast(({ level }) => level === "warn")?.message ?? nextBoot.reason;
+}
 
 /** Boots one pretend machine, printing each step and then the state of its latest Run. False if the daemon couldn't boot it. */
 export async function narrateBoot(
@@ -36,10 +44,10 @@ export async function narrateBoot(
     tell("Machine", "isn't registered: enrollment is closed, or the limit of machines is reached");
     return false;
   }
-  const { machine, nextBoot, events } = explanation;
+  const { machine, nextBoot } = explanation;
   const stuck = outcome !== "booted" && outcome !== "waiting" && nextBoot.action !== "disk";
-  const reason = stuck ? events.findLast(({ level }) => level === "warn")?.message : nextBoot.reason;
-  tell("Machine", `${machine} ${ENDINGS[outcome]}${outcome === "booted" || reason === undefined ? "" : `: ${reason}`}`);
+  if (stuck) tell("Machine", `${machine} gets nothing to boot: ${await whyStuck(client, explanation)}`);
+  else tell("Machine", `${machine} ${ENDINGS[outcome]}${outcome === "booted" ? "" : `: ${nextBoot.reason}`}`);
   const run = (await client.list<Run>("Run", { machine })).at(-1);
   if (run) tell("Run", `${run.name} of workflow "${run.workflow}": ${run.status.state}`);
   return !stuck;

@@ -86,6 +86,14 @@ t.test("a mistake gets one line that says what to do", async (t) => {
   }
 });
 
+t.test("a simulated machine that gets nothing to boot says why, and fails", async (t) => {
+  const run = clientOf(t, await serve(t, { site: INSTALL_ALL }));
+  t.match(await run("simulate --mac b8:27:eb:00:00:01"), {
+    code: 1,
+    stdout: /nothing to boot: .*--firmware uefi-arm64/,
+  });
+});
+
 t.test("npm start's demo boots three machines, stays up, and leaves nothing behind", async (t) => {
   const demo = launch(t, [], { script: fileURLToPath(new URL("../../../scripts/start.js", import.meta.url)) });
   const [story] = await demo.prints(/^.*Ctrl-C/s);
