@@ -22,7 +22,8 @@ export async function imageObstacle(
   if (kernel === undefined) return `BootProfile "${profile}" has no kernel for this machine's architecture`;
   for (const source of [kernel, ...initrd]) {
     if (!isUrl(source)) {
-      if (!(await assets.has(source))) return `${source} isn't in the assets folder, ${assets.root}`;
+      if (!(await assets.has(source)))
+        return `${source} isn't in the assets folder, ${assets.root} (for an Asset, \`bootsmith get assets\` shows the download)`;
     } else if (loader !== "iPXE") {
       return `${loader} loads files only from this server, and BootProfile "${profile}" has a URL: make it an Asset`;
     }

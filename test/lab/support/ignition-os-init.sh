@@ -6,6 +6,7 @@ start_system() {
   busybox mount -t proc proc /proc
   busybox --install -s /bin
   mount -t sysfs sysfs /sys
+  mount -t securityfs securityfs /sys/kernel/security
   mount -t devtmpfs devtmpfs /dev
   # A kernel message in the middle of a line would spoil the report.
   dmesg -n 1
@@ -46,6 +47,7 @@ start_system
 make_root
 echo
 echo "lab: kernel arguments $(cat /proc/cmdline)"
+echo "lab: lockdown $(cat /sys/kernel/security/lockdown)"
 if udhcpc -f -q -n -t 30 -i eth0 -s /bin/udhcpc-hook && stage fetch && stage files; then
   print_root
   echo 'lab: ignition applied'

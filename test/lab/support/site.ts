@@ -69,12 +69,12 @@ export async function serverOnLan(lab: Lab) {
 
 export const network = { interface: "eth0", range: "10.77.0.100-10.77.0.199", router: SERVER, dns: [SERVER] };
 
-/** A LAN on which Bootsmith serves `ignitionSite`. */
-export async function netbootLan(lab: Lab, config = {}) {
+/** A LAN on which Bootsmith serves a site. */
+export async function netbootLan(lab: Lab, config = {}, site = ignitionSite) {
   const { lan, server } = await serverOnLan(lab);
   const daemon = await startDaemon(server, {
     config: { assets: await ignitionOs(), networks: [network], ...config },
-    site: ignitionSite,
+    site,
   });
   return { lan, server, daemon };
 }
