@@ -32,17 +32,22 @@ export class PiFinder {
   async find(name: string, address: string): Promise<PiRequest | undefined> {
     const [, prefix = "", rest = name] = /^([\da-f]{8}|[\da-f]{2}(?:-[\da-f]{2}){5})\/(.*)$/i.exec(name) ?? [];
     const serial = prefix.length === 8 ? prefix.toLowerCase() : undefined;
+    if (!this.#anyPi()) return undefined;
     const here = await this.#at(address);
     const named = serial === undefined ? this.#withMac(prefix) : this.#withSerial(serial, here);
     if (named) this.#prefixed.set(address, named.id);
-    // A serial that is known to be another's isn't this Pi's.
     const pi = named ?? here;
     return pi && { pi, path: rest, serial: pi.boot?.serial === undefined ? serial : undefined };
   }
 
   /** Those whose Runs are open and whose DHCP didn't give their serial, the latest first. */
   unplaced(): MachineRecord[] {
-    return [...this.#registry.db.list(machines, { index: "bootingPi3", limit: 1000 })].reverse();
+    return [...this.#registry.db.list(machines, { index: "bootingPi3", limit: 32 })].reverse();
+  }
+
+  /** Spares sites without a Pi the look at the ARP table. */
+  #anyPi(): boolean {
+    return [...this.#registry.db.list(machines, { index: "pi", limit: 1 })].length > 0;
   }
 
   #withMac(text: string): MachineRecord | undefined {
@@ -52,8 +57,8 @@ export class PiFinder {
 
   #withSerial(serial: string, here: MachineRecord | undefined): MachineRecord | undefined {
     if (here?.boot?.serial === serial) return here;
-    const [known] = this.#registry.db.list(machines, { index: "serial", prefix: `${serial}/`, limit: 1 });
-    return ifPi(known) ?? this.#withMac(PI_3_OUI + serial.slice(2));
+    const [known] = this.#registry.db.list(machines, { index: "pi", prefix: `${serial}/`, limit: 1 });
+    return known ?? this.#withMac(PI_3_OUI + serial.slice(2));
   }
 
   async #at(address: string): Promise<MachineRecord | undefined> {

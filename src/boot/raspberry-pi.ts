@@ -35,7 +35,7 @@ export class PiFiles {
   /** Undefined if this isn't a Pi asking for a boot file. */
   async file(name: string, asker: Asker): Promise<Delivery | undefined> {
     const request = await this.#finder.find(name, asker.address);
-    if (name === BOOTCODE) return this.#bootcode(request?.pi);
+    if (name === BOOTCODE) return this.#bootcode(request?.pi, asker);
     if (!request) return undefined;
     const starts = START_FILES.test(posix.basename(request.path));
     const access = await this.#access(request, asker, starts);
@@ -45,14 +45,20 @@ export class PiFiles {
   }
 
   /** A Pi 3 asks for this before it has told its serial, which its templates may need, so it starts no step. */
-  async #bootcode(known: MachineRecord | undefined): Promise<Delivery | undefined> {
+  async #bootcode(known: MachineRecord | undefined, asker: Asker): Promise<Delivery | undefined> {
     // With no prefix, and beyond a relay on a proxy network, nothing says who asks. The file is the same for all boards.
     for (const pi of known ? [known] : this.#finder.unplaced()) {
       const firmware = upcomingProfile(this.#registry, pi)?.rpi?.firmware;
       const content = firmware === undefined ? undefined : await this.#assets.open(`${firmware}/${BOOTCODE}`);
       if (content) return delivered(content);
     }
-    return known && missing();
+    if (!known) return undefined;
+    if (known.openRun === undefined) return missing();
+    // Asking for the step, with an obstacle that always stands, puts the reason where the user looks.
+    const obstacle = async (handout: Handout): Promise<string> =>
+      (await this.#obstacle(handout)) ?? `${handout.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
+    await handOut(this.#registry, { ...asker, mac: known.presence?.mac ?? "", obstacle });
+    return missing();
   }
 
   /** A start file begins a step. Other files belong to the step that has begun, which may have ended with its kernel. */
@@ -100,18 +106,25 @@ export class PiFiles {
       ...(path.includes("/") ? [`${rpi.firmware}/${path.replace(/^[^/]*\//, "")}`] : []),
       ...[kernel ?? "", ...initrd].filter((image) => posix.basename(image) === name),
     ];
-    const isKernel = await this.#isKernel(rpi, name);
+    const isKernel = await this.#isKernel(rpi, name, kernel);
     let content: Content | undefined;
     for (const candidate of candidates) content ??= await this.#assets.open(candidate);
     return content && (isKernel ? kernelDelivery(this.#registry, access, content) : delivered(content));
   }
 
-  async #isKernel(rpi: Boot, name: string): Promise<boolean> {
-    if (DEFAULT_KERNELS.test(name)) return true;
+  async #isKernel(rpi: Boot, name: string, own = ""): Promise<boolean> {
+    if (DEFAULT_KERNELS.test(name) || posix.basename(own) === name) return true;
     // U-Boot is only the next stage, and asks DHCP what to boot.
     if (name.startsWith("u-boot")) return false;
-    const config = rpi.config ?? (await this.#read(`${rpi.firmware}/config.txt`));
-    return Array.from(config.matchAll(/^\s*kernel=(\S+)/gm), ([, file = ""]) => posix.basename(file)).includes(name);
+    const configs = new Set(["config.txt"]);
+    for (const file of configs) {
+      const text = (file === "config.txt" ? rpi.config : undefined) ?? (await this.#read(`${rpi.firmware}/${file}`));
+      for (const [, key, value = ""] of text.matchAll(/^\s*(kernel=|include )\s*(\S+)/gm)) {
+        if (key === "include ") configs.add(value);
+        else if (posix.basename(value) === name) return true;
+      }
+    }
+    return false;
   }
 
   async #read(path: string): Promise<string> {

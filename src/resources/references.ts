@@ -26,7 +26,9 @@ export function templatesIn(resource: Resource): [Path, string][] {
 }
 
 function namesInTemplate(source: string): string[] {
-  const linked = source.matchAll(/\.urls\.templates(?:\.(\w+)|\s+"([^"]+)")/g);
+  const linked = source
+    .replace(/\{\{-? ?\/\*.*?\*\/ ?-?\}\}/gs, "")
+    .matchAll(/\.urls\.templates(?:\.(\w+)|\s+"([^"]+)")/g);
   return [...parseTemplate("", source).references, ...Array.from(linked, ([, field, key]) => field ?? key ?? "")];
 }
 

@@ -10,6 +10,8 @@ import { referencesOf, templatesIn, variantsOf } from "./references.js";
 export interface Given<R extends Resource = Resource> {
   readonly resource: R;
   readonly document?: number;
+  /** It came with the status that `get` shows. */
+  readonly listed?: boolean;
 }
 
 export interface Validation {
@@ -51,7 +53,8 @@ function parseDocument(value: unknown, document: number, site: Site, problems: P
   const before = problems.length;
   const resource = check<Resource>(SCHEMAS[kind], { ...fields, kind }, problems, { document, resource: title });
   if (resource) checkSyntax({ resource, document }, problems);
-  const given = resource && problems.length === before ? { resource, document } : undefined;
+  const given =
+    resource && problems.length === before ? { resource, document, listed: status !== undefined } : undefined;
   if (site.has(title)) return complain(["name"], "is given twice", title);
   if (name !== undefined) site.set(title, { kind, name, given });
   return given ?? [];

@@ -1,6 +1,6 @@
 // No emulator runs a Pi's boot ROM, so these replay the packets and file requests that its makers document.
 import t from "tap";
-import { eventually, serve } from "../support/daemon.js";
+import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { ACK, DISCOVER, hex, ip, ipxe, OFFER, pxe, REQUEST } from "../support/dhcp-client.js";
 import { tftpGet } from "../support/tftp-client.js";
 
@@ -261,6 +261,38 @@ t.test("a Pi is known by its vendor when option 97 says nothing, unless it runs 
     await site.dhcp.lease("e4:5f:01:00:00:01", options);
     t.equal((await site.get("machines/e4:5f:01:00:00:01")).status.firmware, firmware);
   }
+});
+
+t.test("a kernel that an included file names counts as the kernel", async (t) => {
+  const more = {
+    "setup/config.txt": "include extra.txt\r\n",
+    "setup/extra.txt": "include config.txt\nkernel=vmlinuz\n",
+    "setup/vmlinuz": "k",
+  };
+  const site = await serve(t, { site: SITE, assets: { ...assets, ...more } });
+  const { yiaddr } = await site.dhcp.lease(pi4.mac, pi4.options);
+  t.same((await fetchAll(site, ["start4.elf", "fixup4.dat", "vmlinuz"], yiaddr)).at(-1), "k");
+  await eventually(async () => (await states(site, pi4)).join() === "Succeeded");
+});
+
+t.test("a Pi that its ROM chains to U-Boot stays in its Run", async (t) => {
+  const chaining = SITE.replace("arm_64bit=1", "kernel=u-boot.bin").replace(
+    "rpi: { firmware: live",
+    "kernel: os/vmlinuz, $&",
+  );
+  const site = await serve(t, { site: chaining, assets: { ...assets, "live/u-boot.bin": "u" } });
+  const { yiaddr } = await site.dhcp.lease(pi5.mac, pi5.options);
+  await fetchAll(site, ["config.txt", "u-boot.bin"], yiaddr);
+  await site.dhcp.lease(pi5.mac, { 60: "U-Boot.armv8", 93: [0, 22] });
+  t.match(await tftpGet(site.ports.tftp, "pxelinux.cfg/01-02-00-00-00-00-05", yiaddr), "root=/dev/nfs");
+  t.same(await states(site, pi5), ["Running"]);
+});
+
+t.test("a Pi 3 that can't have its bootcode.bin says why", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  const { yiaddr } = await site.dhcp.lease(pi3.mac, pi3.options);
+  t.equal(await tftpGet(site.ports.tftp, "bootcode.bin", yiaddr), undefined);
+  t.match(await site.runs(pi3.mac), [{ status: { state: "Pending", message: /has no rpi.firmware/ } }]);
 });
 
 t.test("a Pi 3B+ is registered with the serial number in its option 97", async (t) => {

@@ -237,6 +237,48 @@ t.test("a second NIC, known by its machine's UUID, gets nothing until it is appr
   }
 });
 
+t.test("the NIC that firmware falls back on is safe, whatever became of the first", async (t) => {
+  const shared = { ...ipxe(), 97: hex("0000112233445566778899aabbccddeeff") };
+  const declare = (fields) => (site) => site.apply({ kind: "Machine", name: "m", macs: [MAC], ...fields });
+  const installs = (site) => boots(site, MAC, shared);
+  const fallback = (site) => site.netboot(OTHER, shared);
+  const histories = {
+    held: [declare({ hold: true }), installs],
+    "declared and left out by the rule": [
+      declare({}),
+      (site) => site.apply(rule("all", { match: { mac: { not: MAC } } })),
+      installs,
+    ],
+    deleted: [installs, (site) => site.api("DELETE", `machines/${MAC}`)],
+    "deleted and declared anew": [installs, (site) => site.api("DELETE", `machines/${MAC}`), declare({})],
+    "listed and applied": [installs, fallback, async (site) => site.apply(await site.get("machines"))],
+    "the second declared by itself": [
+      installs,
+      fallback,
+      (site) => site.apply({ kind: "Machine", name: "n", macs: [OTHER] }),
+    ],
+    "reprovisioned and installed through the other NIC": [
+      (site) => boots(site, OTHER, shared),
+      (site) => site.post(`machines/${OTHER}/reprovision`),
+      installs,
+    ],
+  };
+  for (const [name, history] of Object.entries(histories)) {
+    const site = await serve(t, { site: INSTALL_ALL });
+    for (const event of history) await event(site);
+    t.equal((await fallback(site)).file, "", name);
+  }
+});
+
+t.test("editing a machine as `get` shows it doesn't approve it", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL, config: { enrollment: "approve" } });
+  await site.netboot(MAC);
+  await site.api("PUT", `machines/${MAC}`, { ...(await site.get(`machines/${MAC}`)), labels: { seen: true } });
+  t.match(await status(site), { state: "Unapproved", labels: { seen: "true" } });
+  await site.post(`machines/${MAC}/approve`);
+  t.ok(await boots(site));
+});
+
 t.test("records that never netbooted go first at the limit, and expire", async (t) => {
   const site = await serve(t, { site: INSTALL_ALL, config: { limits: { machines: 3 } } });
   const names = async () => (await site.get("machines")).items.map(({ name }) => name.slice(-2));

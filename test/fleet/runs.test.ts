@@ -120,7 +120,7 @@ t.test("a callback that never comes fails the Run without a retry, since the dis
     { status: { message: "step 1 (boot p): timed out after 10m, before it called back" } },
   ]);
   t.equal(await post(boot.arg("done")), 409);
-  t.equal((await site.netboot(MAC)).kernel, undefined);
+  t.equal((await site.netboot(MAC)).file, "", "it is let boot that system");
   await site.api("DELETE", `machines/${MAC}`);
   t.equal((await site.netboot(MAC)).file, "", "nor does deleting it arm another install");
 });
@@ -150,6 +150,58 @@ t.test(
   },
 );
 
+t.test("an attempt that timed out serves nothing more, and its retry runs only while the rules want it", async (t) => {
+  const site = await serve(t, { site: stepping({ until: "callback", retries: 1 }) });
+  const boot = await site.netboot(MAC);
+  site.advance(2 * HOUR);
+  await eventually(() => site.events("step-failed").length);
+  t.same([(await site.http(boot.kernel)).status, (await site.http(boot.ignition)).status], [404, 404]);
+  await site.api("DELETE", "workflows/default");
+  t.equal((await site.netboot(MAC)).kernel, undefined);
+  t.same(await states(site), ["Cancelled"]);
+});
+
+t.test("a reboot after any config was fetched isn't retried", async (t) => {
+  const site = await serve(t, {
+    site: stepping({ retries: 1 }, {}, { installIgnition: "node", args: ["i={{ .urls.installIgnition }}"] }),
+  });
+  await site.http((await site.netboot(MAC)).arg("i"));
+  t.equal((await site.netboot(MAC)).kernel, undefined);
+  t.same(await states(site), ["Failed"]);
+});
+
+t.test("a deleted machine is remembered if an installer may have run on it, and only then", async (t) => {
+  for (const [provisions, fetches, remembered] of [
+    [true, true, true],
+    [true, false, false],
+    [false, true, false],
+  ]) {
+    const site = await serve(t, { site: stepping({ until: "callback" }, { provisions }) });
+    const boot = await site.netboot(MAC);
+    if (fetches) await site.http(boot.kernel);
+    await post(boot.arg("fail"));
+    await site.api("DELETE", `machines/${MAC}`);
+    t.equal((await site.netboot(MAC)).file === "", remembered);
+  }
+});
+
+t.test("a hold cancels a Run that has run nothing yet", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  const { kernel } = await site.netboot(MAC);
+  await site.apply({ kind: "Machine", name: "m", macs: [MAC], hold: true });
+  t.same([await states(site), (await site.http(kernel)).status], [["Cancelled"], 404]);
+});
+
+t.test("no part of a token shows in a preview or a report, however it is encoded or cut", async (t) => {
+  const site = await serve(t, { site: stepping({}).replace(".machine.hostname", ".urls.done | b64enc") });
+  const boot = await site.netboot(MAC);
+  const { source } = (await site.get(`machines/${MAC}/ignition`)).storage.files[0].contents;
+  t.match(atob(await (await fetch(source)).text()), "/run/TOKEN/steps/");
+  const [token] = /[0-9a-f]{32}/.exec(boot.script);
+  await post(boot.arg("fail"), "x".repeat(480) + token);
+  t.match(await site.runs(MAC), [{ status: { message: /xTOKEN$/ } }]);
+});
+
 t.test("a reboot after the kernel costs a retry", async (t) => {
   const site = await serve(t, { site: stepping({ retries: 1 }) });
   for (const attempts of [1, 2]) {
@@ -164,7 +216,7 @@ t.test("a reboot after the kernel costs a retry", async (t) => {
 });
 
 t.test("repeat: always boots every time, recovers by itself, and keeps only its latest Runs", async (t) => {
-  const site = await serve(t, { site: stepping({}, { repeat: "always" }) });
+  const site = await serve(t, { site: stepping({ retries: 2 }, { repeat: "always" }) });
   await post((await site.netboot(MAC)).arg("fail"));
   await site.http((await site.netboot(MAC)).ignition);
   t.same(await states(site), ["Failed", "Succeeded"]);

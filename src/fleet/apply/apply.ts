@@ -53,11 +53,7 @@ function applyIn(
   checkMachines(registry, tx, declared, problems, warnings);
   if (problems.length > 0) throw Refusal.of(problems);
 
-  const { results: machineResults, added } = declareMachines(
-    registry,
-    tx,
-    declared.map(({ resource }) => resource),
-  );
+  const { results: machineResults, added } = declareMachines(registry, tx, declared);
   makeRoom(registry, tx, added);
   const inOrder = machineResults.values();
   const results = resources.map(({ resource }) => ({

@@ -6,22 +6,26 @@ import { problemIn, titleOf, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { cancelRun, currentStep, linked, openRunOf, trimRuns, workflowOf } from "../lifecycle/run.js";
+import { cancelRun, linked, mayHaveInstalled, openRunOf, trimRuns } from "../lifecycle/run.js";
+import { twinOf } from "../lifecycle/twins.js";
 import { machines, retiredMacs, runs, type MachineRecord } from "../registry/records.js";
 import type { Registry } from "../registry/registry.js";
 
 export type Result = Applied["results"][number]["result"];
 
 /** True if its disk may hold a system that we put there or were told of. */
-export function mayHaveSystem(reader: Reader, machine: MachineRecord): boolean {
-  if (machine.provisioned) return true;
-  // An installer whose callback was lost has failed its Run, and may have done its work all the same.
-  const failed = machine.failure === undefined ? undefined : reader.get(runs, machine.runs?.at(-1) ?? "");
-  if (failed) return failed.steps.some((step) => step.configFetched);
+function mayHaveSystem(reader: Reader, machine: MachineRecord): boolean {
   const run = openRunOf(reader, machine);
-  if (run?.state !== "Running") return false;
-  const { repeat, provisions = true } = workflowOf(reader, run);
-  return repeat === "once" && provisions && (run.step > 0 || currentStep(run).kernel !== undefined);
+  return (
+    Boolean(machine.provisioned || machine.installed) || (run?.state === "Running" && mayHaveInstalled(reader, run))
+  );
+}
+
+/** Remembers MACs that are leaving a machine which may have a system. False if it hasn't one. */
+export function retire(tx: Transaction, machine: MachineRecord, macs: readonly string[]): boolean {
+  if (!mayHaveSystem(tx, machine)) return false;
+  for (const mac of macs) tx.put(retiredMacs, { id: mac, uuid: machine.boot?.uuid });
+  return true;
 }
 
 /** Finds MACs and addresses that belong to declared machines which these documents don't rewrite. */
@@ -95,36 +99,42 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
 export function declareMachines(
   registry: Registry,
   tx: Transaction,
-  specs: readonly Machine[],
+  given: readonly Given<Machine>[],
 ): { results: Result[]; added: number } {
-  const plans = specs.map((spec) => {
+  const plans = given.map(({ resource: spec, listed }) => {
     const records = recordsFor(tx, spec);
     const [first] = records;
     const same = first?.declared && isDeepStrictEqual(first.spec, JSON.parse(JSON.stringify(spec)));
     const result: Result = !first ? "created" : !first.declared ? "adopted" : same ? "unchanged" : "updated";
-    return { spec, records, result };
+    // Applying a listing of all machines, with one label added, must not approve them all.
+    const unvouched = first && !first.declared && (listed || (records.length === 1 && twinOf(tx, first) !== undefined));
+    return { spec, records, result, unvouched };
   });
   const changing = plans.filter(({ result }) => result !== "unchanged");
 
   // All the old records go before any new one is written, so that machines can swap MACs and addresses.
-  const emptied = changing.map(({ spec, records }) => {
+  const emptied = changing.map(({ spec, records, unvouched }) => {
     for (const record of records) {
       const dropped = record.spec.macs.filter((mac) => !spec.macs.includes(mac));
-      if (mayHaveSystem(tx, record)) for (const mac of dropped) tx.put(retiredMacs, { id: mac });
+      retire(tx, record, dropped);
     }
     const previous = merge(registry, tx, records);
     for (const { id } of records) tx.delete(machines, id);
-    return { spec, previous };
+    return { spec, previous: previous && unvouched ? { ...previous, unvouched } : previous };
   });
 
   for (const { spec, previous } of emptied) {
-    const retired = spec.macs.filter((mac) => tx.get(retiredMacs, mac));
-    for (const mac of retired) tx.delete(retiredMacs, mac);
+    const retired = spec.macs.flatMap((mac) => tx.get(retiredMacs, mac) ?? []);
+    for (const { id } of retired) tx.delete(retiredMacs, id);
     const presence = spec.macs.includes(previous?.presence?.mac ?? "") ? previous?.presence : undefined;
-    const record = tx.put(machines, { ...previous, id: previous?.id ?? newId(), spec, declared: true, presence });
+    const boot = previous?.boot ?? retired.flatMap(({ uuid }) => (uuid ? { uuid } : []))[0];
+    const record = tx.put(machines, { ...previous, id: previous?.id ?? newId(), spec, declared: true, presence, boot });
     // Only a new `provisioned: true` counts, so that the same file doesn't undo a `reprovision`. Removing it arms nothing.
     if (record.provisioned || retired.length > 0 || (spec.provisioned && !previous?.spec.provisioned)) {
-      tx.put(machines, { ...cancelRun(registry, tx, record, "the machine has a system already"), provisioned: true });
+      const stopped = cancelRun(registry, tx, record, "the machine has a system already");
+      tx.put(machines, { ...stopped, provisioned: true, failure: undefined, installed: undefined });
+    } else if (spec.hold && !openRunOf(tx, record)?.booted) {
+      cancelRun(registry, tx, record, "it is held");
     }
   }
   const added = changing.reduce((sum, { records }) => sum + 1 - records.length, 0);

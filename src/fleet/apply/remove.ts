@@ -4,10 +4,10 @@ import { referencesOf } from "../../resources/references.js";
 import { titleOf } from "../../resources/validate.js";
 import type { Transaction } from "../../store/transaction.js";
 import { trimRuns } from "../lifecycle/run.js";
-import { configuration, definitionId, definitions, machines, retiredMacs } from "../registry/records.js";
+import { configuration, definitionId, definitions, machines } from "../registry/records.js";
 import { requireMachine, type Registry } from "../registry/registry.js";
 import type { ApplyOptions } from "./apply.js";
-import { mayHaveSystem } from "./machines.js";
+import { retire } from "./machines.js";
 
 export interface RemoveOptions extends Pick<ApplyOptions, "guard"> {
   /** Also forget that a machine has a system, so that the rules may install it when it returns. */
@@ -16,12 +16,11 @@ export interface RemoveOptions extends Pick<ApplyOptions, "guard"> {
 
 function removeMachine(registry: Registry, tx: Transaction, name: string, forget: boolean): string | undefined {
   const machine = requireMachine(tx, name);
-  const remembered = !forget && mayHaveSystem(tx, machine);
-  if (remembered) for (const mac of machine.spec.macs) tx.put(retiredMacs, { id: mac });
+  const remembered = !forget && retire(tx, machine, machine.spec.macs);
   trimRuns(tx, machine.runs ?? [], 0);
   tx.delete(machines, machine.id);
   registry.announce(tx, machine, { type: "deleted", message: "deleted" });
-  return remembered ? "it has a system, so if it returns it is registered as provisioned" : undefined;
+  return remembered ? "it may have a system, so if it returns it is registered as provisioned" : undefined;
 }
 
 function removeDefinition(registry: Registry, tx: Transaction, target: { kind: string; name: string }): void {

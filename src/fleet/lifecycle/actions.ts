@@ -18,7 +18,7 @@ const retry: Action = (machine) => {
     const hint = machine.provisioned ? `; to install it again, use \`bootsmith reprovision ${name}\`` : "";
     throw new Refusal("conflict", `Machine "${name}" hasn't failed${hint}`);
   }
-  return { changed: { ...machine, failure: undefined }, message: "cleared to try again" };
+  return { changed: { ...machine, failure: undefined, installed: undefined }, message: "cleared to try again" };
 };
 
 const reprovision: Action = (machine, registry, tx) => ({
@@ -27,6 +27,7 @@ const reprovision: Action = (machine, registry, tx) => ({
     provisioned: undefined,
     diskless: undefined,
     failure: undefined,
+    installed: undefined,
     rulesRun: undefined,
   },
   message: "handed back to the rules, which may overwrite its disk at its next netboot",

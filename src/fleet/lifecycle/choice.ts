@@ -1,8 +1,9 @@
 import type { Workflow } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
-import { machines, type MachineRecord } from "../registry/records.js";
+import type { MachineRecord } from "../registry/records.js";
 import type { Registry } from "../registry/registry.js";
 import { standingOf } from "../registry/standing.js";
+import { twinOf, vouchedFor } from "./twins.js";
 
 /** What a machine is told when it netboots: to run a step, to poll, or to boot its disk. */
 export interface Verdict {
@@ -24,17 +25,6 @@ export function describeWork(workflow: string, rule: string | undefined): string
   return rule === undefined ? `workflow "${workflow}"` : `workflow "${workflow}" by rule "${rule}"`;
 }
 
-const vouchedFor = (machine: MachineRecord): boolean => Boolean(machine.declared || machine.approved);
-
-/** The machine of which this record is probably another NIC. */
-export function twinOf(reader: Reader, machine: MachineRecord): MachineRecord | undefined {
-  const uuid = machine.boot?.uuid;
-  if (uuid === undefined || vouchedFor(machine) || machine.chosen) return undefined;
-  return [...reader.list(machines, { index: "busy", prefix: `${uuid}/`, limit: 2 })].find(
-    ({ id }) => id !== machine.id,
-  );
-}
-
 export function isApproved(registry: Registry, machine: MachineRecord): boolean {
   return vouchedFor(machine) || registry.settings.enrollment === "open";
 }
@@ -45,13 +35,17 @@ export function choose(registry: Registry, reader: Reader, machine: MachineRecor
   const idle = (reason: string): Choice => ({ action: machine.chosen ? "wait" : "disk", reason });
   if (machine.provisioned)
     return { action: "disk", reason: `it is provisioned; \`bootsmith reprovision ${name}\` changes that` };
+  if (machine.failure && machine.installed === "probably") {
+    const ways = `if it works, declare it with \`provisioned: true\`; \`bootsmith retry ${name}\` installs it again`;
+    return { action: "disk", reason: `${machine.failure}. It had its config, so it may have a system: ${ways}` };
+  }
   if (machine.failure)
     return { action: "wait", reason: `${machine.failure}; \`bootsmith retry ${name}\` starts again` };
   if (machine.spec.hold) return idle("it is held");
   const approval = `\`bootsmith approve ${name}\``;
   const twin = twinOf(reader, machine);
   if (twin) {
-    const reason = `it has the UUID of ${twin.spec.name}, so it is probably that machine's second NIC; if it isn't, ${approval}`;
+    const reason = `it has the UUID of ${twin}, so it is probably that machine's second NIC; if it isn't, ${approval}`;
     return { action: "disk", reason };
   }
 

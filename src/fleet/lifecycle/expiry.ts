@@ -2,7 +2,7 @@ import { machines, runs } from "../registry/records.js";
 import type { Registry } from "../registry/registry.js";
 import { inForce, leaseOf } from "../leases/leases.js";
 import { awaited } from "./netboot.js";
-import { currentStep, endToken, failStep, linked, workflowOf } from "./run.js";
+import { endToken, failStep, linked, workflowOf } from "./run.js";
 
 const BATCH = 500;
 const TRANSIENT_MS = 7 * 86_400_000;
@@ -21,14 +21,7 @@ export async function expireRuns(registry: Registry): Promise<void> {
       if (run?.due === undefined || run.due > clock()) return;
       if (run.ended !== undefined) return endToken(tx, id);
       const { timeout } = linked(workflowOf(tx, run).steps[run.step]);
-      // With its config it may have installed and only lost its callback. A retry would then wipe a working system.
-      failStep(
-        registry,
-        tx,
-        run,
-        `timed out after ${timeout}, before ${awaited(run)}`,
-        !currentStep(run).configFetched,
-      );
+      failStep(registry, tx, run, "timeout", `timed out after ${timeout}, before ${awaited(run)}`);
     });
   await Promise.all(overdue.map(expire));
 }

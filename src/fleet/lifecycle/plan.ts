@@ -29,6 +29,8 @@ export interface Attempt {
   readonly attempt: number;
   /** The daemon as the machine reaches it. */
   readonly server: string;
+  /** A stand-in for a preview. Encoding would hide the real one from any later attempt to mask it. */
+  readonly token?: string;
 }
 
 /**
@@ -39,7 +41,7 @@ export function prepare(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,
-  { run, attempt, server }: Attempt,
+  { run, attempt, server, token: standIn }: Attempt,
 ): Grant {
   const catalog = registry.catalog(reader);
   const standing = standingOf(machine, catalog);
@@ -48,7 +50,7 @@ export function prepare(
   const names = new Set(workflow.steps.map((step) => step.bootProfile));
   const profiles = held?.plan.profiles ?? Array.from(names, (name) => linked(catalog.profiles.get(name)));
   const vars = held?.plan.vars ?? varsOf(machine, standing, run.rule);
-  const token = held?.token ?? randomBytes(16).toString("hex");
+  const token = standIn ?? held?.token ?? randomBytes(16).toString("hex");
 
   const kept = (held?.plan.templates ?? []).map((template) => [template.name, template] as const);
   const renderer = new Renderer(held ? new Map([...catalog.templates, ...kept]) : catalog.templates);

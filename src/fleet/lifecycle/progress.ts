@@ -12,11 +12,18 @@ export interface Access {
   readonly run: RunRecord;
 }
 
-export function accessOf(registry: Registry, token: string, reader: Reader = registry.db): Access | undefined {
+function holderOf(registry: Registry, token: string, reader: Reader): Access | undefined {
   const grant = reader.find(grants, "token", token);
   const run = grant && reader.get(runs, grant.id);
   if (!grant || !run || (run.ended !== undefined && registry.clock() >= (run.due ?? 0))) return undefined;
   return { grant, run };
+}
+
+/** Nothing is served between a failed attempt and its retry: a machine that installed with it would be installed again. */
+export function accessOf(registry: Registry, token: string): Access | undefined {
+  const access = holderOf(registry, token, registry.db);
+  const step = access && currentStep(access.run);
+  return step?.state === "Pending" && step.attempts > 0 ? undefined : access;
 }
 
 /** Changes the Run only while the attempt that `access` saw is still under way. */
@@ -41,7 +48,7 @@ function announce(registry: Registry, tx: Transaction, run: RunRecord, type: str
 /** Must be durable before the kernel's first byte leaves: after a crash, nobody knows whether its last did. */
 export function kernelStarting(registry: Registry, access: Access): Promise<void> {
   return duringAttempt(registry, access, (tx, run) => {
-    if (!currentStep(run).kernel) tx.put(runs, withStep(run, { kernel: "sending" }));
+    if (!currentStep(run).kernel) tx.put(runs, { ...withStep(run, { kernel: "sending" }), booted: true });
   });
 }
 
@@ -49,7 +56,10 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
   return duringAttempt(registry, access, (tx, run) => {
     const { kernel, until } = currentStep(run);
     if (kernel === "sent") return;
-    const changed = tx.put(runs, withStep(run, { kernel: whole ? "sent" : undefined }));
+    const changed = tx.put(runs, {
+      ...withStep(run, { kernel: whole ? "sent" : undefined }),
+      booted: whole || run.booted,
+    });
     announce(registry, tx, run, "kernel", whole ? "was sent its kernel" : "stopped before its kernel was whole");
     if (whole && until === "kernel") succeedStep(registry, tx, changed);
   });
@@ -59,7 +69,7 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
 export function fileFetched(registry: Registry, access: Access, path: string): Promise<void> {
   const awaited = IGNITION in access.grant.handout.files ? IGNITION : INSTALL_IGNITION;
   return duringAttempt(registry, access, (tx, run) => {
-    const changed = tx.put(runs, withStep(run, { kernel: "sent", configFetched: true }));
+    const changed = tx.put(runs, { ...withStep(run, { kernel: "sent", configFetched: true }), booted: true });
     announce(registry, tx, run, "config", `fetched ${path}`);
     // A kernel that asks for its config has plainly arrived, wherever it came from.
     const { until } = currentStep(run);
@@ -68,7 +78,7 @@ export function fileFetched(registry: Registry, access: Access, path: string): P
 }
 
 export function failAttempt(registry: Registry, access: Access, why: string): Promise<void> {
-  return duringAttempt(registry, access, (tx, run) => failStep(registry, tx, run, why));
+  return duringAttempt(registry, access, (tx, run) => failStep(registry, tx, run, "report", why));
 }
 
 export interface Report {
@@ -86,20 +96,14 @@ export function report(
   given: Report,
 ): Promise<"accepted" | "duplicate" | "late" | "unknown"> {
   return registry.db.transact((tx) => {
-    const run = accessOf(registry, token, tx)?.run;
+    const run = holderOf(registry, token, tx)?.run;
     if (!run) return "unknown";
     const step = run.steps[given.step];
     if (step?.attempts !== given.attempt || step.attempts === 0 || step.state === "Cancelled") return "late";
     if (step.state !== "Running") return (step.state === "Succeeded") === given.succeeded ? "duplicate" : "late";
-    const detail = printable(given.message);
+    const detail = printable(given.message.replaceAll(token, "TOKEN"));
     if (given.succeeded) succeedStep(registry, tx, run);
-    else
-      failStep(
-        registry,
-        tx,
-        run,
-        `the machine reported a failure${detail && `: ${detail.replaceAll(token, "TOKEN")}`}`,
-      );
+    else failStep(registry, tx, run, "report", `the machine reported a failure${detail && `: ${detail}`}`);
     return "accepted";
   });
 }

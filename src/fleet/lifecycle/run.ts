@@ -79,13 +79,24 @@ export function endToken(tx: Transaction, runId: string): void {
   if (run?.due !== undefined) tx.put(runs, { ...run, due: undefined });
 }
 
+/** True if a started Run may have written a system to the disk. */
+export function mayHaveInstalled(reader: Reader, run: RunRecord): boolean {
+  const { repeat, provisions = true } = workflowOf(reader, run);
+  return repeat === "once" && provisions && Boolean(run.booted);
+}
+
 /** What the end of a Run means for its machine. */
-function consequence(workflow: Workflow, run: RunRecord, machine: MachineRecord): Partial<MachineRecord> {
-  const always = workflow.repeat === "always";
-  const provisions = workflow.provisions ?? true;
-  if (run.state === "Failed")
-    return always ? {} : { failure: `workflow "${run.workflow}" failed: ${run.message ?? ""}` };
-  if (always) return provisions ? { diskless: true } : {};
+function consequence(reader: Reader, run: RunRecord, machine: MachineRecord, silent: boolean): Partial<MachineRecord> {
+  const { repeat, provisions = true } = workflowOf(reader, run);
+  if (repeat === "always") return run.state === "Succeeded" && provisions ? { diskless: true } : {};
+  if (run.state === "Failed") {
+    const { until, configFetched } = currentStep(run);
+    const odds = silent && until === "callback" && configFetched ? "probably" : "perhaps";
+    return {
+      failure: `workflow "${run.workflow}" failed: ${run.message ?? ""}`,
+      installed: mayHaveInstalled(reader, run) ? odds : undefined,
+    };
+  }
   const rulesRun = [...(machine.rulesRun ?? []), ruleKey(run.rule)];
   return provisions ? { rulesRun, provisioned: true, diskless: undefined } : { rulesRun };
 }
@@ -96,6 +107,7 @@ function endRun(
   open: RunRecord,
   state: "Succeeded" | "Failed" | "Cancelled",
   message?: string,
+  silent = false,
 ): void {
   const ended = registry.clock();
   const cancelled = state === "Cancelled";
@@ -113,7 +125,7 @@ function endRun(
   tx.put(machines, {
     ...machine,
     openRun: undefined,
-    ...(!cancelled && consequence(workflowOf(tx, run), run, machine)),
+    ...(!cancelled && consequence(tx, run, machine, silent)),
   });
   if (cancelled) endToken(tx, run.id);
   registry.announce(tx, machine, {
@@ -137,13 +149,27 @@ export function succeedStep(registry: Registry, tx: Transaction, open: RunRecord
   else tx.put(runs, { ...run, step: run.step + 1, due: undefined });
 }
 
+/** How we learnt that an attempt is over: the machine said so, started over, or fell silent. */
+export type Sign = "report" | "reboot" | "timeout";
+
 /** Ends the current attempt. The step is handed out again at the next netboot if it has a retry left. */
-export function failStep(registry: Registry, tx: Transaction, run: RunRecord, why: string, mayRetry = true): void {
-  const { name, attempts } = currentStep(run);
-  const { retries } = linked(workflowOf(tx, run).steps[run.step]);
+export function failStep(registry: Registry, tx: Transaction, run: RunRecord, sign: Sign, why: string): void {
+  const { name, attempts, configFetched, until, kernel } = currentStep(run);
+  const { steps, repeat } = workflowOf(tx, run);
   const message = `step ${run.step + 1} (${name}): ${why}`;
-  if (!mayRetry || attempts > retries)
-    return endRun(registry, tx, withStep(run, { state: "Failed", message: why }), "Failed", message);
+  // Unless the machine says that it failed, it may have installed and only not told us. A retry would wipe that.
+  const unsure = sign !== "report" && (configFetched || (sign === "timeout" && until === "callback" && kernel));
+  // An `always` workflow needs no retry: its next netboot is matched afresh.
+  if (unsure || repeat === "always" || attempts > linked(steps[run.step]).retries) {
+    return endRun(
+      registry,
+      tx,
+      withStep(run, { state: "Failed", message: why }),
+      "Failed",
+      message,
+      sign === "timeout",
+    );
+  }
   tx.put(runs, { ...withStep(run, { state: "Pending", message: why }), due: undefined });
   registry.announce(tx, linked(tx.get(machines, run.machine)), {
     type: "step-failed",

@@ -63,12 +63,14 @@ function register(registry: Registry, tx: Transaction, mac: string): MachineReco
     registry.events.emitSparingly({ type: "limit", level: "warn", message });
     return undefined;
   }
-  const provisioned = tx.get(retiredMacs, mac) ? true : undefined;
+  const retired = tx.get(retiredMacs, mac);
+  const provisioned = retired && true;
   tx.delete(retiredMacs, mac);
   const machine: MachineRecord = {
     id: newId(),
     spec: { kind: "Machine", name: dashed(mac), macs: [mac] },
     provisioned,
+    boot: retired?.uuid === undefined ? undefined : { uuid: retired.uuid },
   };
   const vendor = vendorOf(mac);
   const message = `registered${vendor ? ` (${vendor})` : ""}${provisioned ? " as provisioned, which it was when it was deleted" : ""}`;

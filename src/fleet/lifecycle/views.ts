@@ -4,15 +4,16 @@ import { Refusal } from "../../resources/problems.js";
 import type { Explanation, Lease, MachineStatus, Run } from "../../resources/status.js";
 import { inForce } from "../leases/leases.js";
 import { isoTime } from "../registry/clock.js";
-import { grants, machines, type LeaseRecord, type MachineRecord, type RunRecord } from "../registry/records.js";
+import { grants, machines, runs, type LeaseRecord, type MachineRecord, type RunRecord } from "../registry/records.js";
 import type { Registry } from "../registry/registry.js";
 import { standingOf } from "../registry/standing.js";
 import { RenderError } from "../render/renderer.js";
 import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
-import { isApproved, twinOf, type Verdict } from "./choice.js";
+import { isApproved, type Verdict } from "./choice.js";
 import { steer } from "./netboot.js";
 import { addressOf, prepare } from "./plan.js";
-import { currentStep, openRunOf } from "./run.js";
+import { openRunOf } from "./run.js";
+import { twinOf } from "./twins.js";
 
 const optionalTime = (time: number | undefined): string | undefined => (time === undefined ? undefined : isoTime(time));
 
@@ -115,27 +116,21 @@ export function explain(registry: Registry, machine: MachineRecord): Explanation
   };
 }
 
-/** The Ignition config that the machine would be served, or was. Nothing is started, and the token is masked. */
+/** The Ignition config that the machine would be served, or was. Nothing is started, and TOKEN stands for the token. */
 export function previewIgnition(registry: Registry, machine: MachineRecord, server: string): string {
   const refusal = (why: string): Refusal =>
     new Refusal("conflict", `Machine "${machine.spec.name}" has no config: ${why}`);
   return registry.db.preview((tx) => {
     const course = steer(registry, tx, machine.id, false);
-    let grant = machine.grant === undefined ? undefined : tx.get(grants, machine.grant);
+    const run = course.action === "run" ? course.run : tx.get(runs, tx.get(grants, machine.grant ?? "")?.id ?? "");
+    if (!run) throw refusal(course.reason);
     try {
-      if (course.action === "run" && currentStep(course.run).state === "Pending") {
-        grant = prepare(registry, tx, machine, {
-          run: course.run,
-          attempt: currentStep(course.run).attempts + 1,
-          server,
-        });
-      }
+      const { files } = prepare(registry, tx, machine, { run, attempt: 1, server, token: "TOKEN" }).handout;
+      const config = files[IGNITION] ?? files[INSTALL_IGNITION];
+      if (!config) throw refusal("its boot profile has no ignition");
+      return config.body;
     } catch (error) {
       throw error instanceof RenderError ? refusal(error.message) : error;
     }
-    if (!grant) throw refusal(course.reason);
-    const config = grant.handout.files[IGNITION] ?? grant.handout.files[INSTALL_IGNITION];
-    if (!config) throw refusal("its boot profile has no ignition");
-    return config.body.replaceAll(grant.token, "TOKEN");
   });
 }

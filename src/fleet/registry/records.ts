@@ -21,12 +21,16 @@ export interface MachineRecord {
   /** What the user wrote, or for a machine that registered itself, its MAC. */
   readonly spec: Machine;
   readonly declared?: boolean;
+  /** It was declared while it waited for approval, in a way that doesn't show that anybody meant to give it. */
+  readonly unvouched?: boolean;
   /** By `approve`. Open enrollment doesn't set it. */
   readonly approved?: boolean;
   readonly provisioned?: boolean;
   readonly diskless?: boolean;
   /** Why it is stopped until `retry`. */
   readonly failure?: string;
+  /** With a failure: the installer was let run (`perhaps`), or had its config and only never called back (`probably`). */
+  readonly installed?: "perhaps" | "probably";
   /** A Run has started on it. */
   readonly chosen?: boolean;
   /** The rules whose `once` workflow has succeeded on it. */
@@ -45,27 +49,39 @@ export interface MachineRecord {
   readonly lastSeen?: number;
 }
 
-export const machines: Table<MachineRecord, "name" | "mac" | "ip" | "serial" | "transient" | "busy" | "bootingPi3"> = {
+const byUuid = (uuid: string | undefined, id: string): string[] =>
+  uuid && identifiesMachine(uuid) ? [`${uuid}/${id}`] : [];
+
+export const machines: Table<
+  MachineRecord,
+  "name" | "mac" | "ip" | "pi" | "transient" | "guarded" | "busy" | "bootingPi3"
+> = {
   name: "machine",
   indexes: {
     name: ({ spec }) => [spec.name],
     mac: ({ spec }) => spec.macs,
     ip: ({ spec }) => (spec.ip ? [spec.ip] : []),
-    serial: ({ id, boot }) => (boot?.serial ? [`${boot.serial}/${id}`] : []),
+    pi: ({ id, boot }) => (boot?.firmware === "rpi" ? [`${boot.serial ?? ""}/${id}`] : []),
     // In the order of their Runs. Only the Pi 3's ROM, which gives no model number, asks for a file without a prefix.
     bootingPi3: ({ boot, openRun }) =>
       openRun && boot?.firmware === "rpi" && !/[4-9]$/.test(boot.model ?? "") ? [openRun] : [],
     // Phones and laptops: nobody declared or approved them, and they never netbooted.
     transient: (machine) =>
       machine.declared || machine.approved || machine.provisioned || machine.boot ? [] : [machine.id],
-    // Machines whose other NICs must not be taken for new machines.
-    busy: ({ id, boot, provisioned, openRun, failure }) =>
-      boot?.uuid && identifiesMachine(boot.uuid) && (provisioned || openRun || failure) ? [`${boot.uuid}/${id}`] : [],
+    // Machines whose other NICs must not be taken for new machines: those whose disks are to be left alone, and those
+    // that are spoken for.
+    guarded: ({ id, boot, provisioned, installed, spec }) =>
+      provisioned || installed || spec.hold ? byUuid(boot?.uuid, id) : [],
+    busy: ({ id, boot, declared, unvouched, openRun, failure }) =>
+      (declared && !unvouched) || openRun || failure ? byUuid(boot?.uuid, id) : [],
   },
 };
 
 /** The MAC, as the id, of a NIC that left the registry while its machine had a system. */
-export const retiredMacs: Table<{ readonly id: string }> = { name: "retired", indexes: {} };
+export const retiredMacs: Table<{ readonly id: string; readonly uuid?: string }, "uuid"> = {
+  name: "retired",
+  indexes: { uuid: ({ id, uuid }) => byUuid(uuid, id) },
+};
 
 export interface StepRecord {
   readonly name: string;
@@ -90,6 +106,8 @@ export interface RunRecord {
   readonly opened: number;
   readonly started?: number;
   readonly ended?: number;
+  /** The machine has asked for a kernel in some step or attempt, and so may have run it. */
+  readonly booted?: boolean;
   /** The index of the current step. */
   readonly step: number;
   readonly steps: readonly StepRecord[];
