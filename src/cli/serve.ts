@@ -19,15 +19,17 @@ export const serveCommand = new Command("serve")
   .option("--log-level <level>", "debug, info, warn or error (default: info)")
   .action(async (_flags: unknown, command: Command) => {
     const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
-    // Loaded here so that the other commands start quickly.
-    const [{ loadConfig }, { thisHost }, { createLog }, { startDaemon }] = await Promise.all([
+    // Loaded only now, so that the other commands start quickly and a mistake in a file is told at once.
+    const [{ loadConfig }, { thisHost }] = await Promise.all([
       import("./serve-config.js"),
       import("../daemon/topology.js"),
-      import("../daemon/log.js"),
-      import("../daemon/daemon.js"),
     ]);
     const { config, topology } = loadConfig(flags, thisHost());
     const site = flags.apply && (await readSite(flags.apply));
+    const [{ createLog }, { startDaemon }] = await Promise.all([
+      import("../daemon/log.js"),
+      import("../daemon/daemon.js"),
+    ]);
     const log = await createLog(config.log.level);
     const stop = stopRequested();
     const daemon = await startDaemon({ config, topology, log, site });
