@@ -31,6 +31,12 @@ const SIGNED: Partial<Record<Arch, Chain>> = {
   arm64: ["shimaa64.efi", "grubaa64.efi"],
 };
 
+// Debian's signed GRUB takes its address from the PXE client. Without one it stays at its prompt for ever.
+const NO_GRUB_BY_HTTP = "GRUB has no network after UEFI HTTP boot: switch the firmware to PXE";
+
+export const leadsToGrub = (file: string): boolean =>
+  Object.values(SIGNED).some((chain) => chain.some((name) => name === file));
+
 /** The chains that would do, best first. Secure Boot is UEFI's and PXELINUX is the BIOS's, so each leaves the other to iPXE. */
 function chainsFor(bios: boolean, arch: Arch, loader: BootOrder["loader"]): Chain[] {
   if (bios) return [loader === "pxelinux" ? ["pxelinux.0", "ldlinux.c32"] : ["undionly.kpxe"]];
@@ -38,6 +44,12 @@ function chainsFor(bios: boolean, arch: Arch, loader: BootOrder["loader"]): Chai
   if (loader === "grub") return signed ? [signed] : [];
   // Debian has no iPXE for arm64.
   return arch === "arm64" && signed ? [[EFI_IPXE[arch]], signed, ["grubaa64.efi"]] : [[EFI_IPXE[arch]]];
+}
+
+async function remediesFor(loaders: Loaders, chain: Chain): Promise<string[]> {
+  const remedies: string[] = [];
+  for (const name of chain) if (!(await loaders.has(name))) remedies.push(loaders.remedy(name));
+  return remedies;
 }
 
 /** The file that a DHCP reply names. A client that we aren't sure of gets none, since a wrong binary hangs it. */
@@ -55,13 +67,15 @@ export async function chooseBootFile(loaders: Loaders, { client, order, mac, ser
   const wantsPxelinux = facts.firmware === "bios" && order.loader === "pxelinux";
   if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
 
-  const lacking: LoaderName[] = [];
+  const reasons = new Set<string>();
   for (const chain of chainsFor(facts.firmware === "bios", facts.arch, order.loader)) {
-    const before = lacking.length;
-    for (const name of chain) if (!(await loaders.has(name))) lacking.push(name);
-    if (lacking.length === before)
+    const obstacles = agent === "http" && leadsToGrub(chain[0]) ? [NO_GRUB_BY_HTTP] : await remediesFor(loaders, chain);
+    if (obstacles.length === 0)
       return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${chain[0]}` : chain[0] };
+    for (const obstacle of obstacles) reasons.add(obstacle);
   }
-  const remedies = Array.from(new Set(lacking), (name) => loaders.remedy(name));
-  return { kind: "unbootable", reason: remedies.join("; ") || `there is no signed shim and GRUB for ${facts.arch}` };
+  return {
+    kind: "unbootable",
+    reason: [...reasons].join("; ") || `there is no signed shim and GRUB for ${facts.arch}`,
+  };
 }

@@ -1,5 +1,18 @@
+import { leadsToGrub } from "../boot/boot-file.js";
 import { bootFieldsFor, ignore, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { Option, readAddress, Type, typeOf } from "./packet.js";
+
+/** Debian's GRUB reads only the lease, and we can't see whether the other server's names us. */
+function warnOfNextServer({ registry }: DhcpServices, { packet, link, order }: Exchange): void {
+  const message = `is sent GRUB, which ignores a proxy: it stalls unless the LAN's DHCP server names ${link.address} as its next-server`;
+  registry.events.emitSparingly({
+    type: "next-server",
+    level: "warn",
+    machine: order?.machine,
+    mac: packet.mac,
+    message,
+  });
+}
 
 /** Tells a netboot client what to load, and leaves its address to another server. Port 4011 always works this way. */
 export async function answerAsProxy(services: DhcpServices, exchange: Exchange): Promise<Decision> {
@@ -11,7 +24,7 @@ export async function answerAsProxy(services: DhcpServices, exchange: Exchange):
   if (!offering && !(forUs && (type === Type.request || type === Type.inform)))
     return ignore("it is for the LAN's own DHCP server");
   const fields = await bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");
-  return typeof fields === "string"
-    ? ignore(fields)
-    : { kind: "reply", type: offering ? Type.offer : Type.ack, ...fields };
+  if (typeof fields === "string") return ignore(fields);
+  if (exchange.network.mode === "proxy" && leadsToGrub(fields.file ?? "")) warnOfNextServer(services, exchange);
+  return { kind: "reply", type: offering ? Type.offer : Type.ack, ...fields };
 }

@@ -1,7 +1,7 @@
 import t from "tap";
 import { chooseBootFile } from "../../src/boot/boot-file.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
-import { ipxe, pxe } from "../support/dhcp-client.js";
+import { ipxe, pxe, REQUEST } from "../support/dhcp-client.js";
 
 const MAC = "52:54:00:ab:cd:ef";
 const DASHED = "52-54-00-ab-cd-ef";
@@ -38,6 +38,7 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
     "pxelinux.0",
     "ldlinux.c32",
   ];
+  const noGrub = "GRUB has no network after UEFI HTTP boot: switch the firmware to PXE";
   const without = (...names) => all.filter((name) => !names.includes(name));
   for (const [agent, firmware, arch, loader, present, expected] of [
     ["pxe", "bios", "x86_64", "ipxe", all, "undionly.kpxe"],
@@ -48,6 +49,8 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
     ["pxe", "uefi", "x86_64", "ipxe", all, "ipxe.efi"],
     ["pxe", "uefi", "x86_64", "grub", all, "shimx64.efi"],
     ["http", "uefi", "x86_64", "ipxe", all, "http://s/assets/ipxe.efi"],
+    ["http", "uefi", "x86_64", "grub", all, `unbootable: ${noGrub}`],
+    ["http", "uefi", "arm64", "ipxe", without("ipxe-arm64.efi"), `unbootable: no ipxe-arm64.efi; ${noGrub}`],
     ["pxe", "uefi", "arm64", "ipxe", all, "ipxe-arm64.efi"],
     ["pxe", "uefi", "arm64", "ipxe", without("ipxe-arm64.efi"), "shimaa64.efi"],
     ["pxe", "uefi", "arm64", "ipxe", ["grubaa64.efi"], "grubaa64.efi"],
@@ -172,6 +175,23 @@ t.test("GRUB is never sent to a URL", async (t) => {
   const site = await serve(t, { site: profile({ kernel: "http://127.0.0.1:1/linux" }) });
   await site.dhcp.lease(MAC, pxe(7));
   t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']* make it an Asset'\n$/);
+});
+
+t.test("a missing image's event says where an Asset's download shows", async (t) => {
+  const site = await serve(t, { site: profile({ kernel: "os/absent" }) });
+  await site.netboot(MAC, ipxe());
+  t.match(site.events("not-ready"), [{ msg: /os\/absent isn't in the assets folder.*`bootsmith get assets`/ }]);
+});
+
+t.test("GRUB beside another DHCP server comes with a warning about that server's next-server", async (t) => {
+  const site = await serve(t, {
+    site: `${INSTALL_ALL}---\n{ kind: Machine, name: m, macs: ["${MAC}"], loader: grub }`,
+    network: { mode: "proxy" },
+    assets: files("shimx64.efi", "grubx64.efi"),
+  });
+  const ask = (mac) => site.dhcp.ask({ type: REQUEST, mac, options: pxe(7) }, { to: site.ports.pxe });
+  t.equal((await ask(MAC)).file, "shimx64.efi");
+  t.match(site.events("next-server"), [{ machine: "m", msg: /names 127.0.0.1 as its next-server/ }]);
 });
 
 t.test("U-Boot is told the server, and finds a config under its MAC alone, with no colon in a name", async (t) => {
