@@ -5,12 +5,12 @@ import { SERVER } from "./site.js";
 
 export const ROUTER = "10.77.0.254";
 
-/** A home router: dnsmasq leases addresses from 10.77.0.200 up, and knows nothing of netbooting. */
-export async function addDhcpRouter(lan: Lan) {
+/** A home router: dnsmasq leases addresses from 10.77.0.200 up. Without `flags` it knows nothing of netbooting. */
+export async function addDhcpRouter(lan: Lan, flags: string[] = []) {
   const host = await lan.addHost("router", { address: `${ROUTER}/24` });
   const dnsmasq = host.start("dnsmasq", [
     ...["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=eth0", "--bind-interfaces"],
-    ...["--dhcp-range=10.77.0.200,10.77.0.249", "--leasefile-ro", "--no-ping"],
+    ...["--dhcp-range=10.77.0.200,10.77.0.249", "--leasefile-ro", "--no-ping", ...flags],
   ]);
   await dnsmasq.prints(/DHCP, IP range/);
   return dnsmasq;
