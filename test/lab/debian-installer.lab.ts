@@ -1,0 +1,40 @@
+import { join } from "node:path";
+import t from "tap";
+import { assetsOf, debianInstaller } from "./support/assets.js";
+import { createGuest } from "./support/guest.js";
+import { Lab } from "./support/lab.js";
+import { projectRoot } from "./support/paths.js";
+import { netbootLan } from "./support/site.js";
+
+const mac = "52:54:00:ab:06:01";
+
+const machine = `
+kind: Machine
+name: bookworm
+macs: ["${mac}"]
+loader: grub
+labels: { os: debian }
+vars: { disk: /dev/vda, sshKey: ssh-ed25519 AAAA operator, console: ttyS0 }
+`;
+
+t.test("the Debian installer starts from its own shim and GRUB under Secure Boot, and reads its preseed", async (t) => {
+  const lab = new Lab(t);
+  const installer = join(await debianInstaller("amd64"), "debian-installer/amd64");
+  const assets = assetsOf(lab, {
+    "debian/linux": join(installer, "linux"),
+    "debian/initrd.gz": join(installer, "initrd.gz"),
+    "debian-installer/amd64/bootnetx64.efi": join(installer, "bootnetx64.efi"),
+    "debian-installer/amd64/grubx64.efi": join(installer, "grubx64.efi"),
+  });
+  const { lan, daemon } = await netbootLan(lab, { assets }, machine);
+  await daemon.cli("apply", "-f", join(projectRoot, "fixtures/debian"));
+  // With less memory the installer stops to say so.
+  const guest = await createGuest(lan, { firmware: "secure-boot", mac, qemu: ["-m", "1024"] });
+
+  const serial = await guest.powerOn();
+  await serial.prints(/Kernel is locked down from EFI Secure Boot/);
+  await serial.prints(/Run \/init as init process/);
+  await serial.until("the preseed's download", () => /fetched \S*preseed/.test(daemon.program.output));
+  await serial.stop();
+  t.has(await daemon.list("runs"), [{ machine: "bookworm", workflow: "debian", status: { state: "Running" } }]);
+});
