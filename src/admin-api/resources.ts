@@ -8,10 +8,18 @@ import type { Registry } from "../fleet/registry/registry.js";
 import { isMap } from "../match/condition.js";
 import { decode, readDocuments, type Source } from "../resources/documents.js";
 import { match } from "../resources/fields.js";
-import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
+import {
+  titleOf,
+  isWritable,
+  KINDS,
+  parseKind,
+  pluralOf,
+  SCHEMAS,
+  type Kind,
+  type Resource,
+} from "../resources/kinds.js";
 import { Refusal, type Problem } from "../resources/problems.js";
 import { Applied } from "../resources/status.js";
-import { titleOf } from "../resources/validate.js";
 import { FAILURES, flag, Named, SHOWN } from "./routes.js";
 
 const BODY_TYPES = ["application/json", "application/yaml"];

@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { located, locateProblems } from "../resources/documents.js";
 import { formatProblem } from "../resources/problems.js";
 import type { Applied } from "../resources/status.js";
-import { titleOf } from "../resources/validate.js";
+import { titleOf } from "../resources/kinds.js";
 import { Client } from "./client.js";
 import { fileOption, readSite } from "./files.js";
 

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { titleOf } from "../resources/validate.js";
+import { titleOf } from "../resources/kinds.js";
 import { Client, forEachName, kindNamed, pathOf } from "./client.js";
 
 export const deleteCommand = new Command("delete")

@@ -6,7 +6,6 @@ import { Option } from "commander";
 import { isMap } from "../match/condition.js";
 import { decode, locateProblems, readDocuments, type Source } from "../resources/documents.js";
 import { Refusal, type Problem } from "../resources/problems.js";
-import { validate } from "../resources/validate.js";
 
 const MAX_FILE_BYTES = 32 * 2 ** 20;
 
@@ -74,7 +73,8 @@ function withBody(source: Source, folder: string, bodies: Set<string>, problems:
 }
 
 /** What is wrong with each resource on its own. References can't be judged while part of the site is unreadable. */
-function ownProblems(sources: readonly Source[]): Problem[] {
+async function ownProblems(sources: readonly Source[]): Promise<Problem[]> {
+  const { validate } = await import("../resources/validate.js");
   const { resources, problems } = validate(
     sources.map(({ value }) => value),
     [],
@@ -110,7 +110,7 @@ export async function readSite(paths: readonly string[]): Promise<Source[]> {
   const resources = files.filter(({ file }) => !bodies.has(resolve(file)));
   const problems = resources.flatMap((file) => file.problems);
   const sources = resources.flatMap((file) => file.sources);
-  if (problems.length > 0) throw Refusal.of([...problems, ...ownProblems(sources)]);
+  if (problems.length > 0) throw Refusal.of([...problems, ...(await ownProblems(sources))]);
   if (sources.length === 0) throw new Refusal("invalid", `there is no resource in ${paths.join(", ")}`);
   return sources;
 }

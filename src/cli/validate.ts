@@ -1,7 +1,6 @@
 import { Command } from "commander";
 import { locateProblems } from "../resources/documents.js";
 import { formatProblem, Refusal } from "../resources/problems.js";
-import { validate } from "../resources/validate.js";
 import { fileOption, readSite } from "./files.js";
 
 export const validateCommand = new Command("validate")
@@ -9,6 +8,7 @@ export const validateCommand = new Command("validate")
   .addOption(fileOption())
   .action(async ({ file }: { file: string[] }) => {
     const sources = await readSite(file);
+    const { validate } = await import("../resources/validate.js");
     const { resources, problems, warnings } = validate(
       sources.map(({ value }) => value),
       [],

@@ -1,19 +1,19 @@
-import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
-let registry: Map<string, string> | undefined;
+/** By hex prefix: the owner's name, then its address on further lines. */
+type Vendors = Readonly<Record<string, string | undefined>>;
 
-/** Reads the IEEE registry, keeping the names alone. The daemon does this at start, so that no packet waits for it. */
-export function loadVendors(): Map<string, string> {
-  if (registry) return registry;
-  const text = readFileSync(createRequire(import.meta.url).resolve("oui-data"), "utf8");
-  const entries = Object.entries(JSON.parse(text) as Record<string, string>);
-  return (registry = new Map(entries.map(([prefix, entry]) => [prefix, entry.split("\n", 1).join("").trim()])));
+let registry: Vendors | undefined;
+
+/** Reads the IEEE registry. The daemon does this at start, so that no packet waits for it. */
+export function loadVendors(): Vendors {
+  return (registry ??= createRequire(import.meta.url)("oui-data") as Vendors);
 }
 
 export function vendorOf(mac: string): string | undefined {
   const vendors = loadVendors();
   const digits = mac.replaceAll(":", "").toUpperCase();
   // The IEEE sells blocks of 36, 28 and 24 bits.
-  return vendors.get(digits.slice(0, 9)) ?? vendors.get(digits.slice(0, 7)) ?? vendors.get(digits.slice(0, 6));
+  const entry = vendors[digits.slice(0, 9)] ?? vendors[digits.slice(0, 7)] ?? vendors[digits.slice(0, 6)];
+  return entry?.split("\n", 1)[0]?.trim();
 }

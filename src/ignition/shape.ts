@@ -21,7 +21,7 @@ export interface ListShape<Item extends ValueShape = ValueShape> extends Traits 
 export interface SectionShape<F extends Fields = Fields> extends Traits {
   readonly kind: "section";
   readonly fields: F;
-  /** Each field under the name that a language gives it. A Map, so that `constructor` is as unknown as any other. */
+  /** Each field under the name that a language gives it. A Map, so that `constructor` is an unknown field like any other. */
   readonly names: Record<Language, ReadonlyMap<string, { key: string; shape: Shape }>>;
 }
 

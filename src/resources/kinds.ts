@@ -174,6 +174,9 @@ export const KINDS: readonly Kind[] = [...(Object.keys(SCHEMAS) as Resource["kin
 
 export const isWritable = (kind: Kind): kind is Resource["kind"] => kind in SCHEMAS;
 
+/** How a message names a resource. */
+export const titleOf = ({ kind, name }: { kind: string; name: string }): string => `${kind} "${name}"`;
+
 /** A kind's name in routes. */
 export const pluralOf = (kind: Kind): string => `${kind.toLowerCase()}s`;
 

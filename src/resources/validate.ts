@@ -2,7 +2,7 @@ import { didYouMean } from "../facts/spelling.js";
 import { isMap } from "../match/condition.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
 import { renderConfig } from "./config-template.js";
-import { isWritable, parseKind, SCHEMAS, type Definition, type Resource, type Template } from "./kinds.js";
+import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource, type Template } from "./kinds.js";
 import { check, type Path, type Problem } from "./problems.js";
 import { referencesOf, templatesIn, variantsOf } from "./references.js";
 
@@ -19,8 +19,6 @@ export interface Validation {
   readonly problems: Problem[];
   readonly warnings: Problem[];
 }
-
-export const titleOf = ({ kind, name }: { kind: string; name: string }): string => `${kind} "${name}"`;
 
 export function problemIn({ resource, document }: Given, path: Path, message: string, textLine?: number): Problem {
   return { document, resource: titleOf(resource), path, message, textLine };

@@ -6,9 +6,8 @@ import type { AssetFolder } from "../assets/folder.js";
 import { PartialFile } from "../assets/partial-file.js";
 import { printable } from "../fleet/registry/events.js";
 import type { Registry } from "../fleet/registry/registry.js";
-import type { Asset } from "../resources/kinds.js";
+import { titleOf, type Asset } from "../resources/kinds.js";
 import type { AssetStatus } from "../resources/status.js";
-import { titleOf } from "../resources/validate.js";
 import type { Slots } from "./slots.js";
 
 const STALL_MS = 60_000;

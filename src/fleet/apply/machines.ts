@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Machine } from "../../resources/kinds.js";
+import { titleOf, type Machine } from "../../resources/kinds.js";
 import type { Problem } from "../../resources/problems.js";
 import type { Applied } from "../../resources/status.js";
-import { problemIn, titleOf, type Given } from "../../resources/validate.js";
+import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";

@@ -1,7 +1,6 @@
-import type { Resource } from "../../resources/kinds.js";
+import { titleOf, type Resource } from "../../resources/kinds.js";
 import { Refusal } from "../../resources/problems.js";
 import { referencesOf } from "../../resources/references.js";
-import { titleOf } from "../../resources/validate.js";
 import type { Transaction } from "../../store/transaction.js";
 import { trimRuns } from "../lifecycle/run.js";
 import { configuration, definitionId, definitions, machines } from "../registry/records.js";
