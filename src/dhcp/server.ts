@@ -105,8 +105,9 @@ export class DhcpServer {
         this.#unanswered(mac, reception.reason);
         return;
       }
-      // An offer promises nothing, so only it may leave before the machine's record is on disk.
-      if (!discover) await saved;
+      // An offer promises nothing, so only it may leave before the machine's record is on disk. A Pi goes straight
+      // from its offer to TFTP, where it must be known.
+      if (!discover || client?.agent === "rpi") await saved;
       const exchange = { ...arrival, network, client, hostname: reception.hostname, order: reception.order };
       await this.#answer(socket, exchange, asProxy);
     };

@@ -2,6 +2,7 @@
 import t from "tap";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { ACK, DISCOVER, hex, ip, ipxe, OFFER, pxe, REQUEST } from "../support/dhcp-client.js";
+import { writeFiles } from "../support/folder.js";
 import { tftpGet } from "../support/tftp-client.js";
 
 const PXE_CLIENT = "PXEClient:Arch:00000:UNDI:002001";
@@ -11,6 +12,7 @@ const littleEndian = (digits) => hex(digits).reverse();
 const pi3 = {
   mac: "b8:27:eb:33:44:55",
   serial: "9a334455",
+  order: [55, 93, 94, 97, 60],
   options: {
     55: [43, 60, 67, ...VENDOR_OPTIONS, 66],
     93: [0, 0],
@@ -118,7 +120,7 @@ function expected(pi, generation) {
   return pi.files.map((name) => generated[name] ?? assets[`${pi === pi4 ? "setup" : "live"}/${name}`]);
 }
 
-const discover = (site, { mac, options }) => site.dhcp.ask({ type: DISCOVER, mac, options });
+const discover = (site, pi) => site.dhcp.ask({ type: DISCOVER, ...pi });
 const states = async (site, { mac }) => (await site.runs(mac)).map(({ status }) => status.state);
 
 async function fetchAll(site, names, from) {
@@ -158,7 +160,6 @@ for (const mode of ["authoritative", "proxy"]) {
       }
       if (mode !== "proxy")
         t.match(await site.get(`leases/${offer.yiaddr}`), { mac: pi.mac, status: { state: "Active" } });
-      await eventually(async () => (await site.api("GET", `machines/${pi.mac}`)).status === 200);
 
       const from = mode === "proxy" ? `127.0.0.5${generation}` : offer.yiaddr;
       if (pi === pi3)
@@ -184,9 +185,6 @@ for (const mode of ["authoritative", "proxy"]) {
     const boot = async (pi) => {
       const { yiaddr } = await discover(site, pi);
       const from = mode === "proxy" ? `127.0.0.5${pi.mac.at(-1)}` : yiaddr;
-      await eventually(
-        async () => (await site.api("GET", `runs?machine=${pi.mac}`)).body.items?.at(-1).status.state === "Pending",
-      );
       await fetchAll(
         site,
         pi.files.map((name) => `${pi.serial}/${name}`),
@@ -210,7 +208,7 @@ for (const mode of ["authoritative", "proxy"]) {
 t.test("any prefix, or none, leads to the Pi's own files, and to nothing else's", async (t) => {
   const site = await serve(t, { site: SITE, assets });
   const { yiaddr } = await site.dhcp.lease(pi4.mac, pi4.options);
-  const prefixes = ["0A1B2C3D/", "dc-a6-32-00-00-04/", "", "/", "my-pis/"];
+  const prefixes = ["0A1B2C3D/", "dc-a6-32-00-00-04/", "", "/", "my/pis/"];
   t.same(
     await fetchAll(
       site,
@@ -294,6 +292,40 @@ t.test("a Pi 3 that can't have its bootcode.bin says why", async (t) => {
   t.equal(await tftpGet(site.ports.tftp, "bootcode.bin", yiaddr), undefined);
   t.match(await site.runs(pi3.mac), [{ status: { state: "Pending", message: /has no rpi.firmware/ } }]);
 });
+
+t.test("a 3B's probe for bootsig.bin starts nothing before a rule for its serial can match", async (t) => {
+  const rules = [
+    { kind: "Rule", name: "any", priority: 5, match: { firmware: "rpi" }, workflow: "setup" },
+    { kind: "Rule", name: "own", priority: 9, match: { serial: pi3.serial }, workflow: "live" },
+  ];
+  const site = await serve(t, { site: `${SITE}---\n${JSON.stringify(rules)}`, assets });
+  const { yiaddr } = await discover(site, pi3);
+  const answers = await fetchAll(site, ["bootcode.bin", "bootsig.bin", `${pi3.serial}/start.elf`], yiaddr);
+  t.equal(answers.at(-1), "live/start.elf");
+  t.same(await states(site, pi3), ["Cancelled", "Running"]);
+});
+
+t.test(
+  "a Pi waits for its model's start file and for what config.txt names, and gets nothing from the root",
+  async (t) => {
+    const profile = "initrd: os/new.img, rpi: { firmware: live";
+    const site = await serve(t, {
+      site: SITE.replace("arm_64bit=1", "initramfs new.img followkernel").replace("rpi: { firmware: live", profile),
+      assets: { "setup/config.txt": "", "live/config.txt": "", "kernel8.img": "the root's" },
+    });
+    const addresses = [];
+    for (const pi of [pi4, pi5]) {
+      addresses.push((await discover(site, pi)).yiaddr);
+      t.equal(await tftpGet(site.ports.tftp, "config.txt", addresses.at(-1)), undefined);
+    }
+    t.match(site.events("not-ready"), [{ msg: "setup/start4.elf isn't in" }, { msg: "os/new.img isn't in" }]);
+    writeFiles(site.config.assets, { "os/new.img": "initrd" });
+    t.same((await fetchAll(site, ["config.txt", "new.img", "kernel8.img"], addresses[1])).slice(1), [
+      "initrd",
+      undefined,
+    ]);
+  },
+);
 
 t.test("a Pi 3B+ is registered with the serial number in its option 97", async (t) => {
   const site = await serve(t);

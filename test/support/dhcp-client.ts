@@ -9,7 +9,7 @@ export const hex = (digits) => Buffer.from(digits.replace(/[ :-]/g, ""), "hex");
 
 let lastXid = 0;
 
-/** `options` maps codes to bytes or text. */
+/** `options` maps codes to bytes or text. They are sent in rising order, unless `order` gives another. */
 export function request({
   type,
   mac,
@@ -18,6 +18,7 @@ export function request({
   ciaddr = "0.0.0.0",
   giaddr = "0.0.0.0",
   options = {},
+  order = Object.keys(options).map(Number),
 }) {
   const header = Buffer.alloc(240);
   header.set([1, 1, 6, 0]);
@@ -27,9 +28,9 @@ export function request({
   header.set(ip(giaddr), 24);
   header.set(hex(mac), 28);
   header.set([99, 130, 83, 99], 236);
-  const encoded = Object.entries(options).map(([code, value]) => {
-    const bytes = Buffer.from(value as string);
-    return Buffer.from([Number(code), bytes.length, ...bytes]);
+  const encoded = order.map((code) => {
+    const bytes = Buffer.from(options[code]);
+    return Buffer.from([code, bytes.length, ...bytes]);
   });
   return Buffer.concat([header, Buffer.from([53, 1, type]), ...encoded, Buffer.of(255)]);
 }
@@ -76,7 +77,7 @@ export async function dhcpClient(t, port) {
   const ask = (message, { wait = 10_000, to = port } = {}) =>
     new Promise<ReturnType<typeof parse>>((resolve) => {
       const bytes = Buffer.isBuffer(message) ? message : request(message);
-      const timer = setTimeout(resolve, wait);
+      const timer = setTimeout(resolve, wait).unref();
       waiting.set(bytes.readUInt32BE(4), (reply) => {
         clearTimeout(timer);
         resolve(reply);
