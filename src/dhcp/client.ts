@@ -20,6 +20,12 @@ const PLATFORMS = new Map<number, [Firmware, Arch]>([
   [28, ["uefi", "riscv64"]],
 ]);
 
+const U_BOOT_CLASSES = new Map<string, Arch>([
+  ["U-Boot.arm", "arm"],
+  ["U-Boot.armv7", "arm"],
+  ["U-Boot.armv8", "arm64"],
+]);
+
 const IpxeFeature = { http: 0x13, bzImage: 0x18, efi: 0x24 };
 
 /** Option 97's first three fields are little-endian, as in SMBIOS. */
@@ -67,10 +73,12 @@ export function identifyClient(packet: Packet): NetbootClient | undefined {
   if (pi) return { agent: "rpi", archCode, facts: pi };
   const uuid = readUuid(options.get(Option.uuid));
   const firmware = agent === "uboot" ? "uboot" : platform?.[0];
+  // Older U-Boots have no standard option 93, and name their architecture only in their vendor class.
+  const arch = (agent === "uboot" ? U_BOOT_CLASSES.get(vendorClass) : undefined) ?? platform?.[1];
   return {
     agent,
     archCode,
-    facts: { ...(firmware && { firmware }), ...(platform && { arch: platform[1] }), ...(uuid && { uuid }) },
+    facts: { ...(firmware && { firmware }), ...(arch && { arch }), ...(uuid && { uuid }) },
   };
 }
 

@@ -1,4 +1,5 @@
 import { leadsToGrub } from "../boot/boot-file.js";
+import { NO_ADDRESS } from "../facts/address.js";
 import { bootFieldsFor, ignore, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { Option, readAddress, Type, typeOf } from "./packet.js";
 
@@ -19,8 +20,10 @@ export async function answerAsProxy(services: DhcpServices, exchange: Exchange):
   const { packet, link, bootServer } = exchange;
   const type = typeOf(packet);
   const offering = type === Type.discover;
-  // On port 67 a REQUEST is for the server that leases the address, unless it names us.
-  const forUs = bootServer || readAddress(packet.options.get(Option.serverId)) === link.address;
+  // On port 67 a REQUEST is for the server that leases the address, unless it names us. One that has no address
+  // yet has mistaken our offer for a lease, and would take our ACK for a lease of 0.0.0.0.
+  const namesUs = readAddress(packet.options.get(Option.serverId)) === link.address;
+  const forUs = bootServer || (namesUs && packet.ciaddr !== NO_ADDRESS);
   if (!offering && !(forUs && (type === Type.request || type === Type.inform)))
     return ignore("it is for the LAN's own DHCP server");
   const fields = await bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");

@@ -26,6 +26,10 @@ type RunHandler = (boot: BootService, request: Request, reply: FastifyReply, acc
 const say = (reply: FastifyReply, status: number, message: string): FastifyReply =>
   reply.code(status).type(TEXT).send(`${message}\n`);
 
+/** Ignition tries again after a 503, and iPXE if it has Retry-After. A 4xx would end the boot. */
+const notYet = (reply: FastifyReply, message: string): FastifyReply =>
+  say(reply.header("retry-after", "5"), 503, message);
+
 /** From the socket, since a Host header is the client's to choose. */
 function askerOf({ socket }: Request): Asker {
   return {
@@ -78,7 +82,13 @@ const script: Handler = async (boot, request, reply) => {
   return delivery.kind === "missing" ? say(reply, 403, delivery.reason) : deliver(request, reply, delivery, TEXT);
 };
 
-const kernel = withToken(async (boot, request, reply, access) => deliver(request, reply, await boot.kernel(access)));
+const kernel = withToken(async (boot, request, reply, access) => {
+  const delivery = await boot.kernel(access);
+  // It was there when the step started, so it is being replaced.
+  return delivery.kind === "missing"
+    ? notYet(reply, "the kernel isn't in the assets folder just now")
+    : deliver(request, reply, delivery);
+});
 
 const kernelLoaded = withToken(async ({ registry }, request, reply, access) => {
   if (request.method === "GET") await kernelFinished(registry, access, true);
@@ -118,8 +128,6 @@ const outcome =
 
 const ROUTES: [methods: string[], url: string, handler: Handler][] = [
   [["GET", "HEAD"], "/assets/*", asset],
-  // Where a GRUB that was loaded over HTTP looks.
-  [["GET", "HEAD"], "/grub/*", asset],
   [["GET", "HEAD"], "/boot/:mac/script.ipxe", script],
   [["GET", "HEAD"], "/run/:token/kernel/:name", kernel],
   [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],
@@ -149,8 +157,7 @@ export function buildMachineApi(boot: BootService, log: Logger): FastifyInstance
       "%s",
       error.message,
     );
-    // Ignition and iPXE try again after this, where a 4xx would end the boot.
-    return say(reply.header("retry-after", "5"), 503, "the server can't answer just now");
+    return notYet(reply, "the server can't answer just now");
   });
   for (const [method, url, handler] of ROUTES) {
     app.route<{ Params: Request["params"]; Body: Request["body"] }>({

@@ -212,6 +212,15 @@ t.test("U-Boot is told the server, and finds a config under its MAC alone, with 
     t.equal(await site.tftp(`pxelinux.cfg/${name}`), undefined);
 });
 
+t.test("an old U-Boot is known by its vendor class, and one of unknown architecture gets no kernel", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  await site.dhcp.lease(MAC, { 60: "U-Boot.armv7", 93: [1, 0] });
+  t.equal((await site.get(`machines/${MAC}`)).status.arch, "arm");
+  await site.dhcp.lease("52:54:00:00:00:02", { 60: "U-Boot" });
+  t.equal(await site.tftp("pxelinux.cfg/01-52-54-00-00-00-02"), undefined);
+  t.match(site.events("not-ready"), [{ msg: "its architecture is unknown" }]);
+});
+
 t.test("PXELINUX polls while it waits, and boots its disk when it has nothing to run", async (t) => {
   const site = await serve(t, { site: INSTALL_ALL, config: { enrollment: "approve" } });
   await site.dhcp.lease(MAC, pxe());

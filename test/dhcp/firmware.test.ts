@@ -17,8 +17,9 @@ const scriptOf = (site, mac) => new RegExp(`^http://${US}:${site.ports.http}/.*$
 const statusOf = (site, mac) => eventually(async () => (await site.api("GET", `machines/${mac}`)).body.status);
 
 // Most tests share these two daemons, each test with MACs of its own.
-const lan = await serve(t, { site: SITE, config: { networks: [LOCAL, FAR] } });
-const proxy = await serve(t, { site: SITE, network: { mode: "proxy" } });
+const assets = { "ipxe-arm64.efi": "a loader" };
+const lan = await serve(t, { site: SITE, assets, config: { networks: [LOCAL, FAR] } });
+const proxy = await serve(t, { site: SITE, assets, network: { mode: "proxy" } });
 let macs = 0x100;
 const newMac = () => nthMac(++macs);
 
@@ -121,6 +122,12 @@ t.test("a proxy offer to EFI has 60, 54 and siaddr but no 43, and to BIOS the di
   t.same(bios.options, { ...common, 43: hex("06 01 08 ff"), 67: Buffer.from("undionly.kpxe\0") });
 });
 
+t.test("a proxy answers a REQUEST on port 67 only from a client that has an address", async (t) => {
+  const fields = { type: REQUEST, mac: newMac(), options: { ...pxe(), 54: ip(US) } };
+  t.ok(await proxy.dhcp.silence(fields));
+  t.match(await proxy.dhcp.ask({ ...fields, ciaddr: "127.0.0.50" }), { type: ACK, file: "undionly.kpxe" });
+});
+
 t.test("a proxy leaves ordinary clients, and every address, to the LAN's own server", async (t) => {
   const [laptop, booting] = [newMac(), newMac()];
   const silences = await Promise.all([
@@ -131,8 +138,6 @@ t.test("a proxy leaves ordinary clients, and every address, to the LAN's own ser
   ]);
   t.same(silences, [true, true, true, true]);
   t.equal((await proxy.api("GET", `machines/${laptop}`)).status, 404);
-  const named = await proxy.dhcp.ask({ type: REQUEST, mac: booting, options: { ...pxe(), 54: ip(US) } });
-  t.same([named.type, named.yiaddr, named.file], [ACK, NONE, "undionly.kpxe"]);
   t.same((await proxy.get("leases")).items, []);
 });
 
@@ -273,9 +278,8 @@ const RECORDED = {
   "ipxe-x64-efi": { facts: { firmware: "uefi", arch: "x86_64" }, file: /^http:.*\.ipxe$/ },
   "edk2-x64-pxe": { facts: { firmware: "uefi", arch: "x86_64" }, file: /^ipxe\.efi$/ },
   "edk2-x64-http": { facts: { firmware: "uefi", arch: "x86_64" }, file: /^http:.*\/ipxe\.efi$/ },
-  // Their files depend on which loaders are installed.
-  "edk2-arm64-pxe": { facts: { firmware: "uefi", arch: "arm64" } },
-  "u-boot-arm64": { facts: { firmware: "uboot", arch: "arm64" } },
+  "edk2-arm64-pxe": { facts: { firmware: "uefi", arch: "arm64" }, file: /^ipxe-arm64\.efi$/ },
+  "u-boot-arm64": { facts: { firmware: "uboot", arch: "arm64" }, file: /^$/ },
   udhcpc: { file: /^$/ },
 };
 
@@ -296,21 +300,17 @@ for (const name of Object.keys(captures)) {
     const ack = await lan.dhcp.ask(taking);
     t.same([offer.type, ack.type, ack.yiaddr, ack.flags], [OFFER, ACK, offer.yiaddr, parse(taking).flags]);
     t.ok(ack.bytes.length <= parse(discover).options[57].readUInt16BE() - 28);
-    if (file) t.match([offer.file, ack.file], [file, file]);
+    t.match([offer.file, ack.file], [file, file]);
     if (facts) t.has(await statusOf(lan, mac), facts);
     t.ok(await lan.dhcp.silence(recordedRequest));
   });
 
   t.test(`the recorded packets of ${name} get no address from a proxy`, async (t) => {
-    const boots = facts && file;
-    const offer = await proxy.dhcp.ask(discover, boots ? {} : { wait: 150 });
-    if (boots) {
+    const offer = await proxy.dhcp.ask(discover, facts ? {} : { wait: 150 });
+    if (facts) {
       t.same([offer.type, offer.yiaddr, offer.siaddr], [OFFER, NONE, US]);
       t.match(await proxy.dhcp.ask(recordedRequest, { to: proxy.ports.pxe }), { type: ACK, yiaddr: NONE, file });
       t.ok(await proxy.dhcp.silence(recordedRequest));
-    } else if (facts) {
-      t.equal(offer?.yiaddr ?? NONE, NONE);
-      t.not((await proxy.dhcp.ask(recordedRequest, { wait: 150 }))?.type, ACK);
     } else t.same([offer, await proxy.dhcp.silence(recordedRequest)], [undefined, true]);
     if (facts) t.has(await statusOf(proxy, mac), facts);
   });

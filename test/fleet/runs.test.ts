@@ -1,6 +1,10 @@
 import { once } from "node:events";
 import { get } from "node:http";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import t from "tap";
+import { StoreError } from "../../src/store/contract.js";
+import { LmdbStore } from "../../src/store/lmdb.js";
 import { writeFiles } from "../support/folder.js";
 import { BASICS, eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { pxe } from "../support/dhcp-client.js";
@@ -304,6 +308,21 @@ t.test("a token goes only to the leased address, opens only its Run's files, is 
   t.equal((await site.http(boot.arg("own"))).status, 200);
   site.advance(60_000);
   t.equal((await site.http(boot.arg("own"))).status, 404);
+});
+
+t.test("what can't be served just now is a 503 with Retry-After, which clients try again", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  const boot = await site.netboot(MAC);
+  const notYet = { status: 503, headers: { "retry-after": "5" } };
+  rmSync(join(site.config.assets, "os/vmlinuz"));
+  t.has(await site.http(boot.kernel), notYet);
+
+  const restore = t.capture(LmdbStore.prototype, "commit", () =>
+    Promise.reject(new StoreError("the disk is full")),
+  ).restore;
+  t.has(await site.http(boot.ignition), notYet, "a config never leaves before its fetch is on disk");
+  restore();
+  t.equal((await site.http(boot.ignition)).status, 200);
 });
 
 t.test("a config too new for the machine's Ignition is reported, not served", async (t) => {

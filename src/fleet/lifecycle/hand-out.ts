@@ -83,6 +83,9 @@ async function grantStep(
 ): Promise<Grant | string> {
   const machine = linked(tx.get(machines, run.machine));
   const step = currentStep(run);
+  // U-Boot asks for its config whatever DHCP told it.
+  if (machine.boot?.firmware && !machine.boot.arch)
+    return "its architecture is unknown, so no kernel is sure to run on it";
   try {
     const again = step.state === "Running";
     const attempt = { run, attempt: step.attempts + 1, server: request.server };
