@@ -18,8 +18,11 @@ done
 export function grubScript(order: Order, server: string): string {
   if (order.action === "wait")
     return `echo ${quoted(`Bootsmith: ${order.machine} waits: ${echoable(order.reason)}`)}\n`;
-  if (order.action === "disk")
-    return `echo ${quoted(`Bootsmith: booting from disk: ${echoable(order.reason)}`)}\nexit 1\n`;
+  if (order.action === "disk") {
+    // Debian's GRUB always exits with success, on which edk2 opens its menu. After a restart there is no boot file.
+    const leave = order.localBoot === "none" ? "reboot" : "exit 1";
+    return `echo ${quoted(`Bootsmith: booting from disk: ${echoable(order.reason)}`)}\n${leave}\n`;
+  }
   const { args, initrd } = order.handout;
   const run = device(server) + runPath(order.token);
   // GRUB puts the double quotes back round a word that holds a space.

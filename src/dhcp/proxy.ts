@@ -3,9 +3,9 @@ import { NO_ADDRESS } from "../facts/address.js";
 import { bootFieldsFor, ignore, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { Option, readAddress, Type, typeOf } from "./packet.js";
 
-/** Debian's GRUB reads only the lease, and we can't see whether the other server's names us. */
-function warnOfNextServer({ registry }: DhcpServices, { packet, link, order }: Exchange): void {
-  const message = `is sent GRUB, which ignores a proxy: it stalls unless the LAN's DHCP server names ${link.address} as its next-server`;
+/** Debian's GRUB and U-Boot read only the lease, and we can't see whether the other server's names us. */
+function warnOfNextServer({ registry }: DhcpServices, { packet, link, order }: Exchange, loader: string): void {
+  const message = `boots through ${loader}, which ignores a proxy: it stalls unless the LAN's DHCP server names ${link.address} as its next-server`;
   registry.events.emitSparingly({
     type: "next-server",
     level: "warn",
@@ -28,6 +28,9 @@ export async function answerAsProxy(services: DhcpServices, exchange: Exchange):
     return ignore("it is for the LAN's own DHCP server");
   const fields = await bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");
   if (typeof fields === "string") return ignore(fields);
-  if (exchange.network.mode === "proxy" && leadsToGrub(fields.file ?? "")) warnOfNextServer(services, exchange);
+  if (exchange.network.mode === "proxy") {
+    if (exchange.client?.agent === "uboot") warnOfNextServer(services, exchange, "U-Boot");
+    else if (leadsToGrub(fields.file ?? "")) warnOfNextServer(services, exchange, "GRUB");
+  }
   return { kind: "reply", type: offering ? Type.offer : Type.ack, ...fields };
 }

@@ -1,7 +1,7 @@
 import t from "tap";
 import { chooseBootFile } from "../../src/boot/boot-file.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
-import { ipxe, pxe, REQUEST } from "../support/dhcp-client.js";
+import { DISCOVER, ipxe, pxe, REQUEST } from "../support/dhcp-client.js";
 
 const MAC = "52:54:00:ab:cd:ef";
 const DASHED = "52-54-00-ab-cd-ef";
@@ -167,8 +167,14 @@ fi
   t.equal(await site.tftp(kernel), "os/vmlinuz");
   await eventually(() => site.events("run-succeeded").length);
   t.equal(await site.tftp(initrd), "os/initrd.img\0\0\0os/extra");
-  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']*'\nexit 1\n$/);
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']*'\nreboot\n$/);
   t.equal(await site.tftp(kernel.replace(/[0-9a-f]{32}/, "0".repeat(32))), undefined);
+});
+
+t.test("GRUB exits where a restart would load it again", async (t) => {
+  const site = await serve(t, { network: { localBoot: "exit" } });
+  await site.dhcp.lease(MAC, pxe(7));
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /\nexit 1\n$/);
 });
 
 t.test("GRUB is never sent to a URL", async (t) => {
@@ -183,15 +189,19 @@ t.test("a missing image's event says where an Asset's download shows", async (t)
   t.match(site.events("not-ready"), [{ msg: /os\/absent isn't in the assets folder.*`bootsmith get assets`/ }]);
 });
 
-t.test("GRUB beside another DHCP server comes with a warning about that server's next-server", async (t) => {
+t.test("GRUB and U-Boot beside another DHCP server come with a warning about that server's next-server", async (t) => {
   const site = await serve(t, {
     site: `${INSTALL_ALL}---\n{ kind: Machine, name: m, macs: ["${MAC}"], loader: grub }`,
     network: { mode: "proxy" },
     assets: files("shimx64.efi", "grubx64.efi"),
   });
-  const ask = (mac) => site.dhcp.ask({ type: REQUEST, mac, options: pxe(7) }, { to: site.ports.pxe });
-  t.equal((await ask(MAC)).file, "shimx64.efi");
-  t.match(site.events("next-server"), [{ machine: "m", msg: /names 127.0.0.1 as its next-server/ }]);
+  const { file } = await site.dhcp.ask({ type: REQUEST, mac: MAC, options: pxe(7) }, { to: site.ports.pxe });
+  t.equal(file, "shimx64.efi");
+  await site.dhcp.ask({ type: DISCOVER, mac: "52:54:00:00:00:02", options: UBOOT });
+  t.match(site.events("next-server"), [
+    { machine: "m", msg: /through GRUB.* names 127.0.0.1 as its next-server/ },
+    { machine: "52-54-00-00-00-02", msg: /through U-Boot/ },
+  ]);
 });
 
 t.test("U-Boot is told the server, and finds a config under its MAC alone, with no colon in a name", async (t) => {
