@@ -3,7 +3,7 @@ import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
-// TFTP, because Debian's signed GRUBs have no HTTP module, and a signed GRUB can't load one.
+// TFTP, because Debian's installer has a signed GRUB with no HTTP module, and a signed GRUB can't load one.
 const device = (server: string): string => `(tftp,${new URL(server).hostname})`;
 
 /** The grub.cfg that every GRUB finds first. It starts nothing, so GRUB may probe for it freely. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 // A deadline only ends a test that has already failed, so it allows for an emulated CPU on a crowded machine.
-const DEADLINE_MS = 300_000;
+const DEADLINE_MS = 600_000;
 const POLL_MS = 200;
 
 /** Resolves with the first truthy result of `check`. */
