@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { INSTALL_ALL, serve } from "../support/daemon.js";
@@ -95,15 +96,22 @@ t.test("a simulated machine that gets nothing to boot says why, and fails", asyn
 });
 
 t.test("npm start's demo boots three machines, stays up, and leaves nothing behind", async (t) => {
-  const demo = launch(t, [], { script: fileURLToPath(new URL("../../../scripts/start.js", import.meta.url)) });
+  // As npm runs it. It passes a signal on only to the shell, which must therefore have become the daemon.
+  const cwd = fileURLToPath(new URL("../../..", import.meta.url));
+  const { scripts } = JSON.parse(readFileSync(join(cwd, "package.json"), "utf8"));
+  const demo = launch(t, [scripts.start], {
+    command: ["/bin/sh", "-c"],
+    cwd,
+    env: { PATH: dirname(process.execPath) },
+  });
   const [story] = await demo.prints(/^.*Ctrl-C/s);
   t.match(story, /"default": Succeeded.*"diskless": Succeeded.*boots its disk/s);
   const [, script, data] = /node "(.*)" --data (\S+) get runs/.exec(story);
   t.match(
-    (await launch(t, ["--data", data, "get", "runs"], { script }).ended).stdout,
+    (await launch(t, ["--data", data, "get", "runs"], { command: [process.execPath, script] }).ended).stdout,
     /^NAME.*\n(.*Succeeded.*\n){2}$/,
   );
-  demo.child.kill("SIGHUP");
+  demo.child.kill("SIGTERM");
   t.match(await demo.ended, { code: 0, stderr: /^$/ });
   t.notOk(existsSync(data));
 });

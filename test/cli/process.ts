@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 const MAIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 
 /** Runs `bootsmith` with none of the caller's settings. It is killed if it outlives the test. */
-export function launch(t, args, { cwd = undefined, env = {}, input = "", script = MAIN } = {}) {
-  const child = spawn(process.execPath, [script, ...args], { cwd, env });
+export function launch(t, args, { cwd = undefined, env = {}, input = "", command = [process.execPath, MAIN] } = {}) {
+  const child = spawn(command[0], [...command.slice(1), ...args], { cwd, env });
   t.teardown(() => child.kill("SIGKILL"));
   child.stdin.end(input);
   const output = { stdout: "", stderr: "" };
