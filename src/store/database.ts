@@ -8,7 +8,8 @@ const FORMAT_KEY = "!format";
 const MAX_ATTEMPTS = 200;
 const MAX_PAUSE_MS = 250;
 
-const ulid = monotonicFactory();
+// Ids aren't secrets, and the default source asks the system for each digit.
+const ulid = monotonicFactory(Math.random);
 
 /** Ids rise with time, so new records land at the end of the tree. */
 export function newId(): string {
