@@ -7,16 +7,31 @@ import ts from "typescript-eslint";
 const layers = [
   ["cli"],
   ["doctor"],
-  ["daemon", "import", "simulate", "discovery"],
-  ["dhcp", "tftp", "machine-api", "admin-api", "workers"],
-  ["boot"],
-  ["assets"],
+  ["daemon", "import", "simulate"],
+  ["dhcp", "tftp", "machine-api", "admin-api", "webhooks"],
+  ["boot", "backup"],
+  ["assets", "discovery"],
   ["fleet"],
+  ["cluster"],
+  ["telemetry"],
   ["resources"],
+  ["documents"],
   ["match", "template", "ignition", "store"],
-  ["facts"],
+  ["inventory"],
+  ["net", "text"],
 ];
-const fleetLayers = [["apply"], ["lifecycle"], ["claims"], ["render"], ["leases"], ["registry"]];
+const fleetLayers = [
+  ["apply"],
+  ["views"],
+  ["netboot"],
+  ["runs"],
+  ["claims"],
+  ["render"],
+  ["machine"],
+  ["rules"],
+  ["leases"],
+  ["records"],
+];
 
 const notBelow = (rows, folder) =>
   rows

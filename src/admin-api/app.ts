@@ -5,7 +5,7 @@ import type { BootService } from "../boot/boot-service.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
-import { check, Refusal, type Problem } from "../resources/problems.js";
+import { check, Refusal, type Problem } from "../documents/problems.js";
 import { ServerView, type ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
 import { accessOf, requireToken, type Tokens } from "./access.js";
@@ -119,7 +119,7 @@ export async function buildAdminApi({
           ...info,
           access: accessOf(request),
           faults: registry.health.faults,
-          daemons: registry.office.daemons,
+          daemons: registry.election.daemons,
         }),
       );
       addMachineRoutes(api, boot, leases, () => `http://${registry.settings.addresses[0] ?? ""}:${info.ports.http}`);

@@ -2,14 +2,14 @@ import { pipeline, Readable } from "node:stream";
 import { createGzip } from "node:zlib";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import { exportText } from "../fleet/apply/export.js";
+import { exportText } from "../backup/export.js";
 import { liftQuarantine } from "../fleet/apply/quarantine.js";
-import { backupText } from "../fleet/registry/backup-file.js";
-import { inQuarantine } from "../fleet/registry/quarantine.js";
-import { FORMAT } from "../fleet/registry/records.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { backupText } from "../backup/backup-file.js";
+import { inQuarantine } from "../fleet/records/quarantine.js";
+import { FORMAT } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
 import { SCHEMAS } from "../resources/kinds.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { FAILURES } from "./routes.js";
 
 // Each holds a snapshot, which keeps the store from reusing space and takes one of its few readers.

@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import { decode, locateProblems, readDocuments, type Source } from "../resources/documents.js";
-import { check, Refusal, type Problem } from "../resources/problems.js";
+import { decode, locateProblems, readDocuments, type Source } from "../documents/documents.js";
+import { check, Refusal, type Problem } from "../documents/problems.js";
 
 export const BODY_TYPES = ["application/json", "application/yaml"];
 

@@ -2,7 +2,7 @@ import type { ServerResponse } from "node:http";
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { Registry } from "../fleet/registry.js";
 import { Event } from "../resources/status.js";
 import { shownTo } from "./access.js";
 import { FAILURES, flag } from "./routes.js";

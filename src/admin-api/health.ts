@@ -2,7 +2,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import type { BootService } from "../boot/boot-service.js";
 import { checkFiles } from "../boot/checks.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { Registry } from "../fleet/registry.js";
 import { Faults, Finding } from "../resources/status.js";
 import { FAILURES } from "./routes.js";
 

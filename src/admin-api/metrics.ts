@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import type { Leases } from "../fleet/leases/leases.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { Registry } from "../fleet/registry.js";
 
 export function addMetricsRoute(app: FastifyInstance, registry: Registry, leases: Leases): void {
   const { metrics, health } = registry;

@@ -3,7 +3,7 @@ import type { FastifyInstance } from "fastify";
 import { createJsonSchemaTransform, createJsonSchemaTransformObject } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { SCHEMAS } from "../resources/kinds.js";
-import { Problem } from "../resources/problems.js";
+import { Problem } from "../documents/problems.js";
 import { Applied, Explanation, MachineStatus, ServerView } from "../resources/status.js";
 import { API, FAILURES, SHOWN } from "./routes.js";
 

@@ -2,9 +2,9 @@ import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import type { Leases } from "../fleet/leases/leases.js";
-import { summaryOf } from "../fleet/lifecycle/summary.js";
-import { machines } from "../fleet/registry/records.js";
-import { findMachine, type Registry } from "../fleet/registry/registry.js";
+import { summaryOf } from "../fleet/views/summary.js";
+import { machines } from "../fleet/records/index.js";
+import { findMachine, type Registry } from "../fleet/registry.js";
 import { MachineSummary, PoolUse } from "../resources/status.js";
 import { FAILURES, Page } from "./routes.js";
 

@@ -3,14 +3,14 @@ import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { applySources, type ApplyOptions } from "../fleet/apply/apply.js";
 import { remove } from "../fleet/apply/remove.js";
-import { shelfOf, type PageQuery, type Shelf, type Shown } from "../fleet/apply/shelves.js";
+import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
-import { absence, findMachine, requireMachine, type Registry } from "../fleet/registry/registry.js";
+import { absence, findMachine, requireMachine, type Registry } from "../fleet/registry.js";
 import { isMap } from "../match/condition.js";
-import type { Source } from "../resources/documents.js";
+import type { Source } from "../documents/documents.js";
 import { match } from "../resources/fields.js";
 import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { Applied } from "../resources/status.js";
 import { BODY_TYPES, sourcesOf } from "./body.js";
 import { FAILURES, flag, Named, Page, SHOWN } from "./routes.js";
@@ -33,12 +33,12 @@ const FILTERED: Partial<Record<Kind, z.ZodType<PageQuery>>> = {
 };
 
 /** `If-Match` and `If-None-Match: *`, checked in the transaction that writes. */
-function guardOf({ headers }: FastifyRequest, shelf: Shelf, name: string): ApplyOptions["guard"] {
+function guardOf({ headers }: FastifyRequest, resources: ResourceReader, name: string): ApplyOptions["guard"] {
   const tags = headers["if-match"]?.split(",").map((tag) => tag.trim());
   const mustBeNew = headers["if-none-match"] === "*";
   if (!tags && !mustBeNew) return undefined;
   return (tx) => {
-    const revision = shelf.find(tx, name)?.revision;
+    const revision = resources.find(tx, name)?.revision;
     if (mustBeNew && revision !== undefined) throw new Refusal("stale", `"${name}" exists already`);
     if (tags && (revision === undefined || !(tags.includes("*") || tags.includes(`"${revision}"`)))) {
       throw new Refusal("stale", `"${name}" has changed since it was read: get it again`);
@@ -48,10 +48,10 @@ function guardOf({ headers }: FastifyRequest, shelf: Shelf, name: string): Apply
 
 function show(registry: Registry, kind: Kind, name: string, reply: FastifyReply): Shown {
   if (kind === "Machine") requireMachine(registry.db, name);
-  const shelf = shelfOf(registry, kind);
-  const found = shelf.find(registry.db, name);
+  const resources = resourceReader(registry, kind);
+  const found = resources.find(registry.db, name);
   if (!found)
-    throw absence(kind, name, isWritable(kind) ? shelf.list({ limit: 200 }).items.map((item) => item.name) : []);
+    throw absence(kind, name, isWritable(kind) ? resources.list({ limit: 200 }).items.map((item) => item.name) : []);
   void reply.header("etag", `"${found.revision ?? 0}"`);
   return found.resource;
 }
@@ -75,7 +75,7 @@ function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): vo
         response: { 200: page, ...FAILURES },
       },
     },
-    ({ query }) => shelfOf(registry, kind).list(query),
+    ({ query }) => resourceReader(registry, kind).list(query),
   );
   const schema = {
     tags: [plural],
@@ -105,7 +105,7 @@ function documentAt(
 
 function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimKeeper, kind: Resource["kind"]): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
-  const shelf = shelfOf(registry, kind);
+  const resources = resourceReader(registry, kind);
   const url = `/${pluralOf(kind)}/:name`;
   const common = { tags: [pluralOf(kind)], params: Named };
 
@@ -123,7 +123,7 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
     const asked = request.params.name;
     const name = (kind === "Machine" ? findMachine(registry.db, asked)?.spec.name : undefined) ?? asked;
     const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
-    const { results } = await applySources(registry, [source], { guard: guardOf(request, shelf, name) });
+    const { results } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
     await keeper.settled();
     return show(registry, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
   });
@@ -148,7 +148,7 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
       const forget = "forget" in request.query && request.query.forget === true;
       return {
         deleted: name,
-        note: await remove(registry, kind, name, { forget, guard: guardOf(request, shelf, name) }),
+        note: await remove(registry, kind, name, { forget, guard: guardOf(request, resources, name) }),
       };
     },
   );

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Claim } from "../resources/claim.js";
 import { Asset, Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
-import { Problem } from "../resources/problems.js";
+import { Problem } from "../documents/problems.js";
 import { AssetStatus, ClaimStatus, Lease, MachineStatus, Run } from "../resources/status.js";
 
 export const API = "/api/v1";

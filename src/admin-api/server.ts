@@ -1,6 +1,6 @@
 import http, { type RequestListener, type Server } from "node:http";
 import https from "node:https";
-import type { Events } from "../fleet/registry/events.js";
+import type { Events } from "../telemetry/events.js";
 
 export const MAX_CONNECTIONS = 1024;
 const HANDSHAKE_MS = 5000;

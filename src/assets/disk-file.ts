@@ -1,6 +1,6 @@
 import { type BigIntStats, constants } from "node:fs";
 import { open, stat } from "node:fs/promises";
-import type { Content } from "../facts/content.js";
+import type { Content } from "./content.js";
 
 const NOT_THERE = ["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG"];
 /** A folder that may not be searched, such as lost+found, holds nothing that can be served. */

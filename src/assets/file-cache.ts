@@ -1,6 +1,6 @@
 import type { BigIntStats } from "node:fs";
 import { LRUCache } from "lru-cache";
-import { type Content, contentOf } from "../facts/content.js";
+import { type Content, contentOf } from "./content.js";
 import { openRegularFile, statRegularFile } from "./disk-file.js";
 
 const DEFAULT_MAX_BYTES = 256 * 2 ** 20;

@@ -1,7 +1,7 @@
 import { realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, sep } from "node:path";
 import { LRUCache } from "lru-cache";
-import type { Content } from "../facts/content.js";
+import type { Content } from "./content.js";
 import { isInDataFolder } from "./data-folders.js";
 import { statRegularFile, unlessMissing } from "./disk-file.js";
 import type { FileCache } from "./file-cache.js";

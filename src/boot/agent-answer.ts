@@ -1,6 +1,6 @@
-import type { Assignment } from "../fleet/lifecycle/agent.js";
-import { printable } from "../fleet/registry/events.js";
-import type { Task } from "../fleet/registry/records.js";
+import type { Assignment } from "../fleet/netboot/agent.js";
+import { printable } from "../telemetry/events.js";
+import type { Task } from "../fleet/records/index.js";
 import { shellQuote } from "../template/index.js";
 import { imageUrl } from "./images.js";
 

@@ -1,5 +1,5 @@
-import type { Arch, NetbootClient } from "../facts/client.js";
-import type { BootOrder } from "../fleet/lifecycle/sighting.js";
+import type { Arch, NetbootClient } from "../net/client.js";
+import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
 import { ASSETS_PATH } from "../fleet/render/urls.js";
 import { scriptUrl } from "./ipxe.js";
 import type { LoaderName, Loaders } from "./loaders.js";

@@ -1,11 +1,11 @@
 import type { AssetFolder } from "../assets/folder.js";
-import { contentOf } from "../facts/content.js";
-import { parseMac } from "../facts/mac.js";
-import { pollAgent } from "../fleet/lifecycle/agent.js";
-import { handOut } from "../fleet/lifecycle/hand-out.js";
-import { accessOf, type Access } from "../fleet/lifecycle/progress.js";
-import type { Handout } from "../fleet/registry/records.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { contentOf } from "../assets/content.js";
+import { parseMac } from "../net/mac.js";
+import { pollAgent } from "../fleet/netboot/agent.js";
+import { serveBootScript } from "../fleet/netboot/boot-script.js";
+import { accessOf, type Access } from "../fleet/netboot/downloads.js";
+import type { RenderedStep } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
 import { agentAnswer } from "./agent-answer.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { grubEntry, grubScript } from "./grub.js";
@@ -79,7 +79,7 @@ export class BootService {
   }
 
   async agentStep(mac: string, session: string, asker: Asker): Promise<string> {
-    const obstacle = (handout: Handout): Promise<string | undefined> => taskObstacle(this.assets, handout);
+    const obstacle = (handout: RenderedStep): Promise<string | undefined> => taskObstacle(this.assets, handout);
     return agentAnswer(await pollAgent(this.registry, { ...asker, mac, session, obstacle }), asker.server);
   }
 
@@ -93,8 +93,9 @@ export class BootService {
     asker: Asker,
     write: (order: Order) => string | undefined,
   ): Promise<Delivery> {
-    const obstacle = (handout: Handout): Promise<string | undefined> => imageObstacle(this.assets, handout, loader);
-    const instruction = await handOut(this.registry, { ...asker, mac, obstacle });
+    const obstacle = (handout: RenderedStep): Promise<string | undefined> =>
+      imageObstacle(this.assets, handout, loader);
+    const instruction = await serveBootScript(this.registry, { ...asker, mac, obstacle });
     if (instruction.action === "refuse") return missing(instruction.reason);
     const text = write(instruction);
     return delivered(text === undefined ? undefined : contentOf(text));

@@ -1,5 +1,5 @@
 import type { AssetFolder } from "../assets/folder.js";
-import type { Catalog } from "../fleet/registry/catalog.js";
+import type { Catalog } from "../fleet/rules/catalog.js";
 import { DISCOVERY, discoveryProfile } from "../fleet/render/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";

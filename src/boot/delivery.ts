@@ -1,4 +1,4 @@
-import type { Content } from "../facts/content.js";
+import type { Content } from "../assets/content.js";
 
 /** Who asks for a file, and how it reaches the daemon. */
 export interface Asker {

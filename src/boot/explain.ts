@@ -1,7 +1,7 @@
-import type { NetbootClient } from "../facts/client.js";
+import type { NetbootClient } from "../net/client.js";
 import type { Leases } from "../fleet/leases/leases.js";
-import { forecast } from "../fleet/lifecycle/forecast.js";
-import { bootMacOf, type MachineRecord } from "../fleet/registry/records.js";
+import { forecast } from "../fleet/views/forecast.js";
+import { bootMacOf, type MachineRecord } from "../fleet/records/index.js";
 import type { Assumptions, Explanation } from "../resources/status.js";
 import { chooseBootFile } from "./boot-file.js";
 import type { BootService } from "./boot-service.js";

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import type { AssetFolder } from "../assets/folder.js";
-import type { Content } from "../facts/content.js";
-import { kernelFinished, kernelStarting, type Access } from "../fleet/lifecycle/progress.js";
-import type { Handout } from "../fleet/registry/records.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { Content } from "../assets/content.js";
+import { kernelFinished, kernelStarting, type Access } from "../fleet/netboot/downloads.js";
+import type { RenderedStep } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
 import { DISCOVERY } from "../fleet/render/discovery.js";
 import { ASSETS_PATH } from "../fleet/render/urls.js";
 import { isUrl } from "../resources/fields.js";
@@ -18,7 +18,7 @@ export function imageName(source: string): string {
 }
 
 /** The names by which iPXE knows a handout's initrds. Its EFI file system ignores letter case. */
-export function initrdNames({ initrd }: Handout): string[] {
+export function initrdNames({ initrd }: RenderedStep): string[] {
   const taken = new Set<string>();
   return initrd.map((source, index) => {
     let name = imageName(source);
@@ -29,7 +29,7 @@ export function initrdNames({ initrd }: Handout): string[] {
 }
 
 /** Linux would lose the end of a longer line without a word, and an installer might then go by its defaults. */
-function commandLineObstacle(handout: Handout): string | undefined {
+function commandLineObstacle(handout: RenderedStep): string | undefined {
   const bytes = Buffer.byteLength([...initrdNames(handout).map((name) => `initrd=${name}`), handout.args].join(" "));
   if (bytes <= MAX_ARGUMENT_BYTES) return undefined;
   return `BootProfile "${handout.profile}" has ${bytes} bytes of kernel arguments, over the limit of ${MAX_ARGUMENT_BYTES}`;
@@ -49,14 +49,14 @@ async function absence(assets: AssetFolder, path: string): Promise<string | unde
 }
 
 /** Why the agent can't begin the handout's task. */
-export async function taskObstacle(assets: AssetFolder, { task }: Handout): Promise<string | undefined> {
+export async function taskObstacle(assets: AssetFolder, { task }: RenderedStep): Promise<string | undefined> {
   return task?.do === "writeImage" && !isUrl(task.image) ? absence(assets, task.image) : undefined;
 }
 
 /** Why `loader` can't load a handout's kernel and initrds. Only iPXE can fetch them from elsewhere. */
 export async function imageObstacle(
   assets: AssetFolder,
-  handout: Handout,
+  handout: RenderedStep,
   loader: string,
 ): Promise<string | undefined> {
   const { profile, kernel, initrd } = handout;
@@ -113,7 +113,7 @@ function endToEnd(parts: readonly Content[]): Content {
 }
 
 /** All of a handout's initrds as one file, since U-Boot takes no more. */
-export async function openInitrd(assets: AssetFolder, { initrd }: Handout): Promise<Content | undefined> {
+export async function openInitrd(assets: AssetFolder, { initrd }: RenderedStep): Promise<Content | undefined> {
   const opened = await Promise.allSettled(initrd.map((path) => assets.open(path)));
   const parts = opened.flatMap((result) => (result.status === "fulfilled" ? (result.value ?? []) : []));
   if (parts.length === initrd.length) return parts.length > 1 ? endToEnd(parts) : parts[0];

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { FileCache } from "../assets/file-cache.js";
 import type { AssetFolder } from "../assets/folder.js";
-import type { Content } from "../facts/content.js";
+import type { Content } from "../assets/content.js";
 
 interface Loader {
   /** Where distributions put it. */

@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
-import { parseMac } from "../facts/mac.js";
-import { neighbourAt } from "../facts/neighbours.js";
+import { parseMac } from "../net/mac.js";
+import { neighbourAt } from "../net/neighbours.js";
 import { inForce } from "../fleet/leases/leases.js";
-import { leaseId, leases, machines, type MachineRecord } from "../fleet/registry/records.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { leaseId, leases, machines, type MachineRecord } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
 
 /** A Pi 3's MAC is this and the last three bytes of its serial number. */
 const PI_3_OUI = "b827eb";

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { AssetFolder } from "../assets/folder.js";
-import type { Content } from "../facts/content.js";
-import type { Handout } from "../fleet/registry/records.js";
+import type { Content } from "../assets/content.js";
+import type { RenderedStep } from "../fleet/records/index.js";
 
 const DEFAULT_KERNELS = /^(kernel(7l?|8|_2712)?|boot)\.img$/;
 
@@ -23,10 +23,10 @@ const ANY_FIRST_FILE = [
 /** A handout's folder of Raspberry Pi boot files, and what its config.txt makes of them. */
 export class PiFirmware {
   readonly #assets: AssetFolder;
-  readonly #handout: Handout;
+  readonly #handout: RenderedStep;
   readonly #folder: string;
 
-  constructor(assets: AssetFolder, handout: Handout, folder: string) {
+  constructor(assets: AssetFolder, handout: RenderedStep, folder: string) {
     this.#assets = assets;
     this.#handout = handout;
     this.#folder = folder;

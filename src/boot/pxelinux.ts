@@ -1,4 +1,4 @@
-import { dashed } from "../facts/mac.js";
+import { dashed } from "../net/mac.js";
 import { runPath } from "../fleet/render/urls.js";
 import { echoable, POLL_SECONDS, type Order } from "./script.js";
 

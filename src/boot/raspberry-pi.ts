@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import type { AssetFolder } from "../assets/folder.js";
-import { contentOf } from "../facts/content.js";
-import { handOut, isAt } from "../fleet/lifecycle/hand-out.js";
-import { upcomingProfile } from "../fleet/lifecycle/plan.js";
-import { accessOf, type Access } from "../fleet/lifecycle/progress.js";
-import { openRunOf } from "../fleet/lifecycle/run.js";
-import { grants, type Handout, type MachineRecord } from "../fleet/registry/records.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { contentOf } from "../assets/content.js";
+import { serveBootScript, isAt } from "../fleet/netboot/boot-script.js";
+import { upcomingProfile } from "../fleet/runs/plan.js";
+import { accessOf, type Access } from "../fleet/netboot/downloads.js";
+import { openRunOf } from "../fleet/runs/run.js";
+import { runSecrets, type RenderedStep, type MachineRecord } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { kernelDelivery } from "./images.js";
 import { PiFinder, type PiRequest } from "./pi-finder.js";
@@ -52,9 +52,9 @@ export class PiFiles {
     if (!known) return undefined;
     if (known.openRun === undefined) return missing();
     // Asking for the step, with an obstacle that always stands, puts the reason where the user looks.
-    const obstacle = async (handout: Handout): Promise<string> =>
+    const obstacle = async (handout: RenderedStep): Promise<string> =>
       (await this.obstacle(known, handout)) ?? `${handout.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
-    await handOut(this.#registry, { ...asker, mac: known.presence?.mac ?? "", obstacle });
+    await serveBootScript(this.#registry, { ...asker, mac: known.presence?.mac ?? "", obstacle });
     return missing();
   }
 
@@ -63,7 +63,7 @@ export class PiFiles {
     const registry = this.#registry;
     const mac = pi.presence?.mac ?? "";
     if (starts) {
-      const instruction = await handOut(registry, {
+      const instruction = await serveBootScript(registry, {
         ...asker,
         mac,
         serial,
@@ -71,11 +71,11 @@ export class PiFiles {
       });
       return instruction.action === "run" ? accessOf(registry, instruction.token) : undefined;
     }
-    const grant = pi.grant === undefined ? undefined : registry.db.get(grants, pi.grant);
+    const grant = pi.grant === undefined ? undefined : registry.db.get(runSecrets, pi.grant);
     return grant && isAt(registry, registry.db, pi, mac, asker.address) ? accessOf(registry, grant.token) : undefined;
   }
 
-  async obstacle(pi: MachineRecord, handout: Handout): Promise<string | undefined> {
+  async obstacle(pi: MachineRecord, handout: RenderedStep): Promise<string | undefined> {
     const { profile, rpi } = handout;
     if (!rpi) return `BootProfile "${profile}" has no rpi.firmware, which a Raspberry Pi's ROM needs`;
     const { definitions } = this.#registry.catalog(this.#registry.db);

@@ -1,4 +1,4 @@
-import type { Instruction } from "../fleet/lifecycle/hand-out.js";
+import type { Instruction } from "../fleet/netboot/boot-script.js";
 
 export const POLL_SECONDS = 3;
 

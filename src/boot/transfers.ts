@@ -1,6 +1,6 @@
-import { neighbourAt } from "../facts/neighbours.js";
-import { printable } from "../fleet/registry/events.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { neighbourAt } from "../net/neighbours.js";
+import { printable } from "../telemetry/events.js";
+import type { Registry } from "../fleet/registry.js";
 import type { Asker, Delivery } from "./delivery.js";
 
 const KERNEL = /^run\/[^/]*\/kernel\b/;

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { Refusal } from "../resources/problems.js";
-import { exitCodeOf } from "./exit-codes.js";
+import { Refusal } from "../documents/problems.js";
+import { exitCodeOf } from "./client/exit-codes.js";
 import { program } from "./program.js";
 
 // A reader such as `head` may leave early.

@@ -2,9 +2,9 @@ import { dirname, resolve } from "node:path";
 import { resolveTopology, type Circumstances, type Host, type Topology } from "../daemon/topology.js";
 import { isMap } from "../match/condition.js";
 import { Config, LEASE_FIELDS } from "../resources/config.js";
-import { readDocuments, type Source } from "../resources/documents.js";
-import { check, Refusal, type Path, type Problem } from "../resources/problems.js";
-import { readText } from "./files.js";
+import { readDocuments, type Source } from "../documents/documents.js";
+import { check, Refusal, type Path, type Problem } from "../documents/problems.js";
+import { readText } from "./site/files.js";
 
 export interface ServeFlags {
   config?: string;

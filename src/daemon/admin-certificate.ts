@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
 import type { KeyPair } from "../admin-api/server.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { ADMIN_CERTIFICATE_FILE } from "./data-files.js";
 
 const CHECK_MS = 2000;

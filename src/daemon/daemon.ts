@@ -5,21 +5,21 @@ import { AssetFolder } from "../assets/folder.js";
 import { Pins } from "../assets/pins.js";
 import { BootService } from "../boot/boot-service.js";
 import { Loaders } from "../boot/loaders.js";
-import { loadVendors } from "../facts/vendor.js";
+import { loadVendors } from "../net/vendor.js";
 import { applySources } from "../fleet/apply/apply.js";
 import { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { Leases } from "../fleet/leases/leases.js";
-import { Events } from "../fleet/registry/events.js";
-import { Registry } from "../fleet/registry/registry.js";
-import { Timekeeper, type Clocks } from "../fleet/registry/timekeeper.js";
+import { Events } from "../telemetry/events.js";
+import { Registry } from "../fleet/registry.js";
+import { Timekeeper, type Clocks } from "../cluster/timekeeper.js";
 import type { Config } from "../resources/config.js";
-import type { Source } from "../resources/documents.js";
-import { formatProblem, Refusal } from "../resources/problems.js";
+import type { Source } from "../documents/documents.js";
+import { formatProblem, Refusal } from "../documents/problems.js";
 import type { ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
-import { AssetKeeper } from "../workers/asset-keeper.js";
-import { sweep } from "../workers/sweeper.js";
-import { callWebhooks } from "../workers/webhooks.js";
+import { AssetKeeper } from "../assets/asset-keeper.js";
+import { sweep } from "./sweeper.js";
+import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin } from "./admin.js";
 import { openDataFolder } from "./data-folder.js";
 import { hostClocks } from "./host-clocks.js";
@@ -110,8 +110,8 @@ export async function startDaemon({
 
     const stop = new AbortController();
     if (data.db.shared) {
-      await registry.office.beat();
-      const attending = registry.office.attend(stop.signal);
+      await registry.election.beat();
+      const attending = registry.election.attend(stop.signal);
       closers.push(() => {
         stop.abort();
         return attending;

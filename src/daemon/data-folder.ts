@@ -1,8 +1,8 @@
 import { closeSync, existsSync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join, sep } from "node:path";
-import { FORMAT } from "../fleet/registry/records.js";
+import { claims, FORMAT, machines, runs } from "../fleet/records/index.js";
 import type { EtcdConfig } from "../resources/config.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { StoreError, type Store } from "../store/contract.js";
 import { Database, FORMAT_KEY, isEmptyStore } from "../store/database.js";
 import { LmdbStore } from "../store/lmdb.js";
@@ -45,6 +45,7 @@ async function openRegistry(folder: string, etcd: EtcdConfig | undefined): Promi
   try {
     checkPlace(folder, place, shared ? isEmptyStore(shared) : !hasLmdb(folder));
     db = await Database.open(shared ?? openStore(join(folder, STORE_FILE)), FORMAT);
+    db.continueIds([machines, runs, claims]);
     shared?.guard(FORMAT_KEY);
     markPlace(folder, place);
     return db;

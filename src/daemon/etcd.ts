@@ -1,5 +1,5 @@
 import type { EtcdConfig } from "../resources/config.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import type { EtcdStore } from "../store/etcd/store.js";
 
 export const placeOf = ({ endpoints, prefix }: EtcdConfig): string => `${prefix} in etcd at ${endpoints.join(", ")}`;

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import type { Clocks } from "../fleet/registry/timekeeper.js";
+import type { Clocks } from "../cluster/timekeeper.js";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 /** Both are CLOCK_MONOTONIC, which counts from the host's boot. performance.now() is the cheaper to read. */

@@ -1,7 +1,7 @@
-import { NO_ADDRESS } from "../facts/address.js";
+import { NO_ADDRESS } from "../net/address.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
-import type { Link, Network } from "../fleet/registry/networks.js";
-import type { Settings } from "../fleet/registry/registry.js";
+import type { Link, Network } from "../fleet/leases/networks.js";
+import type { Settings } from "../fleet/registry.js";
 import type { Ports } from "../resources/config.js";
 import type { ServerInfo } from "../resources/status.js";
 import { openListeners, type Listeners, type ListenerServices } from "./listeners.js";

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { BootService } from "../boot/boot-service.js";
 import { DhcpServer } from "../dhcp/server.js";
 import type { Leases } from "../fleet/leases/leases.js";
-import type { Link } from "../fleet/registry/networks.js";
+import type { Link } from "../fleet/leases/networks.js";
 import { buildMachineApi } from "../machine-api/app.js";
 import type { Config, Ports } from "../resources/config.js";
 import { TftpServer } from "../tftp/server.js";

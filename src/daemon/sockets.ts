@@ -2,9 +2,9 @@ import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
-import { isLoopback, NO_ADDRESS } from "../facts/address.js";
-import type { Link } from "../fleet/registry/networks.js";
-import { Refusal } from "../resources/problems.js";
+import { isLoopback, NO_ADDRESS } from "../net/address.js";
+import type { Link } from "../fleet/leases/networks.js";
+import { Refusal } from "../documents/problems.js";
 import { socketOnDevice } from "./libc.js";
 
 /** Holds a burst of requests while a commit is synced. The kernel caps it at net.core.rmem_max. */

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { configuredOptions, encodeOptions, serversIn } from "../dhcp/network-options.js";
-import { contains, isLoopback, NO_ADDRESS, parseSubnet, toAddress, type Span, type Subnet } from "../facts/address.js";
-import { milliseconds } from "../facts/duration.js";
-import type { Link, Network } from "../fleet/registry/networks.js";
+import { contains, isLoopback, NO_ADDRESS, parseSubnet, toAddress, type Span, type Subnet } from "../net/address.js";
+import { milliseconds } from "../text/duration.js";
+import type { Link, Network } from "../fleet/leases/networks.js";
 import type { NetworkConfig } from "../resources/config.js";
-import type { Problem } from "../resources/problems.js";
+import type { Problem } from "../documents/problems.js";
 import { indexOf, listInterfaces, mtuOf, type Interface } from "./libc.js";
 
 export interface Topology {

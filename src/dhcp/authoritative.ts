@@ -1,4 +1,4 @@
-import { contains, isLoopback, NO_ADDRESS } from "../facts/address.js";
+import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
 import { noAddressIn, type Offer } from "../fleet/leases/leases.js";
 import { NO_PROXY_WAIT } from "./boot-options.js";
 import { bootFieldsFor, ignore, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";

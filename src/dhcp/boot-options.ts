@@ -1,4 +1,4 @@
-import type { NetbootClient } from "../facts/client.js";
+import type { NetbootClient } from "../net/client.js";
 import { addressBytes, Option, subOptions, type Options, type Packet } from "./packet.js";
 import { PI_BOOT_MENU } from "./raspberry-pi.js";
 

@@ -1,6 +1,6 @@
-import type { Arch, BootFacts, Firmware, NetbootClient } from "../facts/client.js";
-import { clean } from "../facts/inventory/report.js";
-import { hexByte } from "../facts/mac.js";
+import type { Arch, BootFacts, Firmware, NetbootClient } from "../net/client.js";
+import { clean } from "../inventory/report.js";
+import { hexByte } from "../net/mac.js";
 import { Option, readUint16, subOptions, type Packet } from "./packet.js";
 import { identifyPi } from "./raspberry-pi.js";
 

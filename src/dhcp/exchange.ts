@@ -1,10 +1,10 @@
 import type { Loaders } from "../boot/loaders.js";
 import { chooseBootFile } from "../boot/boot-file.js";
-import type { NetbootClient } from "../facts/client.js";
+import type { NetbootClient } from "../net/client.js";
 import type { Leases } from "../fleet/leases/leases.js";
-import type { BootOrder } from "../fleet/lifecycle/sighting.js";
-import type { Network } from "../fleet/registry/networks.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
+import type { Network } from "../fleet/leases/networks.js";
+import type { Registry } from "../fleet/registry.js";
 import { bootFields, type BootFields, type Vehicle } from "./boot-options.js";
 import type { Arrival } from "./locate.js";
 import type { ReplyContent } from "./reply.js";

@@ -1,6 +1,6 @@
 // The fixed part of a packet (RFC 2131 section 2).
-import { NO_ADDRESS, toAddress, toNumber } from "../facts/address.js";
-import { hexByte } from "../facts/mac.js";
+import { NO_ADDRESS, toAddress, toNumber } from "../net/address.js";
+import { hexByte } from "../net/mac.js";
 
 /** The BOOTP header and the magic cookie. */
 export const HEADER_SIZE = 240;

@@ -1,4 +1,4 @@
-import { pace } from "../facts/pace.js";
+import { pace } from "../net/pace.js";
 
 /** libuv reads at most this many datagrams from a socket in one turn of the event loop. */
 const READS_PER_TURN = 32;

@@ -1,5 +1,5 @@
-import { contains, isLoopback, NO_ADDRESS } from "../facts/address.js";
-import type { Link, Network } from "../fleet/registry/networks.js";
+import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
+import type { Link, Network } from "../fleet/leases/networks.js";
 import { Option, readAddress, subOptions, Type, typeOf, type Packet } from "./packet.js";
 
 const BROADCAST = "255.255.255.255";

@@ -1,6 +1,6 @@
-import type { Subnet } from "../facts/address.js";
-import { milliseconds } from "../facts/duration.js";
-import type { EncodedOptions } from "../fleet/registry/networks.js";
+import type { Subnet } from "../net/address.js";
+import { milliseconds } from "../text/duration.js";
+import type { EncodedOptions } from "../fleet/leases/networks.js";
 import type { NetworkConfig } from "../resources/config.js";
 import { findOption } from "./option-catalogue.js";
 import { encodeValue, withDefaultRoute } from "./option-values.js";

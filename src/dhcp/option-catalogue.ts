@@ -1,4 +1,4 @@
-import { didYouMean } from "../facts/spelling.js";
+import { didYouMean } from "../text/spelling.js";
 import { KNOWN_OPTIONS } from "./library.js";
 import type { ValueType } from "./option-values.js";
 

@@ -1,4 +1,4 @@
-import { isAddress, parseSubnet, toAddress } from "../facts/address.js";
+import { isAddress, parseSubnet, toAddress } from "../net/address.js";
 import { isMap } from "../match/condition.js";
 import { boolean } from "../resources/fields.js";
 import { addressBytes, uintBytes } from "./packet.js";

@@ -1,4 +1,4 @@
-import { toAddress, toNumber } from "../facts/address.js";
+import { toAddress, toNumber } from "../net/address.js";
 import { decodeHeader, encodeHeader, HEADER_SIZE, headerProblem, type Header } from "./header.js";
 
 export const BOOTREQUEST = 1;

@@ -1,5 +1,5 @@
 import { createSocket } from "node:dgram";
-import { neighbourAt } from "../facts/neighbours.js";
+import { neighbourAt } from "../net/neighbours.js";
 
 const WAIT_MS = 500;
 const DISCARD_PORT = 9;

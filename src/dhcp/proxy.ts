@@ -1,5 +1,5 @@
 import { leadsToGrub } from "../boot/boot-file.js";
-import { NO_ADDRESS } from "../facts/address.js";
+import { NO_ADDRESS } from "../net/address.js";
 import { bootFieldsFor, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { Option, readAddress, Type, typeOf } from "./packet.js";
 

@@ -1,5 +1,5 @@
-import type { BootFacts } from "../facts/client.js";
-import { vendorOf } from "../facts/vendor.js";
+import type { BootFacts } from "../net/client.js";
+import { vendorOf } from "../net/vendor.js";
 import { Option, type Packet } from "./packet.js";
 
 export const PI_3 = "Raspberry Pi 3";

@@ -1,4 +1,4 @@
-import { NO_ADDRESS } from "../facts/address.js";
+import { NO_ADDRESS } from "../net/address.js";
 import { HEADER_SIZE } from "./header.js";
 import { addressBytes, BOOTREPLY, BROADCAST_FLAG, Option, readUint16, sizeOf, Type, uintBytes } from "./packet.js";
 import type { Options, Packet } from "./packet.js";

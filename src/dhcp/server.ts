@@ -1,11 +1,11 @@
 import type { Socket } from "node:dgram";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import type { NetbootClient } from "../facts/client.js";
-import { milliseconds } from "../facts/duration.js";
-import { DOCTOR_MAC, isUnicast } from "../facts/mac.js";
-import { attemptOf, sight, type Reception } from "../fleet/lifecycle/sighting.js";
-import type { Link, Network } from "../fleet/registry/networks.js";
+import type { NetbootClient } from "../net/client.js";
+import { milliseconds } from "../text/duration.js";
+import { DOCTOR_MAC, isUnicast } from "../net/mac.js";
+import { attemptOf, recordDhcpRequest, type Reception } from "../fleet/netboot/dhcp-request.js";
+import type { Link, Network } from "../fleet/leases/networks.js";
 import { Recent } from "../store/recent.js";
 import { answerAsAuthority } from "./authoritative.js";
 import { circuitIdOf, hostnameOf, identifyClient } from "./client.js";
@@ -95,13 +95,13 @@ export class DhcpServer {
   }
 
   #take(outlet: Outlet, arrival: Arrival): void {
-    const { turns } = this.#services.registry;
+    const { macQueue } = this.#services.registry;
     const { packet } = arrival;
     const limit = typeOf(packet) === Type.discover ? MAX_WAITING / 2 : MAX_WAITING;
-    if (turns.size >= limit) this.#shed(packet.mac);
-    else if (turns.waiting(packet.mac) >= MAX_WAITING_FOR_MAC)
+    if (macQueue.size >= limit) this.#shed(packet.mac);
+    else if (macQueue.waiting(packet.mac) >= MAX_WAITING_FOR_MAC)
       this.#ignored(packet.mac, "too many of its requests are waiting", "overload");
-    else turns.take(packet.mac, () => this.#handle(outlet, arrival)).catch(this.#failed);
+    else macQueue.take(packet.mac, () => this.#handle(outlet, arrival)).catch(this.#failed);
   }
 
   #shed(mac: string): void {
@@ -119,7 +119,7 @@ export class DhcpServer {
   async close(): Promise<void> {
     for (const socket of this.#sockets) socket.removeAllListeners("message");
     for (const intake of this.#intakes) intake.clear();
-    await this.#services.registry.turns.drain();
+    await this.#services.registry.macQueue.drain();
     await Promise.all(this.#sockets.splice(0).map((socket) => socket[Symbol.asyncDispose]()));
   }
 
@@ -158,7 +158,7 @@ export class DhcpServer {
     const { reception, saved } =
       echoes && earlier.client === client && earlier.reception
         ? { reception: earlier.reception, saved: undefined }
-        : sight(registry, {
+        : recordDhcpRequest(registry, {
             mac,
             network,
             discover,

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { sourcesFor } from "./apt-sources.js";
 import { type Architecture, architectureOf, ARCHITECTURES } from "./architecture.js";
 import type { Parts } from "./build.js";

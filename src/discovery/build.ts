@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
 import { readElf } from "./elf.js";
 import { Initramfs } from "./initramfs.js";

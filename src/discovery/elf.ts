@@ -1,4 +1,4 @@
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { type Architecture, architectureOf } from "./architecture.js";
 
 const MAGIC_64_BIT_LITTLE_ENDIAN = Buffer.from("\x7fELF\x02\x01", "latin1");

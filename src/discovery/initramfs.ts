@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { lstat, readdir, readFile, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 
 const { S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG } = constants;
 const FOLDER = S_IFDIR | 0o755;

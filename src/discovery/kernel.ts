@@ -1,4 +1,4 @@
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
 import { unpack } from "./unpack.js";
 

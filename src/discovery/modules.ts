@@ -1,6 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
 import { driverFinder } from "./driver-finder.js";
 import { isWanted } from "./drivers.js";

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 
 interface Options {
   cwd?: string;

@@ -3,9 +3,9 @@ import { createServer } from "node:http";
 import { dirname } from "node:path";
 import { closeTcp, listenTcp, openUdp, purposeOn, type Purpose } from "../daemon/sockets.js";
 import type { Topology } from "../daemon/topology.js";
-import type { Link } from "../fleet/registry/networks.js";
+import type { Link } from "../fleet/leases/networks.js";
 import type { Config } from "../resources/config.js";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import type { Finding } from "../resources/status.js";
 
 export function checkInterfaces({ links, faults }: Topology): Finding[] {

@@ -12,11 +12,11 @@ import {
   typeOf,
 } from "../dhcp/packet.js";
 import type { Packet } from "../dhcp/packet.js";
-import { isLoopback, NO_ADDRESS } from "../facts/address.js";
-import { DOCTOR_MAC } from "../facts/mac.js";
-import { printable } from "../fleet/registry/events.js";
-import type { Link } from "../fleet/registry/networks.js";
-import { Refusal } from "../resources/problems.js";
+import { isLoopback, NO_ADDRESS } from "../net/address.js";
+import { DOCTOR_MAC } from "../net/mac.js";
+import { printable } from "../telemetry/events.js";
+import type { Link } from "../fleet/leases/networks.js";
+import { Refusal } from "../documents/problems.js";
 import type { Finding } from "../resources/status.js";
 import { BLANK_REQUEST } from "../simulate/dhcp-client.js";
 

@@ -5,7 +5,7 @@ import { checkConfig } from "./rules/config.js";
 import { textOf } from "./scalars.js";
 import { ignitionConfig } from "./schema.js";
 import { SPECS, type Spec } from "./specs.js";
-import { oneOf } from "../facts/spelling.js";
+import { oneOf } from "../text/spelling.js";
 import { compileTree, offsetOf, Unreadable, type Tree } from "./tree.js";
 
 /** Validates an Ignition config that was parsed as YAML. The output equals the input as data. */

@@ -3,7 +3,7 @@ import { pathTo, type Dialect, type Findings, type Origin, type Place } from "./
 import { EXPECTED, readScalar } from "./scalars.js";
 import type { SectionShape, Shape, ValueOf } from "./shape.js";
 import { hasFeature, isNewerSpec } from "./specs.js";
-import { closestName, oneOf } from "../facts/spelling.js";
+import { closestName, oneOf } from "../text/spelling.js";
 import { isNull, offsetOf, type Tree } from "./tree.js";
 
 /**

@@ -1,6 +1,6 @@
 import { parse } from "csv-parse/sync";
-import { parseBoolean } from "../facts/boolean.js";
-import { parseMac } from "../facts/mac.js";
+import { parseBoolean } from "../text/boolean.js";
+import { parseMac } from "../net/mac.js";
 import { asName, type FoundMachine, type Harvest, type Origin } from "./harvest.js";
 import { addressFrom, macFrom } from "./values.js";
 

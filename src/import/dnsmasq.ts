@@ -1,4 +1,4 @@
-import { parseMac } from "../facts/mac.js";
+import { parseMac } from "../net/mac.js";
 import { asName, type FoundMachine, type Harvest, type Origin } from "./harvest.js";
 import { addressFrom, macFrom } from "./values.js";
 

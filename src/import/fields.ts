@@ -1,6 +1,6 @@
 import { isMap } from "../match/condition.js";
-import type { Source } from "../resources/documents.js";
-import type { Path } from "../resources/problems.js";
+import type { Source } from "../documents/documents.js";
+import type { Path } from "../documents/problems.js";
 import type { Harvest, Origin } from "./harvest.js";
 
 export const isEmpty = (value: unknown): boolean =>

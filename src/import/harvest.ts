@@ -1,7 +1,7 @@
-import { dashed } from "../facts/mac.js";
-import type { Place } from "../resources/documents.js";
+import { dashed } from "../net/mac.js";
+import type { Place } from "../documents/documents.js";
 import type { Machine } from "../resources/kinds.js";
-import type { Problem } from "../resources/problems.js";
+import type { Problem } from "../documents/problems.js";
 
 /** A place in somebody else's file. `resource` is such as "row 7". */
 export type Origin = Place & Pick<Problem, "resource">;

@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from "node:fs";
 import { extname, join } from "node:path";
 import { isMap } from "../match/condition.js";
-import { readDocuments, type Source } from "../resources/documents.js";
-import { Refusal, type Problem } from "../resources/problems.js";
+import { readDocuments, type Source } from "../documents/documents.js";
+import { Refusal, type Problem } from "../documents/problems.js";
 import { validate } from "../resources/validate.js";
 import { layoutOf, readCsv } from "./csv.js";
 import { isDhcpdConfig, readDhcpdConfig } from "./dhcpd.js";

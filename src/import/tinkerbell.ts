@@ -1,4 +1,4 @@
-import { parseBoolean } from "../facts/boolean.js";
+import { parseBoolean } from "../text/boolean.js";
 import { isMap } from "../match/condition.js";
 import { isEmpty, passOverBookkeeping, type Fields } from "./fields.js";
 import type { Harvest } from "./harvest.js";

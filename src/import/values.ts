@@ -1,5 +1,5 @@
-import { isAddress } from "../facts/address.js";
-import { isUnicast, parseMac } from "../facts/mac.js";
+import { isAddress } from "../net/address.js";
+import { isUnicast, parseMac } from "../net/mac.js";
 import type { Harvest, Origin } from "./harvest.js";
 
 const quoted = (text: string): string => JSON.stringify(text.slice(0, 80));

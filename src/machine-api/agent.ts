@@ -1,10 +1,10 @@
 import type { FastifyReply } from "fastify";
 import { agentScript } from "../boot/agent-script.js";
-import { InventoryError, parseInventory } from "../facts/inventory/parse.js";
-import { isUnicast, parseMac } from "../facts/mac.js";
-import { holderOf } from "../fleet/lifecycle/progress.js";
-import * as reports from "../fleet/lifecycle/reports.js";
-import type { Registry } from "../fleet/registry/registry.js";
+import { InventoryError, parseInventory } from "../inventory/parse.js";
+import { isUnicast, parseMac } from "../net/mac.js";
+import { holderOf } from "../fleet/netboot/downloads.js";
+import * as reports from "../fleet/netboot/reports.js";
+import type { Registry } from "../fleet/registry.js";
 import { askerOf, say, TEXT, type Handler, type Request } from "./handler.js";
 
 const STATUS = { accepted: 200, duplicate: 200, refused: 409, unknown: 404 };

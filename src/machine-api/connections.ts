@@ -1,6 +1,6 @@
 import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import type { Registry } from "../fleet/registry/registry.js";
+import type { Registry } from "../fleet/registry.js";
 import { TEXT } from "./handler.js";
 
 const HEADER_BYTES = 16_384;

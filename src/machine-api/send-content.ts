@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import parseRange from "range-parser";
-import type { Content } from "../facts/content.js";
-import { pace } from "../facts/pace.js";
+import type { Content } from "../assets/content.js";
+import { pace } from "../net/pace.js";
 
 /** Each chunk costs a trip to the thread pool, so they are much larger than a file stream's 64 KiB. */
 const CHUNK_BYTES = 2 ** 20;

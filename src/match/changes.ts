@@ -1,5 +1,5 @@
-import type { Disk, Inventory, Nic } from "../facts/inventory/inventory.js";
-import { formatMemory, formatSize } from "../facts/size.js";
+import type { Disk, Inventory, Nic } from "../inventory/inventory.js";
+import { formatMemory, formatSize } from "../text/size.js";
 import { abridge, describeNic } from "./devices.js";
 import { describeDisk } from "./disk.js";
 import { FACT_NAMES, inventoryFact, type Device, type Found } from "./facts.js";

@@ -1,6 +1,6 @@
 import { RE2JS } from "re2js";
-import { parseBoolean } from "../facts/boolean.js";
-import { didYouMean } from "../facts/spelling.js";
+import { parseBoolean } from "../text/boolean.js";
+import { didYouMean } from "../text/spelling.js";
 import { canAssign } from "./assignment.js";
 import { COUNT, isKnown, type Device, type FactType, type Found, type Item, type Scalar } from "./facts.js";
 

@@ -1,5 +1,5 @@
-import type { Disk, Nic } from "../facts/inventory/inventory.js";
-import { formatSize } from "../facts/size.js";
+import type { Disk, Nic } from "../inventory/inventory.js";
+import { formatSize } from "../text/size.js";
 
 function titled(title: string, details: readonly (string | false | undefined)[]): string {
   const known = details.filter(Boolean).join(", ");

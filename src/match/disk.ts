@@ -1,4 +1,4 @@
-import type { Disk } from "../facts/inventory/inventory.js";
+import type { Disk } from "../inventory/inventory.js";
 import { compileItem, type Complain } from "./condition.js";
 import { describeDiskBeside } from "./devices.js";
 import { DISKS } from "./facts.js";

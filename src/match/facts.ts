@@ -1,9 +1,9 @@
-import { parseSubnet } from "../facts/address.js";
-import { parseBoolean } from "../facts/boolean.js";
-import { ARCHITECTURES, FIRMWARES, parseArch } from "../facts/client.js";
-import type { Disk, Inventory, Nic } from "../facts/inventory/inventory.js";
-import { parseMac, parseOui } from "../facts/mac.js";
-import { formatMemory, formatSize, parseSize, sizeProblem } from "../facts/size.js";
+import { parseSubnet } from "../net/address.js";
+import { parseBoolean } from "../text/boolean.js";
+import { ARCHITECTURES, FIRMWARES, parseArch } from "../net/client.js";
+import type { Disk, Inventory, Nic } from "../inventory/inventory.js";
+import { parseMac, parseOui } from "../net/mac.js";
+import { formatMemory, formatSize, parseSize, sizeProblem } from "../text/size.js";
 import { describeDiskBeside, describeNic } from "./devices.js";
 
 export type Scalar = string | number | boolean;

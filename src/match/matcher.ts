@@ -1,4 +1,4 @@
-import { didYouMean } from "../facts/spelling.js";
+import { didYouMean } from "../text/spelling.js";
 import { compileCondition, isMap, type Complain, type Condition, type Path } from "./condition.js";
 import { abridge } from "./devices.js";
 import { FACT_NAMES, factType, isInventoryFact, isKnown } from "./facts.js";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { parseMac } from "../facts/mac.js";
+import { parseMac } from "../net/mac.js";
 import { compileDiskMatch } from "../match/disk.js";
 import * as field from "./fields.js";
 import { ClaimPast } from "./past.js";
-import { check, type Problem } from "./problems.js";
+import { check, type Problem } from "../documents/problems.js";
 
 export const MAX_COUNT = 1000;
 

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import { parseRange, parseSubnet } from "../facts/address.js";
+import { parseRange, parseSubnet } from "../net/address.js";
 import * as field from "./fields.js";
 import { Limits } from "./limits.js";
 

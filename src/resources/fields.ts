@@ -1,8 +1,8 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
-import { parseBoolean } from "../facts/boolean.js";
-import { milliseconds } from "../facts/duration.js";
-import { isUnicast, parseMac } from "../facts/mac.js";
+import { parseBoolean } from "../text/boolean.js";
+import { milliseconds } from "../text/duration.js";
+import { isUnicast, parseMac } from "../net/mac.js";
 import { compileMatch } from "../match/matcher.js";
 
 const quoted = (input: unknown): string => JSON.stringify(input);

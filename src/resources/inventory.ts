@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { ARCHITECTURES, parseArch } from "../facts/client.js";
-import type * as facts from "../facts/inventory/inventory.js";
-import { parseSize, sizeProblem } from "../facts/size.js";
+import { ARCHITECTURES, parseArch } from "../net/client.js";
+import type * as facts from "../inventory/inventory.js";
+import { parseSize, sizeProblem } from "../text/size.js";
 import { parsePciId } from "../match/facts.js";
 import { boolean, mac, textual } from "./fields.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { ARCHITECTURES, parseArch } from "../facts/client.js";
-import { parseMac } from "../facts/mac.js";
+import { ARCHITECTURES, parseArch } from "../net/client.js";
+import { parseMac } from "../net/mac.js";
 import { Claim, Provider } from "./claim.js";
 import * as field from "./fields.js";
 import { MachinePast } from "./past.js";

@@ -1,6 +1,6 @@
 // What `export` writes for the state that a daemon gathers by itself. It is acted on once, and not kept as written.
 import { z } from "zod";
-import { ARCHITECTURES, FIRMWARES } from "../facts/client.js";
+import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import * as field from "./fields.js";
 import { Inventory } from "./inventory.js";
 

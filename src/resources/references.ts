@@ -1,6 +1,6 @@
 import { parseTemplate } from "../template/index.js";
 import type { BootProfile, Definition, Resource } from "./kinds.js";
-import type { Path } from "./problems.js";
+import type { Path } from "../documents/problems.js";
 import type { Step } from "./steps.js";
 
 export interface Reference {

@@ -1,7 +1,7 @@
 import { isMap } from "../match/condition.js";
 import { HIDDEN } from "./claim.js";
 import { parseKind, type Kind } from "./kinds.js";
-import type { Path } from "./problems.js";
+import type { Path } from "../documents/problems.js";
 
 const BOOT = ["kernel", "initrd.*", "args.*"];
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { ARCHITECTURES, FIRMWARES } from "../facts/client.js";
+import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import { Inventory } from "./inventory.js";
-import { Problem } from "./problems.js";
+import { Problem } from "../documents/problems.js";
 
 const time = z.iso.datetime();
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { didYouMean } from "../facts/spelling.js";
+import { didYouMean } from "../text/spelling.js";
 import { isMap } from "../match/condition.js";
 import { compileDiskMatch } from "../match/disk.js";
 import * as field from "./fields.js";

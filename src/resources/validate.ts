@@ -1,11 +1,11 @@
 import { isUtf8 } from "node:buffer";
-import { didYouMean } from "../facts/spelling.js";
+import { didYouMean } from "../text/spelling.js";
 import { isMap } from "../match/condition.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
 import { BUILT_IN, typeOf } from "./claim.js";
 import { renderConfig } from "./config-template.js";
 import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource, type Template } from "./kinds.js";
-import { check, MAX_PROBLEMS, type Path, type Problem } from "./problems.js";
+import { check, MAX_PROBLEMS, type Path, type Problem } from "../documents/problems.js";
 import { referencesOf, templatesIn, variantsOf } from "./references.js";
 import { hiddenIn } from "./secrets.js";
 

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 
 export interface PretendHardware {
   readonly cores: number;

@@ -11,7 +11,7 @@ import {
   uintBytes,
 } from "../dhcp/packet.js";
 import type { Options, Packet } from "../dhcp/packet.js";
-import { NO_ADDRESS } from "../facts/address.js";
+import { NO_ADDRESS } from "../net/address.js";
 import type { Ports } from "../resources/config.js";
 
 /** Long enough for the daemon to probe an address. */

@@ -1,7 +1,7 @@
 import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
 import tftp from "tftp";
-import { Refusal } from "../resources/problems.js";
+import { Refusal } from "../documents/problems.js";
 import { pretendAgent, USUAL_HARDWARE, type PretendHardware } from "./agent.js";
 import { identity, negotiate, type Server } from "./dhcp-client.js";
 

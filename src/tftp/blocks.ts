@@ -1,4 +1,4 @@
-import type { Content } from "../facts/content.js";
+import type { Content } from "../assets/content.js";
 import { DATA_HEADER_BYTES, writeDataHeader } from "./packets.js";
 
 const CHUNK_BYTES = 128 * 1024;

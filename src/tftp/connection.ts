@@ -1,7 +1,7 @@
 import { createSocket, type RemoteInfo } from "node:dgram";
 import { once } from "node:events";
 import type { Logger } from "pino";
-import { pace } from "../facts/pace.js";
+import { pace } from "../net/pace.js";
 import type { FaultLog } from "./fault-log.js";
 import { negotiate } from "./negotiate.js";
 import { MAX_NETASCII_BYTES, toNetascii } from "./netascii.js";

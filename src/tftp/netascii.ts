@@ -1,4 +1,4 @@
-import { type Content, contentOf } from "../facts/content.js";
+import { type Content, contentOf } from "../assets/content.js";
 
 /** The translation is made in memory, since `tsize` has to give its length. Boot firmware asks for octet mode. */
 export const MAX_NETASCII_BYTES = 2 * 2 ** 20;

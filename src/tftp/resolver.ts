@@ -1,5 +1,5 @@
 // What the TFTP server asks of whoever decides which file a name stands for.
-import type { Content } from "../facts/content.js";
+import type { Content } from "../assets/content.js";
 
 export interface TftpRequest {
   /** Stray bytes are forgiven, backslashes are slashes, and no slash is doubled or leading. It may still hold `..`. */

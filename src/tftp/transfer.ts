@@ -1,4 +1,4 @@
-import type { Content } from "../facts/content.js";
+import type { Content } from "../assets/content.js";
 import { Blocks } from "./blocks.js";
 import type { Terms } from "./negotiate.js";
 import { decode, encodeError, encodeOptionAck, ErrorCode } from "./packets.js";

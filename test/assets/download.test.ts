@@ -7,7 +7,7 @@ import { join } from "node:path";
 import t from "tap";
 import { download, WrongFile } from "../../src/assets/download.js";
 import { PartialFile } from "../../src/assets/partial-file.js";
-import { tableOf } from "../../src/cli/tables.js";
+import { tableOf } from "../../src/cli/client/tables.js";
 import { Asset } from "../../src/resources/kinds.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";

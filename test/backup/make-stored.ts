@@ -3,7 +3,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import * as records from "../../src/fleet/registry/records.js";
+import * as records from "../../src/fleet/records/index.js";
 import { backupOf, linesOf } from "./commands.js";
 import { serveEveryState } from "./every-state.js";
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { gunzipSync, gzipSync } from "node:zlib";
 import t from "tap";
-import { BackupReader } from "../../src/fleet/registry/backup-file.js";
+import { BackupReader } from "../../src/backup/backup-file.js";
 import { runInProcess } from "../cli/in-process.js";
 import { pool } from "../support/claims.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";

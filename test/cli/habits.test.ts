@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Ajv } from "ajv";
 import t from "tap";
 import { parse, parseAllDocuments } from "yaml";
-import { EXAMPLES } from "../../src/cli/examples.js";
+import { EXAMPLES } from "../../src/cli/commands/examples.js";
 import { program } from "../../src/cli/program.js";
 import { runOn } from "../backup/commands.js";
 import { projectRoot } from "../lab/support/paths.js";

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import fc from "fast-check";
 import t from "tap";
-import { expectationsOf, profileCommand } from "../../src/cli/profile.js";
+import { expectationsOf, profileCommand } from "../../src/cli/commands/profile.js";
 import { GIB, HDD, reasons, SERVER, SSD } from "../match/hardware.js";
 import { launch } from "./process.js";
 
@@ -59,7 +59,7 @@ t.test("the command prints the profile as YAML", async (t) => {
   t.teardown(() => server.close());
   await once(server, "listening");
   const env = { BOOTSMITH_SERVER: `127.0.0.1:${(server.address() as AddressInfo).port}`, BOOTSMITH_TOKEN: "t" };
-  const module = JSON.stringify(new URL("../../src/cli/profile.js", import.meta.url));
+  const module = JSON.stringify(new URL("../../src/cli/commands/profile.js", import.meta.url));
   const script = `import(${module}).then(({ profileCommand }) => profileCommand.parseAsync())`;
   const { stdout } = await launch(t, ["m", "--enforce", "warn"], { env, command: [process.execPath, "-e", script] })
     .ended;

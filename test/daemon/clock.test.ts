@@ -2,8 +2,7 @@ import { join } from "node:path";
 import t from "tap";
 import { encodeTime } from "ulid";
 import { openDataFolder } from "../../src/daemon/data-folder.js";
-import { claims, machines, runs } from "../../src/fleet/registry/records.js";
-import { Timekeeper } from "../../src/fleet/registry/timekeeper.js";
+import { claims, machines, runs } from "../../src/fleet/records/index.js";
 import { newId } from "../../src/store/database.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { DISCOVER, nthMac } from "../support/dhcp-client.js";
@@ -114,12 +113,13 @@ t.test("a clock that is corrected soon after the start corrects the dates since 
 });
 
 t.test("new ids sort after those that were made while the clock was ahead", async (t) => {
-  const data = await openDataFolder(join(folderWith(t), "data"), "none");
-  t.teardown(() => data.close());
+  const folder = join(folderWith(t), "data");
   for (const [index, { name }] of [machines, runs, claims].entries()) {
     const ids = [1, 2].map((n) => `${encodeTime(Date.now() + (2 * index + n) * YEAR)}${"z".repeat(16)}`.toLowerCase());
+    const data = await openDataFolder(folder, "none");
     await data.db.transact((tx) => ids.forEach((id) => tx.put({ name, indexes: {} }, { id })));
-    new Timekeeper(data.db, { steady: () => 0, wall: Date.now });
+    await data.close();
+    await (await openDataFolder(folder, "none")).close();
     t.ok(newId() > ids[1], name);
   }
 });

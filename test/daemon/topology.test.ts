@@ -5,7 +5,7 @@ import { resolveTopology } from "../../src/daemon/topology.js";
 import { KNOWN_OPTIONS } from "../../src/dhcp/library.js";
 import { findOption } from "../../src/dhcp/option-catalogue.js";
 import { Config } from "../../src/resources/config.js";
-import { check, formatProblem } from "../../src/resources/problems.js";
+import { check, formatProblem } from "../../src/documents/problems.js";
 import { folderWith } from "../support/folder.js";
 
 const up = (...addresses) => ({ up: true, addresses });

@@ -2,7 +2,7 @@ import { mock } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
 import t from "tap";
 import { Intake } from "../../src/dhcp/intake.js";
-import { pace } from "../../src/facts/pace.js";
+import { pace } from "../../src/net/pace.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { ACK, DISCOVER, ip, nthMac, pxe, REQUEST } from "../support/dhcp-client.js";
 

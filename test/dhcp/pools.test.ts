@@ -1,8 +1,8 @@
 import t from "tap";
-import { toAddress, toNumber } from "../../src/facts/address.js";
+import { toAddress, toNumber } from "../../src/net/address.js";
 import { Leases } from "../../src/fleet/leases/leases.js";
 import { Pool } from "../../src/fleet/leases/pool.js";
-import { machines } from "../../src/fleet/registry/records.js";
+import { machines } from "../../src/fleet/records/index.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { randomFrom } from "../support/random.js";
 import { networkWith, openRegistry } from "../support/registry.js";

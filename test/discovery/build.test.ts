@@ -9,7 +9,7 @@ import { buildImage } from "../../src/discovery/build.js";
 import { driverFinder } from "../../src/discovery/driver-finder.js";
 import { readElf } from "../../src/discovery/elf.js";
 import { kernelVersion } from "../../src/discovery/kernel.js";
-import { Refusal } from "../../src/resources/problems.js";
+import { Refusal } from "../../src/documents/problems.js";
 import { launch } from "../cli/process.js";
 import { folderWith } from "../support/folder.js";
 import { ARM64, arm64Kernel, busybox, elf, kernelModule, readInitrd, VERSION, x86Kernel } from "./parts.js";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import t from "tap";
 import { importPaths } from "../../src/import/import.js";
-import { Refusal } from "../../src/resources/problems.js";
+import { Refusal } from "../../src/documents/problems.js";
 import { imported } from "./run.js";
 
 const [A, B, C] = ["52:54:00:ab:cd:01", "00:11:22:33:44:55", "52:54:00:ab:cd:03"];

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import t from "tap";
-import { readSite } from "../../src/cli/files.js";
+import { readSite } from "../../src/cli/site/files.js";
 import { download } from "../backup/commands.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";

@@ -2,7 +2,7 @@ import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
-import * as records from "../../src/fleet/registry/records.js";
+import * as records from "../../src/fleet/records/index.js";
 import { Database } from "../../src/store/database.js";
 import { LmdbStore } from "../../src/store/lmdb.js";
 import { indexKey, recordKey, type Identified, type Table } from "../../src/store/table.js";
@@ -63,7 +63,7 @@ function activities(daemon, told, doubt) {
       const mac = macOf("installs", n);
       const { ignition, done } = await boot(mac);
       const token = /run\/(\w+)/.exec(ignition)[1];
-      told(`token of ${mac}`, ({ db }) => db.find(records.grants, "token", token));
+      told(`token of ${mac}`, ({ db }) => db.find(records.runSecrets, "token", token));
       await daemon.fetch(ignition);
       told(
         `config of ${mac}`,

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { parseAllDocuments } from "yaml";
-import { readSite } from "../../src/cli/files.js";
+import { readSite } from "../../src/cli/site/files.js";
 import { machineOn, serveDiscovery } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";

@@ -5,7 +5,7 @@ import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 import Fastify from "fastify";
 import t from "tap";
-import { contentOf } from "../../src/facts/content.js";
+import { contentOf } from "../../src/assets/content.js";
 import { sendContent } from "../../src/machine-api/send-content.js";
 
 const modified = new Date("2024-05-06T07:08:09.500Z");

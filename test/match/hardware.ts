@@ -1,4 +1,4 @@
-import type { Inventory } from "../../src/facts/inventory/inventory.js";
+import type { Inventory } from "../../src/inventory/inventory.js";
 import { inventoryFact } from "../../src/match/facts.js";
 import { compileMatch, describeMismatch } from "../../src/match/matcher.js";
 

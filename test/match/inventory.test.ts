@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import t from "tap";
 import { z } from "zod";
-import { matchQuery } from "../../src/cli/match-option.js";
-import { formatMemory, formatSize, parseSize } from "../../src/facts/size.js";
+import { matchQuery } from "../../src/cli/client/match-option.js";
+import { formatMemory, formatSize, parseSize } from "../../src/text/size.js";
 import { inventoryChanges } from "../../src/match/changes.js";
 import { compileDiskMatch } from "../../src/match/disk.js";
 import { inventoryFact } from "../../src/match/facts.js";

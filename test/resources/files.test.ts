@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import t from "tap";
-import { readSite } from "../../src/cli/files.js";
+import { readSite } from "../../src/cli/site/files.js";
 import { loadConfig } from "../../src/cli/serve-config.js";
-import { locateProblems } from "../../src/resources/documents.js";
-import { Refusal } from "../../src/resources/problems.js";
+import { locateProblems } from "../../src/documents/documents.js";
+import { Refusal } from "../../src/documents/problems.js";
 import { validate } from "../../src/resources/validate.js";
 import { folderWith } from "../support/folder.js";
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import t from "tap";
-import { readSite } from "../../src/cli/files.js";
-import { matchOf } from "../../src/cli/match-option.js";
+import { readSite } from "../../src/cli/site/files.js";
+import { matchOf } from "../../src/cli/client/match-option.js";
 import { loadConfig } from "../../src/cli/serve-config.js";
 import { validate } from "../../src/resources/validate.js";
 import { serve } from "../support/daemon.js";

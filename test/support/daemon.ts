@@ -6,7 +6,7 @@ import tftp from "tftp";
 import { startDaemon } from "../../src/daemon/daemon.js";
 import { resolveTopology, thisHost } from "../../src/daemon/topology.js";
 import { Config } from "../../src/resources/config.js";
-import { readDocuments } from "../../src/resources/documents.js";
+import { readDocuments } from "../../src/documents/documents.js";
 import { dhcpClient, ipxe } from "./dhcp-client.js";
 import { folderWith, writeFiles } from "./folder.js";
 

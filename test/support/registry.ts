@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { pino } from "pino";
-import { parseRange, parseSubnet } from "../../src/facts/address.js";
-import { Events } from "../../src/fleet/registry/events.js";
-import type { Network } from "../../src/fleet/registry/networks.js";
-import { FORMAT } from "../../src/fleet/registry/records.js";
-import { Registry } from "../../src/fleet/registry/registry.js";
+import { parseRange, parseSubnet } from "../../src/net/address.js";
+import { Events } from "../../src/telemetry/events.js";
+import type { Network } from "../../src/fleet/leases/networks.js";
+import { FORMAT } from "../../src/fleet/records/index.js";
+import { Registry } from "../../src/fleet/registry.js";
 import { Limits } from "../../src/resources/limits.js";
 import { Database } from "../../src/store/database.js";
 import { LmdbStore } from "../../src/store/lmdb.js";

@@ -1,7 +1,7 @@
 import { setImmediate as settled } from "node:timers/promises";
 import fc from "fast-check";
 import t from "tap";
-import { contentOf } from "../../src/facts/content.js";
+import { contentOf } from "../../src/assets/content.js";
 import { negotiate } from "../../src/tftp/negotiate.js";
 import { decode, encodeError } from "../../src/tftp/packets.js";
 import { Transfer } from "../../src/tftp/transfer.js";

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import t from "tap";
 import tftp from "tftp";
-import { contentOf } from "../../src/facts/content.js";
+import { contentOf } from "../../src/assets/content.js";
 import { abort, ack, noise, rawClient, request, serve, streamed } from "./wire.js";
 
 const FAILED = "ERROR 0 The server failed to send the file: see its log";

@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { isMap } from "../../match/condition.js";
-import { located, locateProblems, type Source } from "../../resources/documents.js";
+import { located, locateProblems, type Source } from "../../documents/documents.js";
 import { HIDDEN, type Claim } from "../../resources/claim.js";
 import { parseKind, type Definition, type Machine } from "../../resources/kinds.js";
-import { Refusal } from "../../resources/problems.js";
+import { Refusal } from "../../documents/problems.js";
 import type { Applied } from "../../resources/status.js";
 import { problemIn, validate, type Given } from "../../resources/validate.js";
 import { TooLarge } from "../../store/contract.js";
 import type { Transaction } from "../../store/transaction.js";
 import { sizeOfBinding } from "../claims/bind.js";
-import { shortfallOf } from "../registry/backlog.js";
-import { claims, configuration, definitionId, definitions } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
-import { evict, strangers } from "../registry/strangers.js";
+import { shortfallOf } from "../rules/demand.js";
+import { claims, configuration, definitionId, definitions } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { evict, strangers } from "../records/strangers.js";
 import { checkClaims, declareClaim } from "./claims.js";
-import { provisionsAfter } from "./consequences.js";
+import { provisionsAfter } from "./dry-run.js";
 import { checkMachines, declareMachines, type Result } from "./machines.js";
 
 export interface ApplyOptions {

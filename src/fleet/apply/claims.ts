@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import { parseMac } from "../../facts/mac.js";
+import { parseMac } from "../../net/mac.js";
 import type { Claim } from "../../resources/claim.js";
-import type { Problem } from "../../resources/problems.js";
+import type { Problem } from "../../documents/problems.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
 import { newSeed, putClaim } from "../claims/bind.js";
-import { Demand, shortfallOf } from "../registry/backlog.js";
-import { claims, machines, type ClaimRecord } from "../registry/records.js";
-import { findMachine, type Registry } from "../registry/registry.js";
-import { standingOf } from "../registry/standing.js";
+import { Demand, shortfallOf } from "../rules/demand.js";
+import { claims, machines, type ClaimRecord } from "../records/index.js";
+import { findMachine, type Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
 import type { Result } from "./machines.js";
 import { holdsAsBefore, resumeClaim } from "./past.js";
 
@@ -22,7 +22,7 @@ function leftOut(registry: Registry, tx: Transaction, stored: ClaimRecord, spec:
   const demand = new Demand({ ...stored, spec });
   return stored.members
     .flatMap(({ machine }) => tx.get(machines, machine) ?? [])
-    .filter((machine) => !demand.fits(machine, standingOf(tx, machine, registry.catalog(tx)).facts))
+    .filter((machine) => !demand.fits(machine, matchRules(tx, machine, registry.catalog(tx)).facts))
     .map((machine) => machine.spec.name);
 }
 

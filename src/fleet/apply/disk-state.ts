@@ -1,8 +1,8 @@
 import { provisions } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
-import { openRunOf, workflowOf } from "../lifecycle/run.js";
-import { overwrites } from "../lifecycle/work.js";
-import type { MachineRecord, RunRecord } from "../registry/records.js";
+import { openRunOf, workflowOf } from "../runs/run.js";
+import { overwrites } from "../machine/work.js";
+import type { MachineRecord, RunRecord } from "../records/index.js";
 
 /** A started Run that mustn't simply begin again. It goes on after the records are copied, so it may well have ended. */
 export function runUnderWay(reader: Reader, machine: MachineRecord): RunRecord | undefined {

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { titleOf, type Machine } from "../../resources/kinds.js";
-import type { Problem } from "../../resources/problems.js";
+import type { Problem } from "../../documents/problems.js";
 import type { Applied } from "../../resources/status.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { cancelRun, linked, mayHaveSystem, openRunOf, PROVISIONED, trimRuns } from "../lifecycle/run.js";
-import { twinOf } from "../registry/approval.js";
+import { cancelRun, linked, mayHaveSystem, openRunOf, PROVISIONED, trimRuns } from "../runs/run.js";
+import { twinOf } from "../machine/approval.js";
 import {
   configuration,
   inventories,
@@ -15,8 +15,8 @@ import {
   runs,
   trustedMacsOf,
   type MachineRecord,
-} from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+} from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { isNewPast, resumeMachine } from "./past.js";
 
 export type Result = Applied["results"][number]["result"];

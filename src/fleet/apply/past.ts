@@ -2,16 +2,16 @@
 import type { Claim } from "../../resources/claim.js";
 import { titleOf } from "../../resources/kinds.js";
 import type { ClaimPast, MachinePast } from "../../resources/past.js";
-import { Refusal } from "../../resources/problems.js";
+import { Refusal } from "../../documents/problems.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import type { Transaction } from "../../store/transaction.js";
 import { freshBinding, newSeed } from "../claims/bind.js";
 import { fingerprint } from "../claims/config.js";
-import { joinNics } from "../lifecycle/nics.js";
-import { cancelRun, openRunOf } from "../lifecycle/run.js";
-import { vouchedFor } from "../registry/approval.js";
-import { bindings, inventories, machines, type ClaimRecord, type MachineRecord } from "../registry/records.js";
-import { findMachine, type Registry } from "../registry/registry.js";
+import { joinNics } from "../runs/nics.js";
+import { cancelRun, openRunOf } from "../runs/run.js";
+import { vouchedFor } from "../machine/approval.js";
+import { bindings, inventories, machines, type ClaimRecord, type MachineRecord } from "../records/index.js";
+import { findMachine, type Registry } from "../registry.js";
 
 export const isNewPast = (machine: MachineRecord | undefined, past: MachinePast): boolean =>
   machine?.resumed !== fingerprint(past);

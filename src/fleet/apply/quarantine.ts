@@ -1,10 +1,10 @@
-import { uuidKey } from "../../facts/client.js";
-import { Refusal } from "../../resources/problems.js";
+import { uuidKey } from "../../net/client.js";
+import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
-import { cancelRun, endToken } from "../lifecycle/run.js";
-import { inQuarantine } from "../registry/quarantine.js";
-import { configuration, grants, machines, type MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+import { cancelRun, endToken } from "../runs/run.js";
+import { inQuarantine } from "../records/quarantine.js";
+import { configuration, runSecrets, machines, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { runUnderWay } from "./disk-state.js";
 
 const BATCH = 1000;
@@ -33,8 +33,8 @@ export async function imposeQuarantine(registry: Registry): Promise<void> {
     batch = [...db.list(machines, { after: batch.at(-1)?.id, limit: BATCH })];
   }
   // Any token may have been ended since the backup, by a release or by deleting its machine.
-  while (db.count(grants) > 0) {
-    const batch = [...db.list(grants, { limit: BATCH })];
+  while (db.count(runSecrets) > 0) {
+    const batch = [...db.list(runSecrets, { limit: BATCH })];
     await db.transact((tx) => batch.forEach(({ id }) => endToken(tx, id)));
   }
 }

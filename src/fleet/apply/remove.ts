@@ -1,12 +1,12 @@
 import { titleOf, type Resource } from "../../resources/kinds.js";
-import { Refusal } from "../../resources/problems.js";
+import { Refusal } from "../../documents/problems.js";
 import { referencesOf } from "../../resources/references.js";
 import type { Transaction } from "../../store/transaction.js";
 import { requireClaim } from "../claims/values.js";
-import { deleteMachine } from "../lifecycle/nics.js";
-import { release } from "../lifecycle/release.js";
-import { claims, configuration, definitionId, definitions, machines, macsOf } from "../registry/records.js";
-import { requireMachine, type Registry } from "../registry/registry.js";
+import { deleteMachine } from "../runs/nics.js";
+import { release } from "./release.js";
+import { claims, configuration, definitionId, definitions, machines, macsOf } from "../records/index.js";
+import { requireMachine, type Registry } from "../registry.js";
 import type { ApplyOptions } from "./apply.js";
 import { retire } from "./machines.js";
 

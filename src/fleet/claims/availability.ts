@@ -1,12 +1,12 @@
 import type { Facts } from "../../match/facts.js";
 import type { Reader } from "../../store/table.js";
-import { isApproved, twinOf } from "../registry/approval.js";
-import type { Demand } from "../registry/backlog.js";
-import { describeHardware, hardwareOf } from "../registry/hardware.js";
-import { isQuarantined } from "../registry/quarantine.js";
-import { claims, runs, type MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
-import { standingOf } from "../registry/standing.js";
+import { isApproved, twinOf } from "../machine/approval.js";
+import type { Demand } from "../rules/demand.js";
+import { describeHardware, hardwareOf } from "../rules/hardware.js";
+import { isQuarantined } from "../records/quarantine.js";
+import { claims, runs, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
 import { isDiscoverable } from "../render/discovery.js";
 
 /** A machine as claims see it. */
@@ -20,8 +20,8 @@ export interface Prospect {
 
 export function prospectOf(registry: Registry, reader: Reader, machine: MachineRecord): Prospect {
   const catalog = registry.catalog(reader);
-  const standing = standingOf(reader, machine, catalog);
-  const hardware = hardwareOf(machine, standing, catalog);
+  const matched = matchRules(reader, machine, catalog);
+  const hardware = hardwareOf(machine, matched, catalog);
   const { claim, releasing, openRun, failure } = machine;
   const twin = twinOf(reader, machine);
   const reasons = [
@@ -39,7 +39,7 @@ export function prospectOf(registry: Registry, reader: Reader, machine: MachineR
     releasing && `has yet to finish workflow "${releasing.workflow}", which its release asked for`,
     openRun && `is in an open Run of workflow "${reader.get(runs, openRun)?.workflow ?? ""}"`,
   ].filter((reason) => typeof reason === "string");
-  return { machine, facts: standing.facts, reasons, discoverable: isDiscoverable(catalog, machine) };
+  return { machine, facts: matched.facts, reasons, discoverable: isDiscoverable(catalog, machine) };
 }
 
 /** Nothing is taken to fit merely because its inventory hasn't been taken. */

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
 import { inForce, type Leases } from "../leases/leases.js";
-import type { Demand } from "../registry/backlog.js";
+import type { Demand } from "../rules/demand.js";
 import {
   bindings,
   bootMacOf,
@@ -12,9 +12,9 @@ import {
   leaseId,
   leases,
   machines,
-} from "../registry/records.js";
-import type { BindingRecord, ClaimRecord, FixedAddress, MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+} from "../records/index.js";
+import type { BindingRecord, ClaimRecord, FixedAddress, MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { canBind, prospectOf } from "./availability.js";
 
 /** The most keys that the commit which binds this many machines will check. */

@@ -2,13 +2,13 @@ import { hkdfSync } from "node:crypto";
 import type { z } from "zod";
 import { findDisk } from "../../match/disk.js";
 import { BUILT_IN, typeOf, type BuiltIn, type ProviderUse } from "../../resources/claim.js";
-import { check } from "../../resources/problems.js";
+import { check } from "../../documents/problems.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
-import { bootMacOf, claims, fixedAddressesOf } from "../registry/records.js";
-import type { BindingRecord, ClaimRecord, MachineRecord, Supply } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
-import { inventoryOf } from "../registry/standing.js";
+import { bootMacOf, claims, fixedAddressesOf } from "../records/index.js";
+import type { BindingRecord, ClaimRecord, MachineRecord, Supply } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { inventoryOf } from "../rules/matches.js";
 
 /** A machine that is bound, and its records. */
 export interface Bound {

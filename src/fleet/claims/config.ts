@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import type { Reader } from "../../store/table.js";
-import { bindings, claims, grants, runs } from "../registry/records.js";
-import type { Frozen, MachineRecord, RenderedFile } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
-import { standingOf, varsOf } from "../registry/standing.js";
+import { bindings, claims, runSecrets, runs } from "../records/index.js";
+import type { Frozen, MachineRecord, RenderedFile } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { matchRules, varsOf } from "../rules/matches.js";
 import { ClaimData } from "../render/claims.js";
-import { machineData, subjectFor, type Occasion, type Subject } from "../render/data.js";
+import { machineData, subjectFor, type AttemptContext, type Subject } from "../render/data.js";
 import { discoveryProfile } from "../render/discovery.js";
-import { renderHandout } from "../render/handout.js";
+import { renderBoot } from "../render/handout.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
 import { rehearse } from "../render/step.js";
 import type { Bound } from "./built-in.js";
@@ -34,7 +34,7 @@ function configKey({ registry, reader, claim, machine }: Bound): string {
 export function frozenOf(bound: Bound): Frozen | undefined {
   const { reader, claim, machine, binding } = bound;
   const run = machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
-  const inUse = run?.cause === "claim" && reader.get(grants, run.id)?.plan.settled;
+  const inUse = run?.cause === "claim" && reader.get(runSecrets, run.id)?.plan.settled;
   const used = inUse || machine.provisioned || (machine.claim?.done ?? "") === claim.spec.workflow;
   return used || binding.frozen?.key === configKey(bound) ? binding.frozen : undefined;
 }
@@ -49,12 +49,12 @@ export function whyUnready({ binding: { config } }: Bound): RenderError {
 export function claimedSubject(bound: Bound, frozen?: Frozen): Subject {
   const { registry, reader, claim, machine, binding } = bound;
   const data = new ClaimData(registry, reader, frozen?.peers);
-  const standing = standingOf(reader, machine, registry.catalog(reader));
+  const matched = matchRules(reader, machine, registry.catalog(reader));
   const values = binding.supplies.flatMap(({ name, values }) => (values ? [[name, values] as const] : []));
   return {
-    ...subjectFor(registry, reader, machine, standing),
+    ...subjectFor(registry, reader, machine, matched),
     frozen: frozen?.machine,
-    vars: frozen?.vars ?? { ...varsOf(machine, standing, undefined), ...claim.spec.vars },
+    vars: frozen?.vars ?? { ...varsOf(machine, matched, undefined), ...claim.spec.vars },
     claims: data,
     claim: data.own(claim, machine.claim?.index ?? 0),
     providers: Object.fromEntries(values),
@@ -71,15 +71,15 @@ function render(
 ): Record<string, RenderedFile>[] {
   const catalog = bound.registry.catalog(bound.reader);
   const workflow = catalog.workflows.get(bound.claim.spec.workflow ?? "");
-  const occasion: Occasion = { ...subject, server, token: "TOKEN", step: 0, attempt: 1 };
+  const context: AttemptContext = { ...subject, server, token: "TOKEN", step: 0, attempt: 1 };
   const profiles = [...catalog.profiles.values()];
   const script = workflow && { workflow, profiles, discovery: discoveryProfile(catalog), ignition };
   // With no inventory, a rehearsal ends at the step that takes it, and a leading one is taken before any config is needed.
   const first = workflow?.steps.findIndex((step) => step.do !== "inventory" && step.do !== "assert") ?? 0;
-  const files = script ? rehearse(script, occasion, renderer, Math.max(first, 0)).map((handout) => handout.files) : [];
+  const files = script ? rehearse(script, context, renderer, Math.max(first, 0)).map((handout) => handout.files) : [];
   const served = [...renderer.used].some(({ name }) => name === ignition);
   if (ignition === undefined || served) return files.reverse();
-  return [renderHandout({ kind: "BootProfile", name: "", ignition }, occasion, renderer).files];
+  return [renderBoot({ kind: "BootProfile", name: "", ignition }, context, renderer).files];
 }
 
 /** Throws a RenderError unless everything renders and is valid. Only URLs are left to fill in later. */

@@ -1,8 +1,8 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { TooLarge } from "../../store/contract.js";
 import type { Leases } from "../leases/leases.js";
-import { bindings, claims, configuration, isFree, machines } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+import { bindings, claims, configuration, isFree, machines } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { prospectOf } from "./availability.js";
 import { bind } from "./bind.js";
 import { reconcile } from "./reconcile.js";
@@ -47,12 +47,12 @@ export class ClaimKeeper {
   constructor(registry: Registry, pool: Leases) {
     this.#registry = registry;
     this.#pool = pool;
-    const { db, office } = registry;
-    office.watch(() => {
+    const { db, election } = registry;
+    election.watch(() => {
       this.#searches = new Map();
       this.start();
     });
-    office.answerWith(() => this.settled());
+    election.answerWith(() => this.settled());
     db.watch(machines, (id, machine) => {
       if (this.#searches.size > 0) this.#changed.add(id);
       if (machine?.claim) this.#stale.add(id);
@@ -97,9 +97,9 @@ export class ClaimKeeper {
 
   /** Resolves once all that has been committed so far has been acted on. It never rejects: that is tried again later. */
   settled(): Promise<void> {
-    const { db, office } = this.#registry;
-    if (!office.leads && !this.#stop.signal.aborted) {
-      if (this.#delegated || this.#registry.backlog(db).length > 0) this.#awaitingLeader = office.awaitLeader();
+    const { db, election } = this.#registry;
+    if (!election.leads && !this.#stop.signal.aborted) {
+      if (this.#delegated || this.#registry.backlog(db).length > 0) this.#awaitingLeader = election.awaitLeader();
       this.#delegated = false;
       return this.#awaitingLeader;
     }
@@ -112,14 +112,14 @@ export class ClaimKeeper {
   }
 
   #wake(): void {
-    if (!this.#registry.office.leads) {
+    if (!this.#registry.election.leads) {
       // Should this daemon come to lead, it looks at everything afresh.
       for (const work of [this.#searches, this.#changed, this.#stale]) work.clear();
       this.#delegated = true;
       return;
     }
     this.#next ??= this.#last.then(async () => {
-      await breathe();
+      await yieldToPackets();
       this.#last = this.#next ?? this.#last;
       this.#next = undefined;
       try {
@@ -139,7 +139,7 @@ export class ClaimKeeper {
   async #bindAll(): Promise<void> {
     const registry = this.#registry;
     const { db } = registry;
-    while (registry.office.leads) {
+    while (registry.election.leads) {
       const known = this.#searches;
       this.#searches = new Map(
         registry
@@ -153,7 +153,7 @@ export class ClaimKeeper {
           const prospect = machine && isFree(machine) ? prospectOf(registry, db, machine) : undefined;
           for (const search of this.#searches.values()) search.consider(id, prospect);
         }
-        if (left > SLICE) await breathe();
+        if (left > SLICE) await yieldToPackets();
       }
       const search = [...this.#searches.values()].find(({ exhausted }) => !exhausted);
       if (!search) return;
@@ -194,7 +194,7 @@ export class ClaimKeeper {
           .transact((tx) => reconcile(registry, tx, this.#pool, id))
           .catch((error: unknown) => this.#tellIfTooLarge(error, "a claimed machine's config can't be kept"));
       await Promise.all(some.map(reconciled));
-      if (left > RENDERED_AT_ONCE) await breathe();
+      if (left > RENDERED_AT_ONCE) await yieldToPackets();
     }
   }
 }

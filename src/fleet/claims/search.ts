@@ -1,9 +1,9 @@
-import { setImmediate as breathe } from "node:timers/promises";
-import { uuidKey } from "../../facts/client.js";
-import { vouchedFor } from "../registry/approval.js";
-import type { Demand } from "../registry/backlog.js";
-import { machines, type MachineRecord } from "../registry/records.js";
-import { findMachine, type Registry } from "../registry/registry.js";
+import { setImmediate as yieldToPackets } from "node:timers/promises";
+import { uuidKey } from "../../net/client.js";
+import { vouchedFor } from "../machine/approval.js";
+import type { Demand } from "../rules/demand.js";
+import { machines, type MachineRecord } from "../records/index.js";
+import { findMachine, type Registry } from "../registry.js";
 import { canBind, prospectOf, type Prospect } from "./availability.js";
 
 /** How many machines are looked at before DHCP has its turn again. */
@@ -63,7 +63,7 @@ export class Search {
         this.consider(machine.id, prospectOf(registry, registry.db, machine));
         if (this.enough) return;
       }
-      await breathe(undefined, { signal: stop });
+      await yieldToPackets(undefined, { signal: stop });
     }
     this.#whole = true;
   }

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import { didYouMean } from "../../facts/spelling.js";
+import { didYouMean } from "../../text/spelling.js";
 import { isBuiltIn, typeOf, type Provider } from "../../resources/claim.js";
-import { Refusal } from "../../resources/problems.js";
+import { Refusal } from "../../documents/problems.js";
 import type { ProviderValues } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { bindings, claims, machines, type ClaimRecord, type Supply } from "../registry/records.js";
-import { requireMachine, type Registry } from "../registry/registry.js";
-import { standingOf } from "../registry/standing.js";
+import { bindings, claims, machines, type ClaimRecord, type Supply } from "../records/index.js";
+import { requireMachine, type Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
 import { machineData, subjectFor } from "../render/data.js";
 import type { Bound } from "./built-in.js";
 import { boundOf, fingerprint, frozenOf } from "./config.js";
@@ -120,7 +120,7 @@ export function* dueCalls(registry: Registry): Generator<Call> {
         binding,
         provider: use.name,
         machine: {
-          ...machineData(subjectFor(registry, db, machine, standingOf(db, machine, catalog))),
+          ...machineData(subjectFor(registry, db, machine, matchRules(db, machine, catalog))),
           index: machine.claim?.index,
         },
         spec: use.spec ?? {},

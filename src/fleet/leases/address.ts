@@ -1,6 +1,6 @@
 import type { Reader } from "../../store/table.js";
-import { fixedAddressesOf, type MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+import { fixedAddressesOf, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { leaseOf } from "./leases.js";
 
 /** The address that a machine has or last had, as far as the daemon knows. */

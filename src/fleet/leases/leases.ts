@@ -1,7 +1,7 @@
-import { contains, toAddress, toNumber } from "../../facts/address.js";
+import { contains, toAddress, toNumber } from "../../net/address.js";
 import type { PoolUse } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
-import type { Network } from "../registry/networks.js";
+import type { Network } from "./networks.js";
 import {
   ANYWHERE,
   countIn,
@@ -11,9 +11,9 @@ import {
   leaseId,
   leases,
   machines,
-} from "../registry/records.js";
-import type { LeaseRecord, MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+} from "../records/index.js";
+import type { LeaseRecord, MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { Pool } from "./pool.js";
 
 const OFFER_MS = 30_000;

@@ -1,4 +1,4 @@
-import { toAddress, type Span } from "../../facts/address.js";
+import { toAddress, type Span } from "../../net/address.js";
 import type { PoolUse } from "../../resources/status.js";
 import { Times } from "./times.js";
 

@@ -1,7 +1,7 @@
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
-import { bootMacOf, claims, machines, type ClaimRecord, type Frozen } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
+import { bootMacOf, claims, machines, type ClaimRecord, type Frozen } from "../records/index.js";
+import type { Registry } from "../registry.js";
 import { NotReady } from "./renderer.js";
 
 /** A key that is worked out only if a template reads it. */

@@ -1,9 +1,9 @@
-import type { Inventory } from "../../facts/inventory/inventory.js";
+import type { Inventory } from "../../inventory/inventory.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
-import { bootMacOf, type MachineRecord } from "../registry/records.js";
-import type { Registry } from "../registry/registry.js";
-import { inventoryOf, type Standing } from "../registry/standing.js";
+import { bootMacOf, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { inventoryOf, type RuleMatches } from "../rules/matches.js";
 import { ClaimData } from "./claims.js";
 import { ASSETS_PATH, attemptPath, runPath, templateFile } from "./urls.js";
 
@@ -23,14 +23,19 @@ export interface Subject {
   readonly providers?: Dict;
 }
 
-export function subjectFor(registry: Registry, reader: Reader, machine: MachineRecord, { labels }: Standing): Subject {
+export function subjectFor(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  { labels }: RuleMatches,
+): Subject {
   const address = intendedAddressOf(registry, reader, machine);
   const claims = new ClaimData(registry, reader);
   return { machine, inventory: inventoryOf(reader, machine), address, labels, vars: {}, claims };
 }
 
 /** And about one attempt. */
-export interface Occasion extends Subject {
+export interface AttemptContext extends Subject {
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;
   readonly token: string;
@@ -47,34 +52,35 @@ export function machineData({ machine, inventory, address, labels, frozen }: Sub
   return known({ name, hostname, mac: bootMacOf(machine), ip: address, labels, ...machine.boot, inventory, ...frozen });
 }
 
-export const fileUrl = ({ server, token }: Occasion, path: string): string => `${server}${runPath(token)}/${path}`;
+export const fileUrl = ({ server, token }: AttemptContext, path: string): string =>
+  `${server}${runPath(token)}/${path}`;
 
 /**
  * What a template sees as its dot. `configs` holds the paths of the configs that the profile has, by their names in
  * `.urls`. `link` hears of each Template whose URL is asked for.
  */
 export function templateData(
-  occasion: Occasion,
+  context: AttemptContext,
   configs: Readonly<Record<string, string | undefined>>,
   templateNames: Iterable<string>,
   link: (name: string) => void,
 ): Record<string, unknown> {
-  const { vars, claims, claim, providers, server, token, step, attempt } = occasion;
+  const { vars, claims, claim, providers, server, token, step, attempt } = context;
   const templates = {};
   for (const template of templateNames) {
     const get = (): string => {
       link(template);
-      return fileUrl(occasion, templateFile(template));
+      return fileUrl(context, templateFile(template));
     };
     Object.defineProperty(templates, template, { enumerable: true, get });
   }
   return {
-    machine: machineData(occasion),
+    machine: machineData(context),
     vars,
     claims: claims.all,
     ...known({ claim, providers }),
     urls: known({
-      ...Object.fromEntries(Object.entries(configs).map(([key, path]) => [key, path && fileUrl(occasion, path)])),
+      ...Object.fromEntries(Object.entries(configs).map(([key, path]) => [key, path && fileUrl(context, path)])),
       done: `${server}${attemptPath(token, step, attempt)}/done`,
       fail: `${server}${attemptPath(token, step, attempt)}/fail`,
       assets: server + ASSETS_PATH,

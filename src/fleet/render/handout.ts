@@ -1,7 +1,7 @@
 import type { BootProfile } from "../../resources/kinds.js";
 import type { StepOf } from "../../resources/steps.js";
-import { bootMacOf, type Handout, type MachineRecord, type RenderedFile, type Task } from "../registry/records.js";
-import { fileUrl, templateData, type Occasion } from "./data.js";
+import { bootMacOf, type RenderedStep, type MachineRecord, type RenderedFile, type Task } from "../records/index.js";
+import { fileUrl, templateData, type AttemptContext } from "./data.js";
 import { RenderError, type Renderer } from "./renderer.js";
 import { renderTask } from "./task.js";
 import { IGNITION, INSTALL_IGNITION, templateFile } from "./urls.js";
@@ -28,13 +28,13 @@ export const variantFor = (profile: BootProfile, { boot }: MachineRecord): BootP
  * Renders and validates all that the machine will fetch, so that a fault shows before its kernel is served. With a step
  * for the agent, `profile` is the discovery OS.
  */
-export function renderHandout(
+export function renderBoot(
   profile: BootProfile,
-  occasion: Occasion,
+  context: AttemptContext,
   renderer: Renderer,
   forAgent?: { readonly step: StepOf<Task["do"]>; readonly place: string },
-): Handout {
-  const { machine, server } = occasion;
+): RenderedStep {
+  const { machine, server } = context;
   const { kernel, initrd = [], ignition, installIgnition } = profile;
 
   /** Templates by the path that serves them. A token opens only those whose URL was asked for. */
@@ -42,7 +42,7 @@ export function renderHandout(
   if (ignition) linked.set(IGNITION, ignition);
   if (installIgnition) linked.set(INSTALL_IGNITION, installIgnition);
   const configs = { ignition: ignition && IGNITION, installIgnition: installIgnition && INSTALL_IGNITION };
-  const data = templateData(occasion, configs, renderer.names, (name) => linked.set(templateFile(name), name));
+  const data = templateData(context, configs, renderer.names, (name) => linked.set(templateFile(name), name));
 
   const task = forAgent && renderTask(forAgent.step, forAgent.place, data, renderer);
   const own = withDefaults(
@@ -60,6 +60,6 @@ export function renderHandout(
   const unchecked = [IGNITION, INSTALL_IGNITION].find((path) => files[path] && files[path].spec === undefined);
   if (unchecked)
     throw new RenderError(`Template "${linked.get(unchecked) ?? ""}" has format text; it must be butane or ignition`);
-  const args = (ignition ? withIgnition(own, fileUrl(occasion, IGNITION)) : own).join(" ");
+  const args = (ignition ? withIgnition(own, fileUrl(context, IGNITION)) : own).join(" ");
   return { task, profile: profile.name, kernel, initrd, args, rpi, files };
 }

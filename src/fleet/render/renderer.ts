@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { renderConfig } from "../../resources/config-template.js";
 import type { Template } from "../../resources/kinds.js";
 import * as go from "../../template/index.js";
-import type { RenderedFile } from "../registry/records.js";
+import type { RenderedFile } from "../records/index.js";
 
 /** A step can't be made ready for its machine. The message says what to correct, and holds no values. */
 export class RenderError extends Error {}

@@ -1,7 +1,7 @@
 import type { BootProfile, Workflow } from "../../resources/kinds.js";
-import type { Handout } from "../registry/records.js";
-import type { Occasion } from "./data.js";
-import { renderHandout, variantFor } from "./handout.js";
+import type { RenderedStep } from "../records/index.js";
+import type { AttemptContext } from "./data.js";
+import { renderBoot, variantFor } from "./handout.js";
 import { RenderError, type Renderer } from "./renderer.js";
 
 /** What the steps of one workflow are rendered from. */
@@ -13,9 +13,13 @@ export interface Script {
   readonly ignition?: string;
 }
 
-const NOTHING: Handout = { profile: "", initrd: [], args: "", files: {} };
+const NOTHING: RenderedStep = { profile: "", initrd: [], args: "", files: {} };
 
-function profileAt({ workflow, profiles }: Script, index: number, { machine }: Occasion): BootProfile | undefined {
+function profileAt(
+  { workflow, profiles }: Script,
+  index: number,
+  { machine }: AttemptContext,
+): BootProfile | undefined {
   const step = workflow.steps[index];
   if (step?.do !== "boot") return undefined;
   const profile = profiles.find(({ name }) => name === step.bootProfile);
@@ -24,36 +28,36 @@ function profileAt({ workflow, profiles }: Script, index: number, { machine }: O
 }
 
 /** Of several boot steps, the claim's config is for the last that installs one, else the last that applies one. */
-function withClaimConfig(script: Script, profile: BootProfile, occasion: Occasion): BootProfile {
+function withClaimConfig(script: Script, profile: BootProfile, context: AttemptContext): BootProfile {
   const { workflow, ignition } = script;
   if (ignition === undefined) return profile;
-  const booted = workflow.steps.map((_step, index) => profileAt(script, index, occasion));
+  const booted = workflow.steps.map((_step, index) => profileAt(script, index, context));
   const last = [
     booted.findLastIndex((other) => other?.installIgnition),
     booted.findLastIndex((other) => other?.ignition),
     booted.findLastIndex(Boolean),
   ].find((index) => index >= 0);
-  if (last !== occasion.step) return profile;
+  if (last !== context.step) return profile;
   return profile.installIgnition ? { ...profile, installIgnition: ignition } : { ...profile, ignition };
 }
 
-export function renderStep(script: Script, occasion: Occasion, renderer: Renderer): Handout {
+export function renderStep(script: Script, context: AttemptContext, renderer: Renderer): RenderedStep {
   const { workflow, discovery, ignition } = script;
-  const profile = profileAt(script, occasion.step, occasion);
-  if (profile) return renderHandout(withClaimConfig(script, profile, occasion), occasion, renderer);
-  const step = workflow.steps[occasion.step];
+  const profile = profileAt(script, context.step, context);
+  if (profile) return renderBoot(withClaimConfig(script, profile, context), context, renderer);
+  const step = workflow.steps[context.step];
   if (!step || step.do === "boot" || step.do === "assert") return NOTHING;
   // A script may put the claim's config where the image that was written looks for it.
   const offered = step.do === "script" && ignition !== undefined && { installIgnition: ignition };
   const place = `${workflow.name} ${step.name ?? step.do}`;
-  return renderHandout({ ...variantFor(discovery, occasion.machine), ...offered }, occasion, renderer, { step, place });
+  return renderBoot({ ...variantFor(discovery, context.machine), ...offered }, context, renderer, { step, place });
 }
 
 /** Renders the steps from `first` on, for their faults, as far as that can be done with the inventory that there is. */
-export function rehearse(script: Script, occasion: Occasion, renderer: Renderer, first: number): Handout[] {
+export function rehearse(script: Script, context: AttemptContext, renderer: Renderer, first: number): RenderedStep[] {
   const { steps } = script.workflow;
-  const taking = occasion.inventory ? -1 : steps.findIndex((step, index) => index >= first && step.do === "inventory");
+  const taking = context.inventory ? -1 : steps.findIndex((step, index) => index >= first && step.do === "inventory");
   return steps
     .slice(first, taking < 0 ? undefined : taking)
-    .map((_step, index) => renderStep(script, { ...occasion, step: first + index }, renderer));
+    .map((_step, index) => renderStep(script, { ...context, step: first + index }, renderer));
 }

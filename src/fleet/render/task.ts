@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { diskImage, isAbsolutePath, sha256 } from "../../resources/fields.js";
 import type { StepOf } from "../../resources/steps.js";
-import type { DiskChoice, Task } from "../registry/records.js";
+import type { DiskChoice, Task } from "../records/index.js";
 import { RenderError, type Renderer } from "./renderer.js";
 
 /** `place` names the step in an error. */

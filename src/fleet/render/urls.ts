@@ -1,4 +1,4 @@
-import { dashed } from "../../facts/mac.js";
+import { dashed } from "../../net/mac.js";
 
 // The paths that machines are given. The machine API and TFTP answer to them.
 

@@ -2,7 +2,7 @@ import type { Dialect, Findings } from "../findings.js";
 import { textOf } from "../scalars.js";
 import type { Config } from "../schema.js";
 import { hasFeature, type Spec } from "../specs.js";
-import { oneOf } from "../../facts/spelling.js";
+import { oneOf } from "../../text/spelling.js";
 import { offsetOf, Unreadable, type Tree } from "../tree.js";
 import { checkFcos } from "./fcos.js";
 

@@ -1,6 +1,6 @@
 import type { Findings } from "../findings.js";
 import type { Disk, Partition, Raid, Storage } from "../schema.js";
-import { oneOf } from "../../facts/spelling.js";
+import { oneOf } from "../../text/spelling.js";
 import {
   checkLabelLength,
   checkNames,

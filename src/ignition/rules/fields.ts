@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { Findings, Place } from "../findings.js";
 import type { Choices } from "../schema.js";
 import { hasFeature } from "../specs.js";
-import { oneOf } from "../../facts/spelling.js";
+import { oneOf } from "../../text/spelling.js";
 
 type Text<Key extends string> = { [K in Key]?: string };
 

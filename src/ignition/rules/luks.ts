@@ -2,7 +2,7 @@ import type { Findings } from "../findings.js";
 import { parseJson } from "../json.js";
 import { BEHAVIOURS, type Clevis, type Luks, type Storage } from "../schema.js";
 import { hasFeature } from "../specs.js";
-import { oneOf } from "../../facts/spelling.js";
+import { oneOf } from "../../text/spelling.js";
 import { isHttp, parseUrl } from "../url.js";
 import { checkLabelLength, checkNames, checkUnique, checkUniqueValues, requireField, requirePath } from "./fields.js";
 

@@ -1,6 +1,6 @@
 import type { Findings, Place } from "../findings.js";
 import type { Unit } from "../schema.js";
-import { oneOf } from "../../facts/spelling.js";
+import { oneOf } from "../../text/spelling.js";
 import { parseUnitFile } from "../unit-file.js";
 import { checkNames } from "./fields.js";
 

@@ -1,6 +1,6 @@
 import { basename, extname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { formatProblem } from "../../resources/problems.js";
+import { formatProblem } from "../../documents/problems.js";
 import { validate } from "../../resources/validate.js";
 import { TemplateError } from "../../template/index.js";
 import type { Harvest, Origin } from "../harvest.js";

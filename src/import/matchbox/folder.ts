@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, dirname, extname, join, resolve } from "node:path";
 import { isMap } from "../../match/condition.js";
-import { readDocuments } from "../../resources/documents.js";
+import { readDocuments } from "../../documents/documents.js";
 import { Fields } from "../fields.js";
 import type { Harvest, Origin } from "../harvest.js";
 import { macFrom } from "../values.js";

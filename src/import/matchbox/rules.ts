@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { parseArch } from "../../facts/client.js";
+import { parseArch } from "../../net/client.js";
 import type { Harvest } from "../harvest.js";
 import { Boot, customLabels, SecondStage, type Site } from "./boot.js";
 import { MatchboxFolder, Unfit, type Group, type ReadText } from "./folder.js";

@@ -1,4 +1,4 @@
-import { didYouMean } from "../../facts/spelling.js";
+import { didYouMean } from "../../text/spelling.js";
 
 const repeatable = "and rendering must be repeatable";
 const secretProvider = "use the secret provider, which makes random values once for a claim";

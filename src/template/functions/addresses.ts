@@ -1,5 +1,5 @@
-import { contains, isAddress, parseSubnet, type Subnet, toAddress, toNumber } from "../../facts/address.js";
-import { parseMac } from "../../facts/mac.js";
+import { contains, isAddress, parseSubnet, type Subnet, toAddress, toNumber } from "../../net/address.js";
+import { parseMac } from "../../net/mac.js";
 import { Fault } from "../error.js";
 import { fixed, type FunctionTable, integer, text } from "./signature.js";
 

@@ -5,7 +5,7 @@ import { circuitIdOf, identifyClient } from "../../../src/dhcp/client.js";
 import { destinationOf, locateNetwork } from "../../../src/dhcp/locate.js";
 import { decodePacket, encodePacket, Option, Type } from "../../../src/dhcp/packet.js";
 import { buildReply } from "../../../src/dhcp/reply.js";
-import { parseSubnet } from "../../../src/facts/address.js";
+import { parseSubnet } from "../../../src/net/address.js";
 
 const captures = JSON.parse(
   readFileSync(new URL("../../../../fixtures/packets/captures.json", import.meta.url), "utf8"),

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { InventoryError, parseInventory } from "../../../src/facts/inventory/parse.js";
+import { InventoryError, parseInventory } from "../../../src/inventory/parse.js";
 import { Inventory } from "../../../src/resources/inventory.js";
 import { reportOf, vpdPage } from "../../support/hardware.js";
 

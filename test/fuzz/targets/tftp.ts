@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { contentOf } from "../../../src/facts/content.js";
+import { contentOf } from "../../../src/assets/content.js";
 import { negotiate } from "../../../src/tftp/negotiate.js";
 import { toNetascii } from "../../../src/tftp/netascii.js";
 import { decode, encodeError, encodeOptionAck, ErrorCode } from "../../../src/tftp/packets.js";

@@ -11,7 +11,7 @@ const AS_NOBODY = ["setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clea
 
 const sources = () => [
   ...readdirSync(join(projectRoot, "src/discovery")).map((name) => `src/discovery/${name}`),
-  ...["src/cli/discovery.ts", "agent/init.sh", "agent/dhcp-hook.sh"],
+  ...["src/cli/commands/discovery.ts", "agent/init.sh", "agent/dhcp-hook.sh"],
 ];
 
 /** An assets folder with discovery/ARCH/{vmlinuz,initrd.img}, built from apt by the real command, run by `nobody`. */

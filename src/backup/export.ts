@@ -1,0 +1,160 @@
+import { setImmediate as yieldToPackets } from "node:timers/promises";
+import { dashed } from "../net/mac.js";
+import { HIDDEN, isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
+import type { Machine, Resource } from "../resources/kinds.js";
+import type { ClaimPast, MachinePast } from "../resources/past.js";
+import type { Reader } from "../store/table.js";
+import { outlastsClaim } from "../fleet/apply/release.js";
+import { linked, openRunOf } from "../fleet/runs/run.js";
+import { vouchedFor } from "../fleet/machine/approval.js";
+import { claims, definitions, machines, macsOf, retiredMacs, trustedMacsOf } from "../fleet/records/index.js";
+import type { ClaimRecord, MachineRecord } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
+import { inventoryOf } from "../fleet/rules/matches.js";
+import { countsAsProvisioned, runUnderWay } from "../fleet/apply/disk-state.js";
+import { SiteCopy } from "./site-copy.js";
+
+const MAX_MACS = 64;
+const PIECE = 2 ** 15;
+
+const NAMED = {
+  token: `Providers whose token is shown as ${HIDDEN}, which an empty server refuses until you fill it in`,
+  secret: "Claims that will make new secrets, unlike those on their installed machines",
+  values: "Claims whose providers' values are left out, so webhooks are asked again and other values must be PUT again",
+  underWay: "Machines in the middle of a workflow, which are marked failed, and provisioned if it installs",
+  unsure: "Machines that were released or failed to install, which are marked provisioned until `reprovision`",
+  reclaimed:
+    "Machines that were released and claimed again, which their new claim may install, even if this server does first",
+  releasing: "Machines whose onRelease workflow won't run unless you ask for it with `run --force`",
+  asked: "Machines that won't run the workflow that was asked for with `run`",
+};
+const COUNTED = {
+  blank: "Machines with no system so far, which the rules or their claim may install, even if this server does first",
+  inventory: "Inventories that the discovery OS took, which are left out and taken again when needed",
+  retired: "MACs of deleted machines that had a system, which are listed as provisioned machines",
+  passing: "Passers-by, which never netbooted and are left out",
+};
+type Note = (topic: keyof typeof NAMED | keyof typeof COUNTED, name: string) => void;
+
+const unlessEmpty = <T extends object>(value: T): T | undefined =>
+  Object.values(value).some((item) => item !== undefined) ? value : undefined;
+
+function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machine {
+  const { spec, declared, boot, inventory, diskless } = machine;
+  const run = runUnderWay(site, machine);
+  const provisioned = countsAsProvisioned(site, machine);
+  if (run) note("underWay", spec.name);
+  else if (openRunOf(site, machine)?.cause === "asked") note("asked", spec.name);
+  if (!machine.provisioned && provisioned && (machine.installed || machine.released)) note("unsure", spec.name);
+  if (machine.releasing) note("releasing", spec.name);
+  if (!provisioned && !diskless && !run && !machine.failure && !spec.hold)
+    note(machine.released ? "reclaimed" : "blank", spec.name);
+  if (inventory?.by === "agent") note("inventory", spec.name);
+
+  const macs = trustedMacsOf(machine).slice(0, MAX_MACS);
+  const vouched = vouchedFor(machine);
+  const past: MachinePast = {
+    declared: declared ? undefined : false,
+    approved: vouched === Boolean(declared) ? undefined : vouched,
+    netbooted: boot && {
+      firmware: boot.firmware,
+      arch: boot.arch,
+      uuid: boot.uuid,
+      model: boot.model,
+      serial: boot.serial,
+    },
+    nics: unlessEmpty(macsOf(machine).filter((mac) => !macs.includes(mac))),
+    inventory: inventory?.by === "api" ? (inventoryOf(site, machine) as MachinePast["inventory"]) : undefined,
+    failure: run ? `workflow "${run.workflow}" was under way when the site was exported` : machine.failure,
+    ...(!provisioned && {
+      chosen: machine.chosen || undefined,
+      diskless,
+      released: machine.released,
+      rulesRun: unlessEmpty([...(machine.rulesRun ?? [])]),
+    }),
+  };
+  return { ...spec, macs, provisioned: provisioned || undefined, past: unlessEmpty(past) };
+}
+
+function exportClaim(site: Reader, { spec, phase, members, vacated, nextIndex }: ClaimRecord, note: Note): Claim {
+  if (phase === "Released") return { ...spec, past: { released: true } };
+  if (nextIndex === 0) return spec;
+  const types = spec.providers?.map(typeOf) ?? [];
+  if (types.includes("secret")) note("secret", spec.name);
+  if (!types.every(isBuiltIn)) note("values", spec.name);
+  const past: ClaimPast = {
+    machines: members.map(({ machine: id, index }) => {
+      const machine = linked(site.get(machines, id));
+      const { address, done } = linked(machine.claim);
+      const ownsSystem = done === undefined && countsAsProvisioned(site, machine) && !outlastsClaim(machine);
+      return { name: machine.spec.name, index, address, done, ownsSystem: ownsSystem || undefined };
+    }),
+    vacated: unlessEmpty(vacated.map((id) => site.get(machines, id)?.spec.name ?? id)),
+    nextIndex,
+  };
+  return { ...spec, past };
+}
+
+function* definitionsOf(site: Reader, note: Note): Generator<Resource> {
+  const all = Array.from(site.list(definitions), ({ resource }) => resource);
+  for (const resource of all.sort((a, b) => Number(b.kind === "Rule") - Number(a.kind === "Rule"))) {
+    const secret = resource.kind === "Provider" && resource.token !== undefined;
+    if (secret) note("token", resource.name);
+    yield secret ? { ...resource, token: HIDDEN } : resource;
+  }
+}
+
+/**
+ * Machines, claims, rules, and only then the workflows, without which nothing runs. So a copy that is cut short and
+ * can run anything still knows all that decides who runs what. Undefined for a record that is passed over, which takes
+ * time too.
+ */
+function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined> {
+  const retired = new Map(Array.from(site.list(retiredMacs), ({ id, uuid }) => [id, uuid]));
+  // By name, with each retired MAC where it would be had it returned.
+  const returning = [...retired.keys()].reverse();
+  function* retiredBefore(name?: string): Generator<Machine> {
+    for (let mac = returning.at(-1); mac && (name === undefined || dashed(mac) < name); mac = returning.at(-1)) {
+      returning.pop();
+      const uuid = retired.get(mac);
+      note("retired", mac);
+      const past = { declared: false, netbooted: uuid === undefined ? undefined : { uuid } };
+      yield { kind: "Machine", name: dashed(mac), macs: [mac], provisioned: true, past };
+    }
+  }
+  for (const machine of site.list(machines, { index: "name" })) {
+    const { spec, declared, approved, provisioned, boot, inventory } = machine;
+    yield* retiredBefore(spec.name);
+    const known = declared || approved || provisioned || boot || inventory;
+    if (!known) note("passing", spec.name);
+    yield known ? exportMachine(site, machine, note) : undefined;
+  }
+  yield* retiredBefore();
+  // Oldest first, which is the order in which Pending ones are served.
+  for (const claim of site.list(claims)) yield exportClaim(site, claim, note);
+  yield* definitionsOf(site, note);
+}
+
+/** The JSON of `{ items, notes }`, a piece at a time. */
+export async function* exportText({ db, settings }: Registry): AsyncGenerator<string> {
+  const site = await SiteCopy.of(db);
+  const noted: Record<string, string[]> = {};
+  let piece = '{"items":[';
+  let separator = "\n";
+  let seen = 0;
+  for (const resource of resourcesOf(site, (topic, name) => (noted[topic] ??= []).push(name))) {
+    if (++seen % 100 === 0) await yieldToPackets();
+    if (!resource) continue;
+    piece += separator + JSON.stringify(resource);
+    separator = ",\n";
+    if (piece.length < PIECE) continue;
+    yield piece;
+    piece = "";
+  }
+  const notes = [
+    ...Object.entries(NAMED).flatMap(([topic, text]) => (noted[topic] ? `${text}: ${noted[topic].join(", ")}` : [])),
+    ...Object.entries(COUNTED).flatMap(([topic, text]) => (noted[topic] ? `${text}: ${noted[topic].length}` : [])),
+    `An export never holds leases, Runs, logs, assets or the daemon's settings, such as \`enrollment: ${settings.enrollment}\``,
+  ];
+  yield `${piece}\n],"notes":${JSON.stringify(notes)}}\n`;
+}

@@ -1,0 +1,104 @@
+import type { Claim } from "../../resources/claim.js";
+import type { Asset, Machine, Resource } from "../../resources/kinds.js";
+import type { AssetStatus, ClaimStatus, Lease, MachineStatus, Run } from "../../resources/status.js";
+import { stepName } from "../../resources/steps.js";
+
+export type ShownMachine = Machine & { status: MachineStatus };
+type ShownAsset = Asset & { status: AssetStatus };
+export type ShownClaim = Claim & { status: ClaimStatus };
+export type Shown = Exclude<Resource, Machine | Claim | Asset> | ShownMachine | ShownClaim | ShownAsset | Run | Lease;
+
+type Row = Record<string, string | number | undefined>;
+
+function rowOf(item: Shown): Row {
+  const { name } = item;
+  switch (item.kind) {
+    case "Machine": {
+      const { state, claim, ip, arch, firmware, hardware, vendor, progress } = item.status;
+      const stage = progress && `${progress.stage}${progress.stall ? " (stalled)" : ""}`;
+      return {
+        name,
+        state,
+        stage,
+        claim,
+        mac: item.macs.join(","),
+        ip,
+        arch,
+        firmware,
+        hardware: hardware?.state,
+        vendor,
+      };
+    }
+    case "Claim": {
+      const { phase, machines, reasons } = item.status;
+      const ready = machines.filter(({ ignition }) => ignition === "Ready").length;
+      const message = reasons[0] ?? machines.find((machine) => machine.message)?.message;
+      return { name, phase, machines: `${machines.length}/${item.count}`, ready, workflow: item.workflow, message };
+    }
+    case "Provider":
+      // A query may hold a key.
+      return { name, url: item.url.replace(/\?.*/s, "?..."), timeout: item.timeout };
+    case "Run":
+      return {
+        name,
+        machine: item.machine,
+        workflow: item.workflow,
+        state: item.status.state,
+        opened: item.status.opened,
+        message: item.status.message,
+      };
+    case "Lease":
+      return {
+        ip: item.ip,
+        mac: item.mac,
+        machine: item.status.machine,
+        state: item.status.state,
+        expires: item.status.expires,
+      };
+    case "Rule":
+      return {
+        name,
+        priority: item.priority,
+        enabled: String(item.enabled),
+        workflow: item.workflow,
+        match: JSON.stringify(item.match),
+      };
+    case "Workflow":
+      return {
+        name,
+        repeat: item.repeat,
+        steps: item.steps.map(stepName).join(", "),
+      };
+    case "HardwareProfile":
+      return { name, enforce: item.enforce, expect: JSON.stringify(item.expect) };
+    case "BootProfile":
+      return {
+        name,
+        kernel: item.kernel,
+        ignition: item.ignition,
+        arch: item.arch && Object.keys(item.arch).join(","),
+      };
+    case "Asset": {
+      const { state, bytes, size, message } = item.status;
+      return { name, path: item.path, state, bytes, size, message };
+    }
+    case "Template":
+      return { name, format: item.format, lines: item.body.trimEnd().split("\n").length };
+  }
+}
+
+export function aligned(rows: readonly (readonly string[])[]): string {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
+  );
+  const padded = (row: readonly string[]): string[] =>
+    row.map((cell, column) => (column === row.length - 1 ? cell : cell.padEnd(widths[column] ?? 0)));
+  return rows.map((row) => padded(row).join("  ").trimEnd()).join("\n");
+}
+
+/** Aligned columns under a header. */
+export function tableOf(items: readonly Shown[]): string {
+  const rows = items.map(rowOf);
+  const header = Object.keys(rows[0] ?? {}).map((key) => key.toUpperCase());
+  return aligned([header, ...rows.map((row) => Object.values(row).map((cell) => String(cell ?? "-")))]);
+}

@@ -1,0 +1,47 @@
+import { Command } from "commander";
+import { KINDS, pluralOf } from "../../resources/kinds.js";
+import { Refusal } from "../../documents/problems.js";
+import { Client, kindNamed, pathOf } from "../client/client.js";
+import { matchOption, matchQuery } from "../client/match-option.js";
+import { outputOption, toYaml, type Output } from "../client/output.js";
+import { tableOf, type Shown } from "../client/tables.js";
+
+interface Flags {
+  output: Output;
+  machine?: string;
+  match?: string[];
+  available?: boolean;
+}
+
+export const getCommand = new Command("get")
+  .description("list resources, or show one")
+  .argument("<kind>", KINDS.map(pluralOf).join(", "))
+  .argument("[name]", "a machine also answers to its MAC")
+  .addOption(outputOption("json and yaml can be applied again"))
+  .option("--machine <name>", "runs of this machine only")
+  .addOption(matchOption())
+  .option("--available", "machines that a claim could have")
+  .action(async (kindText: string, name: string | undefined, flags: Flags, command: Command) => {
+    const { output, machine, match, available } = flags;
+    const kind = kindNamed(kindText);
+    if (machine !== undefined && (kind !== "Run" || name !== undefined))
+      throw new Refusal("invalid", "--machine applies only to `get runs` without a name");
+    if ((match || available) && (kind !== "Machine" || name !== undefined))
+      throw new Refusal(
+        "invalid",
+        `--${match ? "match" : "available"} applies only to \`get machines\` without a name`,
+      );
+    const client = Client.for(command);
+    const items =
+      name === undefined
+        ? await client.list<Shown>(kind, {
+            machine,
+            match: matchQuery(match),
+            available: available ? "true" : undefined,
+          })
+        : [await client.call<Shown>("GET", pathOf(kind, name))];
+    if (output === "json") console.log(JSON.stringify(name === undefined ? { items } : items[0], undefined, 2));
+    else if (output === "yaml") process.stdout.write(items.map(toYaml).join("---\n"));
+    else if (items.length > 0) console.log(tableOf(items));
+    else console.error(`There are no ${available ? "available " : ""}${pluralOf(kind)}.`);
+  });

@@ -1,0 +1,51 @@
+import { Command, Option } from "commander";
+import { printable } from "../../telemetry/events.js";
+import type { Draft } from "../../import/harvest.js";
+import { decode } from "../../documents/documents.js";
+import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
+import { readInput, readText } from "../site/files.js";
+import { toYaml } from "../client/output.js";
+
+/** What is said of many lines of one file is said once, with all their numbers. */
+function noteLines(notes: readonly Problem[]): string[] {
+  const lines = new Map<string, { note: Problem; numbers: Set<number> }>();
+  for (const note of notes) {
+    const key = formatProblem({ ...note, line: undefined });
+    const entry = lines.get(key) ?? { note, numbers: new Set() };
+    lines.set(key, entry);
+    if (note.line !== undefined) entry.numbers.add(note.line);
+  }
+  return Array.from(lines.values(), ({ note, numbers }) => {
+    const file = [note.file, [...numbers].join(",")].filter(Boolean).join(":");
+    return printable(formatProblem({ ...note, file, line: undefined }), Infinity);
+  });
+}
+
+const asDocument = ({ value, comment }: Draft): string =>
+  (comment === undefined ? "" : `# ${comment}\n`) + toYaml(value);
+
+export const importCommand = new Command("import")
+  .description("print resources made from Matchbox, Tinkerbell, metal-operator, dnsmasq or dhcpd files, or a CSV")
+  .argument("<path...>", "files, folders, or - for standard input")
+  .option("--provisioned", "the machines have a system already, so no rule may install them")
+  .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
+  .action(async (paths: string[], { provisioned = false, output }: { provisioned?: boolean; output: string }) => {
+    const { importPaths } = await import("../../import/import.js");
+    const input = paths.includes("-") ? decode(await readInput(), "standard input") : "";
+    const { drafts, notes } = importPaths(paths, (file) => (file === "-" ? input : readText(file)), provisioned);
+    for (const line of noteLines(notes)) console.error(`note: ${line}`);
+    if (drafts.length === 0) throw new Refusal("invalid", `nothing in ${paths.join(", ")} can be imported`);
+    if (provisioned && drafts.some(({ value }) => value.kind === "Machine"))
+      console.error(
+        "note: --provisioned makes every machine boot its disk, a diskless one too. `bootsmith reprovision` hands those back to the rules",
+      );
+    const blank = drafts.filter(({ value }) => value.kind === "Machine" && !value.provisioned && !value.hold).length;
+    if (blank > 0) {
+      const which = blank === 1 ? "1 machine isn't" : `${blank} machines aren't`;
+      console.error(
+        `warning: ${which} marked as having a system, so a rule that matches may install over one. --provisioned marks them`,
+      );
+    }
+    if (output === "json") console.log(JSON.stringify({ items: drafts.map(({ value }) => value) }, undefined, 2));
+    else process.stdout.write(drafts.map(asDocument).join("---\n"));
+  });

@@ -1,0 +1,47 @@
+import { Command } from "commander";
+import { withLeanHeap } from "../../daemon/heap.js";
+import { collect, readSite } from "../site/files.js";
+import type { ServeFlags } from "../serve-config.js";
+import { stopRequested } from "../signals.js";
+
+export const withServeOptions = (command: Command): Command =>
+  command
+    .option("--interface <name>", "the interface to serve")
+    .option("--range <first-last>", "the addresses to give out")
+    .option("--router <address>", "the default gateway to announce")
+    .option("--dns <address>", "a DNS server to announce; repeatable, or with commas", collect)
+    .option("--lease-time <duration>", "how long a lease lasts (default: 1h)")
+    .option("--proxy", "the LAN has its own DHCP server: tell machines only what to boot")
+    .option("--config <file>", "a YAML file of settings, which flags override")
+    .option("--apply <path...>", "files or folders of resources to apply before serving", collect)
+    .option("--assets <dir>", "kernels and other public files (default: ./assets)")
+    .option("--enrollment <mode>", "open, approve or closed (default: open)")
+    .option("--admin-listen <address:port>", "where the admin API listens (default: 127.0.0.1:8081)")
+    .option("--log-level <level>", "debug, info, warn or error (default: info)");
+
+export const serveCommand = withServeOptions(new Command("serve"))
+  .description("run the daemon on the interfaces that you name")
+  .action(async (_flags: unknown, command: Command) => {
+    const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
+    const { daemon, log, stop } = await withLeanHeap(async () => {
+      // Loaded only now, so that the other commands start quickly and a mistake in a file is told at once.
+      const [{ loadConfig }, { thisHost }] = await Promise.all([
+        import("../serve-config.js"),
+        import("../../daemon/topology.js"),
+      ]);
+      // A service may start before its interfaces, but a name on the command line is more likely mistyped than late.
+      const { config, topology } = loadConfig(flags, thisHost(), { mayWaitFor: (name) => name !== flags.interface });
+      const site = flags.apply && (await readSite(flags.apply));
+      const [{ createLog }, { startDaemon }] = await Promise.all([
+        import("../../daemon/log.js"),
+        import("../../daemon/daemon.js"),
+      ]);
+      const log = await createLog(config.log.level);
+      const stop = stopRequested();
+      return { log, stop, daemon: await startDaemon({ config, topology, host: thisHost, log, site }) };
+    });
+    await stop;
+    log.info("stopping");
+    await daemon.close();
+    log.info("stopped");
+  });

@@ -1,0 +1,69 @@
+import { randomBytes } from "node:crypto";
+import { Command, Option } from "commander";
+import { isUnicast, parseMac } from "../../net/mac.js";
+import { Refusal } from "../../documents/problems.js";
+import type { Explanation, Run, ServerInfo } from "../../resources/status.js";
+import type { Simulation } from "../../simulate/machine.js";
+import { Client, pathOf } from "../client/client.js";
+import type { ShownMachine } from "../client/tables.js";
+
+const ENDINGS = {
+  booted: "boots its kernel",
+  disk: "boots its disk",
+  waiting: "keeps asking",
+  silence: "boots its disk",
+};
+
+async function whyStuck(client: Client, { machine, nextBoot, problems }: Explanation): Promise<string> {
+  const { status } = await client.call<ShownMachine>("GET", pathOf("Machine", machine));
+  // A Pi's own ROM calls itself a BIOS, and only its MAC tells them apart.
+  if (status.firmware === "rpi") return "with that MAC it is taken for a Raspberry Pi's ROM. Use --firmware uefi-arm64";
+  return problems[0] ?? nextBoot.reason;
+}
+
+/** Boots one pretend machine, printing each step and then the state of its latest Run. False if the daemon couldn't boot it. */
+export async function narrateBoot(
+  client: Client,
+  { mac, platform, hardware }: Pick<Simulation, "mac" | "platform" | "hardware">,
+  interfaceName?: string,
+): Promise<boolean> {
+  const { interfaces, ports } = await client.call<ServerInfo>("GET", "server");
+  const link = interfaces.find(({ name }) => name === (interfaceName ?? name));
+  if (!link)
+    throw new Refusal(
+      "missing",
+      `the daemon doesn't serve ${interfaceName ?? ""}, only ${interfaces.map(({ name }) => name).join(", ")}`,
+    );
+  const tell = (label: string, what: string): void => console.log(`  ${label.padEnd(7)} ${what}`);
+  const { simulate } = await import("../../simulate/machine.js");
+  const outcome = await simulate({ server: { address: link.address, ports }, mac, platform, hardware, tell });
+
+  const explanation = await client.call<Explanation>("GET", `${pathOf("Machine", mac)}/explain`);
+  if (!explanation.known) {
+    tell("Machine", "isn't registered: enrollment is closed, or the limit of machines is reached");
+    return false;
+  }
+  const { machine, nextBoot } = explanation;
+  const stuck = outcome !== "booted" && outcome !== "waiting" && nextBoot.action !== "disk";
+  if (stuck) tell("Machine", `${machine} gets nothing to boot: ${await whyStuck(client, explanation)}`);
+  else tell("Machine", `${machine} ${ENDINGS[outcome]}${outcome === "booted" ? "" : `: ${nextBoot.reason}`}`);
+  const run = (await client.list<Run>("Run", { machine })).at(-1);
+  if (run) tell("Run", `${run.name} of workflow "${run.workflow}": ${run.status.state}`);
+  return !stuck;
+}
+
+export const simulateCommand = new Command("simulate")
+  .description("boot a pretend machine against a daemon on this host; it is registered and provisioned like a real one")
+  .option("--mac <mac>", "its MAC (default: a random one)")
+  .addOption(
+    new Option("--firmware <kind>", "what it boots with").choices(["bios", "uefi", "uefi-arm64"]).default("bios"),
+  )
+  .option("--interface <name>", "which of the daemon's interfaces (default: its first)")
+  .action(async (flags: { mac?: string; firmware: Simulation["platform"]; interface?: string }, command: Command) => {
+    const mac = parseMac(flags.mac ?? `02${randomBytes(5).toString("hex")}`);
+    if (mac === undefined || !isUnicast(mac))
+      throw new Refusal("invalid", `--mac: "${flags.mac ?? ""}" isn't a NIC's MAC, such as 52:54:00:ab:cd:ef`);
+    const client = Client.for(command);
+    console.log(`${mac} (${flags.firmware}) is switched on`);
+    if (!(await narrateBoot(client, { mac, platform: flags.firmware }, flags.interface))) process.exitCode = 1;
+  });

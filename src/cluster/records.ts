@@ -1,0 +1,38 @@
+import type { Table } from "../store/table.js";
+
+/** From the daemon's time `from` on, the system's clock was `skew` ahead of it. */
+export interface Era {
+  readonly from: number;
+  readonly skew: number;
+}
+
+/** How far the daemon's own time had got, for the next daemon to go on from. */
+export interface ClockRecord {
+  readonly id: "mark";
+  readonly time: number;
+  /** Which boot of the host that was in, and how far into it. */
+  readonly boot?: string;
+  readonly uptime: number;
+  /** Oldest first. */
+  readonly eras: readonly Era[];
+}
+
+export const clocks: Table<ClockRecord> = { name: "clock", indexes: {} };
+
+/** A running daemon that shares the store. It writes this anew every second. */
+export interface DaemonRecord {
+  readonly id: string;
+  /** The daemons' own time, as it has it. */
+  readonly time: number;
+  readonly addresses: readonly string[];
+  /** The settings in which all daemons should agree, as words. */
+  readonly serves: string;
+}
+
+export const daemons: Table<DaemonRecord> = { name: "daemon", indexes: {} };
+export const leaders: Table<{ readonly id: "leader"; readonly daemon: string }> = { name: "leader", indexes: {} };
+/** The leader deletes one when it has acted on all that came before it. */
+export const errands: Table<{ readonly id: string }> = { name: "errand", indexes: {} };
+
+/** These say who is running now, so a backup leaves them out. */
+export const PASSING = [daemons, leaders, errands];

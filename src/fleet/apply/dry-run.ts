@@ -1,0 +1,120 @@
+import { setImmediate as yieldToPackets } from "node:timers/promises";
+import type { Claim } from "../../resources/claim.js";
+import type { Definition, Resource } from "../../resources/kinds.js";
+import { linksByValue, referencesOf } from "../../resources/references.js";
+import type { Provision } from "../../resources/status.js";
+import type { Transaction } from "../../store/transaction.js";
+import { prospectOf } from "../claims/availability.js";
+import { Search, SLICE } from "../claims/search.js";
+import { linked } from "../runs/run.js";
+import { Demand } from "../rules/demand.js";
+import { Catalog } from "../rules/catalog.js";
+import { claims, definitionId, isFree, machines, type MachineRecord } from "../records/index.js";
+import { findMachine, type Registry } from "../registry.js";
+import { plannedInstallOf, type PlannedInstall } from "./planned-install.js";
+
+const isClaim = (resource: Resource): resource is Claim => resource.kind === "Claim";
+const isDefinition = (resource: Resource): resource is Definition => resource.kind !== "Machine" && !isClaim(resource);
+
+/** The Pending claims as `tx` leaves them, oldest first. */
+function backlogAfter(registry: Registry, tx: Transaction, given: readonly Resource[]): Demand[] {
+  const names = [...registry.backlog(tx).map(({ claim }) => claim.spec), ...given.filter(isClaim)].map(
+    ({ name }) => name,
+  );
+  return Array.from(new Set(names), (name) => linked(tx.find(claims, "name", name)))
+    .filter(({ phase }) => phase === "Pending")
+    .sort((a, b) => (a.id < b.id ? -1 : 1))
+    .map((claim) => new Demand(claim));
+}
+
+/** Every machine as `tx` leaves it, by name. */
+async function fleetAfter({ db }: Registry, tx: Transaction, given: readonly Resource[]): Promise<MachineRecord[]> {
+  const declared = given.flatMap(({ kind, name }) =>
+    kind === "Machine" ? (tx.owner(machines, "name", name) ?? []) : [],
+  );
+  const fleet: MachineRecord[] = [];
+  for (const id of new Set([...db.owners(machines, "name"), ...declared])) {
+    const machine = tx.get(machines, id);
+    if (machine && fleet.push(machine) % SLICE === 0) await yieldToPackets();
+  }
+  return fleet.sort((a, b) => (a.spec.name < b.spec.name ? -1 : 1));
+}
+
+/** Binds in `tx` what the keeper would bind, and returns the claims that would still be Pending. */
+async function bindAhead(
+  registry: Registry,
+  tx: Transaction,
+  backlog: readonly Demand[],
+  fleet: readonly MachineRecord[],
+): Promise<Demand[]> {
+  const pending: Demand[] = [];
+  for (const demand of backlog) {
+    const search = new Search(demand, true);
+    const { id, spec } = demand.claim;
+    let seen = 0;
+    for (const candidate of spec.candidates?.flatMap((name) => findMachine(tx, name) ?? []) ?? fleet) {
+      const machine = linked(tx.get(machines, candidate.id));
+      if (isFree(machine)) search.consider(machine.id, prospectOf(registry, tx, machine));
+      if (search.enough) break;
+      if (++seen % SLICE === 0) await yieldToPackets();
+    }
+    if (!search.enough) pending.push(demand);
+    for (const chosen of search.enough ?? [])
+      tx.put(machines, { ...linked(tx.get(machines, chosen)), chosen: true, claim: { id, index: 0 } });
+  }
+  return pending;
+}
+
+/** The workflows that `after` defines otherwise than `before`, or whose boot profiles or templates it does. */
+function alteredWorkflows(before: Catalog, after: Catalog): Set<string> {
+  const earlier = new Map(before.definitions.map((resource) => [definitionId(resource), JSON.stringify(resource)]));
+  const altered = new Set<string>();
+  const users = new Map<string, string[]>();
+  for (const resource of after.definitions) {
+    const id = definitionId(resource);
+    if (earlier.get(id) !== JSON.stringify(resource)) altered.add(id);
+    const uses = [...referencesOf(resource), ...(linksByValue(resource) ? after.templates.values() : [])];
+    for (const used of uses.map(definitionId)) users.set(used, [...(users.get(used) ?? []), id]);
+  }
+  // A set's loop also visits what is added on the way.
+  for (const id of altered) for (const user of users.get(id) ?? []) altered.add(user);
+  return new Set([...after.workflows.keys()].filter((name) => altered.has(definitionId({ kind: "Workflow", name }))));
+}
+
+/** True if the machine faces the same threat with nothing applied. */
+function standsAlready(registry: Registry, id: string, planned: PlannedInstall): boolean {
+  return registry.db.preview((tx) => {
+    const stored = tx.get(machines, id);
+    const before = stored && plannedInstallOf(registry, tx, stored);
+    return before?.workflow === planned.workflow && (before.certain || before.reason === planned.reason);
+  });
+}
+
+/** The machines that would be provisioned once `tx`, which has applied `given`, was committed. It never is. */
+export async function provisionsAfter(
+  registry: Registry,
+  tx: Transaction,
+  given: readonly Resource[],
+): Promise<Provision[]> {
+  const all = [...registry.catalog(tx).definitions, ...given.filter(isDefinition)];
+  const catalog = new Catalog([...new Map(all.map((resource) => [definitionId(resource), resource])).values()]);
+  const altered = alteredWorkflows(registry.catalog(tx), catalog);
+  const backlog = backlogAfter(registry, tx, given);
+  const fleet = await fleetAfter(registry, tx, given);
+  registry.suppose(tx, catalog, backlog);
+  registry.suppose(tx, catalog, await bindAhead(registry, tx, backlog, fleet));
+
+  const provisions: Provision[] = [];
+  for (const [index, { id }] of fleet.entries()) {
+    if (index % SLICE === 0) await yieldToPackets();
+    const machine = linked(tx.get(machines, id));
+    // A phone that only ever asked for an address would fit many a rule.
+    const planned = machine.declared || machine.boot ? plannedInstallOf(registry, tx, machine) : undefined;
+    if (!planned) continue;
+    const already = !altered.has(planned.workflow) && standsAlready(registry, id, planned);
+    // A diskless machine that goes on as it is has nothing to lose.
+    if (already && machine.diskless && catalog.workflows.get(planned.workflow)?.repeat === "always") continue;
+    provisions.push({ machine: planned.machine, workflow: planned.workflow, reason: planned.reason, already });
+  }
+  return provisions;
+}

@@ -1,0 +1,67 @@
+import type { Workflow } from "../../resources/kinds.js";
+import { provisions, Step, writesDisk } from "../../resources/steps.js";
+import { changed } from "../../store/table.js";
+import type { Catalog } from "../rules/catalog.js";
+import type { MachineRecord, RunRecord } from "../records/index.js";
+import { isDiscoverable } from "../render/discovery.js";
+
+/** What a Run is for. */
+export type Work = Pick<
+  RunRecord,
+  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "looksFirst" | "forced"
+>;
+
+const TAKE_INVENTORY = Step.parse({ do: "inventory" });
+const CHECK_HARDWARE = Step.parse({ do: "assert" });
+
+export const INVENTORY: Workflow = { kind: "Workflow", name: "inventory", repeat: "once", steps: [TAKE_INVENTORY] };
+
+export function workflowFor(catalog: Catalog, { workflow, cause }: Work): Workflow | undefined {
+  if (cause === "inventory") return INVENTORY;
+  return catalog.workflows.get(workflow) ?? (workflow === INVENTORY.name ? INVENTORY : undefined);
+}
+
+export const overwrites = (workflow: Workflow): boolean => provisions(workflow) || workflow.steps.some(writesDisk);
+
+/** The workflow with the steps that look at the machine before anything is done to it. */
+export function withChecks(catalog: Catalog, machine: MachineRecord, workflow: Workflow, work: Work): Workflow {
+  const steps = [...workflow.steps];
+  const inventoryAt = (index: number): number => {
+    if (steps[index]?.do !== "inventory" && isDiscoverable(catalog, machine)) steps.splice(index, 0, TAKE_INVENTORY);
+    return index + Number(steps[index]?.do === "inventory");
+  };
+  if (work.hardwareProfile !== undefined) {
+    const index = inventoryAt(0);
+    const next = steps[index];
+    const given = next?.do === "assert" && (next.hardwareProfile ?? work.hardwareProfile) === work.hardwareProfile;
+    if (!given) steps.splice(index, 0, CHECK_HARDWARE);
+  } else if (work.looksFirst) {
+    inventoryAt(0);
+  } else if (overwrites(workflow) || steps.some((step) => step.do === "assert")) {
+    // The discovery OS is up for that step anyway. Its inventory joins the other NICs before there is a system to lose.
+    const first = steps.findIndex((step) => step.do !== "boot");
+    if (first >= 0) inventoryAt(first);
+  }
+  return steps.length === workflow.steps.length ? workflow : changed(workflow, { steps });
+}
+
+export const isSameWork = (a: Work, b: Work): boolean =>
+  a.workflow === b.workflow &&
+  a.cause === b.cause &&
+  a.rule === b.rule &&
+  a.claim === b.claim &&
+  a.hardwareProfile === b.hardwareProfile;
+
+/** What `rulesRun` holds for a rule, or for the `default` workflow. No rule can have that name. */
+export const ruleKey = (rule: string | undefined): string => rule ?? "(default)";
+
+export function describeWork({ workflow, cause, rule, claim = "", hardwareProfile, forced }: Work): string {
+  if (cause === "asked")
+    return `workflow "${workflow}", as was asked${forced ? ", which may overwrite its system" : ""}`;
+  if (cause === "claim") return `workflow "${workflow}" for claim "${claim}"`;
+  if (cause === "release") return `workflow "${workflow}", since claim "${claim}" released it`;
+  if (cause !== "inventory") return `workflow "${workflow}"${rule === undefined ? "" : ` by rule "${rule}"`}`;
+  return hardwareProfile === undefined
+    ? `inventory, which ${claim ? `claim "${claim}"` : "a rule"} needs`
+    : `inventory, for hardware profile "${hardwareProfile}"`;
+}

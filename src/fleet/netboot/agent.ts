@@ -1,0 +1,102 @@
+import { milliseconds } from "../../text/duration.js";
+import type { Transaction } from "../../store/transaction.js";
+import { inForce } from "../leases/leases.js";
+import { leaseId, leases, machines, runs, type MachineRecord, type RunRecord, type Task } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { attemptPath } from "../render/urls.js";
+import { dispatch, isPausing, type StepClient } from "../runs/dispatch.js";
+import { isAt } from "./boot-script.js";
+import { isUnproven, unprovenReason } from "../runs/nics.js";
+import { upcomingStep } from "../runs/plan.js";
+import { currentStep, linked, openRunOf, previousRun, withStep } from "../runs/run.js";
+import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
+import { announce, failStep, stepOf } from "../runs/steps.js";
+
+/** An agent with nothing to do asks for a step. */
+export interface Poll extends Pick<StepClient, "server" | "obstacle"> {
+  readonly mac: string;
+  readonly address: string;
+  /** The same for as long as that agent runs. */
+  readonly session: string;
+}
+
+export type Assignment =
+  | { readonly action: "refuse" | "wait" | "reboot"; readonly reason: string }
+  | { readonly action: "step"; readonly url: string; readonly task: Task };
+
+/** A system with its fixed address set by hand has never spoken DHCP. */
+function isAtFixedAddress(registry: Registry, tx: Transaction, machine: MachineRecord, { address }: Poll): boolean {
+  const lease = machine.spec.ip === address ? tx.get(leases, leaseId(address)) : undefined;
+  const another = lease && inForce(lease, registry.clock()) && !machine.spec.macs.includes(lease.mac);
+  return machine.spec.ip === address && !another;
+}
+
+/** The agent boots nothing, and `always` means once for each boot. */
+function declines(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  session: string,
+): ReturnType<NonNullable<StepClient["declines"]>> {
+  const last = previousRun(tx, run);
+  const repeats =
+    registry.catalog(tx).workflows.get(run.workflow)?.repeat === "always" &&
+    last?.steps.some((step) => step.session === session);
+  if (repeats && last?.state === "Succeeded")
+    return { action: "wait", reason: `workflow "${run.workflow}" has run in this boot` };
+  if (repeats && last) {
+    const reason = `workflow "${run.workflow}" failed: ${last.message ?? ""}`;
+    return { action: isPausing(registry, last) ? "wait" : "disk", reason };
+  }
+  if (upcomingStep(registry, tx, run)?.do !== "boot") return undefined;
+  const { state, name } = currentStep(run);
+  return state === "Running"
+    ? { action: "wait", reason: `step ${run.step + 1} (${name}) is under way` }
+    : { action: "disk", reason: `step ${run.step + 1} (${name}) needs a netboot` };
+}
+
+async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<Assignment> {
+  const { mac, address, session, server } = poll;
+  const machine = tx.find(machines, "mac", mac);
+  if (isShutOut(registry, machine, mac)) return { action: "refuse", reason: CLOSED };
+  if (!machine)
+    return { action: "refuse", reason: `${mac} hasn't asked the daemon for an address, and no Machine declares it` };
+  if (isUnproven(machine, mac)) return { action: "reboot", reason: unprovenReason(machine, mac) };
+  if (!isAt(registry, tx, machine, mac, address) && !isAtFixedAddress(registry, tx, machine, poll))
+    return { action: "refuse", reason: `${address} isn't this machine's address` };
+
+  const interrupted = openRunOf(tx, machine);
+  const earlier = interrupted && currentStep(interrupted);
+  if (interrupted && earlier?.state === "Running" && (earlier.session ?? session) !== session)
+    failStep(registry, tx, interrupted, "reboot", "the agent started over before the step ended");
+
+  const result = await dispatch(registry, tx, machine.id, {
+    ...poll,
+    declines: (run) => declines(registry, tx, run, session),
+  });
+  if (result.action !== "run") return { action: result.action === "disk" ? "reboot" : "wait", reason: result.reason };
+  const { id, token, handout } = result.grant;
+  const run = linked(tx.get(runs, id));
+  const step = currentStep(run);
+  if (step.session === undefined) {
+    tx.put(runs, {
+      ...withStep(run, { session }),
+      acted: run.acted || step.do === "script",
+      due: registry.clock() + milliseconds(stepOf(tx, run).timeout),
+    });
+    announce(registry, tx, run, "step-taken", `the agent took step ${run.step + 1} (${step.name})`);
+  }
+  return { action: "step", url: server + attemptPath(token, run.step, step.attempts), task: linked(handout.task) };
+}
+
+/** A step is on disk as this agent's before the agent hears of it. */
+export function pollAgent(registry: Registry, poll: Poll): Promise<Assignment> {
+  const { mac, address } = poll;
+  return registry.macQueue.take(mac, async () => {
+    const network = registry.networkAt(address);
+    // Where another server gives out the addresses, a Linux that didn't netboot is first seen here.
+    if (network?.mode === "proxy" && !registry.db.find(machines, "mac", mac)?.presence)
+      await recordDhcpRequest(registry, { mac, network, discover: true, attempt: attemptOf(registry.db, mac) }).saved;
+    return registry.db.transact((tx) => assign(registry, tx, poll));
+  });
+}

@@ -1,0 +1,103 @@
+import { contains } from "../../net/address.js";
+import type { BootFacts } from "../../net/client.js";
+import type { NetworkConfig } from "../../resources/config.js";
+import { changed, type Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { inForce, leaseOf } from "../leases/leases.js";
+import { machines, type RenderedStep, type MachineRecord } from "../records/index.js";
+import { subjectOf, type Registry } from "../registry.js";
+import { dispatch, type StepClient } from "../runs/dispatch.js";
+import { isUnproven, unprovenReason } from "../runs/nics.js";
+import { CLOSED, isShutOut } from "./dhcp-request.js";
+
+/** A boot loader asks what to boot. */
+export interface ScriptRequest extends StepClient {
+  readonly mac: string;
+  /** The address that it asks from. */
+  readonly address: string;
+  /** A Pi 3 tells its serial number only in the names that it asks for. */
+  readonly serial?: string;
+}
+
+export type Instruction =
+  | { readonly action: "refuse"; readonly reason: string }
+  | ({ readonly machine: string; readonly boot: BootFacts } & (
+      | { readonly action: "wait"; readonly reason: string }
+      | { readonly action: "disk"; readonly reason: string; readonly localBoot: NetworkConfig["localBoot"] }
+      | { readonly action: "run"; readonly token: string; readonly handout: RenderedStep }
+    ));
+
+/** What holds a Run's token goes only where the machine is known to be. */
+export function isAt(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  mac: string,
+  address: string,
+): boolean {
+  const network = registry.networkOf(machine);
+  if (!network) return false;
+  if (address === machine.presence?.origin) return true;
+  if (network.mode === "proxy") return contains(network.subnet, address);
+  const lease = leaseOf(reader, mac, network.subnet.cidr);
+  return lease?.ip === address && inForce(lease, registry.clock());
+}
+
+async function instruct(registry: Registry, tx: Transaction, request: ScriptRequest): Promise<Instruction> {
+  const machine = tx.find(machines, "mac", request.mac);
+  const network = machine && registry.networkOf(machine);
+  if (isShutOut(registry, machine, request.mac)) return { action: "refuse", reason: CLOSED };
+  if (!machine?.boot || !network)
+    return { action: "refuse", reason: "no netboot request from this MAC has reached the daemon by DHCP" };
+  const localBoot = machine.spec.localBoot ?? network.localBoot;
+  if (isUnproven(machine, request.mac)) {
+    const reason = unprovenReason(machine, request.mac);
+    return { machine: machine.spec.name, boot: machine.boot, action: "disk", reason, localBoot };
+  }
+  if (!isAt(registry, tx, machine, request.mac, request.address)) {
+    const message = `its boot script was refused to ${request.address}, which isn't its address`;
+    tx.afterCommit(() =>
+      registry.events.emitSparingly({ ...subjectOf(machine), type: "script-refused", level: "warn", message }),
+    );
+    return { action: "refuse", reason: `${request.address} isn't this machine's address` };
+  }
+  const address = network.mode === "proxy" ? request.address : undefined;
+  const boot = request.serial === undefined ? machine.boot : { ...machine.boot, serial: request.serial };
+  if (!machine.confirmed || address !== machine.address || boot !== machine.boot)
+    tx.put(machines, changed(machine, { address, boot, confirmed: true }));
+
+  const about = { machine: machine.spec.name, boot };
+  const result = await dispatch(registry, tx, machine.id, request);
+  if (result.action === "run")
+    return { ...about, action: "run", token: result.grant.token, handout: result.grant.handout };
+  const { action, reason } = result;
+  return action === "wait" ? { ...about, action, reason } : { ...about, action, reason, localBoot };
+}
+
+function putOnTimeline({ boots, events }: Registry, mac: string, instruction: Instruction): void {
+  switch (instruction.action) {
+    case "refuse": {
+      const message = `was refused its boot script: ${instruction.reason}`;
+      return events.emitSparingly({ type: "unanswered", mac, message, unlogged: true });
+    }
+    case "wait":
+      return boots.instructed(mac, "waiting", `was told to wait: ${instruction.reason}`);
+    case "disk":
+      return boots.instructed(mac, "disk", `was told to boot its disk: ${instruction.reason}`);
+    case "run": {
+      const { profile, task, files } = instruction.handout;
+      const awaits = task ? "agent" : Object.keys(files).length > 0 ? "config" : undefined;
+      return boots.instructed(mac, "script", `was told to boot BootProfile "${profile}"`, awaits);
+    }
+  }
+}
+
+/** Tells a boot loader what to do. A step is on disk as started before it is handed out. */
+export async function serveBootScript(registry: Registry, request: ScriptRequest): Promise<Instruction> {
+  const { mac } = request;
+  const instruction = await registry.macQueue.take(mac, () =>
+    registry.db.transact((tx) => instruct(registry, tx, request)),
+  );
+  putOnTimeline(registry, mac, instruction);
+  return instruction;
+}

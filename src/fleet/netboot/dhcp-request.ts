@@ -1,0 +1,163 @@
+import type { BootFacts, NetbootClient } from "../../net/client.js";
+import { dashed } from "../../net/mac.js";
+import { vendorOf } from "../../net/vendor.js";
+import type { NetworkConfig } from "../../resources/config.js";
+import { newId } from "../../store/database.js";
+import { changed, type Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import type { Network } from "../leases/networks.js";
+import { machines, retiredMacs, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
+import type { Verdict } from "../machine/next-boot.js";
+import { steer } from "../runs/advance.js";
+import { hasUuid, isUnproven, trusting, unprovenReason } from "../runs/nics.js";
+import { currentStep, openRunOf } from "../runs/run.js";
+
+/** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
+const LAST_SEEN_STEP_MS = 600_000;
+
+const DOES = { run: "runs", wait: "waits:", disk: "is sent to its disk:" };
+
+/** One DHCP request, as far as it concerns the machine rather than its address. */
+export interface DhcpRequest {
+  readonly mac: string;
+  readonly network: Network;
+  readonly discover: boolean;
+  /** On a shared store: `attemptOf` the machine when its DISCOVER arrived. */
+  readonly attempt?: string;
+  readonly client?: NetbootClient;
+  readonly circuitId?: string;
+  readonly origin?: string;
+  /** What the client calls itself. */
+  readonly hostname?: string;
+}
+
+export interface BootOrder extends Verdict, Pick<NetworkConfig, "loader" | "localBoot"> {
+  readonly machine: string;
+}
+
+export type Reception =
+  | { readonly kind: "refused"; readonly reason: string }
+  | { readonly kind: "served"; readonly hostname?: string; readonly order?: BootOrder };
+
+export const CLOSED = "enrollment is closed, and no Machine declares this MAC";
+
+export function isShutOut(registry: Registry, machine: MachineRecord | undefined, mac: string): boolean {
+  return registry.settings.enrollment === "closed" && (!machine?.declared || isUnproven(machine, mac));
+}
+
+/** The machine's own choice of loader comes first, then its rules', then its network's. */
+export function preferencesOf(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  network: Network,
+): Pick<BootOrder, "loader" | "localBoot"> {
+  const catalog = registry.catalog(reader);
+  const byRule = catalog.givesLoaders
+    ? matchRules(reader, machine, catalog).rules.find(({ loader }) => loader)
+    : undefined;
+  return {
+    loader: machine.spec.loader ?? byRule?.loader ?? network.loader,
+    localBoot: machine.spec.localBoot ?? network.localBoot,
+  };
+}
+
+function register(registry: Registry, tx: Transaction, mac: string): MachineRecord | undefined {
+  if (!registry.admit(tx, mac)) {
+    const message = `new MACs aren't registered: the limit of ${registry.settings.limits.machines} machines (limits.machines) is reached`;
+    registry.events.emitSparingly({ type: "limit", level: "warn", message });
+    return undefined;
+  }
+  const retired = tx.get(retiredMacs, mac);
+  const provisioned = retired && true;
+  if (retired) tx.delete(retiredMacs, mac);
+  const machine: MachineRecord = {
+    id: newId(),
+    spec: { kind: "Machine", name: dashed(mac), macs: [mac] },
+    provisioned,
+    boot: retired?.uuid === undefined ? undefined : { uuid: retired.uuid },
+  };
+  const vendor = vendorOf(mac);
+  const message = `registered${vendor ? ` (${vendor})` : ""}${provisioned ? " as provisioned, which it was when it was deleted" : ""}`;
+  registry.announce(tx, machine, { type: "registered", message });
+  return machine;
+}
+
+/** The same record if the sighting tells nothing new. */
+function updated(machine: MachineRecord, request: DhcpRequest, now: number): MachineRecord {
+  const { mac, network, client, discover, origin } = request;
+  const subnet = network.subnet.cidr;
+  const { boot: before, presence: was } = machine;
+  const facts: BootFacts = client?.facts ?? {};
+  const news =
+    client && (!before || (Object.keys(facts) as (keyof BootFacts)[]).some((key) => facts[key] !== before[key]));
+  const boot = news ? changed(before ?? {}, facts) : before;
+  const samePlace = was?.mac === mac && was.subnet === subnet;
+  // Renewals and requests to port 4011 bypass the relay, and the machine is on the same circuit all the same.
+  const circuitId = request.circuitId || (samePlace && !discover ? was.circuitId : undefined);
+  // An installed system may bring up other NICs: it is the netboot that places a machine.
+  const stays = (!client && before) || (samePlace && was.circuitId === circuitId && was.origin === origin);
+  const hostname = request.hostname ?? machine.hostname;
+  if (!news && stays && hostname === machine.hostname && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS)
+    return machine;
+  const presence = stays ? was : { mac, subnet, circuitId, origin };
+  return changed(machine, { boot, presence, hostname, firstSeen: machine.firstSeen ?? now, lastSeen: now });
+}
+
+/** Which attempt the machine is in, and how far into it. */
+export function attemptOf(reader: Reader, mac: string): string | undefined {
+  const machine = reader.find(machines, "mac", mac);
+  const run = machine && openRunOf(reader, machine);
+  const step = run && currentStep(run);
+  return step?.state === "Running"
+    ? `${run?.id ?? ""} ${run?.step ?? 0} ${step.attempts} ${String(Boolean(step.kernel ?? step.session))}`
+    : undefined;
+}
+
+function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebooted: boolean): Reception {
+  const { mac, network, client, discover } = request;
+  const known = tx.find(machines, "mac", mac);
+  if (isShutOut(registry, known, mac)) return { kind: "refused", reason: CLOSED };
+  const found = known ?? (discover || client ? register(registry, tx, mac) : undefined);
+  if (!found) return { kind: "served" };
+  // The NIC's own firmware bears the report out if it gives the same UUID.
+  const unproven = isUnproven(found, mac);
+  if (unproven && !hasUuid(tx, found, [client?.facts.uuid])) {
+    if (!client) return { kind: "served" };
+    const reason = unprovenReason(found, mac);
+    const message = `netboots and is sent to its disk: ${reason}`;
+    tx.afterCommit(() => registry.events.emitSparingly({ machine: found.spec.name, mac, type: "netboot", message }));
+    const preferences = preferencesOf(registry, tx, found, network);
+    return { kind: "served", order: { action: "disk", reason, machine: found.spec.name, ...preferences } };
+  }
+  const machine = tx.put(machines, updated(unproven ? trusting(found, mac) : found, request, registry.clock()));
+  const { name, hostname = name } = machine.spec;
+  const served = { kind: "served", hostname: machine.declared ? hostname : undefined } as const;
+  if (!client) return served;
+
+  const { action, reason } = steer(registry, tx, machine.id, rebooted);
+  if (discover) {
+    const { firmware = "unknown firmware", arch } = client.facts;
+    const message = `netboots (${arch ? `${firmware} ${arch}` : firmware}) and ${DOES[action]} ${reason}`;
+    tx.afterCommit(() => registry.events.emitSparingly({ type: "netboot", message, machine: name, mac }));
+  }
+  const { loader, localBoot } = preferencesOf(registry, tx, machine, network);
+  return { kind: "served", hostname: served.hostname, order: { action, reason, machine: name, loader, localBoot } };
+}
+
+/** Registers or updates the machine and opens its Run. An offer may leave before `saved` resolves; an ACK may not. */
+export function recordDhcpRequest(
+  registry: Registry,
+  request: DhcpRequest,
+): { reception: Reception; saved: Promise<Reception> } {
+  const { db } = registry;
+  const { discover, mac } = request;
+  // Another daemon may have answered this DISCOVER and begun an attempt by the time that it is taken up here.
+  const rebooted = (tx: Transaction): boolean => discover && (!db.shared || attemptOf(tx, mac) === request.attempt);
+  const { result, saved } = db.draft((tx) => receive(registry, tx, request, rebooted(tx)));
+  const arrived = (): void => registry.arrived(mac);
+  saved.then(arrived, arrived);
+  return { reception: result, saved };
+}

@@ -1,0 +1,111 @@
+import type { Inventory } from "../../inventory/inventory.js";
+import { writesDisk } from "../../resources/steps.js";
+import type { Transaction } from "../../store/transaction.js";
+import { printable } from "../../telemetry/events.js";
+import { runs, SHORT_LOG_BYTES, type Task } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { targetsOf } from "./disks.js";
+import { takeInventory } from "../runs/inventory.js";
+import { appendLog, bytesKept, shortenLogs } from "../runs/logs.js";
+import { holderOf, type Access } from "./downloads.js";
+import { currentStep, withStep } from "../runs/run.js";
+import { announce, failStep, succeedStep } from "../runs/steps.js";
+
+/** What a report's URL names. */
+export interface Addressee {
+  readonly token: string;
+  /** Counted from 0. */
+  readonly step: number;
+  readonly attempt: number;
+}
+
+/** `refused` is for a report that doesn't fit its attempt as that stands. Only `accepted` changes the Run. */
+export interface Answer {
+  readonly result: "accepted" | "duplicate" | "refused" | "unknown";
+  readonly text: string;
+}
+
+const ACCEPTED: Answer = { result: "accepted", text: "accepted" };
+const refused = (why: string): Answer => ({ result: "refused", text: `${why}; nothing changed` });
+export const UNKNOWN: Answer = { result: "unknown", text: "this token is unknown, or has ended" };
+const LATE = refused("that attempt isn't under way");
+
+/** Acts only on an attempt that is under way. `means` is how the report ends one, so that its repeat can be told. */
+function duringAttempt(
+  registry: Registry,
+  { token, step: index, attempt }: Addressee,
+  means: "success" | "failure" | undefined,
+  act: (tx: Transaction, access: Access) => Answer,
+): Promise<Answer> {
+  return registry.db.transact((tx): Answer => {
+    const access = holderOf(registry, token, tx);
+    if (!access) return UNKNOWN;
+    const step = access.run.steps[index];
+    if (step?.attempts !== attempt || attempt === 0 || step.state === "Cancelled") return LATE;
+    if (step.do !== "boot" && step.session === undefined) return refused("no agent has taken that step");
+    if (step.state === "Running") return act(tx, access);
+    const ended = step.state === "Succeeded" ? "success" : "failure";
+    return ended === means ? { result: "duplicate", text: "duplicate" } : LATE;
+  });
+}
+
+export function reportDone(registry: Registry, to: Addressee): Promise<Answer> {
+  return duringAttempt(registry, to, "success", (tx, { run }) => {
+    const step = currentStep(run);
+    if (step.do === "inventory") return refused("an inventory step ends with its inventory");
+    if (writesDisk(step) && !step.resolved) return refused("that step hasn't been given a disk");
+    succeedStep(registry, tx, step.do === "boot" ? run : withStep(run, { exitCode: 0 }));
+    return ACCEPTED;
+  });
+}
+
+export function reportFailure(registry: Registry, to: Addressee, message: string, exitCode?: number): Promise<Answer> {
+  return duringAttempt(registry, to, "failure", (tx, { run }) => {
+    const detail = printable(message.replaceAll(to.token, "TOKEN"));
+    const what = exitCode === undefined ? "the machine reported a failure" : `it exited with ${exitCode}`;
+    failStep(registry, tx, withStep(run, { exitCode }), "report", `${what}${detail && `: ${detail}`}`);
+    return ACCEPTED;
+  });
+}
+
+export async function reportLog(registry: Registry, to: Addressee, offset: number, chunk: Buffer): Promise<Answer> {
+  const answer = await duringAttempt(registry, to, undefined, (tx, { run }) => {
+    appendLog(tx, run, { chunk, offset, token: to.token }, bytesKept(registry));
+    return ACCEPTED;
+  });
+  if (offset + chunk.length > SHORT_LOG_BYTES) await shortenLogs(registry);
+  return answer;
+}
+
+export function reportInventory(registry: Registry, to: Addressee, inventory: Inventory): Promise<Answer> {
+  return duringAttempt(registry, to, "success", (tx, { run }) => {
+    if (currentStep(run).do !== "inventory") return refused("that step doesn't take inventory");
+    takeInventory(registry, tx, run, inventory);
+    return ACCEPTED;
+  });
+}
+
+const writes = (task: Task | undefined): task is Extract<Task, { do: "writeImage" | "wipe" }> =>
+  task !== undefined && writesDisk(task);
+
+/** Names the disks to write, by what the machine has at this moment. That it may write them is durable first. */
+export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory): Promise<Answer> {
+  return duringAttempt(registry, to, undefined, (tx, { run, grant: { handout } }) => {
+    if (!writes(handout.task)) return refused("that step writes no disk");
+    const targets = targetsOf(inventory, handout.task.disk);
+    if (typeof targets === "string") {
+      const why = `${targets}; nothing was written`;
+      failStep(registry, tx, run, "report", why);
+      return { result: "refused", text: why };
+    }
+    if (!currentStep(run).resolved) {
+      tx.put(runs, { ...withStep(run, { resolved: true }), acted: true });
+      const listed = targets.map(({ description }) => description).join(", ") || "no disk";
+      announce(registry, tx, run, "disk", `${handout.task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
+    }
+    return {
+      result: "accepted",
+      text: [...targets.map(({ size, path }) => `${size ?? "-"} ${path}`), "end"].join("\n"),
+    };
+  });
+}

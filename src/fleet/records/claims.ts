@@ -1,0 +1,80 @@
+import { typeOf, type Claim } from "../../resources/claim.js";
+import type { Template } from "../../resources/kinds.js";
+import type { ClaimStatus, Readiness } from "../../resources/status.js";
+import type { Table } from "../../store/table.js";
+import { byTime, using } from "./keys.js";
+
+export interface ClaimRecord {
+  readonly id: string;
+  /** New at each write. */
+  readonly version: string;
+  readonly spec: Claim;
+  readonly phase: ClaimStatus["phase"];
+  readonly members: readonly { readonly machine: string; readonly index: number }[];
+  /** No index is given twice, so that a template's "first machine" is never a later one. */
+  readonly nextIndex: number;
+  /** The machines that were released one by one since `count` last changed. They aren't replaced, or taken back. */
+  readonly vacated: readonly string[];
+  /** Of the secrets that its machines share. */
+  readonly seed: string;
+}
+
+export const claims: Table<ClaimRecord, "name" | "pending" | "uses"> = {
+  name: "claim",
+  indexes: {
+    name: ({ spec }) => [spec.name],
+    pending: ({ id, phase }) => (phase === "Pending" ? [id] : []),
+    uses: ({ id, spec: { workflow, onRelease, ignition, providers = [] } }) =>
+      using(
+        id,
+        ["Workflow", workflow],
+        ["Workflow", onRelease],
+        ["Template", ignition],
+        ...providers.map((use) => ["Provider", typeOf(use)] as const),
+      ),
+  },
+};
+
+/** What one provider has given one binding. */
+export interface Supply {
+  readonly name: string;
+  /** Stands for the type and spec that were asked with. */
+  readonly key: string;
+  readonly state: Readiness;
+  readonly message?: string;
+  readonly values?: Readonly<Record<string, unknown>>;
+  /** The rest is for a webhook: which Provider is asked, when next, and how often that has failed in a row. */
+  readonly via?: string;
+  readonly due?: number;
+  readonly failures?: number;
+}
+
+/** All that a config was rendered from, but for the values beside it and the URLs of the Run that will serve it. */
+export interface Frozen {
+  readonly key: string;
+  readonly ignition?: string;
+  readonly templates: readonly Template[];
+  readonly machine: Readonly<Record<string, unknown>>;
+  readonly vars: Readonly<Record<string, unknown>>;
+  /** The machines of each claim that a template read. */
+  readonly peers: readonly (readonly [claim: string, machines: readonly object[]])[];
+}
+
+/** The secret half of a machine's place in a claim, under the machine's id. */
+export interface BindingRecord {
+  readonly id: string;
+  /** Its public id, by which a late answer is told. */
+  readonly binding: string;
+  readonly seed: string;
+  readonly supplies: readonly Supply[];
+  readonly config: { readonly state: Readiness; readonly message?: string };
+  readonly frozen?: Frozen;
+}
+
+export const bindings: Table<BindingRecord, "unfrozen" | "due"> = {
+  name: "binding",
+  indexes: {
+    unfrozen: ({ id, frozen }) => (frozen ? [] : [id]),
+    due: ({ id, supplies }) => byTime(Math.min(...supplies.map(({ due }) => due ?? Infinity)), id),
+  },
+};

@@ -1,0 +1,129 @@
+import type { BootProfile, HardwareProfile, Template, Workflow } from "../../resources/kinds.js";
+import type { Cause, RunState } from "../../resources/status.js";
+import type { Step, StepOf } from "../../resources/steps.js";
+import type { Table } from "../../store/table.js";
+import { byTime } from "./keys.js";
+
+export interface StepRecord {
+  readonly name: string;
+  readonly do: Step["do"];
+  readonly state: RunState;
+  readonly attempts: number;
+  /** How many of those were lost with their daemon, and so cost no retry. */
+  readonly excused?: number;
+  readonly message?: string;
+  /** The rest is about the latest attempt. */
+  readonly until?: StepOf<"boot">["until"];
+  /** Set before the first byte leaves, since from then on the machine may be running it. */
+  readonly kernel?: "sending" | "sent";
+  readonly configFetched?: boolean;
+  /** The agent that took it. */
+  readonly session?: string;
+  /** The agent has been told which disks to write. */
+  readonly resolved?: boolean;
+  readonly exitCode?: number;
+}
+
+export interface RunRecord {
+  readonly id: string;
+  readonly machine: string;
+  readonly workflow: string;
+  readonly cause: Cause;
+  readonly rule?: string;
+  readonly claim?: string;
+  /** The profile against which it checks the machine before the workflow's own steps. */
+  readonly hardwareProfile?: string;
+  /** It starts with inventory, which may show that a rule gives the machine a hardware profile. */
+  readonly looksFirst?: boolean;
+  /** Whoever asked for it agreed to lose the machine's system. */
+  readonly forced?: boolean;
+  readonly state: RunState;
+  readonly message?: string;
+  readonly opened: number;
+  readonly started?: number;
+  readonly ended?: number;
+  /** In some step or attempt the machine has been given a kernel, a script or a disk to write, and so may have changed. */
+  readonly acted?: boolean;
+  /** The index of the current step. */
+  readonly step: number;
+  readonly steps: readonly StepRecord[];
+  /** When the current step times out, or once the Run has ended, when its token does. */
+  readonly due?: number;
+}
+
+export const runs: Table<RunRecord, "due"> = {
+  name: "run",
+  indexes: { due: ({ id, due }) => byTime(due ?? Infinity, id) },
+};
+
+/** The end of one attempt's output, and how the attempt ended. */
+export interface LogRecord {
+  /** RUN/STEP/ATTEMPT, which sorts in the order of time. */
+  readonly id: string;
+  /** The bytes as Latin-1, since a report may end in the middle of a character. */
+  readonly bytes: string;
+  /** The offset after the last of them. */
+  readonly end: number;
+  readonly outcome?: string;
+}
+
+export const SHORT_LOG_BYTES = 4096;
+
+export const logs: Table<LogRecord, "long"> = {
+  name: "log",
+  indexes: { long: ({ id, bytes }) => (bytes.length > SHORT_LOG_BYTES ? [id] : []) },
+};
+
+export type DiskChoice = string | Readonly<Record<string, unknown>>;
+
+/** What the agent is to do. */
+export type Task =
+  | { readonly do: "inventory" }
+  | { readonly do: "script"; readonly script: string; readonly env: Readonly<Record<string, string>> }
+  | { readonly do: "writeImage"; readonly image: string; readonly sha256: string; readonly disk: DiskChoice }
+  /** With no disk, all of them. */
+  | { readonly do: "wipe"; readonly disk?: DiskChoice };
+
+export interface RenderedFile {
+  readonly body: string;
+  /** The Ignition spec, if it is a config. */
+  readonly spec?: string;
+}
+
+/** One attempt at a step, rendered for its machine. With a task, what it boots is the discovery OS. */
+export interface RenderedStep {
+  readonly task?: Task;
+  readonly profile: string;
+  /** Absent if the profile has none for the machine's architecture. */
+  readonly kernel?: string;
+  readonly initrd: readonly string[];
+  readonly args: string;
+  /** For a Raspberry Pi's ROM: its folder of firmware, and the text of config.txt. */
+  readonly rpi?: { readonly firmware: string; readonly config?: string };
+  /** By their paths under the Run's URL. */
+  readonly files: Readonly<Record<string, RenderedFile>>;
+}
+
+/** The definitions that a Run started with. */
+export interface Plan {
+  /** With the steps that check the machine first. */
+  readonly workflow: Workflow;
+  /** False while the Run has only looked at the machine. What it finds may change the rest, so that is taken again. */
+  readonly settled: boolean;
+  readonly profiles: readonly BootProfile[];
+  readonly hardwareProfiles: readonly HardwareProfile[];
+  readonly templates: readonly Template[];
+  readonly vars: Readonly<Record<string, unknown>>;
+}
+
+/** The secret half of a started Run, under the Run's id. No admin route shows it. */
+export interface RunSecrets {
+  readonly id: string;
+  readonly token: string;
+  /** The daemon as the handout's URLs name it. */
+  readonly server: string;
+  readonly plan: Plan;
+  readonly handout: RenderedStep;
+}
+
+export const runSecrets: Table<RunSecrets, "token"> = { name: "grant", indexes: { token: ({ token }) => [token] } };

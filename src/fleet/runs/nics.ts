@@ -1,0 +1,126 @@
+import { uuidKey } from "../../net/client.js";
+import type { Inventory } from "../../inventory/inventory.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { inventories, machines, macsOf, retiredMacs } from "../records/index.js";
+import type { JoinedNic, MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { inventoryOf } from "../rules/matches.js";
+import { cancelRun, linked, mayHaveSystem, openRunOf, PROVISIONED, trimRuns } from "./run.js";
+
+const MAX_JOINED = 64;
+
+/** True for a MAC that is the machine's only by the machine's own word. */
+export const isUnproven = ({ nics }: MachineRecord, mac: string): boolean =>
+  nics?.some((nic) => nic.mac === mac && !nic.trusted) ?? false;
+
+export const unprovenReason = ({ spec }: MachineRecord, mac: string): string =>
+  `${mac} is a NIC that ${spec.name} reported; \`bootsmith approve ${spec.name}\` lets the machine netboot from it`;
+
+/** With that NIC trusted, or else all of them. */
+export const trusting = (machine: MachineRecord, mac?: string): MachineRecord => ({
+  ...machine,
+  nics: machine.nics?.map((nic) => ((mac ?? nic.mac) === nic.mac ? { ...nic, trusted: true } : nic)),
+});
+
+const uuidsOf = (reader: Reader, machine: MachineRecord): (string | undefined)[] => [
+  machine.boot?.uuid,
+  inventoryOf(reader, machine)?.uuid,
+];
+
+/** Whether the machine's firmware or its inventory gave one of these UUIDs. Undefined if either side has none. */
+export function hasUuid(
+  reader: Reader,
+  machine: MachineRecord,
+  uuids: readonly (string | undefined)[],
+): boolean | undefined {
+  const [ours = [], theirs = []] = [uuidsOf(reader, machine), uuids].map((some) =>
+    some.flatMap((uuid) => uuidKey(uuid) ?? []),
+  );
+  return ours.length > 0 && theirs.length > 0 ? ours.some((key) => theirs.includes(key)) : undefined;
+}
+
+/** With its history and its inventory. */
+export function deleteMachine(tx: Transaction, machine: MachineRecord): void {
+  trimRuns(tx, machine.runs ?? [], 0);
+  if (machine.inventory) tx.delete(inventories, machine.inventory.id);
+  tx.delete(machines, machine.id);
+}
+
+/** Nobody has said anything about this record, and it says nothing about a disk. */
+const isDisposable = (reader: Reader, machine: MachineRecord): boolean =>
+  !machine.declared && !machine.approved && !machine.diskless && !mayHaveSystem(reader, machine);
+
+/** Adapters are moved between machines, and some BMCs give every host a virtual NIC with the same made-up MAC. */
+function isCoincidence(reader: Reader, machine: MachineRecord, owner: MachineRecord, mac: string): boolean {
+  const same = hasUuid(reader, machine, uuidsOf(reader, owner));
+  if (same !== undefined) return !same;
+  const locallyAdministered = (parseInt(mac.slice(0, 2), 16) & 2) !== 0;
+  return locallyAdministered && !owner.spec.macs.includes(mac);
+}
+
+function join(tx: Transaction, id: string, added: readonly JoinedNic[]): MachineRecord {
+  const machine = linked(tx.get(machines, id));
+  return tx.put(machines, { ...machine, nics: [...(machine.nics ?? []), ...added].slice(0, MAX_JOINED) });
+}
+
+/** Makes one record's MACs NICs of another, and drops the rest of it. */
+function fold(registry: Registry, tx: Transaction, from: MachineRecord, into: MachineRecord, trusted?: true): void {
+  deleteMachine(tx, cancelRun(registry, tx, from, `it is a NIC of ${into.spec.name}`));
+  const nics = macsOf(from).map((mac) => ({ mac, trusted }));
+  const message = `took over ${from.spec.name}, which is one of its NICs`;
+  registry.announce(tx, join(tx, into.id, nics), { type: "nic-joined", message });
+}
+
+/** A NIC that the inventory shares with a machine whose record must stay. */
+export interface Rival {
+  readonly mac: string;
+  readonly owner: MachineRecord;
+}
+
+/**
+ * Makes the inventory's NICs the machine's. A report can give away its sender's record, and take one that holds
+ * nothing, but it gains nothing by either: what it joins is unproven. `trusted` is for an administrator's word.
+ */
+export function joinNics(
+  registry: Registry,
+  tx: Transaction,
+  id: string,
+  { nics = [] }: Inventory,
+  trusted?: true,
+): Rival | undefined {
+  const read = (): MachineRecord => linked(tx.get(machines, id));
+  const macs = [...new Set(nics.flatMap(({ mac }) => mac ?? []))];
+  let rival: Rival | undefined;
+  for (const mac of macs) {
+    const owner = tx.find(machines, "mac", mac);
+    const retired = tx.get(retiredMacs, mac);
+    if (owner?.id === id) {
+      if (trusted && isUnproven(owner, mac)) tx.put(machines, trusting(owner, mac));
+    } else if (!owner) {
+      const machine = join(tx, id, [{ mac, trusted }]);
+      if (!macsOf(machine).includes(mac)) continue;
+      registry.announce(tx, machine, { type: "nic-joined", message: `has the NIC ${mac}` });
+      tx.delete(retiredMacs, mac);
+      if (!retired || hasUuid(tx, machine, [retired.uuid]) === false) continue;
+      const why = `its NIC ${mac} belonged to a deleted machine that had a system`;
+      const stopped = openRunOf(tx, machine)?.forced ? machine : cancelRun(registry, tx, machine, why);
+      tx.put(machines, { ...stopped, ...PROVISIONED });
+    } else if (isCoincidence(tx, read(), owner, mac)) {
+      const message = `also reports ${mac}, which stays with ${owner.spec.name}: they seem to be different machines`;
+      registry.announce(tx, read(), { type: "nic-shared", level: "warn", message });
+    } else if (isDisposable(tx, owner) && openRunOf(tx, owner)?.state !== "Running") {
+      fold(registry, tx, owner, read(), trusted);
+    } else if (!rival || mayHaveSystem(tx, owner)) {
+      rival = { mac, owner };
+    }
+  }
+  return rival;
+}
+
+/** False if the machine's own record must stay too. */
+export function yieldTo(registry: Registry, tx: Transaction, machine: MachineRecord, { owner }: Rival): boolean {
+  if (!isDisposable(tx, machine)) return false;
+  fold(registry, tx, machine, owner);
+  return true;
+}

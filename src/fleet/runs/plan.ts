@@ -1,0 +1,118 @@
+import { randomBytes } from "node:crypto";
+import type { BootProfile, Workflow } from "../../resources/kinds.js";
+import { onlyLooks, type Step } from "../../resources/steps.js";
+import type { Reader } from "../../store/table.js";
+import { boundOf, claimedSubject, frozenOf, whyUnready } from "../claims/config.js";
+import type { Catalog } from "../rules/catalog.js";
+import { runSecrets, machines } from "../records/index.js";
+import type { Frozen, RunSecrets, MachineRecord, Plan, RunRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { matchRules, varsOf } from "../rules/matches.js";
+import { subjectFor, type Subject } from "../render/data.js";
+import { discoveryProfile } from "../render/discovery.js";
+import { Renderer } from "../render/renderer.js";
+import { rehearse, renderStep } from "../render/step.js";
+import { linked, openRunOf } from "./run.js";
+import { withChecks, workflowFor } from "../machine/work.js";
+
+export interface Attempt {
+  readonly run: RunRecord;
+  readonly attempt: number;
+  /** The daemon as the machine reaches it. */
+  readonly server: string;
+  /** A stand-in for a preview. Encoding would hide the real one from any later attempt to mask it. */
+  readonly token?: string;
+}
+
+/** The Run's workflow with its checks: as it started, or for one that hasn't, as it would now. */
+export function stepsOf(registry: Registry, reader: Reader, run: RunRecord): Workflow | undefined {
+  const started = reader.get(runSecrets, run.id)?.plan.workflow;
+  if (started) return started;
+  const catalog = registry.catalog(reader);
+  const workflow = workflowFor(catalog, run);
+  return workflow && withChecks(catalog, linked(reader.get(machines, run.machine)), workflow, run);
+}
+
+export const upcomingStep = (registry: Registry, reader: Reader, run: RunRecord): Step | undefined =>
+  stepsOf(registry, reader, run)?.steps[run.step];
+
+/** Today's definition of each name, or for one that has been deleted, the one that the Run has. */
+function latest<T extends { name: string }>(
+  names: readonly string[],
+  today: ReadonlyMap<string, T>,
+  kept: readonly T[] = [],
+): T[] {
+  return Array.from(new Set(names), (name) => linked(today.get(name) ?? kept.find((old) => old.name === name)));
+}
+
+function planFor(catalog: Catalog, workflow: Workflow, vars: Plan["vars"], earlier: Plan | undefined): Plan {
+  const booted = workflow.steps.flatMap((step) => (step.do === "boot" ? step.bootProfile : []));
+  const asserted = workflow.steps.flatMap((step) => (step.do === "assert" ? (step.hardwareProfile ?? []) : []));
+  return {
+    workflow,
+    settled: false,
+    profiles: latest(booted, catalog.profiles, earlier?.profiles),
+    hardwareProfiles: latest(asserted, catalog.hardwareProfiles, earlier?.hardwareProfiles),
+    templates: [],
+    vars,
+  };
+}
+
+/** Only a claim's own Runs, and those that somebody asks for, see its values. Its own act on nothing but a frozen config. */
+function subjectOf(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  { cause, rule }: RunRecord,
+  step: Step,
+): { subject: Subject; frozen?: Frozen } {
+  const bound = cause === "claim" || cause === "asked" ? boundOf(registry, reader, machine) : undefined;
+  const frozen = bound && cause === "claim" ? frozenOf(bound) : undefined;
+  if (bound && cause === "claim" && !frozen && !onlyLooks(step)) throw whyUnready(bound);
+  if (bound) return { subject: claimedSubject(bound, frozen), frozen };
+  const matched = matchRules(reader, machine, registry.catalog(reader));
+  const vars = { ...varsOf(machine, matched, rule), ...(cause === "release" && machine.releasing?.vars) };
+  return { subject: { ...subjectFor(registry, reader, machine, matched), vars } };
+}
+
+/**
+ * Renders the Run's current step, and throws a RenderError if it can't. The first step that does more than look takes
+ * today's definitions and has the later ones rendered too, so that a fault in the last is found before the disk is touched.
+ */
+export function prepare(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  { run, attempt, server, token: standIn }: Attempt,
+): RunSecrets {
+  const catalog = registry.catalog(reader);
+  const held = reader.get(runSecrets, run.id);
+  const workflow = linked(stepsOf(registry, reader, run));
+  const current = linked(workflow.steps[run.step]);
+  const { subject, frozen } = subjectOf(registry, reader, machine, run, current);
+  const plan = held?.plan.settled ? held.plan : planFor(catalog, workflow, subject.vars, held?.plan);
+  const token = standIn ?? held?.token ?? randomBytes(16).toString("hex");
+
+  const renderer = new Renderer(catalog.templates, [...(frozen?.templates ?? []), ...plan.templates]);
+  const script = { ...plan, discovery: discoveryProfile(catalog), ignition: frozen?.ignition };
+  const context = { ...subject, vars: plan.vars, server, token, attempt, step: run.step };
+  const handout = renderStep(script, context, renderer);
+  if (plan.settled || onlyLooks(current)) return { id: run.id, token, server, plan, handout };
+  rehearse(script, context, renderer, run.step + 1);
+  return { id: run.id, token, server, plan: { ...plan, settled: true, templates: [...renderer.used] }, handout };
+}
+
+/** The profile that the machine's open Run boots next. */
+export function upcomingProfile(registry: Registry, machine: MachineRecord): BootProfile | undefined {
+  const { db } = registry;
+  const run = openRunOf(db, machine);
+  const step =
+    run && stepsOf(registry, db, run)?.steps.find((next, index) => index >= run.step && next.do !== "assert");
+  if (!step) return undefined;
+  const catalog = registry.catalog(db);
+  if (step.do !== "boot") return discoveryProfile(catalog);
+  const plan = db.get(runSecrets, run.id)?.plan;
+  return plan?.settled
+    ? plan.profiles.find(({ name }) => name === step.bootProfile)
+    : catalog.profiles.get(step.bootProfile);
+}

@@ -1,0 +1,131 @@
+import { milliseconds } from "../../text/duration.js";
+import type { Step, StepOf } from "../../resources/steps.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { describeHardware, judge } from "../rules/hardware.js";
+import { runSecrets, machines, runs, type RunSecrets, type RunRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
+import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { closeLog } from "./logs.js";
+import { currentStep, endRun, endToken, linked, pendingSteps, withStep, workflowOf } from "./run.js";
+
+/** How long a machine has to come for a step. Inventory takes no time of its own, so its timeout is for this. */
+export const arrivalTime = (step: Step): string => (step.do === "inventory" ? step.timeout : "15m");
+
+export const stepOf = (reader: Reader, run: RunRecord): Step => linked(workflowOf(reader, run).steps[run.step]);
+
+const titleOf = (run: RunRecord): string => `step ${run.step + 1} (${currentStep(run).name})`;
+
+export function announce(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  type: string,
+  message: string,
+  level: "info" | "warn" = "info",
+): void {
+  registry.announce(tx, linked(tx.get(machines, run.machine)), { type, level, run: run.id, message });
+}
+
+/** Begins an attempt at the Run's current step, which `grant` was prepared for. */
+export function startStep(registry: Registry, tx: Transaction, open: RunRecord, grant: RunSecrets): void {
+  const now = registry.clock();
+  const { workflow } = grant.plan;
+  const machine = linked(tx.get(machines, open.machine));
+  if (machine.grant !== undefined && machine.grant !== open.id) endToken(tx, machine.grant);
+  tx.put(runSecrets, grant);
+  tx.put(machines, { ...machine, chosen: machine.chosen || open.cause !== "asked", grant: open.id });
+
+  const begun = open.state === "Pending" ? { ...open, started: now, steps: pendingSteps(workflow) } : open;
+  const run = { ...begun, state: "Running", message: undefined } as const;
+  const step = stepOf(tx, run);
+  if (step.do === "assert") return assertHardware(registry, tx, run, step);
+  const hasConfig = IGNITION in grant.handout.files || INSTALL_IGNITION in grant.handout.files;
+  const until =
+    step.do !== "boot" ? undefined : step.until === "callback" || hasConfig ? (step.until ?? "ignition") : "kernel";
+  const { name, attempts, excused, message } = currentStep(run);
+  tx.put(runs, {
+    ...run,
+    steps: run.steps.with(run.step, {
+      name,
+      do: step.do,
+      state: "Running",
+      attempts: attempts + 1,
+      excused,
+      message,
+      until,
+    }),
+    due: now + milliseconds(step.do === "boot" ? step.timeout : arrivalTime(step)),
+  });
+  const again = attempts > 0 ? `, attempt ${attempts + 1}` : "";
+  announce(registry, tx, run, "step-started", `${titleOf(run)} started${again}`);
+}
+
+/** The daemon judges, so the step begins and ends in one commit. */
+function assertHardware(registry: Registry, tx: Transaction, open: RunRecord, step: StepOf<"assert">): void {
+  const run = withStep(open, { state: "Running", attempts: 1 });
+  const catalog = registry.catalog(tx);
+  const { facts, hardwareProfile } = matchRules(tx, linked(tx.get(machines, run.machine)), catalog);
+  const name = step.hardwareProfile ?? hardwareProfile;
+  if (name === undefined) {
+    // The inventory just taken may have shown that the rule which gave it one no longer fits.
+    return run.hardwareProfile === undefined
+      ? stopRun(registry, tx, run, "the machine has no hardware profile, and the step names none")
+      : succeedStep(registry, tx, run, "the machine has no hardware profile any more");
+  }
+  const { settled, hardwareProfiles } = linked(tx.get(runSecrets, run.id)).plan;
+  const kept = hardwareProfiles.find((profile) => profile.name === name);
+  const profile = (settled ? kept : undefined) ?? catalog.hardwareProfiles.get(name) ?? linked(kept);
+  const result = judge(profile, facts);
+  const verdict = `the machine ${describeHardware(result)}`;
+  if (result.state === "Failed") return stopRun(registry, tx, run, verdict);
+  if (result.state === "Warning") announce(registry, tx, run, "step-warning", `${titleOf(run)}: ${verdict}`, "warn");
+  succeedStep(registry, tx, run, verdict);
+}
+
+export function succeedStep(registry: Registry, tx: Transaction, open: RunRecord, message?: string): void {
+  closeLog(tx, open, message === undefined ? "Succeeded" : `Succeeded: ${message}`);
+  const run = withStep(open, { state: "Succeeded", message });
+  if (run.step + 1 === run.steps.length) return endRun(registry, tx, run, "Succeeded");
+  const next = { ...run, step: run.step + 1 };
+  const step = stepOf(tx, next);
+  if (step.do === "assert") return assertHardware(registry, tx, next, step);
+  // A system that was booted may run for as long as it likes. An agent comes straight back, or reboots.
+  const expected = run.steps.slice(0, next.step).findLast((done) => done.do !== "assert")?.session !== undefined;
+  tx.put(runs, { ...next, due: expected ? registry.clock() + milliseconds(arrivalTime(step)) : undefined });
+}
+
+/** Fails the current step and its Run, whatever retries are left. */
+export function stopRun(registry: Registry, tx: Transaction, run: RunRecord, why: string, silent = false): void {
+  if (currentStep(run).state === "Running") closeLog(tx, run, `Failed: ${why}`);
+  endRun(registry, tx, withStep(run, { state: "Failed", message: why }), "Failed", `${titleOf(run)}: ${why}`, silent);
+}
+
+/** How we learnt that an attempt is over: the machine said so, started over, fell silent, or lost its daemon. */
+export type Sign = "report" | "reboot" | "timeout" | "orphaned";
+
+/** Ends the current attempt. The step is handed out again if it has a retry left. */
+export function failStep(registry: Registry, tx: Transaction, run: RunRecord, sign: Sign, why: string): void {
+  const { attempts, configFetched, until, kernel } = currentStep(run);
+  const excused = (currentStep(run).excused ?? 0) + Number(sign === "orphaned");
+  const step = stepOf(tx, run);
+  // Unless the machine says that it failed, it may have installed and only not told us. A retry would wipe that.
+  const unsure = sign !== "report" && (configFetched || (sign === "timeout" && until === "callback" && kernel));
+  // An `always` workflow needs no retry of a boot: its next netboot is matched afresh.
+  const afresh = step.do === "boot" && workflowOf(tx, run).repeat === "always";
+  if (unsure || afresh || attempts - excused > step.retries) return stopRun(registry, tx, run, why, sign === "timeout");
+  closeLog(tx, run, `Failed: ${why}`);
+  const due = step.do === "boot" ? undefined : registry.clock() + milliseconds(arrivalTime(step));
+  tx.put(runs, { ...withStep(run, { state: "Pending", excused: excused || undefined, message: why }), due });
+  const when = step.do === "boot" ? " at the next netboot" : "";
+  announce(registry, tx, run, "step-failed", `${titleOf(run)}: ${why}; it is tried again${when}`, "warn");
+}
+
+/** What the current step waits for, to follow "before". */
+export function awaited(run: RunRecord): string {
+  const { do: kind, until, kernel, session } = currentStep(run);
+  if (kind !== "boot") return session === undefined ? "the discovery OS came for it" : "the step ended";
+  if (until === "kernel" || !kernel) return "its kernel was sent";
+  return until === "ignition" ? "it fetched its Ignition config" : "it called back";
+}

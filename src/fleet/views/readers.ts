@@ -1,0 +1,151 @@
+import { isAddress } from "../../net/address.js";
+import { compileMatch } from "../../match/matcher.js";
+import { HIDDEN } from "../../resources/claim.js";
+import type { Definition, Kind } from "../../resources/kinds.js";
+import type { Reader } from "../../store/table.js";
+import { prospectOf } from "../claims/availability.js";
+import { ClaimViews } from "../claims/views.js";
+import { leaseView, machineView, runView } from "./status.js";
+import {
+  claims,
+  definitionId,
+  definitions,
+  leaseId,
+  leases,
+  machines,
+  runs,
+  type MachineRecord,
+} from "../records/index.js";
+import { findMachine, requireMachine, type Registry } from "../registry.js";
+import { matchRules } from "../rules/matches.js";
+
+export interface Shown {
+  readonly kind: Kind;
+  readonly name: string;
+}
+
+export interface PageQuery {
+  /** The name of the last item of the page before. */
+  readonly after?: string;
+  readonly limit: number;
+  /** Runs only: those of this machine. */
+  readonly machine?: string;
+  /** Machines only: those of the page that fit this match. */
+  readonly match?: Record<string, unknown>;
+  /** Machines only: those of the page that are available, or that aren't. */
+  readonly available?: boolean;
+}
+
+export interface Page {
+  readonly items: Shown[];
+  readonly next?: string;
+}
+
+/** `records` holds one more than the limit if there is another page. */
+function pageOf<T>(
+  records: Iterable<T>,
+  limit: number,
+  show: (record: T) => Shown,
+  keep: (record: T) => boolean = () => true,
+): Page {
+  const found = [...records];
+  const last = found.length > limit ? found[limit - 1] : undefined;
+  return { items: found.slice(0, limit).filter(keep).map(show), next: last && show(last).name };
+}
+
+/** How the resources of one kind are read back. */
+export interface ResourceReader {
+  find(reader: Reader, name: string): { resource: Shown; revision: number | undefined } | undefined;
+  list(query: PageQuery): Page;
+}
+
+function machineReader(registry: Registry): ResourceReader {
+  return {
+    find(reader, name) {
+      const machine = findMachine(reader, name);
+      return machine && { resource: machineView(registry, machine), revision: reader.revision(machines, machine.id) };
+    },
+    list({ after, limit, match, available }) {
+      const { db } = registry;
+      const matcher = match && compileMatch(match);
+      const fits = (machine: MachineRecord): boolean =>
+        (matcher?.matches(matchRules(db, machine, registry.catalog(db)).facts) ?? true) &&
+        (available === undefined || available === (prospectOf(registry, db, machine).reasons.length === 0));
+      return pageOf(
+        db.list(machines, { index: available ? "free" : "name", after, limit: limit + 1 }),
+        limit,
+        (machine) => machineView(registry, machine),
+        fits,
+      );
+    },
+  };
+}
+
+function claimReader(registry: Registry): ResourceReader {
+  return {
+    find(reader, name) {
+      const claim = reader.find(claims, "name", name);
+      return claim && { resource: new ClaimViews(registry).show(claim), revision: reader.revision(claims, claim.id) };
+    },
+    list({ after, limit }) {
+      const views = new ClaimViews(registry);
+      return pageOf(registry.db.list(claims, { index: "name", after, limit: limit + 1 }), limit, (claim) =>
+        views.show(claim),
+      );
+    },
+  };
+}
+
+function runReader(registry: Registry): ResourceReader {
+  const { db } = registry;
+  return {
+    find(reader, name) {
+      const run = reader.get(runs, name);
+      return run && { resource: runView(registry, run), revision: reader.revision(runs, name) };
+    },
+    list({ after, limit, machine }) {
+      const own =
+        machine === undefined ? undefined : (requireMachine(db, machine).runs ?? []).filter((id) => id > (after ?? ""));
+      const records = own?.flatMap((id) => db.get(runs, id) ?? []) ?? db.list(runs, { after, limit: limit + 1 });
+      return pageOf(records, limit, (run) => runView(registry, run));
+    },
+  };
+}
+
+function leaseReader(registry: Registry): ResourceReader {
+  const idOf = (name: string | undefined): string | undefined => (name && isAddress(name) ? leaseId(name) : undefined);
+  return {
+    find(reader, name) {
+      const lease = reader.get(leases, idOf(name) ?? "");
+      return lease && { resource: leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
+    },
+    list: ({ after, limit }) =>
+      pageOf(registry.db.list(leases, { after: idOf(after), limit: limit + 1 }), limit, (lease) =>
+        leaseView(registry, lease),
+      ),
+  };
+}
+
+function definitionReader(registry: Registry, kind: Kind): ResourceReader {
+  const { db } = registry;
+  const show = ({ resource }: { resource: Definition }): Shown & { status?: unknown; token?: string } => {
+    if (resource.kind === "Provider") return { ...resource, token: resource.token && HIDDEN };
+    return resource.kind === "Asset" ? { ...resource, status: registry.assetStatuses.get(resource.name) } : resource;
+  };
+  const idOf = (name: string): string => definitionId({ kind, name });
+  return {
+    find(reader, name) {
+      const record = reader.get(definitions, idOf(name));
+      return record && { resource: show(record), revision: reader.revision(definitions, record.id) };
+    },
+    list: ({ after, limit }) =>
+      pageOf(db.list(definitions, { prefix: idOf(""), after: after && idOf(after), limit: limit + 1 }), limit, show),
+  };
+}
+
+export function resourceReader(registry: Registry, kind: Kind): ResourceReader {
+  if (kind === "Machine") return machineReader(registry);
+  if (kind === "Claim") return claimReader(registry);
+  if (kind === "Run") return runReader(registry);
+  return kind === "Lease" ? leaseReader(registry) : definitionReader(registry, kind);
+}

@@ -1,0 +1,34 @@
+import { vendorOf } from "../../net/vendor.js";
+import type { MachineSummary } from "../../resources/status.js";
+import { addressOf } from "../leases/address.js";
+import { isApproved, twinOf } from "../machine/approval.js";
+import { hardwareOf } from "../rules/hardware.js";
+import { claims, macsOf, type MachineRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { inventoryOf, matchRules } from "../rules/matches.js";
+import { currentStep, openRunOf } from "../runs/run.js";
+import { stateOf } from "./status.js";
+
+/** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
+export function summaryOf(registry: Registry, machine: MachineRecord): MachineSummary {
+  const { db, boots } = registry;
+  const { spec, boot } = machine;
+  const catalog = registry.catalog(db);
+  const matched = matchRules(db, machine, catalog);
+  const run = openRunOf(db, machine);
+  return {
+    name: spec.name,
+    state: stateOf(machine, run, isApproved(registry, machine) && !twinOf(db, machine)),
+    macs: [...macsOf(machine)],
+    ip: addressOf(registry, db, machine),
+    vendor: spec.macs.map(vendorOf).find(Boolean),
+    model: inventoryOf(db, machine)?.model ?? boot?.model,
+    reportedHostname: machine.hostname,
+    arch: boot?.arch,
+    labels: matched.labels,
+    claim: machine.claim && db.get(claims, machine.claim.id)?.spec.name,
+    hardware: hardwareOf(machine, matched, catalog)?.state,
+    progress: boots.progressOf(macsOf(machine)),
+    run: run && { workflow: run.workflow, step: run.step + 1, steps: run.steps.length, name: currentStep(run).name },
+  };
+}

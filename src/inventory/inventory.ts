@@ -1,0 +1,51 @@
+import type { Arch } from "../net/client.js";
+
+export interface Disk {
+  /** The kernel's name, such as sda or nvme0n1. It may be another at the next boot. */
+  readonly name?: string;
+  /** In bytes. */
+  readonly size?: number;
+  readonly rotational?: boolean;
+  readonly removable?: boolean;
+  readonly readOnly?: boolean;
+  readonly model?: string;
+  readonly serial?: string;
+  /** The best of `links`: what an installed system with udev calls this disk at every boot. */
+  readonly path?: string;
+  /** Its names under /dev/disk/by-id and /dev/disk/by-path. */
+  readonly links?: readonly string[];
+}
+
+export interface Nic {
+  readonly name?: string;
+  /** Absent if the kernel made the address up. */
+  readonly mac?: string;
+  /** In Mbit/s. Absent without a link. */
+  readonly speed?: number;
+  readonly driver?: string;
+}
+
+/** A machine's hardware. A fact that is absent is unknown. */
+export interface Inventory {
+  readonly arch?: Arch;
+  readonly uuid?: string;
+  readonly serial?: string;
+  readonly manufacturer?: string;
+  readonly model?: string;
+  readonly cpu?: {
+    readonly cores?: number;
+    readonly threads?: number;
+    readonly model?: string;
+    readonly flags?: readonly string[];
+  };
+  /** Installed, in bytes. */
+  readonly memory?: number;
+  readonly disks?: readonly Disk[];
+  readonly nics?: readonly Nic[];
+  /** Each device's vendor and device id, such as 8086:100e. */
+  readonly pci?: readonly string[];
+  readonly virtualization?: boolean;
+  readonly secureBoot?: boolean;
+  readonly tpm?: boolean;
+  readonly bios?: { readonly version?: string };
+}

@@ -1,0 +1,61 @@
+import { Counter, Gauge, Histogram, Registry as Collection } from "prom-client";
+import type { Database } from "../store/database.js";
+import type { Events } from "./events.js";
+
+/** What the daemon counts for Prometheus. No label holds anything that a machine sent. */
+export class Metrics {
+  readonly collection = new Collection();
+  readonly dhcpReceived = this.#tally("dhcp_received_total", "DHCP requests", "type");
+  readonly dhcpSent = this.#tally("dhcp_sent_total", "DHCP replies", "type");
+  readonly dhcpUnanswered = this.#tally("dhcp_unanswered_total", "DHCP datagrams that got no reply", "reason");
+  readonly transfers = this.#counter("transfers_total", "Files that were asked for", "protocol", "result");
+  readonly transferBytes = this.#counter("transfer_bytes_total", "Bytes of the files sent whole", "protocol");
+  readonly transfersActive = this.gauge("transfers_active", "Files being sent", ["protocol"]);
+
+  constructor(db: Database, events: Events) {
+    const runs = this.#tally("runs_total", "Runs that were opened, or ended", "event");
+    const all = this.#tally("events_total", "Events", "type");
+    events.listen(({ type }) => {
+      all(type);
+      if (type.startsWith("run-")) runs(type.slice("run-".length));
+    });
+    const commits = this.#tally("commits_total", "Commits to the store", "result");
+    const duration = new Histogram({
+      name: "bootsmith_commit_duration_seconds",
+      help: "From asking for a commit until it is durable",
+      buckets: [0.001, 0.005, 0.02, 0.1, 0.5, 2, 10],
+      registers: [this.collection],
+    });
+    db.watchCommits((result, ms) => {
+      commits(result);
+      if (result === "done") duration.observe(ms / 1000);
+    });
+  }
+
+  /** `collect` sets it at each scrape. */
+  gauge(name: string, help: string, labelNames: string[], collect?: (gauge: Gauge) => void): Gauge {
+    const registers = [this.collection];
+    const gauge: Gauge = new Gauge({
+      ...{ name: `bootsmith_${name}`, help, labelNames, registers },
+      ...(collect && { collect: () => collect(gauge) }),
+    });
+    return gauge;
+  }
+
+  /** A counter for a packet's path, on which prom-client's check of the labels would show. It does that at a scrape. */
+  #tally(name: string, help: string, label: string): (value: string) => void {
+    const counts = new Map<string, number>();
+    new Counter({
+      ...{ name: `bootsmith_${name}`, help, labelNames: [label], registers: [this.collection] },
+      collect() {
+        for (const [value, count] of counts) this.inc({ [label]: value }, count);
+        counts.clear();
+      },
+    });
+    return (value) => void counts.set(value, (counts.get(value) ?? 0) + 1);
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name: `bootsmith_${name}`, help, labelNames, registers: [this.collection] });
+  }
+}
