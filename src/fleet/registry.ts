@@ -18,6 +18,7 @@ import type { Network } from "./leases/networks.js";
 import { LeaderElection } from "../cluster/leader-election.js";
 import { claims, configuration, definitions, machines, type MachineRecord } from "./records/index.js";
 import { evict, strangers, type Place } from "./records/strangers.js";
+import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./render/discovery.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 
 export interface Settings {
@@ -33,6 +34,7 @@ export class Registry {
   readonly macQueue = new KeyedQueue();
   /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
   readonly assetStatuses = new Map<string, AssetStatus>();
+  discoveryBuilds: DiscoveryBuilds = NO_DISCOVERY_BUILDS;
   readonly health: Health;
   readonly election: LeaderElection;
   readonly boots: Boots;

@@ -61,6 +61,9 @@ export const Workflow = z
       .describe(
         "Whether success leaves the machine with a system. Default: whether it has a boot, writeImage or wipe step",
       ),
+    overwrite: field.boolean
+      .optional()
+      .describe("Write disks without first checking that they are blank. Default: false"),
     steps: z.array(Step).min(1).max(100),
   })
   .describe("Steps that a machine goes through");

@@ -5,6 +5,16 @@ import type { MachineRecord } from "../records/index.js";
 /** The folder under assets, and the name of the BootProfile that takes the built-in one's place. */
 export const DISCOVERY = "discovery";
 
+/** How the daemon's own build of the discovery OS is going. */
+export interface DiscoveryBuilds {
+  /** Undefined if the image is there, or if the daemon isn't going to build it. `message` is for people. */
+  status(arch: string): { state: "Building" | "Failed"; message: string } | undefined;
+  /** A machine needs the image, which is missing. If this starts a build, `status` says so at once. */
+  request(arch: string): void;
+}
+
+export const NO_DISCOVERY_BUILDS: DiscoveryBuilds = { status: () => undefined, request: () => undefined };
+
 const image = (arch: string, serialPort: string): Pick<BootProfile, "kernel" | "initrd" | "args"> => ({
   kernel: `${DISCOVERY}/${arch}/vmlinuz`,
   initrd: [`${DISCOVERY}/${arch}/initrd.img`],
