@@ -20,23 +20,23 @@ const PATIENCE_MS = 3500;
 /** No client repeats itself sooner, so two that come within this are both answered. */
 const REPEAT_MS = 200;
 
-interface Held<T> {
+interface Deferred<T> {
   readonly mac: string;
   readonly request: T;
   readonly since: number;
   overtaken: boolean;
   /** The one before it from this MAC, if that waits too. */
-  twin: Held<T> | undefined;
+  twin: Deferred<T> | undefined;
 }
 
 /**
- * Holds back DISCOVERs, so that a crowd can't starve the exchanges that are under way. Other requests are decided as
+ * Defers DISCOVERs, so that a crowd can't starve the exchanges that are under way. Other requests are decided as
  * they are read. So the socket is emptied first, and what can't be answered is dropped here, by age, rather than
  * by the kernel, which would drop REQUESTs too.
  */
 export class Intake<T> {
-  #waiting: Held<T>[] = [];
-  readonly #latest = new Map<string, Held<T>>();
+  #waiting: Deferred<T>[] = [];
+  readonly #latest = new Map<string, Deferred<T>>();
   #read = 0;
   #scheduled = false;
   #unheard = 0;
@@ -53,17 +53,17 @@ export class Intake<T> {
     this.#resume();
   }
 
-  hold(mac: string, request: T): void {
+  defer(mac: string, request: T): void {
     const since = performance.now();
     if (since - (this.#latest.get(mac)?.since ?? Infinity) > REPEAT_MS) this.overtake(mac);
-    const held = { mac, request, since, overtaken: false, twin: this.#latest.get(mac) };
-    this.#latest.set(mac, held);
-    this.#waiting.push(held);
+    const entry = { mac, request, since, overtaken: false, twin: this.#latest.get(mac) };
+    this.#latest.set(mac, entry);
+    this.#waiting.push(entry);
   }
 
   /** The client has gone on without an answer. Were its DISCOVER decided later, it would be taken for a reboot. */
   overtake(mac: string): void {
-    for (let held = this.#latest.get(mac); held; held = held.twin) held.overtaken = true;
+    for (let entry = this.#latest.get(mac); entry; entry = entry.twin) entry.overtaken = true;
     this.#latest.delete(mac);
   }
 
@@ -72,13 +72,13 @@ export class Intake<T> {
     this.#latest.clear();
   }
 
-  #pass(held: Held<T>, to: (request: T) => void): void {
-    if (held.overtaken) return;
+  #pass(entry: Deferred<T>, to: (request: T) => void): void {
+    if (entry.overtaken) return;
     // Served newest first, it overtakes those before it.
-    if (this.#latest.get(held.mac) === held) this.overtake(held.mac);
-    held.overtaken = true;
-    held.twin = undefined;
-    to(held.request);
+    if (this.#latest.get(entry.mac) === entry) this.overtake(entry.mac);
+    entry.overtaken = true;
+    entry.twin = undefined;
+    to(entry.request);
   }
 
   readonly #resume = (): void => {
@@ -102,9 +102,9 @@ export class Intake<T> {
     const age = (index: number): number => now - (waiting[index]?.since ?? now);
     let stale = Math.max(0, waiting.length - MAX_WAITING);
     while (age(stale) > PATIENCE_MS) stale++;
-    for (const held of waiting.splice(0, stale)) this.#pass(held, this.shed);
+    for (const entry of waiting.splice(0, stale)) this.#pass(entry, this.shed);
     const taken = age(0) > BEHIND_MS ? waiting.splice(-budget) : waiting.splice(0, budget);
-    for (const held of taken) this.#pass(held, this.take);
+    for (const entry of taken) this.#pass(entry, this.take);
     pace.press(this, waiting.length > 0);
     this.#unheard += taken.length;
     if (waiting.length === 0) return;

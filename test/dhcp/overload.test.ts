@@ -24,7 +24,7 @@ t.test("a backlog is served in order, then newest first, and is bounded in age a
   const [taken, shed] = [[], []];
   const intake = new Intake<number>(taken.push.bind(taken), shed.push.bind(shed));
   intake.count();
-  for (let n = 0; n < 10_000; n++) intake.hold(nthMac(n), n);
+  for (let n = 0; n < 10_000; n++) intake.defer(nthMac(n), n);
   await turn();
   t.same([shed.length, taken[0]], [10_000 - 8192, shed.length]);
   t.ok(pace.crowded, "bulk transfers give way meanwhile");
@@ -47,7 +47,7 @@ t.test("offers pause while nothing comes in, and go on at a datagram or after th
     for (let n = 0; n < 20; n++) await turn();
     return taken.length;
   };
-  for (let n = 0; n < 150; n++) intake.hold(nthMac(n), n);
+  for (let n = 0; n < 150; n++) intake.defer(nthMac(n), n);
   const [datagram, pause] = [() => intake.count(), () => mock.timers.tick(10)];
   const counts = [];
   for (const event of [datagram, datagram, pause, pause]) counts.push(await takenAfter(event));
@@ -60,9 +60,9 @@ t.test("a DISCOVER that its machine has got past is never decided, since it woul
   const taken = [];
   const intake = new Intake<string>(taken.push.bind(taken), () => t.fail("nothing is shed"));
   for (const mac of ["repeats", "repeats", "requests", "requests", "patient", "patient"])
-    intake.hold(mac, `${mac} first`);
+    intake.defer(mac, `${mac} first`);
   now = 1000;
-  intake.hold("repeats", "repeats again");
+  intake.defer("repeats", "repeats again");
   intake.overtake("requests");
   intake.count();
   await turn();

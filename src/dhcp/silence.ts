@@ -1,0 +1,31 @@
+import type { Logger } from "pino";
+import type { Registry } from "../fleet/registry.js";
+
+/** Counts the requests that get no reply, and tells why. */
+export class Silences {
+  constructor(
+    private readonly registry: Pick<Registry, "events" | "metrics">,
+    private readonly log: Logger,
+  ) {}
+
+  /** For silences that somebody may come to ask about. */
+  refused(mac: string, reason: string): void {
+    const { events, metrics } = this.registry;
+    metrics.dhcpUnanswered("refused");
+    events.emitSparingly({ type: "unanswered", mac, message: `isn't answered: ${reason}` });
+  }
+
+  ignored(mac: string | undefined, reason: string, kind?: "malformed" | "overload" | "routine"): void {
+    const { events, metrics } = this.registry;
+    metrics.dhcpUnanswered(kind ?? "ignored");
+    this.log.debug({ mac }, "no DHCP reply: %s", reason);
+    if (mac !== undefined && kind !== "routine")
+      events.emitSparingly({ type: "unanswered", mac, message: `isn't answered: ${reason}`, unlogged: true });
+  }
+
+  shed(mac: string): void {
+    this.ignored(mac, "too many requests are waiting", "overload");
+    const message = "DHCP requests come faster than they can be answered, so some clients will have to ask again";
+    this.registry.events.emitSparingly({ type: "overloaded", level: "warn", message });
+  }
+}
