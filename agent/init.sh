@@ -136,6 +136,8 @@ settle() {
     if [ $((now - active)) -ge "$quiet" ] && ! is_negotiating; then return; fi
     sleep 0.1
   done
+  # The agent reports this file, so that the disks that did come aren't taken for all of them.
+  : >/run/bootsmith-probing
   say "devices are still being probed after 90 s: the inventory may lack a disk"
 }
 

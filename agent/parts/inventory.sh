@@ -75,7 +75,7 @@ inventory_adapter() {
 }
 
 inventory_disk() {
-  inventory_files "$1" size ro removable hidden queue/rotational serial wwid nsid \
+  inventory_files "$1" size ro removable hidden queue/rotational queue/logical_block_size serial wwid nsid \
     device/vendor device/model device/name device/serial
   inventory_parents "$1/parents" "$1/device"
   # With native multipath, a namespace's device is its subsystem, which links to the controllers.
@@ -94,6 +94,15 @@ inventory_nic() {
   inventory_files "$1" type address addr_assign_type speed bonding_slave/perm_hwaddr
   inventory_exists "$1/phy80211" "$1/device/physfn"
   inventory_resolve "$1/device/driver" && inventory_value "$1/device/driver" "${inventory_real##*/}"
+}
+
+inventory_pci() {
+  inventory_files "$1" vendor device
+  [ -f "$1/class" ] && read -r inventory_class <"$1/class" || return
+  # Only what may lead to a disk, since a server has hundreds of other functions.
+  case $inventory_class in 0x01* | 0x0805* | 0x0c04*) ;; *) return ;; esac
+  inventory_files "$1" class remapped_nvme
+  inventory_resolve "$1/driver" && inventory_value "$1/driver" "${inventory_real##*/}"
 }
 
 inventory_processors() {
@@ -128,7 +137,8 @@ collect_inventory() (
     board_serial board_name board_vendor bios_version
   inventory_files sys/firmware/devicetree/base model serial-number compatible
   inventory_exists sys/block sys/class/net sys/bus/pci sys/class/tpm sys/class/tpm/tpm[0-9]* sys/class/misc/kvm \
-    sys/module/kvm sys/firmware sys/firmware/efi sys/firmware/efi/efivars/BootCurrent-* sys/firmware/acpi/tables/TPM2
+    sys/module/kvm sys/firmware sys/firmware/efi sys/firmware/efi/efivars/BootCurrent-* sys/firmware/acpi/tables/TPM2 \
+    run/bootsmith-probing
   inventory_hex sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c 0 5
   inventory_processors
   inventory_memory
@@ -136,7 +146,8 @@ collect_inventory() (
   for inventory_device in sys/block/*; do [ -d "$inventory_device/device" ] && inventory_disk "$inventory_device"; done
   for inventory_device in sys/class/net/*; do [ -d "$inventory_device/device" ] && inventory_nic "$inventory_device"; done
   for inventory_device in sys/bus/pci/devices/*; do
-    [ -e "$inventory_device/physfn" ] || inventory_files "$inventory_device" vendor device
+    [ -e "$inventory_device/physfn" ] || inventory_pci "$inventory_device"
   done
+  look_at_disks
   echo end
 )

@@ -1,3 +1,4 @@
+import { contentOf } from "./content.js";
 import { identityOf } from "./disk-ids.js";
 import { pathsOf } from "./disk-paths.js";
 import type { Disk } from "./inventory.js";
@@ -37,6 +38,7 @@ export function disksOf(report: Entry): Disk[] {
       serial: clean(serial),
       path: own[0],
       links: own,
+      ...contentOf(entry, size),
     });
   });
 }

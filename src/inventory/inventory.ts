@@ -14,6 +14,10 @@ export interface Disk {
   readonly path?: string;
   /** Its names under /dev/disk/by-id and /dev/disk/by-path. */
   readonly links?: readonly string[];
+  /** Absent if the disk couldn't be read. */
+  readonly blank?: boolean;
+  /** What is on it, for people, such as "GPT: EFI system, NTFS". */
+  readonly holds?: string;
 }
 
 export interface Nic {
@@ -44,6 +48,10 @@ export interface Inventory {
   readonly nics?: readonly Nic[];
   /** Each device's vendor and device id, such as 8086:100e. */
   readonly pci?: readonly string[];
+  /** The PCI ids of storage controllers whose disks the kernel can't reach. Absent if there are none. */
+  readonly driverless?: readonly string[];
+  /** True if the discovery OS stopped waiting for devices, so that `disks` may lack one. */
+  readonly probing?: boolean;
   readonly virtualization?: boolean;
   readonly secureBoot?: boolean;
   readonly tpm?: boolean;

@@ -4,21 +4,15 @@ import { disksOf } from "./disks.js";
 import type { Inventory } from "./inventory.js";
 import { installedMemory } from "./memory.js";
 import { nicsOf } from "./nics.js";
+import { driverlessOf, pciOf } from "./pci.js";
 import { productOf } from "./product.js";
-import { atMost, known, readReport, type Entry } from "./report.js";
+import { known, readReport, type Entry } from "./report.js";
 
 export { InventoryError, MAX_REPORT_BYTES } from "./report.js";
 
 function archOf(report: Entry): Arch | undefined {
   const machine = report.text("proc/sys/kernel/arch") ?? "";
   return parseArch(machine.replace(/^i[456]86$/, "i386").replace(/^armv\d.*/, "arm"));
-}
-
-function pciOf(report: Entry): string[] {
-  return atMost(1024, "PCI devices", report.list("sys/bus/pci/devices")).flatMap(([, device]) => {
-    const ids = ["vendor", "device"].map((file) => device.matching(file, /^0x[0-9a-f]{4}$/, "a PCI id")?.slice(2));
-    return ids.every(Boolean) ? ids.join(":") : [];
-  });
 }
 
 function secureBootOf(report: Entry): boolean | undefined {
@@ -50,6 +44,8 @@ export function parseInventory(text: string): Inventory {
     disks: report.has("sys/block") ? disksOf(report) : undefined,
     nics: report.has("sys/class/net") ? nicsOf(report) : undefined,
     pci: report.has("sys/bus/pci") ? pciOf(report) : undefined,
+    driverless: driverlessOf(report),
+    probing: report.has("run/bootsmith-probing") || undefined,
     virtualization: virtualizationOf(report, arch === "x86_64" || arch === "i386" ? cpu?.flags : undefined),
     secureBoot: secureBootOf(report),
     tpm: tpmOf(report),

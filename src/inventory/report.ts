@@ -93,7 +93,8 @@ export function readReport(report: string): Entry {
       continue;
     }
     const shown = clean(line) ?? "";
-    if (!/^(sys|proc)(\/[^/]{1,255}){1,8}$/.test(line)) throw problem(index, `"${shown}" is no name in sys or proc`);
+    if (!/^(sys|proc|run)(\/[^/]{1,255}){1,8}$/.test(line))
+      throw problem(index, `"${shown}" is no name in sys, proc or run`);
     if (seen.has(line)) throw problem(index, `${shown} is there twice`);
     if (seen.add(line).size > MAX_NAMES) throw problem(index, `the report has more than ${MAX_NAMES} names`);
     entry = root;

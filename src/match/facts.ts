@@ -104,6 +104,8 @@ export const DISKS = devices(
     model: [anyCase, (disk) => disk.model],
     serial: [anyCase, (disk) => disk.serial],
     path: [anyCase, pathsOf],
+    blank: [flag, (disk) => disk.blank],
+    holds: [anyCase, (disk) => disk.holds],
   },
   describeDiskBeside,
 );

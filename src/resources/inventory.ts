@@ -54,6 +54,8 @@ const Disk = z
     serial: line(),
     path: devicePath.describe("The name that it has at every boot, such as /dev/disk/by-id/..."),
     links: upTo(32, devicePath),
+    blank: boolean.describe("Left out if the disk couldn't be read"),
+    holds: line().describe("What is on it, such as GPT: EFI system, NTFS"),
   })
   .partial();
 
@@ -71,6 +73,8 @@ export const Inventory = z
     disks: upTo(256, Disk),
     nics: upTo(64, Nic),
     pci: upTo(1024, pciId),
+    driverless: upTo(1024, pciId).describe("Storage controllers that no driver took"),
+    probing: boolean.describe("True if devices were still being probed, so that a disk may be missing"),
     virtualization: boolean,
     secureBoot: boolean,
     tpm: boolean,

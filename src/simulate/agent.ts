@@ -34,6 +34,8 @@ function reportOf(mac: string, arch: string, { cores, memory, disks }: PretendHa
       ro: "0",
       removable: "0",
       "queue/rotational": "0",
+      // Zeros at both ends: a blank disk.
+      ends: `0 00\n*\n${2 * Math.min(Math.ceil(size / 512) * 512, 2 ** 20)}`,
     };
     for (const [name, value] of Object.entries(fields)) files[`sys/block/nvme${index}n1/${name}`] = value;
   });

@@ -1,19 +1,12 @@
-import { execFileSync } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import t from "tap";
 import { InventoryError, parseInventory } from "../../src/inventory/parse.js";
 import { Inventory } from "../../src/resources/inventory.js";
 import { folderWith } from "../support/folder.js";
 import { machineRoot, reportOf, under, vpdPage, writeTree, type Tree } from "../support/hardware.js";
+import { collect } from "./collect.js";
 
-const SCRIPT = fileURLToPath(new URL("../../../agent/parts/inventory.sh", import.meta.url));
 const GIB = 2 ** 30;
-
-function collect(root, shell = ["sh"]) {
-  const args = [...shell.slice(1), "-uc", '. "$0"; collect_inventory', SCRIPT];
-  return execFileSync(shell[0], args, { env: { PATH: process.env.PATH, BOOTSMITH_ROOT: root }, encoding: "utf8" });
-}
 
 function collectFrom(t, tree: Tree) {
   const root = folderWith(t);
@@ -247,11 +240,23 @@ t.test("each shell reports what reportOf does", async (t) => {
   const hardware = {
     serial: "S 1",
     cores: 3,
-    disks: ["sda", "vda", "nvme0n1"].map((name) => ({ name, size: GIB, serial: `${name}-1`, model: "M" })),
+    disks: ["sda", "vda", "nvme0n1"].map((name, n) => ({
+      name,
+      size: GIB,
+      serial: `${name}-1`,
+      model: "M",
+      content: ([undefined, "system", "unreadable"] as const)[n],
+    })),
+    driverless: true,
     nics: [{ mac: "52:54:00:00:00:01" }],
   };
   const expected = parseInventory(reportOf(hardware));
   t.match(expected, { serial: "S 1", cpu: { cores: 3 }, disks: [{ size: GIB, serial: "sda-1" }], nics: hardware.nics });
+  t.strictSame(
+    expected.disks.map(({ blank, holds }) => holds ?? blank),
+    [true, "ext4", undefined],
+  );
+  t.strictSame(expected.driverless, ["1000:005d"]);
   const root = machineRoot(`${folderWith(t)}/a [root]`, hardware);
   for (const shell of [["sh"], ["bash"], ["busybox", "sh"]])
     t.strictSame(parseInventory(collect(root, shell)), expected, shell[0]);
@@ -294,7 +299,7 @@ t.test("a malformed or oversized report is refused with the place and the cause"
     ["<html>", 'line 1: expected "bootsmith-inventory 1", found "<html>"'],
     ["bootsmith-inventory 1\nsys/a\n end", 'line 3: the report is cut off: its last line is not "end"'],
     [body(" 1"), "line 2: content comes before any name"],
-    [body("etc/passwd"), 'line 2: "etc/passwd" is no name in sys or proc'],
+    [body("etc/passwd"), 'line 2: "etc/passwd" is no name in sys, proc or run'],
     [body("sys/a\nsys/a"), "line 3: sys/a is there twice"],
     [body("sys/block/sda/size\n -1"), 'line 2: sys/block/sda/size should be a number of at most 13 digits, not "-1"'],
     [body("x".repeat(2 ** 20)), "the report is larger than 1 MiB"],

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 
 export interface Hardware {
@@ -16,7 +16,11 @@ export interface Hardware {
     rotational?: boolean;
     removable?: boolean;
     readOnly?: boolean;
+    /** Blank by default. A system is an ext4 on the whole disk. */
+    content?: "system" | "unreadable";
   }[];
+  /** Adds a RAID controller, 1000:005d, that no driver took. */
+  driverless?: boolean;
   nics?: { name?: string; mac: string }[];
   virtualization?: boolean;
 }
@@ -65,15 +69,27 @@ function diskFiles({ name, size, serial, model, rotational, removable, readOnly 
   });
 }
 
+const disksOf = ({ disks = [{ name: "sda", size: 256 * 2 ** 30 }] }: Hardware) => disks;
+const wholeSectors = (size) => Math.ceil(size / 512) * 512;
+
+/** From byte 1080 of a disk: the superblock's magic number, and its flag for extents. */
+const EXT4 = Buffer.alloc(48).fill("53ef", 0, 2, "hex").fill(0x40, 40, 41);
+
+function lookOf({ name, size, content }: Hardware["disks"][0]): Tree {
+  const looks = {
+    blank: { ends: `0 00\n*\n${2 * Math.min(wholeSectors(size), 2 ** 20)}` },
+    system: {
+      ends: "0 00\n*\n1080 53ef",
+      samples: [0, 16, 32].map((at) => `${1080 + at} ${EXT4.toString("hex", at, at + 16)}`).join("\n"),
+    },
+    unreadable: { ends: "0" },
+  };
+  return under(`sys/block/${name}`, looks[content ?? "blank"]);
+}
+
 /** A BIOS PC. As on a real one, a vd disk has no model; vd, nvme and mmcblk disks get by-id links from their serials. */
-function filesOf({
-  uuid,
-  serial,
-  memory = 16 * 2 ** 30,
-  disks = [{ name: "sda", size: 256 * 2 ** 30 }],
-  nics = [],
-  virtualization = true,
-}: Hardware): Tree {
+function filesOf(hardware: Hardware): Tree {
+  const { uuid, serial, memory = 16 * 2 ** 30, nics = [], virtualization = true, driverless } = hardware;
   return Object.assign(
     {
       "proc/sys/kernel/arch": "x86_64",
@@ -87,7 +103,8 @@ function filesOf({
       "sys/class/tpm": null,
     },
     under("sys/class/dmi/id", { product_uuid: uuid, product_serial: serial, sys_vendor: "Test", product_name: "Box" }),
-    ...disks.map(diskFiles),
+    driverless && under("sys/bus/pci/devices/0000:01:00.0", { vendor: "0x1000", device: "0x005d", class: "0x010400" }),
+    ...disksOf(hardware).map(diskFiles),
     ...nics.map(({ name, mac }, n) =>
       under(`sys/class/net/${name ?? `eth${n}`}`, {
         device: null,
@@ -115,12 +132,19 @@ export function machineRoot(dir: string, hardware: Hardware = {}) {
     "proc/swaps": Buffer.alloc(0),
     dev: null,
   });
+  for (const { name, size, content } of disksOf(hardware)) {
+    const file = join(dir, "dev", name);
+    writeFileSync(file, content === "system" ? Buffer.concat([Buffer.alloc(1080), EXT4]) : "");
+    // The file is sparse. That of an unreadable disk ends before its first byte.
+    if (content !== "unreadable") truncateSync(file, wholeSectors(size));
+  }
   return dir;
 }
 
 /** What the agent would report from that folder. */
 export function reportOf(hardware: Hardware = {}) {
   const files: Tree = { ...filesOf(hardware), "sys/devices/system/cpu/siblings": cpusOf(hardware).join("\n") };
+  Object.assign(files, ...disksOf(hardware).map(lookOf));
   const entries = Object.entries(files).flatMap(([name, content]) => {
     if (content === undefined) return [];
     const text = Buffer.isBuffer(content) ? content.toString("hex") : content;

@@ -21,6 +21,13 @@ function smbios(dice) {
   return Buffer.concat([Buffer.of(dice.pick([16, 17, 17]), length), dice.bytes(length - 2), Buffer.of(0, 0)]);
 }
 
+const SAMPLES = [
+  "0 eb58906d6b66732e6661740002012000\n16 0200000000f800002000080000000000\n32 00000200640000000000000002000000\n48 00\n*\n510 55aa",
+  "0 eb769045584641542020200000000000\n16 02\n*\n108 09000000\n510 55aa",
+  "446 000000000c0000000008000000080000\n462 00\n*\n510 55aa\nat 1048576\n1080 53ef\n1082 ff\n*\n1128",
+  "512 4546492050415254\n584 02000000000000008000000080000000\nat 1024\n0 28732ac1\n4 00\n*\n16384",
+];
+
 /** Folders with the files that are read in them. A file has a list of contents, or a function that makes one. */
 const FOLDERS = Object.entries({
   "sys/block/sda sys/block/sdb sys/block/sr0 sys/block/vda sys/block/nvme0n1 sys/block/mmcblk0": {
@@ -28,6 +35,10 @@ const FOLDERS = Object.entries({
     "ro removable hidden queue/rotational": ["0", "0", "1"],
     "serial wwid usb/serial device/serial device/model device/name device/vendor": NAMES,
     "parents device/nvme0/parents": PARENTS,
+    ends: ["0 00\n*\n1024", "0 00\n*\n2097152", "0 eb58", "0 00\n*\n446 80"],
+    samples: SAMPLES,
+    root: ["0000\ne520\nread 118784 512", "81\n82\n00\nread 0 512"],
+    "queue/logical_block_size": ["512", "512", "4096", "0"],
     hosts: ["host1\nhost2"],
     "usb/bInterfaceSubClass": ["06"],
     "device/vpd_pg80": hex((dice) => vpdPage(0x80, dice.bytes(8))),
@@ -40,7 +51,12 @@ const FOLDERS = Object.entries({
     speed: ["1000", "-1", "65535"],
     "device/driver": NAMES,
   },
-  "sys/bus/pci/devices/0000:00:01.0": { "vendor device": ["0x8086"] },
+  "sys/bus/pci/devices/0000:00:01.0": {
+    "vendor device": ["0x8086"],
+    class: ["0x010400", "0x010200"],
+    driver: ["ahci", "vfio-pci"],
+    remapped_nvme: ["0", "1"],
+  },
   "sys/class/dmi/id": {
     "product_serial board_serial sys_vendor product_name bios_version": NAMES,
     product_uuid: ["00112233-4455-6677-8899-AABBCCDDEEFF"],
