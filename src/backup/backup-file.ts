@@ -1,11 +1,13 @@
-// Gzipped JSON lines: a header, a [key, value] for each entry of the store, and a trailer that vouches for the rest.
+// Gzipped JSON lines: a header, a [key, value] for each record, and a trailer that vouches for the rest.
 import { createHash } from "node:crypto";
 import { pipeline, type Readable } from "node:stream";
 import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { createGunzip } from "node:zlib";
 import { z } from "zod";
 import { Refusal } from "../documents/problems.js";
-import { PASSING } from "../fleet/records/index.js";
+import { FORMAT, PASSING } from "../fleet/records/index.js";
+import { FORMAT_KEY } from "../store/database.js";
+import { isRecordKey } from "../store/table.js";
 
 const WHAT = "Bootsmith backup";
 /** How much is read before DHCP has its turn again. */
@@ -28,7 +30,10 @@ export async function* backupText(
   const hash = createHash("sha256");
   let piece = `${JSON.stringify({ what: WHAT, ...about })}\n`;
   let entries = 0;
+  // A copy of data in another format is for the Bootsmith that wrote it, which may need its indexes.
+  const whole = about.format !== FORMAT;
   for (const [key, json] of snapshot) {
+    if (!(whole || isRecordKey(key) || key === FORMAT_KEY)) continue;
     if (PASSING.some(({ name }) => key.startsWith(`${name}/`))) continue;
     piece += `[${JSON.stringify(key)},${json}]\n`;
     entries++;

@@ -73,7 +73,7 @@ export async function startDaemon({
   site = [],
   clocks = hostClocks,
 }: DaemonOptions): Promise<Daemon> {
-  const data = await openDataFolder(config.data, config.assets, config.store.etcd);
+  const data = await openDataFolder(config.data, config.assets, config.store.etcd, log);
   const closers: (() => Promise<unknown>)[] = [];
   let closed: Promise<void> | undefined;
   const close = (): Promise<void> =>

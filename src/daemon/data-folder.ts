@@ -1,15 +1,18 @@
 import { closeSync, existsSync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join, sep } from "node:path";
+import type { Logger } from "pino";
+import { currentMarks } from "../backup/formats.js";
 import { claims, FORMAT, machines, runs } from "../fleet/records/index.js";
 import type { EtcdConfig } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
-import { StoreError, type Store } from "../store/contract.js";
+import { ABSENT, StoreError, type Store } from "../store/contract.js";
 import { Database, FORMAT_KEY, isEmptyStore } from "../store/database.js";
-import { LmdbStore } from "../store/lmdb.js";
 import { ADMIN_URL_FILE, STORE_FILE } from "./data-files.js";
 import { connect, placeOf } from "./etcd.js";
 import { lock } from "./libc.js";
 import { checkPlace, hasLmdb, markPlace } from "./registry-place.js";
+import { openUpgraded } from "./store-file.js";
+import { upgradeEtcd } from "./upgrade-etcd.js";
 
 export interface DataFolder {
   readonly db: Database;
@@ -19,12 +22,6 @@ export interface DataFolder {
 }
 
 export const LOCK_FILE = "daemon.lock";
-
-/** It holds tokens and rendered configs, and LMDB would make it readable by all. */
-export function openStore(file: string): Store {
-  closeSync(openSync(file, "a", 0o600));
-  return new LmdbStore(file);
-}
 
 /** Keeps others out of the folder until the descriptor is closed. Throws EAGAIN if another has it. */
 export function lockFolder(folder: string): number {
@@ -38,25 +35,34 @@ export function lockFolder(folder: string): number {
   }
 }
 
-async function openRegistry(folder: string, etcd: EtcdConfig | undefined): Promise<Database> {
+async function openRegistry(folder: string, etcd: EtcdConfig | undefined, log?: Logger): Promise<Database> {
   const place = etcd ? "etcd" : "lmdb";
   const shared = etcd && (await connect(etcd));
-  let db: Database | undefined;
+  let store: Store | undefined = shared;
   try {
     checkPlace(folder, place, shared ? isEmptyStore(shared) : !hasLmdb(folder));
-    db = await Database.open(shared ?? openStore(join(folder, STORE_FILE)), FORMAT);
+    if (shared) await upgradeEtcd(shared, folder, log);
+    store ??= await openUpgraded(join(folder, STORE_FILE), log);
+    if (isEmptyStore(store) && store.count("") === 0)
+      await store.commit(new Map([[FORMAT_KEY, ABSENT]]), currentMarks());
+    const db = await Database.open(store, FORMAT);
     db.continueIds([machines, runs, claims]);
     shared?.guard(FORMAT_KEY);
     markPlace(folder, place);
     return db;
   } catch (error) {
-    await (db ?? shared)?.close();
+    await store?.close();
     throw error;
   }
 }
 
 /** Opens the folder for one daemon at a time, making it if it is new. */
-export async function openDataFolder(folder: string, assets: string, etcd?: EtcdConfig): Promise<DataFolder> {
+export async function openDataFolder(
+  folder: string,
+  assets: string,
+  etcd?: EtcdConfig,
+  log?: Logger,
+): Promise<DataFolder> {
   let lockFd: number | undefined;
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -66,7 +72,7 @@ export async function openDataFolder(folder: string, assets: string, etcd?: Etcd
       );
     }
     const fd = (lockFd = lockFolder(folder));
-    const db = await openRegistry(folder, etcd);
+    const db = await openRegistry(folder, etcd, log);
     const urlFile = join(folder, ADMIN_URL_FILE);
     return {
       db,

@@ -1,6 +1,7 @@
 import { chownSync, closeSync, linkSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
+import { canRead } from "../backup/formats.js";
 import { imposeQuarantine } from "../fleet/apply/quarantine.js";
 import type { BackupReader } from "../backup/backup-file.js";
 import { Events } from "../telemetry/events.js";
@@ -11,15 +12,15 @@ import type { EtcdConfig } from "../resources/config.js";
 import { Limits } from "../resources/limits.js";
 import { Refusal } from "../documents/problems.js";
 import type { Store } from "../store/contract.js";
-import { Database } from "../store/database.js";
+import { Database, FORMAT_KEY } from "../store/database.js";
+import { isRecordKey } from "../store/table.js";
 import { PLACE_FILE, STORE_FILE } from "./data-files.js";
-import { LOCK_FILE, lockFolder, openStore } from "./data-folder.js";
+import { LOCK_FILE, lockFolder } from "./data-folder.js";
 import { connect, placeOf } from "./etcd.js";
 import { hasLmdb, markPlace } from "./registry-place.js";
 import { replaceFile } from "./replace-file.js";
 import { copyToEtcd } from "./restore-etcd.js";
-
-const ENTRIES_PER_COMMIT = 2000;
+import { discard, ENTRIES_PER_COMMIT, openStore, writeUpgraded } from "./store-file.js";
 
 export interface RestoreOptions {
   readonly force?: boolean;
@@ -38,22 +39,36 @@ async function load(backup: BackupReader, store: Store): Promise<void> {
   let changes = new Map<string, unknown>();
   for await (const batch of backup) {
     const { format, version } = backup.header;
-    if (format !== FORMAT) {
+    if (!canRead(format)) {
       const message = `the backup has format ${format}, and this Bootsmith reads format ${FORMAT}: use Bootsmith ${version}, which wrote it, or a newer one`;
       throw new Refusal("invalid", message);
     }
-    for (const [key, value] of batch) changes.set(key, value);
+    for (const [key, value] of batch) if (isRecordKey(key)) changes.set(key, value);
     if (changes.size < ENTRIES_PER_COMMIT) continue;
     await store.commit(new Map(), changes);
     changes = new Map();
   }
-  await store.commit(new Map(), changes);
+  await store.commit(new Map(), changes.set(FORMAT_KEY, backup.header.format));
+}
+
+/** By way of a store of the backup's own format, since converting one record may take reading others. */
+async function unpack(backup: BackupReader, draft: string): Promise<void> {
+  const file = `${draft}.unpacked`;
+  discard(file);
+  const store = openStore(file);
+  try {
+    await load(backup, store);
+    await writeUpgraded(store, draft);
+  } finally {
+    await store.close();
+    discard(file);
+  }
 }
 
 async function build(backup: BackupReader, draft: string, quarantine: boolean): Promise<Restored> {
+  await unpack(backup, draft);
   const store = openStore(draft);
   try {
-    await load(backup, store);
     const db = await Database.open(store, FORMAT);
     const settings = { enrollment: "open", limits: Limits.parse({}), networks: [], addresses: [] } as const;
     const registry = new Registry(db, Date.now, new Events(pino({ enabled: false }), Date.now), settings);
@@ -91,8 +106,6 @@ async function replace(backup: BackupReader, folder: string, options: RestoreOpt
   const old = !options.etcd && hasLmdb(folder) ? file : undefined;
   if (old && !options.force) throw new Error("it holds data already. --force replaces that, and keeps the old file");
   const draft = `${file}.restoring`;
-  const discardDraft = (): void => [draft, `${draft}-lock`].forEach((path) => rmSync(path, { force: true }));
-  discardDraft();
   try {
     const restored = await build(backup, draft, options.quarantine);
     giveToOwner(folder, [draft, join(folder, LOCK_FILE)]);
@@ -104,7 +117,7 @@ async function replace(backup: BackupReader, folder: string, options: RestoreOpt
     replaceFile(draft, file);
     return { ...restored, kept };
   } finally {
-    discardDraft();
+    discard(draft);
   }
 }
 

@@ -3,6 +3,9 @@ import type { Entry, ScanOptions } from "./contract.js";
 /**
  * Records of one type, each under an id that never changes. An index gives the values by which a record can be found;
  * no two records may share one, so an index that several records belong in ends its values with the id.
+ *
+ * Indexes are no part of the data's format: a store is given today's when it is opened. That goes by their names, so
+ * an index that comes to yield other values needs a new name.
  */
 export interface Table<T extends Identified, Index extends string = never> {
   readonly name: string;
@@ -25,6 +28,10 @@ export const changed = <T extends object>(record: T, fields: Partial<T>): T => O
 export const recordKey = (table: { name: string }, id: string): string => `${table.name}/${id}`;
 export const indexKey = (table: { name: string }, index: string, value: string): string =>
   `${table.name}.${index}/${value}`;
+
+/** False for an index's keys, and for the store's own, which start with "!". */
+export const isRecordKey = (key: string): boolean => /^[^!./]+\//.test(key);
+export const tableNameOf = (key: string): string => key.slice(0, key.indexOf("/"));
 
 /** Typed reads, shared by the database and its transactions. Records are never changed in place. */
 export abstract class Reader {

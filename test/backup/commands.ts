@@ -17,8 +17,8 @@ export const linesOf = (backup) =>
     .split("\n")
     .map((line) => JSON.parse(line));
 
-/** Without what a daemon rewrites merely by running. */
+/** Without indexes, and without what a daemon rewrites merely by running. */
 export const entriesOf = (backup) =>
   linesOf(backup)
     .slice(1, -1)
-    .filter(([key]) => !key.startsWith("clock/"));
+    .filter(([key]) => !/^(clock\/|\w+\.)/.test(key));

@@ -17,18 +17,6 @@ const [header] = linesOf(readFileSync(stored("backup.gz")));
 const entries = entriesOf(readFileSync(stored("backup.gz")));
 const storedFolder = (t) => folderWith(t, { "registry.mdb": gunzipSync(readFileSync(stored("registry.mdb.gz"))) });
 
-t.test("format 1 has the indexes that today's code would give its records", async (t) => {
-  const expected = [["!format", 1]];
-  for (const { name, indexes } of Object.values(records).filter((value) => value.indexes)) {
-    const own = entries.filter(([key]) => key.startsWith(`${name}/`));
-    expected.push(...own);
-    for (const [index, valuesOf] of Object.entries(indexes))
-      for (const [, record] of own)
-        expected.push(...valuesOf(record).map((value) => [`${name}.${index}/${value}`, record.id]));
-  }
-  t.same(Object.fromEntries(entries), Object.fromEntries(expected));
-});
-
 t.test("a stored database and a stored backup of format 1 serve as they did", async (t) => {
   const restored = folderWith(t);
   t.match(await restoreInto(restored, stored("backup.gz"), "--no-quarantine"), { code: 0 });

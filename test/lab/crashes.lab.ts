@@ -21,6 +21,7 @@ function indexFaults(db) {
   const found = new Map<string, string>(db.snapshot());
   const faults = [];
   found.delete("!format");
+  found.delete("!indexes");
   for (const table of TABLES) {
     for (const record of db.list(table)) {
       found.delete(recordKey(table, record.id));
