@@ -29,7 +29,9 @@ const batches = values.lab
   ? files.map((file) => [file])
   : Array.from({ length: Math.min(LANES, files.length) }, (_, lane) => files.filter((_, at) => at % LANES === lane));
 const length = values.long ? { TAP_TIMEOUT: "3600", LONG: "1" } : { TAP_TIMEOUT: values.lab ? "900" : "300", LONG: "" };
-const env = { ...process.env, ...length };
+// The tests' own web servers are on loopback, where a developer's proxy couldn't reach them.
+const direct = `127.0.0.1,localhost,${process.env.no_proxy ?? process.env.NO_PROXY ?? ""}`;
+const env = { ...process.env, ...length, no_proxy: direct };
 
 let passed = 0;
 let failed = 0;

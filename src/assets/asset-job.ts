@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type PQueue from "p-queue";
 import { statRegularFile } from "./disk-file.js";
 import { download, WrongFile } from "./download.js";
 import type { AssetFolder } from "./folder.js";
@@ -8,7 +9,6 @@ import { printable } from "../telemetry/events.js";
 import type { Registry } from "../fleet/registry.js";
 import { titleOf, type Asset } from "../resources/kinds.js";
 import type { AssetStatus } from "../resources/status.js";
-import type { Slots } from "./slots.js";
 
 const STALL_MS = 60_000;
 /** How often the file is looked at, so that one that is removed, spoilt or supplied by hand is noticed. */
@@ -32,7 +32,7 @@ export class AssetJob {
     readonly asset: Asset,
     private readonly registry: Registry,
     private readonly assets: AssetFolder,
-    private readonly slots: Slots,
+    private readonly downloads: PQueue,
   ) {
     this.partial = new PartialFile(assets.root, asset);
     this.#show(this.#status);
@@ -74,14 +74,20 @@ export class AssetJob {
       this.#tell("asset-mismatch", `${asset.path} isn't the right file, and isn't served until it is replaced`, "warn");
     const bytes = (await partial.resumable())?.offset ?? 0;
     this.#show({ state: "Pending", bytes, message: "waits for other downloads" });
-    await this.slots.run(signal, async () => {
-      if (await this.#isThere()) return;
-      this.#show({ state: "Downloading", bytes });
-      const resuming = bytes > 0 ? `, with ${bytes} bytes already here` : "";
-      this.#tell("asset-download", `downloading from ${new URL(asset.url).host}${resuming}`);
-      await download(asset, partial, { signal, stallMs: STALL_MS, report: (status) => this.#progress(status) });
-      if (!(await this.#isThere())) throw new Error(`${asset.path} changed as soon as it was written`);
-    });
+    let attempt: Promise<void> | undefined;
+    // At an abort the queue rejects at once, while the attempt may still have the partial file open.
+    await this.downloads.add(() => (attempt = this.#download(bytes)), { signal }).finally(() => attempt);
+  }
+
+  async #download(bytes: number): Promise<void> {
+    const { asset, partial } = this;
+    const { signal } = this.#stop;
+    if (await this.#isThere()) return;
+    this.#show({ state: "Downloading", bytes });
+    const resuming = bytes > 0 ? `, with ${bytes} bytes already here` : "";
+    this.#tell("asset-download", `downloading from ${new URL(asset.url).host}${resuming}`);
+    await download(asset, partial, { signal, stallMs: STALL_MS, report: (status) => this.#progress(status) });
+    if (!(await this.#isThere())) throw new Error(`${asset.path} changed as soon as it was written`);
   }
 
   #progress(status: AssetStatus): void {

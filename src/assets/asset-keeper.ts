@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import type { AssetFolder } from "./folder.js";
 import type { Pins } from "./pins.js";
 import { definitionId, definitions } from "../fleet/records/index.js";
@@ -5,14 +6,13 @@ import type { Registry } from "../fleet/registry.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Definition } from "../resources/kinds.js";
 import { AssetJob } from "./asset-job.js";
-import { Slots } from "./slots.js";
 
 const DOWNLOADS_AT_ONCE = 4;
 
 /** Follows the store's Assets: pins each one's file at once, and between `start` and `stop` runs a job for it. */
 export class AssetKeeper {
   readonly #jobs = new Map<string, AssetJob>();
-  readonly #slots = new Slots(DOWNLOADS_AT_ONCE);
+  readonly #downloads = new PQueue({ concurrency: DOWNLOADS_AT_ONCE });
   /** By path, so that a job has let go of its partial file before the next takes it. */
   readonly #queue = new KeyedQueue();
   #running = false;
@@ -49,7 +49,7 @@ export class AssetKeeper {
       this.#queue.take(old.asset.path, () => old.partial.discard()).catch(() => undefined);
     }
     if (resource?.kind !== "Asset") return;
-    const job = new AssetJob(resource, this.registry, this.assets, this.#slots);
+    const job = new AssetJob(resource, this.registry, this.assets, this.#downloads);
     this.#jobs.set(id, job);
     this.pins.add(resource);
     // One commit may hand a path from one Asset to another, and the one that leaves must get in line first.

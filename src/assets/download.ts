@@ -1,13 +1,14 @@
 import { open } from "node:fs/promises";
-import { STATUS_CODES, type IncomingMessage } from "node:http";
+import { STATUS_CODES } from "node:http";
 import type { Asset } from "../resources/kinds.js";
 import type { AssetStatus } from "../resources/status.js";
 import { sha256Of } from "./checksum.js";
 import type { PartialFile } from "./partial-file.js";
-import { get, type Patience } from "./request.js";
+import { get, headerOf, reasonOf, type Answer, type Patience } from "./request.js";
 
 /** A body of unknown length has the disk's room checked after each of these. */
 const STRIDE_BYTES = 16 * 2 ** 20;
+const DROPPED = ["ECONNRESET", "UND_ERR_SOCKET", "UND_ERR_RES_CONTENT_LENGTH_MISMATCH"];
 
 export interface DownloadOptions extends Patience {
   readonly report: (status: AssetStatus) => void;
@@ -17,26 +18,26 @@ export interface DownloadOptions extends Patience {
 export class WrongFile extends Error {}
 
 /** If-Range takes no weak ETag (RFC 9110, 13.1.5). */
-const validatorOf = ({ headers }: IncomingMessage): string | undefined =>
-  headers.etag?.startsWith('"') ? headers.etag : headers["last-modified"];
+const validatorOf = (response: Answer): string | undefined =>
+  headerOf(response, headerOf(response, "etag")?.startsWith('"') ? "etag" : "last-modified");
 
 const numberIn = (text: string | undefined): number | undefined =>
   /^\d+$/.test(text ?? "") ? Number(text) : undefined;
 
 /** Where the response's body belongs in the file, and the file's size. */
 async function placeOf(
-  response: IncomingMessage,
+  response: Answer,
   partial: PartialFile,
   asked: number | undefined,
 ): Promise<{ offset: number; size?: number }> {
-  const { statusCode = 0, headers } = response;
+  const { statusCode } = response;
   if (statusCode === 200) {
     await partial.begin(validatorOf(response));
-    return { offset: 0, size: numberIn(headers["content-length"]) };
+    return { offset: 0, size: numberIn(headerOf(response, "content-length")) };
   }
   if (statusCode !== 206 || asked === undefined)
     throw new Error(`the server answered ${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim());
-  const [, start, size] = /^bytes (\d+)-\d+\/(\d+|\*)$/.exec(headers["content-range"] ?? "") ?? [];
+  const [, start, size] = /^bytes (\d+)-\d+\/(\d+|\*)$/.exec(headerOf(response, "content-range") ?? "") ?? [];
   if (numberIn(start) === asked) return { offset: asked, size: numberIn(size) };
   await partial.discard();
   throw new Error("the server sent another part of the file than was asked for");
@@ -44,17 +45,18 @@ async function placeOf(
 
 /** Resolves to the file's length. */
 async function receive(
-  response: IncomingMessage,
+  response: Answer,
   partial: PartialFile,
   { offset, size }: { offset: number; size?: number },
-  { report }: DownloadOptions,
+  options: DownloadOptions,
 ): Promise<number> {
+  const { report } = options;
   let bytes = offset;
   let roomUntil = -1;
   report({ state: "Downloading", bytes, size });
   const file = await open(partial.path, "a");
   try {
-    for await (const chunk of response as AsyncIterable<Buffer>) {
+    for await (const chunk of response.body as AsyncIterable<Buffer>) {
       if (bytes > roomUntil) {
         await partial.requireRoom((size ?? bytes) - bytes);
         roomUntil = bytes + STRIDE_BYTES;
@@ -64,8 +66,9 @@ async function receive(
       report({ state: "Downloading", bytes, size });
     }
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ECONNRESET") throw error;
-    throw new Error(`the connection dropped after ${bytes} bytes`, { cause: error });
+    const dropped = DROPPED.includes((error as NodeJS.ErrnoException).code ?? "");
+    const reason = dropped ? `the connection dropped after ${bytes} bytes` : reasonOf(error as Error, options);
+    throw new Error(reason, { cause: error });
   } finally {
     await file.close();
   }
@@ -91,7 +94,7 @@ export async function download(asset: Asset, partial: PartialFile, options: Down
         ? kept.offset
         : await receive(response, partial, await placeOf(response, partial, kept?.offset), options);
   } finally {
-    response.destroy();
+    response.body.destroy();
   }
 
   options.report({ state: "Verifying", bytes, size: bytes });

@@ -40,7 +40,7 @@ async function origin(t, ...answers) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.teardown(() => server.close().closeAllConnections());
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { host, url: `http://${host}/file`, requests };
+  return { server, host, url: `http://${host}/file`, requests };
 }
 
 /** Single attempts, without a daemon. `cut` is one whose connection is dropped halfway. */
@@ -126,26 +126,50 @@ t.test("redirects are followed, and a password goes only to its own origin", asy
     [...web.requests, ...mirror.requests].map(({ headers }) => headers.authorization),
     [...Array(3).fill(`Basic ${btoa("user:p@ss")}`), undefined],
   );
-  await t.rejects(
-    attempts(
-      t,
-      await origin(
-        t,
-        to(() => "/again"),
-      ),
-    ).attempt(),
-    /redirects more than 10 times/,
-  );
-  await t.rejects(
-    attempts(
-      t,
-      await origin(
-        t,
-        to(() => "file:///none"),
-      ),
-    ).attempt(),
-    /to no http or https URL/,
-  );
+  let hops = 0;
+  for (const [location, error] of [
+    [() => `/${++hops}`, /redirects more than 10 times/],
+    [() => "/again", /redirects in a circle/],
+    [() => "file:///none", /to no http or https URL/],
+  ] as const)
+    await t.rejects(attempts(t, await origin(t, to(location))).attempt(), error);
+  t.equal(hops, 11);
+});
+
+t.test("a download goes through the environment's proxy, unless its host is exempt", async (t) => {
+  const [web, proxy] = [await origin(t, whole), await origin(t, whole)];
+  const tunnels = [];
+  proxy.server.on("connect", ({ url }, socket) => {
+    tunnels.push(url);
+    socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+  });
+  const { env } = process;
+  t.teardown(() => void (process.env = env));
+  const through = `http://user:secret@${proxy.host}`;
+
+  process.env = { HTTP_PROXY: through };
+  await attempts(t, web).attempt();
+  t.match(proxy.requests, [{ url: web.url, headers: { "proxy-authorization": `Basic ${btoa("user:secret")}` } }]);
+  t.equal(web.requests.length, 0);
+
+  process.env = { HTTPS_PROXY: through };
+  await t.rejects(attempts(t, web, `https://${web.host}/file`).attempt(), /Proxy response \(403\)/);
+  t.strictSame(tunnels, [web.host]);
+
+  process.env = { HTTP_PROXY: through, NO_PROXY: "127.0.0.1" };
+  await attempts(t, web).attempt();
+  t.equal(web.requests.length, 1);
+  t.equal(proxy.requests.length, 1);
+});
+
+t.test("a body that comes faster than it is written arrives whole, though its connection closes", async (t) => {
+  const body = BODY.repeat(1000);
+  const web = await origin(t, (request, response) => whole(request, response, body));
+  const root = folderWith(t);
+  const asset = Asset.parse(assetAt(web.url, { sha256: sha256(body) }));
+  const options = { signal: new AbortController().signal, stallMs: 20_000, report: () => undefined };
+  await download(asset, new PartialFile(root, asset), options);
+  t.equal(sha256(readFileSync(join(root, PATH))), asset.sha256);
 });
 
 t.test("nothing is written where it can't be served, or doesn't fit", async (t) => {
