@@ -74,6 +74,7 @@ table("words, paths, versions and encodings", [
   ['urlParse "10.0.0.1:80"', /not a URL/],
   ['list (semverCompare ">= 1.9, <2" "v1.30.2") (semverCompare "~1.29 || ^2" "1.30.2")', "[true false]"],
   ['list (semverCompare ">=1" "2.0.0-rc.1") (semverCompare ">2.0.0-rc.9" "2.0.0-rc.10")', "[false true]"],
+  ['list (semverCompare ">=1.20-0" "v1.30.2-gke.1") (semverCompare "!=22.04" "22.04.3")', "[true false]"],
   ['(semver "v1.30.2+k3s1").Minor', "30"],
   ['semverCompare "1 || new" "1"', /expected a version/],
   ['list (b32enc "é") (b32dec "MFRGG===") (adler32sum "abc")', "[YOUQ==== abc 38600999]"],

@@ -1,5 +1,6 @@
+import inRange from "semver/functions/satisfies.js";
 import { Fault } from "../error.js";
-import { compareText, newDict } from "../values.js";
+import { newDict } from "../values.js";
 import { fixed, type FunctionTable, text } from "./signature.js";
 
 interface Version {
@@ -8,6 +9,9 @@ interface Version {
   prerelease: string;
   metadata: string;
 }
+
+const OPERATORS: Partial<Record<string, string>> = { "=>": ">=", "=<": "<=", "!=": "=" };
+const OPTIONS = { includePrerelease: true, loose: true };
 
 const longest = 1000;
 const versionPattern = /^v?((?:\d+|[xX*])(?:\.(?:\d+|[xX*])){0,2})(?:-([\dA-Za-z.-]+))?(?:\+([\dA-Za-z.-]+))?$/;
@@ -18,52 +22,23 @@ function parse(source: string, allowsWildcards = false): Version {
   return { numbers: (core.replace(/[xX*].*/, "").match(/\d+/g) ?? []).map(Number), prerelease, metadata };
 }
 
-function compareIdentifiers(a: string | undefined, b: string | undefined): number {
-  if (a === undefined || b === undefined) return Number(a !== undefined) - Number(b !== undefined);
-  const [aNumeric, bNumeric] = [/^\d+$/.test(a), /^\d+$/.test(b)];
-  return aNumeric && bNumeric ? Number(a) - Number(b) : Number(bNumeric) - Number(aNumeric) || compareText(a, b);
-}
+const written = ([major = 0, minor = 0, patch = 0]: number[], prerelease: string): string =>
+  `${major}.${minor}.${patch}${prerelease && `-${prerelease}`}`;
 
-const compareNumbers = (a: Version, b: Version, count: number): number =>
-  Array.from({ length: count }, (_, at) => (a.numbers[at] ?? 0) - (b.numbers[at] ?? 0)).find(Boolean) ?? 0;
-
-/** Semantic Versioning 2.0.0, section 11. */
-function compare(a: Version, b: Version): number {
-  const order = compareNumbers(a, b, 3) || Number(!a.prerelease) - Number(!b.prerelease);
-  const [ours, theirs] = [a.prerelease.split("."), b.prerelease.split(".")];
-  return order || ([...ours, ...theirs].map((_, at) => compareIdentifiers(ours[at], theirs[at])).find(Boolean) ?? 0);
-}
-
+/** Sprig's constraints differ from npm's ranges: they have `!=`, and a term with a prerelease admits all prereleases. */
 function satisfies(version: Version, term: string): boolean {
-  const operator = /^(?:[<>!]=|=[<>]|~>|[<>=~^])?/.exec(term)?.[0] ?? "";
-  const bound = parse(term.slice(operator.length), true);
-  const given = bound.numbers.length;
-  if (version.prerelease && !bound.prerelease && (operator !== "!=" || given < 3)) return false;
-  const atLeast = compare(version, bound) >= 0;
-  // A partial version stands for all that start with it.
-  const order = given < 3 ? compareNumbers(version, bound, given) : compare(version, bound);
-  const shares = (count: number): boolean => atLeast && compareNumbers(version, bound, count) === 0;
-  switch (operator) {
-    case ">":
-      return order > 0;
-    case "<":
-      return !atLeast;
-    case ">=":
-    case "=>":
-      return atLeast;
-    case "<=":
-    case "=<":
-      return order <= 0;
-    case "!=":
-      return order !== 0;
-    case "~":
-    case "~>":
-      return shares(Math.min(given, 2));
-    case "^":
-      return shares(bound.numbers.findIndex(Boolean) + 1 || given);
-    default:
-      return atLeast && order === 0;
-  }
+  const given = /^(?:[<>!]=|=[<>]|~>|[<>=~^])?/.exec(term)?.[0] ?? "";
+  const { numbers, prerelease } = parse(term.slice(given.length), true);
+  const whole = numbers.length === 3;
+  if (version.prerelease && !prerelease && (given !== "!=" || !whole)) return false;
+  const operator = OPERATORS[given] ?? given;
+  const holds = (range: string): boolean => inRange(written(version.numbers, version.prerelease), range, OPTIONS);
+  const bound = written(numbers, prerelease);
+  if (operator === "<" || operator === ">=") return holds(operator + bound);
+  // A partial version stands for all that start with it. In npm's ranges it can't have a prerelease, as `1.20-0` does.
+  const within = holds(operator + (whole ? bound : numbers.join(".") || "*"));
+  if (given === "!=") return !within;
+  return within && (operator === "<=" || holds(`>=${bound}`));
 }
 
 function matches(constraint: string, version: string): boolean {
