@@ -1,11 +1,5 @@
 import type { Table } from "../store/table.js";
 
-/** From the daemon's time `from` on, the system's clock was `skew` ahead of it. */
-export interface Era {
-  readonly from: number;
-  readonly skew: number;
-}
-
 /** How far the daemon's own time had got, for the next daemon to go on from. */
 export interface ClockRecord {
   readonly id: "mark";
@@ -13,8 +7,8 @@ export interface ClockRecord {
   /** Which boot of the host that was in, and how far into it. */
   readonly boot?: string;
   readonly uptime: number;
-  /** Oldest first. */
-  readonly eras: readonly Era[];
+  /** How far the system's clock was ahead of `time`. */
+  readonly skew?: number;
 }
 
 export const clocks: Table<ClockRecord> = { name: "clock", indexes: {} };

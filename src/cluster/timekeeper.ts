@@ -1,13 +1,10 @@
 import type { Database } from "../store/database.js";
-import { isoTime, type Clock } from "../store/clock.js";
+import type { Clock } from "../store/clock.js";
 import type { Events, Happening } from "../telemetry/events.js";
-import { clocks, daemons, type Era } from "./records.js";
+import { clocks, daemons } from "./records.js";
 
 const JUMP_MS = 2000;
 const MARK_MS = 60_000;
-/** A clock that is set again this soon was wrong all along, as on a host that boots before NTP answers. */
-const PROBATION_MS = 3_600_000;
-const MAX_ERAS = 256;
 /** Records use 0 for "long ago", which it wouldn't be on a host that first boots in 1970. */
 const EARLIEST = Date.UTC(2000, 0);
 
@@ -32,7 +29,8 @@ export class Timekeeper {
   readonly clock: Clock;
   readonly #db: Database;
   readonly #host: Clocks;
-  #eras: readonly Era[];
+  /** How far the system's clock is ahead of the daemon's. */
+  #skew: number;
   #news: Happening | undefined;
   #saved = -Infinity;
   #offset: number;
@@ -51,43 +49,34 @@ export class Timekeeper {
     this.#offset = start - uptime;
     db.watch(daemons, (_id, daemon) => this.#keepUpWith(daemon?.time ?? 0));
     this.clock = Object.assign(() => steady() + this.#offset, {
-      toWall: (time: number) => time + this.#eraAt(time).skew,
+      toWall: (time: number) => time + this.#skew,
     });
-    this.#eras = mark?.eras ?? [];
-    // Within one boot the last era goes on, and `keep` finds out if the clock was set meanwhile.
-    if (sameBoot) return;
-    if (mark && !db.shared) {
-      const [stopped, started] = [isoTime(start, this.clock), dateOf(date)];
+    // Within one boot, `keep` finds out if the clock was set meanwhile.
+    this.#skew = (sameBoot ? mark.skew : undefined) ?? date - start;
+    if (!sameBoot && mark?.skew !== undefined && !db.shared) {
+      const [stopped, started] = [dateOf(start + mark.skew), dateOf(date)];
       const behind = started < stopped;
       const message = behind
         ? `the system's clock says ${started}, which is before the daemon last ran, at ${stopped}`
         : `the host has restarted since the daemon last ran, at ${stopped}`;
       this.#news = { type: "clock", level: behind ? "warn" : "info", message: `${message}. ${UNTOUCHED}` };
     }
-    this.#eras = [...this.#eras, { from: start, skew: date - start }].slice(-MAX_ERAS);
   }
 
   /** Daemons that share a store all go by the one that is furthest on, so they agree and time never goes back. */
   #keepUpWith(time: number): void {
     const behind = time - this.clock();
     if (behind <= 0) return;
-    const { skew } = this.#eraAt(time);
     this.#offset += behind;
-    if (behind >= JUMP_MS / 2) this.#eras = [...this.#eras, { from: time, skew: skew - behind }].slice(-MAX_ERAS);
-  }
-
-  #eraAt(time: number): Era {
-    return this.#eras.findLast(({ from }) => from <= time) ?? this.#eras[0] ?? { from: time, skew: 0 };
+    if (behind >= JUMP_MS / 2) this.#skew -= behind;
   }
 
   /** Call it often. It tells of a jump of the system's clock, and moves the mark on. */
   async keep(events: Events): Promise<void> {
     const [now, date] = [this.clock(), this.#host.wall()];
-    const era = this.#eraAt(now);
-    const jump = date - now - era.skew;
+    const jump = date - now - this.#skew;
     if (Math.abs(jump) >= JUMP_MS) {
-      const from = now - era.from < PROBATION_MS ? era.from : now;
-      this.#eras = [...this.#eras.filter((other) => other.from < from), { from, skew: date - now }].slice(-MAX_ERAS);
+      this.#skew += jump;
       this.#saved = -Infinity;
       const message = `the system's clock jumped ${jump > 0 ? "forward" : "back"}, from ${dateOf(date - jump)} to ${dateOf(date)}`;
       this.#news = { type: "clock", level: "warn", message: `${message}. ${UNTOUCHED}` };
@@ -100,7 +89,7 @@ export class Timekeeper {
   /** It never rejects: the store tells of its own faults, and an old mark only makes deadlines later. */
   async save(): Promise<void> {
     const { steady, boot } = this.#host;
-    const mark = { id: "mark", time: this.clock(), boot, uptime: steady(), eras: this.#eras } as const;
+    const mark = { id: "mark", time: this.clock(), boot, uptime: steady(), skew: this.#skew } as const;
     this.#saved = mark.time;
     await this.#db.transact((tx) => tx.put(clocks, mark)).catch(() => undefined);
   }

@@ -1,7 +1,7 @@
 /** The daemon's own time, in milliseconds. Every stored time is in it. */
 export interface Clock {
   (): number;
-  /** What the system's clock showed at that time, or will show. Without it, the two agree. */
+  /** That time by the system's clock, as it is set now. Without it, the two agree. */
   readonly toWall?: (time: number) => number;
 }
 

@@ -91,15 +91,15 @@ t.test("time for which the daemon is stopped counts, if the host stays up", asyn
   t.same(site.events("clock"), []);
 });
 
-t.test("what is past keeps its date when the clock is set, or the host is off for a year", async (t) => {
+t.test("dates are shown by the clock as it is set now, also after the host was off for a year", async (t) => {
   const { site, host, pass, reboot } = await installing(t, TODAY);
   const opened = async () => Date.parse((await site.get("runs")).items[0].status.opened);
   pass(120 * MINUTE);
   host.date -= 5 * MINUTE;
   await eventually(() => site.events("clock").length > 0);
-  t.equal(await opened(), TODAY);
+  t.equal(await opened(), TODAY - 5 * MINUTE);
   await reboot(TODAY + YEAR);
-  t.equal(await opened(), TODAY);
+  t.equal(await opened(), TODAY + YEAR - 120 * MINUTE);
   await site.dhcp.lease(nthMac(2));
   t.equal(Date.parse((await site.get(`machines/${nthMac(2)}`)).status.firstSeen), TODAY + YEAR);
 });
@@ -110,6 +110,18 @@ t.test("a clock that is corrected soon after the start corrects the dates since 
   host.date = TODAY;
   await eventually(() => site.events("clock").length > 0);
   t.equal(Date.parse((await site.get("runs")).items[0].status.opened), TODAY - MINUTE);
+});
+
+t.test("a mark that has eras and no skew still gives the time", async (t) => {
+  const { site, host, state, reboot } = await installing(t, TODAY);
+  await site.daemon.close();
+  const data = await openDataFolder(site.config.data, "none");
+  const mark = { id: "mark", time: TODAY + MINUTE, boot: "0", uptime: 5000, eras: [{ from: TODAY, skew: 0 }] };
+  await data.db.transact((tx) => tx.put({ name: "clock", indexes: {} }, mark));
+  await data.close();
+  await reboot(TODAY + YEAR);
+  t.same(await state(), ["Active", "Running"]);
+  t.equal(Date.parse((await site.get("leases/127.0.0.100")).status.expires), host.date + 59 * MINUTE);
 });
 
 t.test("new ids sort after those that were made while the clock was ahead", async (t) => {

@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import { Etcd3, type IOptions } from "etcd3";
+import { unixText } from "../../text/line-ends.js";
 
 export interface EtcdSettings {
   readonly endpoints: readonly string[];
@@ -36,7 +37,7 @@ export const causeOf = (error: unknown): string =>
 
 function optionsOf({ tls, username, passwordFile }: EtcdSettings): Omit<IOptions, "hosts"> {
   const read = (file: string | undefined): Buffer | undefined => (file === undefined ? undefined : readFileSync(file));
-  const password = new TextDecoder().decode(read(passwordFile)).replace(/\r?\n$/, "");
+  const password = unixText(read(passwordFile)?.toString() ?? "").replace(/\n$/, "");
   const credentials = tls && { rootCertificate: read(tls.ca), privateKey: read(tls.key), certChain: read(tls.cert) };
   return {
     credentials: credentials as IOptions["credentials"],
