@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { dirname, extname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { FastifyInstance } from "fastify";
+import { unixText } from "../text/line-ends.js";
 
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const TYPES = new Map([
@@ -37,7 +38,7 @@ export function addDashboard(app: FastifyInstance): void {
   const common = { "cache-control": "no-cache", "x-content-type-options": "nosniff", "referrer-policy": "no-referrer" };
   const hidden = { schema: { hide: true } };
   app.get("/", hidden, (_request, reply) => {
-    const page = readFileSync(join(ROOT, "dashboard/index.html"), "utf8").replaceAll("\r\n", "\n");
+    const page = unixText(readFileSync(join(ROOT, "dashboard/index.html"), "utf8"));
     return reply
       .headers({ ...common, "content-security-policy": policyFor(page) })
       .type("text/html; charset=utf-8")

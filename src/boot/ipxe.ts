@@ -2,14 +2,12 @@ import { readFileSync } from "node:fs";
 import { machinePath, runPath } from "../fleet/render/urls.js";
 import { isUrl } from "../resources/fields.js";
 import { parseTemplate, renderText, type Template } from "../template/index.js";
+import { unixText } from "../text/line-ends.js";
 import { imageName, imageUrl, initrdNames } from "./images.js";
 import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 function load(name: string): Template {
-  return parseTemplate(
-    name,
-    readFileSync(new URL(`../../../ipxe/${name}`, import.meta.url), "utf8").replaceAll("\r\n", "\n"),
-  );
+  return parseTemplate(name, unixText(readFileSync(new URL(`../../../ipxe/${name}`, import.meta.url), "utf8")));
 }
 
 const SCRIPTS = {

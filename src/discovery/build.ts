@@ -3,6 +3,7 @@ import { mkdir, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promise
 import { basename, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { Refusal } from "../documents/problems.js";
+import { unixText } from "../text/line-ends.js";
 import type { Architecture } from "./architecture.js";
 import { readElf } from "./elf.js";
 import { Initramfs } from "./initramfs.js";
@@ -70,7 +71,7 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
   // Loading a SCSI driver then returns only when its disks are there.
   root.file("etc/modprobe.d/bootsmith.conf", "options scsi_mod scan=sync\n");
   for (const [path, name] of Object.entries(SCRIPTS))
-    root.file(path, (await readFile(new URL(name, AGENT_FOLDER), "utf8")).replaceAll("\r\n", "\n"), 0o755);
+    root.file(path, unixText(await readFile(new URL(name, AGENT_FOLDER), "utf8")), 0o755);
   for (const [path, bytes] of await moduleFiles(parts.modules, arch, version))
     root.file(`lib/modules/${version}/${path}`, bytes);
   for (const folder of includes) await root.include(folder);

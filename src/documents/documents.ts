@@ -1,6 +1,7 @@
 import { Composer, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from "yaml";
 import type { CST, Document, YAMLError } from "yaml";
 import { TOO_DEEP } from "../match/condition.js";
+import { unixLines, unixText } from "../text/line-ends.js";
 import { limitJson, limitYaml, MAX_DOCUMENTS, MAX_NESTING, TextFault, TOO_MANY_DOCUMENTS, tooDeep } from "./limits.js";
 import { MAX_PROBLEMS, Refusal, type Path, type Problem } from "./problems.js";
 import { QUOTE_ACTIONS, YamlValues } from "./yaml-values.js";
@@ -35,7 +36,7 @@ function lineAt(text: string, offset: number): number {
 /** A file's text with Unix line ends and no BOM. */
 export function decode(bytes: Uint8Array, file?: string): string {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replaceAll("\r\n", "\n");
+    return unixText(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch {
     throw Refusal.of([{ file, path: [], message: "isn't UTF-8 text: save it as UTF-8" }]);
   }
@@ -127,8 +128,7 @@ function itemsOf(value: unknown): unknown[] {
 
 /** Reads YAML or JSON with any number of documents. Syntax errors and limits that are passed go to `problems`. */
 export function readDocuments(given: string, file: string | undefined, problems: Problem[]): Source[] {
-  // Files that were joined together have a BOM each.
-  const text = given.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
+  const text = unixLines(given);
   const complain = (line: number, message: string): void => void problems.push({ file, line, path: [], message });
   const sources: Source[] = [];
   // The parser makes an Error for every stray character, and their stacks would be most of the cost.

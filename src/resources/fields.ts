@@ -14,7 +14,7 @@ export const textual = <T extends z.ZodType>(schema: T): z.ZodPreprocess<T> =>
 export const text = textual(z.string());
 
 /** Text that was a file once, and came as a JSON string with the BOM and line ends of its editor. */
-export const unixText = (text: string): string => text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n");
+export { unixText } from "../text/line-ends.js";
 
 export const boolean = z.preprocess((value) => parseBoolean(value) ?? value, z.boolean());
 

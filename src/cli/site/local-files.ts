@@ -2,9 +2,9 @@ import { isUtf8 } from "node:buffer";
 import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync, type Stats } from "node:fs";
 import { join, posix } from "node:path";
 import { LocalFault, resolveLocal, type LocalFile } from "../../ignition/index.js";
-import { unixText } from "../../resources/fields.js";
 import { parseKind } from "../../resources/kinds.js";
 import { FILES_LIMIT, MAX_FILES, MAX_FILES_BYTES } from "../../resources/template.js";
+import { unixText } from "../../text/line-ends.js";
 import { ACTION, includedBy, localPathsIn, type LocalPath } from "./local-paths.js";
 
 const MAX_SEARCHED = 20 * MAX_FILES;

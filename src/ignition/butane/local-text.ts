@@ -2,13 +2,14 @@
 import { isUtf8 } from "node:buffer";
 import type { Findings } from "../findings.js";
 import type { Config } from "../schema.js";
+import { unixLines } from "../../text/line-ends.js";
 import { fill, LocalFault, type FilesDir } from "./files-dir.js";
 
 function readText(local: string, files: FilesDir): string {
   const content = files.read(local);
   if (!isUtf8(content) || content.includes(0)) throw new LocalFault("isn't UTF-8 text: save it as UTF-8");
   // A BOM would spoil the first key, and Ignition doesn't see a backslash before CRLF as continuing a unit's line.
-  return new TextDecoder().decode(content).replace(/\r\n?/g, "\n");
+  return unixLines(new TextDecoder().decode(content));
 }
 
 export function expandLocalUnits({ systemd }: Config, findings: Findings, files: FilesDir): void {
