@@ -109,13 +109,15 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
   const url = `/${pluralOf(kind)}/:name`;
   const common = { tags: [pluralOf(kind)], params: Named };
 
-  const response = { 200: SHOWN[kind], 201: SHOWN[kind], ...FAILURES };
+  const written: z.ZodType = (SHOWN[kind] as z.ZodObject).safeExtend({ warnings: Applied.shape.warnings.optional() });
+  const response = { 200: written, 201: written, ...FAILURES };
   const put = {
     ...common,
     operationId: `put${kind}`,
     description: "The body may leave out `kind` and `name`. `If-Match` takes the `ETag` of an earlier reply.",
     summary: `Create or replace a ${kind}`,
     consumes: BODY_TYPES,
+    querystring: z.strictObject({ warnings: flag("Add `warnings` to the reply, as `apply` gives them") }),
     body: SCHEMAS[kind],
     response,
   };
@@ -123,9 +125,10 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
     const asked = request.params.name;
     const name = (kind === "Machine" ? findMachine(registry.db, asked)?.spec.name : undefined) ?? asked;
     const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
-    const { results } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
+    const { results, warnings } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
     await keeper.settled();
-    return show(registry, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
+    const shown = show(registry, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
+    return request.query.warnings ? { ...shown, warnings } : shown;
   });
 
   const querystring = z.strictObject(

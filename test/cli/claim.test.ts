@@ -1,4 +1,6 @@
 import t from "tap";
+import { Client } from "../../src/cli/client/client.js";
+import { declareClaim } from "../../src/cli/client/declare-claim.js";
 import { machineOn, send } from "../support/agent.js";
 import { pool, printedBy, printing, serveClaims } from "../support/claims.js";
 import { eventually } from "../support/daemon.js";
@@ -39,7 +41,7 @@ t.test("waiting exits by the result", async (t) => {
   const run = commandsOf(site);
   t.match(await run("claim a --candidates m1 --ignition out --wait"), { code: 1, stderr: /no key "none"/ });
   t.match(await run("claim b --candidates m1 --timeout 1ms"), { code: 5, stderr: /The time is up/ });
-  t.match(await run("claim b --candidates m1 --provider storge"), {
+  t.match(await run("claim b --candidates m1 --provider storge --replace"), {
     stdout: /m1 is claimed by "a"/,
     stderr: /"storage"/,
   });
@@ -47,6 +49,43 @@ t.test("waiting exits by the result", async (t) => {
   t.match([bound.code, JSON.parse(bound.stdout).status], [0, { machines: [{ ignition: "Pending" }] }]);
   t.match(await run("claim d"), { code: 1, stderr: /--candidates or --match/ });
   t.match(await run("claim d --candidates m1 --count two"), { code: 1, stderr: /^count: must be/ });
+});
+
+t.test("the same claim again is harmless, and a different one needs --replace", async (t) => {
+  const site = await serveClaims(t, pool(2));
+  const run = commandsOf(site);
+  const words = "claim web --count 1 --candidates m1,later --var a=1 --provider networking";
+  t.match(await run(words), { code: 0, stderr: /^warning: candidates\[1\]: no machine is named later yet/ });
+  const before = await site.api("GET", "claims/web");
+
+  t.match(await run(words), { code: 0, stdout: 'Claim "web" is Bound' });
+  t.match(await run(`${words} --workflow install --count 2`), {
+    code: 1,
+    stderr:
+      /differs:\n {2}count: it has 1, and you gave 2\n {2}workflow: it has none, and you gave "install"\n.*--replace/,
+  });
+  t.match(await run(`${words} --count two`), { code: 1, stderr: /^count: must be/ });
+  t.same((await site.get("claims/web")).workflow, undefined);
+  t.equal((await site.api("GET", "claims/web")).headers.get("etag"), before.headers.get("etag"));
+
+  t.match(await run(`${words} --workflow install --replace`), { code: 0, stderr: "no machine is named later yet" });
+  t.equal((await site.get("claims/web")).workflow, "install");
+});
+
+t.test("of several who claim one name at once, one gets it", async (t) => {
+  const site = await serveClaims(t, pool(3));
+  const client = Client.at(undefined, site.config.data);
+  const claims = ["m1", "m2", "m3"].map((name) => ({ kind: "Claim" as const, name: "web", candidates: [name] }));
+  const results = await Promise.allSettled(claims.map((claim) => declareClaim(client, claim, {})));
+  const winners = claims.filter((_claim, at) => results[at].status === "fulfilled");
+  t.equal(winners.length, 1);
+  t.match(await site.get("claims/web"), winners[0]);
+  for (const result of results)
+    if (result.status === "rejected") t.match(result.reason.message, "exists already, and differs");
+});
+
+t.test("release --replace needs --machine", async (t) => {
+  t.match(await runInProcess(["release", "web", "--replace"]), { code: 1, stderr: "--replace needs --machine" });
 });
 
 t.test("run and logs show a step's output and outcome", async (t) => {

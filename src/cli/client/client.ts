@@ -76,8 +76,8 @@ export class Client {
     return `${this.#server}/#token=${encodeURIComponent(this.#token)}`;
   }
 
-  async call<R>(method: string, path: string, body?: unknown): Promise<R> {
-    const response = await this.#reach(() => this.#send(method, path, body));
+  async call<R>(method: string, path: string, body?: unknown, headers?: Record<string, string>): Promise<R> {
+    const response = await this.#reach(() => this.#send(method, path, body, headers));
     if (!isOk(response) || !isJson(response)) throw await this.#refusal(response);
     return JSON.parse(await this.#reach(() => textOf(response))) as R;
   }
@@ -106,12 +106,14 @@ export class Client {
     }
     const { message, problems } = JSON.parse(text) as { message: string; problems?: Problem[] };
     if (status === 404) return new NotFound("missing", message);
+    if (status === 412) return new Refusal("stale", message);
     return status === 503 ? new Unreachable("conflict", message) : new Refusal("invalid", message, problems);
   }
 
-  #send(method: string, path: string, body: unknown): Promise<IncomingMessage> {
+  #send(method: string, path: string, body: unknown, extra?: Record<string, string>): Promise<IncomingMessage> {
     const json = body === undefined ? undefined : JSON.stringify(body);
     const headers = {
+      ...extra,
       authorization: `Bearer ${this.#token}`,
       ...(json !== undefined && { "content-type": "application/json", "content-length": Buffer.byteLength(json) }),
     };

@@ -1,10 +1,10 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { milliseconds } from "../../text/duration.js";
 import { readDocuments } from "../../documents/documents.js";
-import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
-import type { Applied } from "../../resources/status.js";
+import { Refusal, type Problem } from "../../documents/problems.js";
 import { awaitClaim, GOALS, progressOf, type Goal } from "../client/claim-progress.js";
 import { Client, pathOf } from "../client/client.js";
+import { declareClaim } from "../client/declare-claim.js";
 import { collect } from "../site/files.js";
 import { matchOf, matchOption } from "../client/match-option.js";
 import { outputOption, print, type Output } from "../client/output.js";
@@ -20,6 +20,7 @@ interface Flags {
   provider?: string[];
   var?: string[];
   onRelease?: string;
+  replace?: boolean;
   wait?: boolean;
   until: Goal;
   timeout?: number;
@@ -51,25 +52,6 @@ function duration(text: string): number {
   throw new InvalidArgumentError("It isn't a duration such as 90s or 30m, up to 24d.");
 }
 
-/** The daemon's problems have lines, of a body that the user never saw. */
-const withoutLine = ({ path, message }: Problem): string => formatProblem({ path, message });
-
-async function declare(client: Client, claim: { kind: "Claim"; name: string }): Promise<void> {
-  const earlier = await client.call<ShownClaim>("GET", pathOf("Claim", claim.name)).catch(() => undefined);
-  if (earlier?.status.phase === "Released")
-    throw new Refusal(
-      "conflict",
-      `Claim "${claim.name}" is Released: \`bootsmith delete claim ${claim.name}\` frees the name`,
-    );
-  try {
-    const { warnings } = await client.call<Applied>("POST", "apply", claim);
-    for (const warning of warnings) console.error(`warning: ${withoutLine(warning)}`);
-  } catch (error) {
-    if (!(error instanceof Refusal) || error.problems.length === 0) throw error;
-    throw new Refusal(error.reason, error.problems.map(withoutLine).join("\n"));
-  }
-}
-
 export const claimCommand = new Command("claim")
   .description("claim machines, all or none, and with --wait see them through")
   .argument("<name>")
@@ -86,6 +68,7 @@ export const claimCommand = new Command("claim")
   )
   .option("--var <key=value>", "text for templates; repeatable", collect)
   .option("--on-release <workflow>", "what each runs once it is released")
+  .option("--replace", "change the claim of this name if it differs, which may install its machines anew")
   .option("--wait", "show progress until the claim has got as far as --until")
   .addOption(
     new Option("--until <goal>", "bound, its configs ready, or its workflow done")
@@ -111,7 +94,7 @@ export const claimCommand = new Command("claim")
     if (!spec.candidates && !spec.match)
       throw new Refusal("invalid", "give --candidates or --match, or --any for any machine");
     const client = Client.for(command);
-    await declare(client, { kind: "Claim", name, ...spec });
+    await declareClaim(client, { kind: "Claim", name, ...spec }, flags);
     if (flags.timeout !== undefined) client.signal = AbortSignal.timeout(flags.timeout);
     const { claim, exitCode } = flags.wait
       ? await awaitClaim(client, name, flags.until)
@@ -127,7 +110,10 @@ export const releaseCommand = new Command("release")
   .description("give a claim's machines up, so that another claim may overwrite them")
   .argument("<claim>")
   .option("--machine <name>", "only this one")
-  .action(async (name: string, { machine }: { machine?: string }, command: Command) => {
-    const claim = await Client.for(command).call<ShownClaim>("POST", `${pathOf("Claim", name)}/release`, { machine });
+  .option("--replace", "with --machine: take another machine in its place")
+  .action(async (name: string, { machine, replace }: { machine?: string; replace?: true }, command: Command) => {
+    if (replace && machine === undefined) throw new Refusal("invalid", "--replace needs --machine, to say which one");
+    const body = { machine, replace };
+    const claim = await Client.for(command).call<ShownClaim>("POST", `${pathOf("Claim", name)}/release`, body);
     console.log(progressOf(claim).join("\n"));
   });

@@ -33,7 +33,7 @@ export const EXAMPLES: Readonly<Record<string, readonly string[] | undefined>> =
   reprovision: ["reprovision nuc-1", "reprovision --match labels.pool=ci"],
   profile: ["profile nuc-1 --name nuc > site/nuc.yaml"],
   claim: ["claim workers --count 3 --match labels.pool=ci --workflow install --wait"],
-  release: ["release workers", "release workers --machine nuc-1"],
+  release: ["release workers", "release workers --machine nuc-1 --replace"],
   backup: ["backup bootsmith.gz"],
   restore: ["restore bootsmith.gz --data /var/lib/bootsmith"],
   unquarantine: ["unquarantine"],
