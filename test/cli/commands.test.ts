@@ -68,7 +68,15 @@ t.test("a machine is approved, fails, is retried, provisioned, reprovisioned and
     (await run(`describe machine ${MAC}`)).stdout,
     /state: Provisioned.*Runs:.*no disk.*Rules:\n {2}all +matches.*Timeline:/s,
   );
-  t.match(await run("reprovision --match firmware=uefi"), { code: 0, stdout: `${NAME}: at its next netboot it runs` });
+  t.match(await run("reprovision --match firmware=uefi"), {
+    code: 1,
+    stderr: new RegExp(`${NAME} +Provisioned.*Nothing was changed.*--yes`, "s"),
+  });
+  t.equal((await site.get(`machines/${NAME}`)).status.state, "Provisioned", "with no terminal, --match needs --yes");
+  t.match(await run("reprovision --match firmware=uefi --yes"), {
+    code: 0,
+    stdout: `${NAME}: at its next netboot it runs`,
+  });
   t.same(await run(`delete machine ${NAME}`), { code: 0, stdout: `Machine "${NAME}" deleted\n`, stderr: "" });
   t.same((await site.get("machines")).items, []);
 });

@@ -7,8 +7,11 @@ import { matchOption, matchQuery } from "../client/match-option.js";
 import { tableOf, type ShownMachine } from "../client/tables.js";
 
 async function confirm(machines: readonly ShownMachine[]): Promise<void> {
+  const warning = `${tableOf(machines)}\nThe rules may overwrite the disks of these machines.`;
+  if (!process.stdin.isTTY)
+    throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const question = `${tableOf(machines)}\nThe rules may overwrite the disks of these machines. Go on? [y/N] `;
+  const question = `${warning} Go on? [y/N] `;
   // Ctrl-C and Ctrl-D close the prompt without an answer.
   const answer = await new Promise<string>((resolve) =>
     terminal.once("close", () => resolve("")).question(question, resolve),
@@ -21,7 +24,7 @@ export const reprovisionCommand = new Command("reprovision")
   .description("hand machines back to the rules, which may overwrite their disks at their next netboot")
   .argument("[machine...]", "names or MACs")
   .addOption(matchOption())
-  .option("-y, --yes", "with --match on a terminal, don't ask first")
+  .option("-y, --yes", "with --match, don't ask first; needed where there is no terminal")
   .action(async (names: string[], { match, yes }: { match?: string[]; yes?: boolean }, command: Command) => {
     if (names.length > 0 === (match !== undefined))
       throw new Refusal("invalid", "give machines' names or --match, but not both");
@@ -29,7 +32,7 @@ export const reprovisionCommand = new Command("reprovision")
     if (!match) return actOn(client, "reprovision", names);
     const machines = await client.list<ShownMachine>("Machine", { match: matchQuery(match) });
     if (machines.length === 0) throw new Refusal("missing", "no machine matches");
-    if (process.stdin.isTTY && !yes) await confirm(machines);
+    if (!yes) await confirm(machines);
     return actOn(
       client,
       "reprovision",
