@@ -18,6 +18,7 @@ export function launchBootsmith(rig, { site, store, data = rig.lab.folder("data"
   const config = {
     data,
     assets: rig.assets,
+    discovery: { build: false },
     networks: [{ interface: "eth0", range: `${POOL.first}-${POOL.last}`, router: SERVER, probe: false }],
     admin: { listen: ADMIN },
     store,

@@ -36,7 +36,8 @@ export function addChecksRoute(app: FastifyInstance, { registry, assets, loaders
       result: "problem",
       message,
     }));
-    const files = await checkFiles(assets, loaders, registry.catalog(registry.db), registry.settings.networks);
+    const { db, settings, discoveryBuilds } = registry;
+    const files = await checkFiles(assets, loaders, registry.catalog(db), settings.networks, discoveryBuilds);
     return { items: [...faults, ...files] };
   });
 }

@@ -1,6 +1,7 @@
 import type { AssetFolder } from "../assets/folder.js";
+import { definitionNeedingDiscovery } from "../discovery/need.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
-import { DISCOVERY, discoveryProfile } from "../fleet/render/discovery.js";
+import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/render/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import type { Finding } from "../resources/status.js";
@@ -67,24 +68,32 @@ async function checkAssets(assets: AssetFolder, { definitions }: Catalog): Promi
     : [{ check: "assets", result: "note", message: "no resource names a file, so none was looked for" }];
 }
 
-async function checkDiscovery(assets: AssetFolder, catalog: Catalog): Promise<Finding> {
-  const check = "discovery";
+/** A running daemon's builds, or for one that isn't started yet, whether it could build the discovery OS. */
+type Builds = DiscoveryBuilds | { readonly atStart: boolean };
+
+async function checkDiscovery(assets: AssetFolder, catalog: Catalog, builds: Builds): Promise<Finding[]> {
+  const finding = (result: Finding["result"], message: string): Finding => ({ check: "discovery", result, message });
   const profile = discoveryProfile(catalog);
   if (catalog.profiles.has(DISCOVERY))
-    return { check, result: "ok", message: `${titleOf(profile)} takes the place of the built-in discovery OS` };
+    return [finding("ok", `${titleOf(profile)} takes the place of the built-in discovery OS`)];
+
+  const findings: Finding[] = [];
   const built: string[] = [];
-  for (const [arch, fields] of Object.entries(profile.arch ?? {}))
+  for (const [arch, fields] of Object.entries(profile.arch ?? {})) {
+    const build = "status" in builds ? builds.status(arch) : undefined;
     if ((await lacking(assets, imagesOf(fields))).length === 0) built.push(arch);
-  if (built.length > 0) return { check, result: "ok", message: `the discovery OS is built for ${built.join(" and ")}` };
-  const [user] = [
-    ...[...catalog.workflows.values()].filter(({ steps }) => steps.some((step) => step.do !== "boot")),
-    ...catalog.hardwareProfiles.values(),
-    ...catalog.inquiring,
-  ];
-  const remedy = `\`bootsmith discovery build --assets ${assets.root}\` builds it`;
-  return user
-    ? { check, result: "problem", message: `the discovery OS, which ${titleOf(user)} needs, is missing: ${remedy}` }
-    : { check, result: "note", message: `the discovery OS is missing, and nothing needs it yet: ${remedy}` };
+    else if (build) findings.push(finding(build.state === "Failed" ? "problem" : "note", build.message));
+  }
+  if (built.length > 0) findings.unshift(finding("ok", `the discovery OS is built for ${built.join(" and ")}`));
+  if (findings.length > 0) return findings;
+
+  const user = definitionNeedingDiscovery(catalog);
+  if (!user) return [finding("note", "the discovery OS is missing, and nothing needs it yet")];
+  const missing = `the discovery OS, which ${titleOf(user)} needs, is missing`;
+  if ("atStart" in builds && builds.atStart)
+    return [finding("note", `${missing}: the daemon builds it when it starts`)];
+  const remedy = `\`bootsmith discovery build --assets ${assets.root}\` builds it, on Debian or Ubuntu`;
+  return [finding("problem", `${missing}: ${remedy}`)];
 }
 
 /** Whether the files are there that these resources would have machines ask for. */
@@ -93,11 +102,12 @@ export async function checkFiles(
   loaders: Loaders,
   catalog: Catalog,
   networks: readonly { loader: string }[],
+  builds: Builds,
 ): Promise<Finding[]> {
   const chosen = networks.map(({ loader }) => loader);
   return [
     ...(await checkLoaders(loaders, catalog, chosen)),
     ...(await checkAssets(assets, catalog)),
-    await checkDiscovery(assets, catalog),
+    ...(await checkDiscovery(assets, catalog, builds)),
   ];
 }

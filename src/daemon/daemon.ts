@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { FileCache } from "../assets/file-cache.js";
@@ -5,11 +6,13 @@ import { AssetFolder } from "../assets/folder.js";
 import { Pins } from "../assets/pins.js";
 import { BootService } from "../boot/boot-service.js";
 import { Loaders } from "../boot/loaders.js";
+import { DiscoveryBuilder } from "../discovery/builder.js";
 import { loadVendors } from "../net/vendor.js";
 import { applySources } from "../fleet/apply/apply.js";
 import { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { Leases } from "../fleet/leases/leases.js";
 import { Events } from "../telemetry/events.js";
+import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
 import { Timekeeper, type Clocks } from "../cluster/timekeeper.js";
 import type { Config } from "../resources/config.js";
@@ -22,6 +25,7 @@ import { sweep } from "./sweeper.js";
 import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin } from "./admin.js";
 import { openDataFolder } from "./data-folder.js";
+import { placeOf } from "./etcd.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
 import type { Host, Topology } from "./topology.js";
@@ -38,6 +42,8 @@ export interface DaemonOptions {
   /** Resources to apply before the first packet is answered. */
   readonly site?: readonly Source[];
   readonly clocks?: Clocks;
+  /** Build the discovery OS when it is needed, which downloads packages. Default: false. */
+  readonly buildsDiscoveryOs?: boolean;
 }
 
 export interface Daemon {
@@ -46,6 +52,15 @@ export interface Daemon {
   readonly token: string;
   /** Finishes what is under way, for a few seconds at most, and closes everything. */
   close(): Promise<void>;
+}
+
+/** A daemon that is started in the wrong folder would otherwise look just like one that has lost nothing. */
+function logStore({ data, store }: Config, { db, size }: Registry, log: Logger): void {
+  const place = store.etcd ? `the prefix ${placeOf(store.etcd)}` : `the data folder ${resolve(data)}`;
+  if (size > 0 || db.revision(configuration, "revision") !== undefined)
+    return log.info("%s has %d %s", place, size, size === 1 ? "machine" : "machines");
+  const remedy = store.etcd ? "check store.etcd" : "name its folder with --data";
+  log.warn("%s is new, and has 0 machines. If Bootsmith has served this site before, stop it and %s", place, remedy);
 }
 
 async function warnOfGaps({ networks }: Config, loaders: Loaders, log: Logger): Promise<void> {
@@ -72,6 +87,7 @@ export async function startDaemon({
   log,
   site = [],
   clocks = hostClocks,
+  buildsDiscoveryOs = false,
 }: DaemonOptions): Promise<Daemon> {
   const data = await openDataFolder(config.data, config.assets, config.store.etcd, log);
   const closers: (() => Promise<unknown>)[] = [];
@@ -83,6 +99,7 @@ export async function startDaemon({
     const { clock } = timekeeper;
     const settings = { enrollment: config.enrollment, limits: config.limits, ...settingsOf(topology) };
     const registry = new Registry(data.db, clock, new Events(log, clock), settings);
+    logStore(config, registry, log);
     const cache = new FileCache();
     const pins = new Pins(config.assets);
     const assets = new AssetFolder(config.assets, cache, pins, config.data);
@@ -93,6 +110,11 @@ export async function startDaemon({
       pins.close();
       return Promise.resolve();
     });
+    const builder = buildsDiscoveryOs ? new DiscoveryBuilder(registry, assets, resolve(config.data)) : undefined;
+    if (builder) {
+      registry.discoveryBuilds = builder;
+      closers.push(() => builder.stop());
+    }
     const loaders = new Loaders(assets, cache);
     loadVendors();
 
@@ -122,6 +144,7 @@ export async function startDaemon({
     if (site.length > 0)
       for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
     await warnOfGaps(config, loaders, log);
+    await builder?.review();
     interfaces.serve();
     keeper.start();
     claims.start();
@@ -130,6 +153,7 @@ export async function startDaemon({
       callWebhooks(registry, stop.signal),
       repeat(() => timekeeper.keep(registry.events), stop.signal),
       repeat(() => registry.boots.findStalls(), stop.signal),
+      builder && repeat(() => builder.review(), stop.signal),
       host && repeat(() => interfaces.follow(host), stop.signal),
     ]);
     closers.push(() => {

@@ -9,6 +9,19 @@ import { runTool } from "./tool.js";
 
 const KERNEL_PACKAGE = /(?<=Depends: )linux-(image|binary|modules|modules-extra)-\d\S+/g;
 
+/** The parts can't be had from apt on this host. The message adds a remedy for `discovery build` to the `fault`. */
+export class AptUnusable extends Refusal {
+  constructor(readonly fault: string) {
+    super("missing", `${fault}: give --kernel, --modules and --busybox`);
+  }
+}
+
+export const hasApt = (): Promise<boolean> =>
+  runTool("fetch a kernel", "apt-get", ["--version"]).then(
+    () => true,
+    () => false,
+  );
+
 const filesIn = async (folder: string): Promise<string[]> =>
   existsSync(folder) ? (await readdir(folder)).map((name) => join(folder, name)) : [];
 
@@ -58,7 +71,7 @@ async function privateApt(arch: Architecture, scratch: string): Promise<string[]
 }
 
 /** The packages behind Debian's or else Ubuntu's generic kernel, without the firmware and tools that it depends on. */
-async function kernelPackages(arch: Architecture, apt: string[]): Promise<string[]> {
+async function kernelPackages(arch: Architecture, apt: string[], complaint: string): Promise<string[]> {
   const dependencies = async (name: string): Promise<string[]> => {
     const args = [...apt, "depends", "--important", name];
     const answer = await runTool("find the kernel", "apt-cache", args, { onComplaint: () => undefined });
@@ -70,28 +83,35 @@ async function kernelPackages(arch: Architecture, apt: string[]): Promise<string
     for (const found of packages) for (const other of await dependencies(found)) packages.add(other);
     if (packages.size > 0) return [...packages];
   }
-  throw new Refusal(
-    "missing",
-    `apt's sources offer neither ${names.join(" nor ")} for ${arch}: mend them, or give --kernel, --modules and --busybox`,
+  const unreachable = /Failed to fetch (.*)/.exec(complaint)?.[1];
+  throw new AptUnusable(
+    unreachable === undefined
+      ? `apt's sources offer neither ${names.join(" nor ")} for ${arch}`
+      : `apt can't reach its sources, so check this host's network and proxy (${unreachable})`,
   );
 }
 
 /** Downloads the distribution's kernel, busybox and zstd, and unpacks them in `scratch`. The host stays as it is. */
-export async function partsFromApt(arch: Architecture, scratch: string, say: (line: string) => void): Promise<Parts> {
-  await runTool("fetch a kernel", "apt-get", ["--version"]).catch(() => {
-    throw new Refusal("missing", "there is no apt-get here to fetch a kernel: give --kernel, --modules and --busybox");
-  });
+export async function partsFromApt(
+  arch: Architecture,
+  scratch: string,
+  { say, warn }: Record<"say" | "warn", (text: string) => void>,
+): Promise<Parts> {
+  if (!(await hasApt())) throw new AptUnusable("there is no apt-get here to fetch a kernel");
   const apt = await privateApt(arch, scratch);
-  say(`${arch}: reading apt's sources`);
+  say("reading apt's sources");
+  let complaint = "";
   // One broken source of many need not stop the build. apt takes no package from one that it couldn't verify.
-  await runTool("read its sources", "apt-get", [...apt, "update"], { onComplaint: say });
+  await runTool("read its sources", "apt-get", [...apt, "update"], { onComplaint: (text) => (complaint = text) });
+  if (complaint) warn(complaint);
 
-  const packages = [...(await kernelPackages(arch, apt)), "busybox-static"];
+  const packages = [...(await kernelPackages(arch, apt, complaint)), "busybox-static"];
   const archives = join(scratch, "archives");
-  say(`${arch}: fetching ${packages.join(", ")} and zstd`);
+  say(`fetching ${packages.join(", ")} and zstd`);
   await runTool("fetch zstd", "apt-get", [...apt, "install", "--download-only", "zstd"]);
   await runTool("fetch the kernel and busybox", "apt-get", [...apt, "download", ...packages], { cwd: archives });
 
+  say("unpacking the packages");
   const root = join(scratch, "root");
   for (const file of await filesIn(archives)) {
     if (file.endsWith(".deb")) await runTool(`unpack ${basename(file)}`, "dpkg-deb", ["-x", file, root]);

@@ -5,8 +5,8 @@ export const ARCHITECTURES = {
 
 export type Architecture = keyof typeof ARCHITECTURES;
 
+export const ARCHITECTURE_NAMES = Object.keys(ARCHITECTURES) as Architecture[];
+
 /** The architecture that goes by this name or ELF machine number anywhere. */
 export const architectureOf = (spelling: string | number): Architecture | undefined =>
-  (Object.keys(ARCHITECTURES) as Architecture[]).find((name) =>
-    Object.values<string | number>(ARCHITECTURES[name]).includes(spelling),
-  );
+  ARCHITECTURE_NAMES.find((name) => Object.values<string | number>(ARCHITECTURES[name]).includes(spelling));

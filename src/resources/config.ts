@@ -93,6 +93,7 @@ const withEndpoints = (given: unknown): unknown =>
 export const Config = z.strictObject({
   data: field.text.default("./data"),
   assets: field.text.default("./assets"),
+  discovery: z.strictObject({ build: field.boolean.default(true) }).prefault({}),
   enrollment: field.word("open", "approve", "closed").default("open"),
   networks: z.array(NetworkConfig).default([]),
   ports: z.strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080) }).prefault({}),
@@ -108,5 +109,10 @@ export const Config = z.strictObject({
 });
 
 export type Config = z.output<typeof Config>;
+
+/** Whether `serve` builds the discovery OS. No real machine can boot from a daemon that serves only loopback. */
+export const buildsDiscoveryOs = ({ discovery, networks }: Config): boolean =>
+  discovery.build && networks.some((network) => network.interface !== undefined && network.interface !== "lo");
+
 export type NetworkConfig = Config["networks"][number];
 export type Ports = Config["ports"];

@@ -127,7 +127,9 @@ t.test("doctor, with no daemon, names each thing that is missing with its remedy
   const cwd = folderWith(t, {
     "good.json": config(0),
     "taken.json": config(taken.address().port),
-    "install.yaml": INSTALL_ALL,
+    "install.yaml": `
+- { kind: BootProfile, name: linux, kernel: os/vmlinuz, initrd: [os/initrd.img] }
+- { kind: Workflow, name: install, overwrite: true, steps: [{ do: boot, bootProfile: linux }] }`,
     "more.yaml": `
 - { kind: BootProfile, name: arm, kernel: lost/Image }
 - { kind: HardwareProfile, name: big, expect: { memory: 16GiB } }

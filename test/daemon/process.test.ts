@@ -40,6 +40,19 @@ async function start(t, folder) {
   return { ...daemon, admin, ports, token, http: `http://127.0.0.1:${ports.http}` };
 }
 
+t.test("the log names the data folder, and warns when it is new", async (t) => {
+  const site = await serve(t, { site: '{ kind: Machine, name: m, macs: ["02:00:00:00:00:01"] }' });
+  await site.restart();
+  const { data } = site.config;
+  t.match(
+    site.logs.filter(({ msg }) => msg.startsWith("the data folder")),
+    [
+      { level: 40, msg: `the data folder ${data} is new, and has 0 machines` },
+      { level: 30, msg: `the data folder ${data} has 1 machine` },
+    ],
+  );
+});
+
 t.test("a daemon keeps its secrets, turns rivals away, and on SIGTERM finishes a download", async (t) => {
   // More than the sockets' buffers hold, so that it is still being sent at the signal.
   const size = 48 * 2 ** 20;

@@ -1,8 +1,8 @@
-import { cpSync, readFileSync, symlinkSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { localApt } from "./support/apt-archive.js";
 import { run } from "./support/command.js";
-import { discoveryOs } from "./support/discovery-os.js";
 import { createHost } from "./support/host.js";
 import { Lab } from "./support/lab.js";
 import { projectRoot } from "./support/paths.js";
@@ -12,7 +12,7 @@ const [steps, afterwards] = Array.from(guide.matchAll(/^```sh\n(.*?)\n```/gms), 
   block.split("\n").map((line) => line.replace(/^sudo | +#.*/g, "")),
 );
 
-t.test("the guide's five commands boot a first guest", async (t) => {
+t.test("the guide's four commands boot a first guest", async (t) => {
   const lab = new Lab(t);
   const host = await createHost(lab, "user");
   const clone = lab.folder("clone");
@@ -36,15 +36,11 @@ t.test("the guide's five commands boot a first guest", async (t) => {
   symlinkSync(join(projectRoot, "node_modules"), join(clone, "node_modules"));
   const typed = (line) => ["env", "--chdir", clone, "npm_config_update_notifier=false", "sh", "-c", `exec ${line}`];
 
-  const [install, init, build, serve, guest, ...more] = steps;
+  const [install, init, serve, guest, ...more] = steps;
   t.same(more, []);
   await run(["dpkg", "--status", ...install.replace("apt install ", "").split(" ")]);
   await host.run(typed(init));
-  // The lab has run this very command already, where it could reach Debian's archive.
-  cpSync(await discoveryOs("x86_64"), join(clone, /^npm start -- discovery build --assets (\S+)$/.exec(build)[1]), {
-    recursive: true,
-  });
-  const daemon = host.start("daemon", typed(serve));
+  const daemon = host.start("daemon", [await localApt(lab), ...typed(serve)]);
   // npm would leave the daemon behind if it were killed.
   lab.defer(() => daemon.stop());
   await daemon.prints(/"msg":"ready"/);

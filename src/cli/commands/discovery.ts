@@ -65,11 +65,10 @@ async function build(options: Options): Promise<void> {
 
   for (const arch of architectures) {
     const includes = options.include ?? [];
+    const voice = { say: (line: string) => console.error(`${arch}: ${line}`), warn: console.error };
     const image = await (given
       ? buildImage(arch, given, includes)
-      : inScratchFolder(async (scratch) =>
-          buildImage(arch, await partsFromApt(arch, scratch, console.error), includes),
-        ));
+      : inScratchFolder(async (scratch) => buildImage(arch, await partsFromApt(arch, scratch, voice), includes)));
     await installImage(image, join(target, arch));
     const files = Object.entries(image.files);
     const total = files.reduce((sum, [, bytes]) => sum + bytes.length, 0);

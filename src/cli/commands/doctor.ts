@@ -3,7 +3,8 @@ import { join, resolve } from "node:path";
 import { Command } from "commander";
 import { ADMIN_URL_FILE } from "../../daemon/data-files.js";
 import type { Topology } from "../../daemon/topology.js";
-import { Config } from "../../resources/config.js";
+import { buildsDiscoveryOs, Config } from "../../resources/config.js";
+import { hasApt } from "../../discovery/apt.js";
 import { located, locateProblems } from "../../documents/documents.js";
 import type { Definition } from "../../resources/kinds.js";
 import { formatProblem, Refusal } from "../../documents/problems.js";
@@ -99,11 +100,12 @@ async function checkSite(config: Config, paths: readonly string[] | undefined): 
   const definitions = resources.flatMap(({ resource }): Definition[] =>
     resource.kind === "Machine" || resource.kind === "Claim" ? [] : [resource],
   );
+  const atStart = buildsDiscoveryOs(config) && (await hasApt());
   const cache = new FileCache();
   const assets = new AssetFolder(config.assets, cache);
   return [
     ...findings,
-    ...(await checkFiles(assets, new Loaders(assets, cache), new Catalog(definitions), config.networks)),
+    ...(await checkFiles(assets, new Loaders(assets, cache), new Catalog(definitions), config.networks, { atStart })),
   ];
 }
 

@@ -46,7 +46,6 @@ export const initCommand = new Command("init")
     write(folder, files);
     const at = (path: string): string => join(folder, path);
     const next = [
-      `bootsmith discovery build --assets ${at("assets")}`,
       `sudo bootsmith serve --config ${at("bootsmith.yaml")} --apply ${at("site")}`,
       ...(name === undefined ? [`sudo sh ${at("guest.sh")}`] : []),
     ];

@@ -25,9 +25,10 @@ export const serveCommand = withServeOptions(new Command("serve"))
     const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
     const { daemon, log, stop } = await withLeanHeap(async () => {
       // Loaded only now, so that the other commands start quickly and a mistake in a file is told at once.
-      const [{ loadConfig }, { thisHost }] = await Promise.all([
+      const [{ loadConfig }, { thisHost }, { buildsDiscoveryOs }] = await Promise.all([
         import("../serve-config.js"),
         import("../../daemon/topology.js"),
+        import("../../resources/config.js"),
       ]);
       // A service may start before its interfaces, but a name on the command line is more likely mistyped than late.
       const { config, topology } = loadConfig(flags, thisHost(), { mayWaitFor: (name) => name !== flags.interface });
@@ -38,7 +39,8 @@ export const serveCommand = withServeOptions(new Command("serve"))
       ]);
       const log = await createLog(config.log.level);
       const stop = stopRequested();
-      return { log, stop, daemon: await startDaemon({ config, topology, host: thisHost, log, site }) };
+      const options = { config, topology, host: thisHost, log, site, buildsDiscoveryOs: buildsDiscoveryOs(config) };
+      return { log, stop, daemon: await startDaemon(options) };
     });
     await stop;
     log.info("stopping");

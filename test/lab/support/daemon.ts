@@ -9,7 +9,7 @@ import { projectRoot } from "./paths.js";
 export const bootsmithCommand = (root = projectRoot) => [process.execPath, join(root, "dist/src/cli/main.js")];
 
 type Options = {
-  /** The configuration file's fields. `data` and `assets` default to new folders. */
+  /** The configuration file's fields. `data` and `assets` default to new folders, and `discovery.build` to false. */
   config: { data?: string; assets?: string; [field: string]: unknown };
   /** YAML documents to apply at start. */
   site?: string;
@@ -24,7 +24,10 @@ export async function startDaemon(host: Host, { config, site }: Options) {
     return join(folder, name);
   };
   const { data = lab.folder("data"), assets = lab.folder("assets") } = config;
-  const flags = ["--config", write("bootsmith.yaml", stringify({ ...config, data, assets }))];
+  const flags = [
+    "--config",
+    write("bootsmith.yaml", stringify({ discovery: { build: false }, ...config, data, assets })),
+  ];
   if (site) flags.push("--apply", write("site.yaml", site));
 
   const program = host.start("bootsmith serve", [...bootsmithCommand(), "serve", ...flags]);

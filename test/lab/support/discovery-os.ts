@@ -9,8 +9,13 @@ import { projectRoot } from "./paths.js";
 
 const AS_NOBODY = ["setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups"];
 
+/** These decide when an image is built, and have no say in what it holds. */
+const FOR_THE_DAEMON = ["builder.ts", "build-process.ts", "build-child.ts", "need.ts"];
+
 const sources = () => [
-  ...readdirSync(join(projectRoot, "src/discovery")).map((name) => `src/discovery/${name}`),
+  ...readdirSync(join(projectRoot, "src/discovery"))
+    .filter((name) => !FOR_THE_DAEMON.includes(name))
+    .map((name) => `src/discovery/${name}`),
   ...["src/cli/commands/discovery.ts", "agent/init.sh", "agent/dhcp-hook.sh"],
 ];
 
