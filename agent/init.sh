@@ -3,14 +3,30 @@
 
 export PATH=/usr/local/sbin:/usr/local/bin:/bin HOME=/root
 
+# Appears when a key is pressed. Only what is waiting looks for it, so a key never interrupts a step.
+KEY=/run/bootsmith-key
+
 say() { echo "bootsmith: $*"; }
 
 # Says what is being waited for, when that changes and then twice a minute.
 waiting() {
   read_clock
   if [ "$*" != "$waiting_for" ] || [ "$now" -ge "$remind_at" ]; then
-    say "$*"
+    say "$* (press any key to restart)"
     waiting_for=$* remind_at=$((now + 3000))
+  fi
+}
+
+# pause SECONDS: between two tries of what `waiting` has named. Restarts if a key was pressed, or patience has run out.
+pause() {
+  sleep "$1"
+  read_clock
+  if [ -e "$KEY" ]; then
+    say "a key was pressed: restarting"
+    restart
+  elif [ -n "$give_up_at" ] && [ "$now" -ge "$give_up_at" ]; then
+    say "restarting, with no agent after $patience s: $waiting_for"
+    restart
   fi
 }
 
@@ -42,6 +58,16 @@ write_to_every_console() {
   exec </dev/null >/run/console 2>&1
 }
 
+watch_keys() {
+  for console in $consoles; do
+    {
+      # Without -ixon, Ctrl-S would stop the output, and with it whatever prints.
+      stty -icanon -echo -isig -ixon min 1 time 0
+      while [ "$(dd bs=256 count=1 | wc -c)" -gt 0 ]; do : >"$KEY"; done
+    } <"/dev/$console" >/dev/null 2>&1 &
+  done
+}
+
 read_arguments() {
   read -r arguments </proc/cmdline
   set -f
@@ -50,6 +76,7 @@ read_arguments() {
       # Busybox offers each module to the kernel still packed, and the kernel logs an error for that.
       quiet) dmesg -n 3 ;;
       bootsmith.server=*) server=${argument#*=} ;;
+      bootsmith.patience=*) patience=$(echo "${argument#*=}" | grep -xE '0|[1-9][0-9]{0,6}') ;;
       bootsmith.mac=*) mac=$(echo "${argument#*=}" | tr 'A-F-' 'a-f:') ;;
     esac
   done
@@ -176,20 +203,25 @@ check_network() {
 }
 
 fetch_agent() {
-  if ! problem=$(timeout 20 wget -q -O /run/agent.sh "${server%/}/agent.sh" 2>&1); then
-    waiting "can't fetch ${server%/}/agent.sh from $(cat /run/lease): ${problem:-no answer}. Trying again."
+  read_clock
+  limit=20
+  # A server that never answers mustn't outlast the patience.
+  [ -z "$give_up_at" ] || limit=$(((give_up_at - now) / 100))
+  if ! problem=$(timeout $((limit < 2 ? 2 : limit > 20 ? 20 : limit)) wget -q -O /run/agent.sh "${server%/}/agent.sh" 2>&1); then
+    waiting "can't fetch ${server%/}/agent.sh from $(cat /run/lease): ${problem:-no answer}"
     return 1
   fi
   # An empty page would run without error, which means "reboot".
-  head -n 1 /run/agent.sh | grep -q '^#!' && return
-  waiting "${server%/}/agent.sh is not the agent. Trying again."
+  head -n 1 /run/agent.sh | grep -q '^#!' && give_up_at='' && return
+  waiting "${server%/}/agent.sh is not the agent"
   return 1
 }
 
-server='' mac='' nic='' dhcp='' events_handled='' waiting_for='' remind_at=0 links_due=0
+server='' mac='' nic='' dhcp='' events_handled='' waiting_for='' remind_at=0 links_due=0 patience='' give_up_at=''
 
 mount_filesystems
 write_to_every_console
+watch_keys
 read_arguments
 release=$(uname -r)
 say "discovery OS, Linux $release"
@@ -201,7 +233,7 @@ if [ ! -d "/lib/modules/$release" ]; then
 fi
 while [ -z "$server" ] || [ -z "$mac" ]; do
   waiting "the kernel's arguments lack bootsmith.server=URL or bootsmith.mac=MAC"
-  sleep 30
+  pause 1
 done
 
 # The other NICs may be on the same LAN, where they must neither answer for this one's address nor take one themselves.
@@ -213,17 +245,19 @@ if [ -d /sys/firmware/efi/efivars ]; then mount -t efivarfs efivarfs /sys/firmwa
 # shellcheck source=/dev/null
 . "/lib/modules/$release/drivers.sh"
 settle
+rm -f "$KEY"
+[ -z "$patience" ] || give_up_at=$((now + patience * 100))
 
 while :; do
   if ! check_network; then
-    sleep 0.5
+    pause 0.5
   elif ! fetch_agent; then
-    sleep 2
-  elif BOOTSMITH_MAC=$mac sh /run/agent.sh; then
+    pause 2
+  elif BOOTSMITH_MAC=$mac BOOTSMITH_KEY=$KEY sh /run/agent.sh; then
     say "restarting"
     restart
   else
     say "the agent ended with status $?. Starting it again in 5 s."
-    sleep 5
+    pause 5
   fi
 done

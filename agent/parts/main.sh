@@ -9,6 +9,17 @@ say_once() {
   said=$1
 }
 
+# idle TEXT SECONDS: waits, in naps of 2 s. The discovery OS makes the file $BOOTSMITH_KEY when a key is pressed.
+idle() {
+  say_once "$1${BOOTSMITH_KEY:+ (press any key to restart)}"
+  left=$2
+  while [ "$left" -gt 0 ]; do
+    nap 2
+    left=$((left - 2))
+    if [ -e "$BOOTSMITH_KEY" ]; then say "a key was pressed" && exit 0; fi
+  done
+}
+
 interface_to_server() {
   host=${server#*://}
   case $host in
@@ -77,12 +88,14 @@ main() {
         else
           previous=$url said=''
           run_attempt
+          # A key that was pressed during a step was no answer to the offer to restart.
+          [ ! -e "$BOOTSMITH_KEY" ] || rm -f "$BOOTSMITH_KEY"
         fi
         ;;
       reboot) say "${reason:-finished}"; exit 0 ;;
-      refuse) say_once "refused: $reason" && nap 10 ;;
-      wait) say_once "${reason:-waiting}" && nap 2 ;;
-      *) say_once "no usable answer from $server${status:+ (HTTP $status)}, still asking" && nap 2 ;;
+      refuse) idle "refused: $reason" 10 ;;
+      wait) idle "${reason:-waiting}" 2 ;;
+      *) idle "no usable answer from $server${status:+ (HTTP $status)}, still asking" 2 ;;
     esac
   done
 }

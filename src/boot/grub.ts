@@ -10,14 +10,18 @@ const device = (server: string): string => `(tftp,${new URL(server).hostname})`;
 export function grubEntry(server: string): string {
   return `while true; do
   source ${device(server)}/boot/$net_default_mac/grub.cfg
-  sleep ${POLL_SECONDS}
+  if ! sleep --interruptible ${POLL_SECONDS}; then
+    echo 'Bootsmith: leaving the network boot: Esc was pressed'
+    exit 1
+  fi
 done
 `;
 }
 
 export function grubScript(order: Order, server: string): string {
   if (order.action === "wait")
-    return `echo ${quoted(`Bootsmith: ${order.machine} waits: ${echoable(order.reason)}`)}\n`;
+    // GRUB's `sleep` ignores letters and Enter.
+    return `echo ${quoted(`Bootsmith: ${order.machine} waits: ${echoable(order.reason)}`)}\necho 'Press Esc to stop waiting.'\n`;
   if (order.action === "disk") {
     // Debian's GRUB always exits with success, on which edk2 opens its menu. After a restart there is no boot file.
     const leave = order.localBoot === "none" ? "reboot" : "exit 1";

@@ -45,7 +45,8 @@ export function ipxeScript(order: Order, server: string, mac: string): string {
       return renderText(SCRIPTS.wait, {
         machine: order.machine,
         reason: echoable(order.reason),
-        seconds: POLL_SECONDS,
+        milliseconds: POLL_SECONDS * 1000,
+        bios: order.boot.firmware === "bios",
         script: scriptUrl(server, mac),
       });
     case "disk": {

@@ -4,6 +4,8 @@ import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 const lines = (...all: (string | false)[]): string => `${all.filter(Boolean).join("\n")}\n`;
 
+const DISK = ["label disk", "  localboot 0"];
+
 /** The config for PXELINUX or U-Boot. Undefined if it should find none, and go on to its next boot device. */
 export function pxelinuxConfig(order: Order, mac: string): string | undefined {
   if (order.action === "run") {
@@ -21,18 +23,18 @@ export function pxelinuxConfig(order: Order, mac: string): string | undefined {
   // U-Boot can neither read its config again nor be relied on to have a `localcmd`.
   if (order.boot.firmware !== "bios") return undefined;
   if (order.action === "disk")
-    return lines(
-      `say Bootsmith: booting from disk: ${echoable(order.reason)}`,
-      "default disk",
-      "label disk",
-      "  localboot 0",
-    );
+    return lines(`say Bootsmith: booting from disk: ${echoable(order.reason)}`, "default disk", ...DISK);
   return lines(
     `say Bootsmith: ${order.machine} waits: ${echoable(order.reason)}`,
-    "default again",
+    // Any other key stops the countdown and starts a command line, which `onerror` then takes to the disk too.
+    "say Press Enter to boot from disk.",
+    "default disk",
+    "onerror disk",
+    "ontimeout again",
     "prompt 1",
     `timeout ${POLL_SECONDS * 10}`,
     "label again",
     `  config pxelinux.cfg/01-${dashed(mac)}`,
+    ...DISK,
   );
 }

@@ -4,12 +4,17 @@ const WANTED = [
   "drivers/(ata|block|message/fusion|mmc|nvdimm|nvme/host|scsi|ufs)/",
   "drivers/acpi/nfit/",
   "drivers/misc/cardreader/",
+  // A card reader with the class of a storage controller, which would count as one without a driver.
+  "drivers/misc/tifm_",
   // Wired network
   "drivers/net/(ethernet|hyperv|mdio|pcs|phy|usb|vmxnet3)/",
   "drivers/net/(virtio_net|xen-netfront)$",
   // USB
   "drivers/usb/(cdns3|chipidea|common|core|dwc2|dwc3|host|phy|storage)/",
   "drivers/usb/misc/onboard",
+  // Keyboards, to end a wait. hid-generic leaves the keyboards of these makers to their own drivers.
+  "drivers/hid/(usbhid/usbhid|hid-(apple|cherry|chicony|generic|lenovo|logitech(-dj|-hidpp)?|microsoft))$",
+  "drivers/input/(keyboard/atkbd|serio/(hyperv-keyboard|i8042))$",
   // Hypervisors
   "drivers/(hv|virtio|xen)/",
   // What a board's controllers wait for, without depending on it by symbol

@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
+import { folderWith } from "../support/folder.js";
 import { isRunning, orders, startAgent, TOKEN, until } from "./rig.js";
 
 const script = (text, environment = "") => ({ step: "script", script: text, environment });
@@ -24,6 +25,18 @@ export const quickStepCases = {
     t.match(agent.console, "it's $x");
     t.notMatch(agent.console + good.log, TOKEN);
     t.same(agent.leftovers(), []);
+  },
+
+  async "restarts at a key while it waits, but not for one that was pressed during a step"(t, shell) {
+    const key = `${folderWith(t)}/key`;
+    const agent = await startAgent(t, shell, {}, { BOOTSMITH_KEY: key });
+    t.match(await agent.run(script(`: >'${key}'`)), { verb: "done" });
+    await until(() => agent.polls.length === 2);
+    t.notOk(existsSync(key));
+    writeFileSync(key, "");
+    agent.answers.push(orders({ action: "refuse", reason: "no" }));
+    t.equal(await agent.exited, 0);
+    t.match(agent.console, "refused: no (press any key to restart)\nbootsmith: a key was pressed\n");
   },
 
   async "posts the inventory, and fails if it is refused"(t, shell) {

@@ -170,7 +170,14 @@ t.test("GRUB finds its config under any prefix, and its arguments are quoted", a
   const assets = files("os/extra", "debian-installer/amd64/grub/grub.cfg");
   const site = await serve(t, { site: profile({ initrd: ["os/initrd.img", "os/extra"], args }), assets });
   await site.dhcp.lease(MAC, pxe(7));
-  const entry = "while true; do\n  source (tftp,127.0.0.1)/boot/$net_default_mac/grub.cfg\n  sleep 3\ndone\n";
+  const entry = `while true; do
+  source (tftp,127.0.0.1)/boot/$net_default_mac/grub.cfg
+  if ! sleep --interruptible 3; then
+    echo 'Bootsmith: leaving the network boot: Esc was pressed'
+    exit 1
+  fi
+done
+`;
   for (const name of ["/grub/grub.cfg", "debian-installer/amd64/grub/grub.cfg", `grub.cfg-01-${DASHED}`])
     t.equal(await site.tftp(name), entry);
   t.match(await site.runs(MAC), [{ status: { state: "Pending" } }]);
@@ -200,7 +207,7 @@ t.test("GRUB exits where a restart would load it again", async (t) => {
 t.test("GRUB is never sent to a URL", async (t) => {
   const site = await serve(t, { site: profile({ kernel: "http://127.0.0.1:1/linux" }) });
   await site.dhcp.lease(MAC, pxe(7));
-  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']* make it an Asset'\n$/);
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']* make it an Asset'\necho 'Press Esc[^']*'\n$/);
 });
 
 t.test("a missing image's event says where an Asset's download shows", async (t) => {
@@ -256,7 +263,7 @@ t.test("PXELINUX polls while it waits, and boots its disk when it has nothing to
   await site.dhcp.lease(MAC, pxe());
   t.match(
     await site.tftp(`pxelinux.cfg/01-${DASHED}`),
-    `timeout 30\nlabel again\n  config pxelinux.cfg/01-${DASHED}\n`,
+    `default disk\nonerror disk\nontimeout again\nprompt 1\ntimeout 30\nlabel again\n  config pxelinux.cfg/01-${DASHED}\nlabel disk\n  localboot 0\n`,
   );
   await site.apply({ kind: "Machine", name: "m", macs: [MAC], provisioned: true });
   t.match(await site.tftp(`pxelinux.cfg/01-${DASHED}`), /localboot 0\n$/);
