@@ -21,17 +21,17 @@ const layers = [
   ["net", "text"],
 ];
 const fleetLayers = [
-  ["apply"],
-  ["views"],
-  ["netboot"],
-  ["runs"],
-  ["claims"],
-  ["render"],
-  ["machine"],
-  ["rules"],
-  ["leases"],
-  ["records"],
-];
+  "apply",
+  "views",
+  "netboot",
+  "runs",
+  "claims",
+  "render",
+  "machine",
+  "rules",
+  "leases",
+  "records",
+].map((folder) => [folder]);
 
 const notBelow = (rows, folder) =>
   rows
@@ -77,6 +77,19 @@ export default defineConfig(
       ],
       "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true, argsIgnorePattern: "^_" }],
       "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  {
+    files: ["src/**/*.ts"],
+    ignores: ["src/fleet/machine/transition.ts", "src/backup/format-1.ts"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: 'ObjectExpression > Property[key.name="lifecycle"]',
+          message: "Only fleet/machine/transition.ts changes a machine's state.",
+        },
+      ],
     },
   },
   layers.slice(1).flatMap((row) => row.map((folder) => forbid(folder, notBelow(layers, folder)))),

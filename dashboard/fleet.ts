@@ -35,7 +35,7 @@ function rowOf(machine: MachineSummary): Row {
 }
 
 const needsAttention = ({ state, hardware, progress }: Row): boolean =>
-  state === "Failed" || state === "Unapproved" || hardware === "Failed" || progress?.stall !== undefined;
+  ["Failed", "Occupied", "Unapproved"].includes(state) || hardware === "Failed" || progress?.stall !== undefined;
 
 function progressOf({ progress, run, name }: Row): unknown {
   const [share = 0, text = ""] = progress ? STAGES[progress.stage] : [];

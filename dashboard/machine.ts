@@ -164,7 +164,7 @@ export class MachineView implements View {
     </p>`;
     return html`<div class="bar">
         ${button("approve", !status.approved || reason.includes("bootsmith approve"))}
-        ${button("retry", status.state === "Failed")}
+        ${button("retry", status.state === "Failed" || status.state === "Occupied")}
         <button class="danger" @click=${() => dialogFor("reprovision")?.showModal()}>Reprovision...</button>
       </div>
       ${risky.map((action) => this.#confirmation(action, `${LABELS[action]} ${name}`, lifted))}

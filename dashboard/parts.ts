@@ -23,7 +23,7 @@ export interface Page {
 const TONES = {
   good: ["Provisioned", "Diskless", "Succeeded", "Passed", "Ready", "Bound"],
   busy: ["Running", "Claimed"],
-  warn: ["Pending", "Unapproved", "Held", "Warning"],
+  warn: ["Pending", "Unapproved", "Held", "Occupied", "Warning"],
   bad: ["Failed"],
 };
 

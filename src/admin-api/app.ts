@@ -2,10 +2,11 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } f
 import type { Logger } from "pino";
 import { z } from "zod";
 import type { BootService } from "../boot/boot-service.js";
+import { bootFiles } from "../boot/forecast.js";
+import { check, Refusal, type Problem } from "../documents/problems.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
-import { check, Refusal, type Problem } from "../documents/problems.js";
 import { ServerView, type ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
 import { accessOf, requireToken, type Tokens } from "./access.js";
@@ -104,8 +105,9 @@ export async function buildAdminApi({
         if (method !== "GET") await keeper.settled();
         return payload;
       });
-      addResourceRoutes(api, registry, keeper);
-      addClaimRoutes(api, registry);
+      const files = bootFiles(boot, () => `http://${registry.settings.addresses[0] ?? ""}:${info.ports.http}`);
+      addResourceRoutes(api, registry, files, keeper);
+      addClaimRoutes(api, registry, keeper);
       api.get(
         "/server",
         {
@@ -122,7 +124,7 @@ export async function buildAdminApi({
           daemons: registry.election.daemons,
         }),
       );
-      addMachineRoutes(api, boot, leases, () => `http://${registry.settings.addresses[0] ?? ""}:${info.ports.http}`);
+      addMachineRoutes(api, registry, files, leases);
       addOverviewRoutes(api, registry, leases);
       addChecksRoute(api, boot);
       addEventRoutes(api, registry);

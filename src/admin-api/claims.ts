@@ -1,17 +1,24 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { getValues, putValues, type Slot } from "../fleet/claims/values.js";
 import { ClaimViews } from "../fleet/claims/views.js";
-import { releaseClaim } from "../fleet/apply/release.js";
+import { claims } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
+import { releaseClaim } from "../fleet/runs/release.js";
 import { Values } from "../resources/claim.js";
 import * as field from "../resources/fields.js";
 import { ProviderValues } from "../resources/status.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, SHOWN } from "./routes.js";
 
-const Release = z.strictObject({ machine: field.text.optional().describe("Only this one, by name or MAC") });
+const Release = z
+  .strictObject({
+    machine: field.text.optional().describe("Only this one, by name or MAC"),
+    replace: field.boolean.optional().describe("The claim takes another machine in its place"),
+  })
+  .refine(({ machine, replace }) => machine !== undefined || !replace, { path: ["replace"], error: "needs machine" });
 
 const Given = z.strictObject({
   values: Values,
@@ -22,7 +29,7 @@ const ClaimNamed = z.object({ name: z.string() });
 const ForAll = ClaimNamed.extend({ provider: z.string() });
 const ForOne = ForAll.extend({ machine: z.string() });
 
-export function addClaimRoutes(app: FastifyInstance, registry: Registry): void {
+export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimKeeper): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const tags = ["claims"];
   api.post(
@@ -39,8 +46,10 @@ export function addClaimRoutes(app: FastifyInstance, registry: Registry): void {
       },
     },
     async ({ params, body }) => {
-      const { machine } = Buffer.isBuffer(body) && body.length > 0 ? parseBody(Release, body) : {};
-      return new ClaimViews(registry).show(await releaseClaim(registry, params.name, machine));
+      const { machine, replace } = Buffer.isBuffer(body) && body.length > 0 ? parseBody(Release, body) : {};
+      const claim = await releaseClaim(registry, params.name, machine === undefined ? undefined : { machine, replace });
+      await keeper.settled();
+      return new ClaimViews(registry).show(registry.db.get(claims, claim.id) ?? claim);
     },
   );
 

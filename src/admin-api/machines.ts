@@ -1,19 +1,19 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import type { BootService } from "../boot/boot-service.js";
-import { explain } from "../boot/explain.js";
-import type { Leases } from "../fleet/leases/leases.js";
+import { Refusal } from "../documents/problems.js";
 import { act, ACTION_NAMES, runWorkflow, type ActionName } from "../fleet/apply/actions.js";
+import type { Leases } from "../fleet/leases/leases.js";
+import { Registry, requireMachine } from "../fleet/registry.js";
+import { inventoryOf } from "../fleet/rules/matches.js";
 import { putInventory } from "../fleet/runs/inventory.js";
 import { readLogs } from "../fleet/runs/logs.js";
+import { explain } from "../fleet/views/explanation.js";
+import type { BootFiles } from "../fleet/views/forecast.js";
 import { previewIgnition } from "../fleet/views/ignition.js";
 import { machineView } from "../fleet/views/status.js";
-import { requireMachine } from "../fleet/registry.js";
-import { inventoryOf } from "../fleet/rules/matches.js";
 import * as field from "../resources/fields.js";
 import { Inventory } from "../resources/inventory.js";
-import { Refusal } from "../documents/problems.js";
 import { Assumptions, Explanation, Logs } from "../resources/status.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Named, SHOWN } from "./routes.js";
@@ -24,7 +24,7 @@ const SUMMARIES: Record<ActionName, string> = {
   approve: "Let the rules run on a machine",
   retry: "Clear a machine's failure",
   reprovision: "Hand a machine back to its claim or the rules, which may overwrite its disk",
-  cancel: "End a machine's open Run",
+  cancel: "End a machine's open Run, or take back a reprovision or a retry",
 };
 
 const RunRequest = z.strictObject({
@@ -37,13 +37,7 @@ const LogQuery = z.strictObject({
   after: z.string().max(512).optional().describe("The `next` of an earlier reply"),
 });
 
-export function addMachineRoutes(
-  app: FastifyInstance,
-  boot: BootService,
-  leases: Leases,
-  machineServer: () => string,
-): void {
-  const { registry } = boot;
+export function addMachineRoutes(app: FastifyInstance, registry: Registry, files: BootFiles, leases: Leases): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const common = { tags: ["machines"], params: Named };
   for (const action of ACTION_NAMES) {
@@ -54,7 +48,7 @@ export function addMachineRoutes(
       response: { 200: SHOWN.Machine, ...FAILURES },
     };
     api.post(`/machines/:name/${action}`, { schema }, async ({ params }) =>
-      machineView(registry, await act(registry, action, params.name)),
+      machineView(registry, await act(registry, action, params.name), files),
     );
   }
   api.post(
@@ -71,7 +65,7 @@ export function addMachineRoutes(
     },
     async ({ params, body }) => {
       const { workflow, force } = parseBody(RunRequest, body);
-      return machineView(registry, await runWorkflow(registry, params.name, workflow, force));
+      return machineView(registry, await runWorkflow(registry, params.name, workflow, force), files);
     },
   );
   api.get(
@@ -125,7 +119,7 @@ export function addMachineRoutes(
         response: { 200: Explanation, ...FAILURES },
       },
     },
-    ({ params, query }) => explain(boot, leases, machineServer(), params.name, query),
+    ({ params, query }) => explain(registry, params.name, query, files, leases),
   );
   app.get<{ Params: z.output<typeof Named>; Querystring: { install?: boolean } }>(
     "/machines/:name/ignition",
@@ -142,7 +136,7 @@ export function addMachineRoutes(
       reply
         .type("application/json")
         .send(
-          previewIgnition(registry, requireMachine(registry.db, params.name), machineServer(), query.install ?? false),
+          previewIgnition(registry, requireMachine(registry.db, params.name), files.server(), query.install ?? false),
         ),
   );
 }

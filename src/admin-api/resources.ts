@@ -1,16 +1,17 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
+import type { Source } from "../documents/documents.js";
+import { Refusal } from "../documents/problems.js";
 import { applySources, type ApplyOptions } from "../fleet/apply/apply.js";
 import { remove } from "../fleet/apply/remove.js";
-import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { absence, findMachine, requireMachine, type Registry } from "../fleet/registry.js";
+import type { BootFiles } from "../fleet/views/forecast.js";
+import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import { isMap } from "../match/condition.js";
-import type { Source } from "../documents/documents.js";
 import { match } from "../resources/fields.js";
 import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
-import { Refusal } from "../documents/problems.js";
 import { Applied } from "../resources/status.js";
 import { BODY_TYPES, sourcesOf } from "./body.js";
 import { FAILURES, flag, Named, Page, SHOWN } from "./routes.js";
@@ -46,17 +47,29 @@ function guardOf({ headers }: FastifyRequest, resources: ResourceReader, name: s
   };
 }
 
-function show(registry: Registry, kind: Kind, name: string, reply: FastifyReply): Shown {
+async function show(
+  registry: Registry,
+  files: BootFiles,
+  kind: Kind,
+  name: string,
+  reply: FastifyReply,
+): Promise<Shown> {
   if (kind === "Machine") requireMachine(registry.db, name);
-  const resources = resourceReader(registry, kind);
+  const resources = resourceReader(registry, files, kind);
   const found = resources.find(registry.db, name);
-  if (!found)
-    throw absence(kind, name, isWritable(kind) ? resources.list({ limit: 200 }).items.map((item) => item.name) : []);
+  if (!found) {
+    const others = isWritable(kind) ? (await resources.list({ limit: 200 })).items : [];
+    throw absence(
+      kind,
+      name,
+      others.map((item) => item.name),
+    );
+  }
   void reply.header("etag", `"${found.revision ?? 0}"`);
-  return found.resource;
+  return found.show();
 }
 
-function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): void {
+function addReadRoutes(app: FastifyInstance, registry: Registry, files: BootFiles, kind: Kind): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const plural = pluralOf(kind);
   const querystring = FILTERED[kind] ?? Page;
@@ -75,7 +88,7 @@ function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): vo
         response: { 200: page, ...FAILURES },
       },
     },
-    ({ query }) => resourceReader(registry, kind).list(query),
+    ({ query }) => resourceReader(registry, files, kind).list(query),
   );
   const schema = {
     tags: [plural],
@@ -84,7 +97,7 @@ function addReadRoutes(app: FastifyInstance, registry: Registry, kind: Kind): vo
     params: Named,
     response: { 200: SHOWN[kind], ...FAILURES },
   };
-  api.get(`/${plural}/:name`, { schema }, ({ params }, reply) => show(registry, kind, params.name, reply));
+  api.get(`/${plural}/:name`, { schema }, ({ params }, reply) => show(registry, files, kind, params.name, reply));
 }
 
 /** The document of a PUT, whose route gives the kind and name that it leaves out. */
@@ -103,9 +116,15 @@ function documentAt(
   return { ...source, value, name: String(value.name) };
 }
 
-function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimKeeper, kind: Resource["kind"]): void {
+function addWriteRoutes(
+  app: FastifyInstance,
+  registry: Registry,
+  files: BootFiles,
+  keeper: ClaimKeeper,
+  kind: Resource["kind"],
+): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
-  const resources = resourceReader(registry, kind);
+  const resources = resourceReader(registry, files, kind);
   const url = `/${pluralOf(kind)}/:name`;
   const common = { tags: [pluralOf(kind)], params: Named };
 
@@ -127,7 +146,7 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
     const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
     const { results, warnings } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
     await keeper.settled();
-    const shown = show(registry, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
+    const shown = await show(registry, files, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
     return request.query.warnings ? { ...shown, warnings } : shown;
   });
 
@@ -157,7 +176,12 @@ function addWriteRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimK
   );
 }
 
-export function addResourceRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimKeeper): void {
+export function addResourceRoutes(
+  app: FastifyInstance,
+  registry: Registry,
+  files: BootFiles,
+  keeper: ClaimKeeper,
+): void {
   const schema = {
     operationId: "apply",
     summary: "Apply resources, all or none",
@@ -171,9 +195,9 @@ export function addResourceRoutes(app: FastifyInstance, registry: Registry, keep
     .withTypeProvider<ZodTypeProvider>()
     .post("/apply", { schema }, ({ body, query }) => applySources(registry, sourcesOf(body), query));
   for (const kind of KINDS) {
-    addReadRoutes(app, registry, kind);
+    addReadRoutes(app, registry, files, kind);
     if (isWritable(kind)) {
-      addWriteRoutes(app, registry, keeper, kind);
+      addWriteRoutes(app, registry, files, keeper, kind);
       continue;
     }
     app.route({

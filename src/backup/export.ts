@@ -1,17 +1,26 @@
 import { setImmediate as yieldToPackets } from "node:timers/promises";
+import { countsAsProvisioned, runUnderWay } from "../fleet/apply/disk-state.js";
+import { describeFailure } from "../fleet/machine/next-boot.js";
+import {
+  claims,
+  definitions,
+  isProvisioned,
+  machines,
+  macsOf,
+  retiredMacs,
+  stakeOf,
+  trustedMacsOf,
+  uuidOf,
+} from "../fleet/records/index.js";
+import type { ClaimRecord, MachineRecord } from "../fleet/records/index.js";
+import type { Registry } from "../fleet/registry.js";
+import { inventoryOf } from "../fleet/rules/matches.js";
+import { linked, openRunOf } from "../fleet/runs/run.js";
 import { dashed } from "../net/mac.js";
 import { HIDDEN, isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
 import type { Machine, Resource } from "../resources/kinds.js";
 import type { ClaimPast, MachinePast } from "../resources/past.js";
 import type { Reader } from "../store/table.js";
-import { outlastsClaim } from "../fleet/apply/release.js";
-import { linked, openRunOf } from "../fleet/runs/run.js";
-import { vouchedFor } from "../fleet/machine/approval.js";
-import { claims, definitions, machines, macsOf, retiredMacs, trustedMacsOf } from "../fleet/records/index.js";
-import type { ClaimRecord, MachineRecord } from "../fleet/records/index.js";
-import type { Registry } from "../fleet/registry.js";
-import { inventoryOf } from "../fleet/rules/matches.js";
-import { countsAsProvisioned, runUnderWay } from "../fleet/apply/disk-state.js";
 import { SiteCopy } from "./site-copy.js";
 
 const MAX_MACS = 64;
@@ -22,17 +31,18 @@ const NAMED = {
   secret: "Claims that will make new secrets, unlike those on their installed machines",
   values: "Claims whose providers' values are left out, so webhooks are asked again and other values must be PUT again",
   underWay: "Machines in the middle of a workflow, which are marked failed, and provisioned if it installs",
-  unsure: "Machines that were released or failed to install, which are marked provisioned until `reprovision`",
-  reclaimed:
-    "Machines that were released and claimed again, which their new claim may install, even if this server does first",
+  unsure:
+    "Machines that were released, failed to install or were to be reprovisioned, which are marked provisioned until `reprovision`",
+  reclaimed: "Machines that were released and claimed again, which will be Occupied unless their disks are blank",
   releasing: "Machines whose onRelease workflow won't run unless you ask for it with `run --force`",
   asked: "Machines that won't run the workflow that was asked for with `run`",
 };
 const COUNTED = {
-  blank: "Machines with no system so far, which the rules or their claim may install, even if this server does first",
+  blank:
+    "Machines with no system so far, which a workflow with `overwrite: true` may install, even if this server does first",
   inventory: "Inventories that the discovery OS took, which are left out and taken again when needed",
-  retired: "MACs of deleted machines that had a system, which are listed as provisioned machines",
-  passing: "Passers-by, which never netbooted and are left out",
+  retired: "MACs of deleted machines that had a system or were held, which are listed as machines",
+  passing: "Pretend machines, and passers-by that never netbooted, which are left out",
 };
 type Note = (topic: keyof typeof NAMED | keyof typeof COUNTED, name: string) => void;
 
@@ -40,22 +50,25 @@ const unlessEmpty = <T extends object>(value: T): T | undefined =>
   Object.values(value).some((item) => item !== undefined) ? value : undefined;
 
 function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machine {
-  const { spec, declared, boot, inventory, diskless } = machine;
+  const { spec, declared, boot, inventory, lifecycle } = machine;
+  const { diskless, failure, disk, approval } = lifecycle;
   const run = runUnderWay(site, machine);
   const provisioned = countsAsProvisioned(site, machine);
   if (run) note("underWay", spec.name);
   else if (openRunOf(site, machine)?.cause === "asked") note("asked", spec.name);
-  if (!machine.provisioned && provisioned && (machine.installed || machine.released)) note("unsure", spec.name);
-  if (machine.releasing) note("releasing", spec.name);
-  if (!provisioned && !diskless && !run && !machine.failure && !spec.hold)
-    note(machine.released ? "reclaimed" : "blank", spec.name);
+  if (provisioned && !run && !isProvisioned(lifecycle)) note("unsure", spec.name);
+  if (lifecycle.release?.onRelease) note("releasing", spec.name);
+  if (!provisioned && !diskless && !run && !failure && !spec.hold)
+    note(disk === "leftByClaim" ? "reclaimed" : "blank", spec.name);
   if (inventory?.by === "agent") note("inventory", spec.name);
 
   const macs = trustedMacsOf(machine).slice(0, MAX_MACS);
-  const vouched = vouchedFor(machine);
+  const approved = approval !== "none";
   const past: MachinePast = {
     declared: declared ? undefined : false,
-    approved: vouched === Boolean(declared) ? undefined : vouched,
+    approved: approved === Boolean(declared) ? undefined : approved,
+    separate: approval === "separate" || undefined,
+    uuids: unlessEmpty(lifecycle.uuids?.filter((uuid) => uuid !== uuidOf(machine)) ?? []),
     netbooted: boot && {
       firmware: boot.firmware,
       arch: boot.arch,
@@ -65,31 +78,44 @@ function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machin
     },
     nics: unlessEmpty(macsOf(machine).filter((mac) => !macs.includes(mac))),
     inventory: inventory?.by === "api" ? (inventoryOf(site, machine) as MachinePast["inventory"]) : undefined,
-    failure: run ? `workflow "${run.workflow}" was under way when the site was exported` : machine.failure,
+    failure: run
+      ? `workflow "${run.workflow}" was under way when the site was exported`
+      : failure && describeFailure(failure),
+    occupied: (!run && failure?.kind === "occupied") || undefined,
     ...(!provisioned && {
-      chosen: machine.chosen || undefined,
+      chosen: lifecycle.chosen || undefined,
       diskless,
-      released: machine.released,
-      rulesRun: unlessEmpty([...(machine.rulesRun ?? [])]),
+      released: Boolean(lifecycle.release) || undefined,
+      rulesRun: unlessEmpty([...(lifecycle.rulesRun ?? [])]),
     }),
   };
   return { ...spec, macs, provisioned: provisioned || undefined, past: unlessEmpty(past) };
 }
 
-function exportClaim(site: Reader, { spec, phase, members, vacated, nextIndex }: ClaimRecord, note: Note): Claim {
+function exportClaim(
+  site: Reader,
+  { spec, phase, members, vacated, replaced, nextIndex }: ClaimRecord,
+  note: Note,
+): Claim {
   if (phase === "Released") return { ...spec, past: { released: true } };
   if (nextIndex === 0) return spec;
   const types = spec.providers?.map(typeOf) ?? [];
   if (types.includes("secret")) note("secret", spec.name);
   if (!types.every(isBuiltIn)) note("values", spec.name);
   const past: ClaimPast = {
-    machines: members.map(({ machine: id, index }) => {
+    machines: members.flatMap(({ machine: id, index }) => {
       const machine = linked(site.get(machines, id));
-      const { address, done } = linked(machine.claim);
-      const ownsSystem = done === undefined && countsAsProvisioned(site, machine) && !outlastsClaim(machine);
+      if (machine.simulated) return [];
+      const { claim, writer } = machine.lifecycle;
+      const { address, done } = linked(claim);
+      const ownsSystem =
+        done === undefined &&
+        countsAsProvisioned(site, machine) &&
+        (writer?.byClaim || openRunOf(site, machine)?.cause === "claim");
       return { name: machine.spec.name, index, address, done, ownsSystem: ownsSystem || undefined };
     }),
     vacated: unlessEmpty(vacated.map((id) => site.get(machines, id)?.spec.name ?? id)),
+    replaced: unlessEmpty(replaced?.flatMap((id) => site.get(machines, id)?.spec.name ?? []) ?? []),
     nextIndex,
   };
   return { ...spec, past };
@@ -110,22 +136,27 @@ function* definitionsOf(site: Reader, note: Note): Generator<Resource> {
  * time too.
  */
 function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined> {
-  const retired = new Map(Array.from(site.list(retiredMacs), ({ id, uuid }) => [id, uuid]));
+  const retired = new Map(Array.from(site.list(retiredMacs), (entry) => [entry.id, entry]));
   // By name, with each retired MAC where it would be had it returned.
   const returning = [...retired.keys()].reverse();
   function* retiredBefore(name?: string): Generator<Machine> {
     for (let mac = returning.at(-1); mac && (name === undefined || dashed(mac) < name); mac = returning.at(-1)) {
       returning.pop();
-      const uuid = retired.get(mac);
+      const { uuids, provisioned, held, occupied } = linked(retired.get(mac));
       note("retired", mac);
-      const past = { declared: false, netbooted: uuid === undefined ? undefined : { uuid } };
-      yield { kind: "Machine", name: dashed(mac), macs: [mac], provisioned: true, past };
+      const past = {
+        declared: false,
+        uuids: uuids && [...uuids],
+        failure: occupied,
+        occupied: occupied === undefined ? undefined : true,
+      };
+      yield { kind: "Machine", name: dashed(mac), macs: [mac], provisioned, hold: held, past };
     }
   }
   for (const machine of site.list(machines, { index: "name" })) {
-    const { spec, declared, approved, provisioned, boot, inventory } = machine;
+    const { spec, declared, lifecycle, boot, inventory, simulated } = machine;
     yield* retiredBefore(spec.name);
-    const known = declared || approved || provisioned || boot || inventory;
+    const known = !simulated && (declared || boot || inventory || stakeOf(machine) || lifecycle.uuids);
     if (!known) note("passing", spec.name);
     yield known ? exportMachine(site, machine, note) : undefined;
   }

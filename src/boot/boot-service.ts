@@ -1,11 +1,11 @@
-import type { AssetFolder } from "../assets/folder.js";
 import { contentOf } from "../assets/content.js";
-import { parseMac } from "../net/mac.js";
+import type { AssetFolder } from "../assets/folder.js";
 import { pollAgent } from "../fleet/netboot/agent.js";
 import { serveBootScript } from "../fleet/netboot/boot-script.js";
 import { accessOf, type Access } from "../fleet/netboot/downloads.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
+import { parseMac } from "../net/mac.js";
 import { agentAnswer } from "./agent-answer.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { grubEntry, grubScript } from "./grub.js";
@@ -14,8 +14,8 @@ import { autoexecScript, ipxeScript } from "./ipxe.js";
 import { isLoader, type Loaders } from "./loaders.js";
 import { pxelinuxConfig } from "./pxelinux.js";
 import { PiFiles } from "./raspberry-pi.js";
-import { followed } from "./transfers.js";
 import type { Order } from "./script.js";
+import { followed } from "./transfers.js";
 
 /** Each GRUB looks under the prefix that it was built with, such as /grub or /debian-installer/amd64/grub. */
 const GRUB_ENTRY = /(^|\/)grub\.cfg(-01-[\da-f-]{17})?$/i;
@@ -60,7 +60,9 @@ export class BootService {
     if (token !== undefined) {
       const access = accessOf(this.registry, token);
       if (!access) return missing();
-      return image === "kernel" ? this.#kernel(access) : delivered(await openInitrd(this.assets, access.grant.handout));
+      return image === "kernel"
+        ? this.#kernel(access)
+        : delivered(await openInitrd(this.assets, access.secrets.rendered));
     }
     const grub = parseMac(/^boot\/([^/]+)\/grub\.cfg$/.exec(name)?.[1] ?? "");
     if (grub !== undefined) return this.#script("GRUB", grub, asker, (order) => grubScript(order, asker.server));
@@ -79,12 +81,12 @@ export class BootService {
   }
 
   async agentStep(mac: string, session: string, asker: Asker): Promise<string> {
-    const obstacle = (handout: RenderedStep): Promise<string | undefined> => taskObstacle(this.assets, handout);
+    const obstacle = (rendered: RenderedStep): Promise<string | undefined> => taskObstacle(this, rendered);
     return agentAnswer(await pollAgent(this.registry, { ...asker, mac, session, obstacle }), asker.server);
   }
 
   async #kernel(access: Access): Promise<Delivery> {
-    return kernelDelivery(this.registry, access, await this.assets.open(access.grant.handout.kernel ?? ""));
+    return kernelDelivery(this.registry, access, await this.assets.open(access.secrets.rendered.kernel ?? ""));
   }
 
   async #script(
@@ -93,8 +95,8 @@ export class BootService {
     asker: Asker,
     write: (order: Order) => string | undefined,
   ): Promise<Delivery> {
-    const obstacle = (handout: RenderedStep): Promise<string | undefined> =>
-      imageObstacle(this.assets, handout, loader);
+    const obstacle = (rendered: RenderedStep): Promise<string | undefined> =>
+      imageObstacle({ assets: this.assets, registry: this.registry, builds: true }, rendered, loader);
     const instruction = await serveBootScript(this.registry, { ...asker, mac, obstacle });
     if (instruction.action === "refuse") return missing(instruction.reason);
     const text = write(instruction);

@@ -1,7 +1,7 @@
 import type { AssetFolder } from "../assets/folder.js";
 import { definitionNeedingDiscovery } from "../discovery/need.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
-import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/render/discovery.js";
+import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import type { Finding } from "../resources/status.js";

@@ -12,8 +12,8 @@ export type Delivery =
   | {
       readonly kind: "content";
       readonly content: Content;
-      /** To be awaited before the first byte is sent, and so not for a probe. */
-      readonly starting?: () => Promise<void>;
+      /** To be awaited before the first byte is sent, and so not for a probe. False if it must not be sent after all. */
+      readonly starting?: () => Promise<boolean>;
       readonly finished?: (whole: boolean) => void;
     };
 

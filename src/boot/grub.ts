@@ -27,7 +27,7 @@ export function grubScript(order: Order, server: string): string {
     const leave = order.localBoot === "none" ? "reboot" : "exit 1";
     return `echo ${quoted(`Bootsmith: booting from disk: ${echoable(order.reason)}`)}\n${leave}\n`;
   }
-  const { args, initrd } = order.handout;
+  const { args, initrd } = order.rendered;
   const run = device(server) + runPath(order.token);
   // GRUB puts the double quotes back round a word that holds a space.
   const words = (args.match(/(?:"[^"]*"|\S)+/g) ?? []).map((word) => quoted(word.replaceAll('"', "")));

@@ -1,11 +1,11 @@
 import { posix } from "node:path";
-import type { AssetFolder } from "../assets/folder.js";
 import type { Content } from "../assets/content.js";
+import type { AssetFolder } from "../assets/folder.js";
 import { kernelFinished, kernelStarting, type Access } from "../fleet/netboot/downloads.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { DISCOVERY } from "../fleet/render/discovery.js";
 import { ASSETS_PATH } from "../fleet/render/urls.js";
+import { DISCOVERY } from "../fleet/rules/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { missing, type Delivery } from "./delivery.js";
 
@@ -17,7 +17,7 @@ export function imageName(source: string): string {
   return posix.basename(source.replace(/\?.*/, "")).replace(/[^\w.-]|^-/g, "_") || "image";
 }
 
-/** The names by which iPXE knows a handout's initrds. Its EFI file system ignores letter case. */
+/** The names by which iPXE knows a step's initrds. Its EFI file system ignores letter case. */
 export function initrdNames({ initrd }: RenderedStep): string[] {
   const taken = new Set<string>();
   return initrd.map((source, index) => {
@@ -29,47 +29,50 @@ export function initrdNames({ initrd }: RenderedStep): string[] {
 }
 
 /** Linux would lose the end of a longer line without a word, and an installer might then go by its defaults. */
-function commandLineObstacle(handout: RenderedStep): string | undefined {
-  const bytes = Buffer.byteLength([...initrdNames(handout).map((name) => `initrd=${name}`), handout.args].join(" "));
+function commandLineObstacle(rendered: RenderedStep): string | undefined {
+  const bytes = Buffer.byteLength([...initrdNames(rendered).map((name) => `initrd=${name}`), rendered.args].join(" "));
   if (bytes <= MAX_ARGUMENT_BYTES) return undefined;
-  return `BootProfile "${handout.profile}" has ${bytes} bytes of kernel arguments, over the limit of ${MAX_ARGUMENT_BYTES}`;
+  return `BootProfile "${rendered.profile}" has ${bytes} bytes of kernel arguments, over the limit of ${MAX_ARGUMENT_BYTES}`;
 }
 
 export const imageUrl = (server: string, source: string): string =>
   isUrl(source) ? source : `${server}${ASSETS_PATH}/${source.split("/").map(encodeURIComponent).join("/")}`;
 
-async function absence(assets: AssetFolder, path: string): Promise<string | undefined> {
+/** Where a step's files are looked for. With `builds`, a machine has come for them, so a missing discovery OS is built. */
+interface Source {
+  readonly assets: AssetFolder;
+  readonly registry: Pick<Registry, "discoveryBuilds">;
+  readonly builds?: boolean;
+}
+
+async function absence({ assets, registry, builds }: Source, path: string): Promise<string | undefined> {
   if (await assets.has(path)) return undefined;
+  const lacking = `${path} isn't in the assets folder, ${assets.root}`;
   const [folder, arch = ""] = path.split("/");
-  const remedy =
-    folder === DISCOVERY
-      ? `\`bootsmith discovery build --arch ${arch} --assets DIR\` builds it`
-      : "for an Asset, `bootsmith get assets` shows the download";
-  return `${path} isn't in the assets folder, ${assets.root} (${remedy})`;
+  if (folder !== DISCOVERY) return `${lacking} (for an Asset, \`bootsmith get assets\` shows the download)`;
+  if (builds) registry.discoveryBuilds.request(arch);
+  const remedy = `\`bootsmith discovery build --arch ${arch} --assets DIR\` builds it`;
+  return registry.discoveryBuilds.status(arch)?.message ?? `${lacking} (${remedy})`;
 }
 
-/** Why the agent can't begin the handout's task. */
-export async function taskObstacle(assets: AssetFolder, { task }: RenderedStep): Promise<string | undefined> {
-  return task?.do === "writeImage" && !isUrl(task.image) ? absence(assets, task.image) : undefined;
+/** Why the agent can't begin the step's task. */
+export async function taskObstacle(from: Source, { task }: RenderedStep): Promise<string | undefined> {
+  return task?.do === "writeImage" && !isUrl(task.image) ? absence(from, task.image) : undefined;
 }
 
-/** Why `loader` can't load a handout's kernel and initrds. Only iPXE can fetch them from elsewhere. */
-export async function imageObstacle(
-  assets: AssetFolder,
-  handout: RenderedStep,
-  loader: string,
-): Promise<string | undefined> {
-  const { profile, kernel, initrd } = handout;
+/** Why `loader` can't load a step's kernel and initrds. Only iPXE can fetch them from elsewhere. */
+export async function imageObstacle(from: Source, rendered: RenderedStep, loader: string): Promise<string | undefined> {
+  const { profile, kernel, initrd } = rendered;
   if (kernel === undefined) return `BootProfile "${profile}" has no kernel for this machine's architecture`;
   for (const source of [kernel, ...initrd]) {
     if (!isUrl(source)) {
-      const reason = await absence(assets, source);
+      const reason = await absence(from, source);
       if (reason) return reason;
     } else if (loader !== "iPXE") {
       return `${loader} loads files only from this server, and BootProfile "${profile}" has a URL: make it an Asset`;
     }
   }
-  return commandLineObstacle(handout) ?? taskObstacle(assets, handout);
+  return commandLineObstacle(rendered) ?? taskObstacle(from, rendered);
 }
 
 /** A Run's kernel, whose transfer moves the Run on. */
@@ -112,7 +115,7 @@ function endToEnd(parts: readonly Content[]): Content {
   };
 }
 
-/** All of a handout's initrds as one file, since U-Boot takes no more. */
+/** All of a step's initrds as one file, since U-Boot takes no more. */
 export async function openInitrd(assets: AssetFolder, { initrd }: RenderedStep): Promise<Content | undefined> {
   const opened = await Promise.allSettled(initrd.map((path) => assets.open(path)));
   const parts = opened.flatMap((result) => (result.status === "fulfilled" ? (result.value ?? []) : []));

@@ -23,15 +23,15 @@ export const scriptUrl = (server: string, mac: string): string => `${server}${ma
 /** iPXE has no quoting, but looks for comments, operators and a line's last backslash before `${}` expands to nothing. */
 const literal = (word: string): string => word.replace(/^(?=#|(?:;|&&|\|\|)$)|(?<=\\)$/g, () => "${}");
 
-function bootData({ token, handout }: Extract<Order, { action: "run" }>, server: string): Record<string, unknown> {
-  const names = initrdNames(handout);
-  const initrds = handout.initrd.map((source, index) => ({ name: names[index], url: imageUrl(server, source) }));
+function bootData({ token, rendered }: Extract<Order, { action: "run" }>, server: string): Record<string, unknown> {
+  const names = initrdNames(rendered);
+  const initrds = rendered.initrd.map((source, index) => ({ name: names[index], url: imageUrl(server, source) }));
   // Under UEFI an older kernel or iPXE loads just the initrds that the command line names, in its order, and stops at a
   // name that is no image's. So ours replace the profile's.
-  const given = handout.args.split(" ").filter((arg) => names.length === 0 || !arg.startsWith("initrd="));
+  const given = rendered.args.split(" ").filter((arg) => names.length === 0 || !arg.startsWith("initrd="));
   const args = [...names.map((name) => `initrd=${name}`), ...given.map(literal)].join(" ").trim();
   const run = server + runPath(token);
-  const { kernel: source = "" } = handout;
+  const { kernel: source = "" } = rendered;
   const elsewhere = isUrl(source);
   const kernel = elsewhere ? source : `${run}/kernel/${imageName(source)}`;
   return { initrds, kernel, args, loaded: elsewhere ? `${run}/kernel-loaded` : "" };

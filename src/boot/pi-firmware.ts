@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import type { AssetFolder } from "../assets/folder.js";
 import type { Content } from "../assets/content.js";
+import type { AssetFolder } from "../assets/folder.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 
 const DEFAULT_KERNELS = /^(kernel(7l?|8|_2712)?|boot)\.img$/;
@@ -20,15 +20,15 @@ const ANY_FIRST_FILE = [
   "boot.img",
 ];
 
-/** A handout's folder of Raspberry Pi boot files, and what its config.txt makes of them. */
+/** A step's folder of Raspberry Pi boot files, and what its config.txt makes of them. */
 export class PiFirmware {
   readonly #assets: AssetFolder;
   readonly #handout: RenderedStep;
   readonly #folder: string;
 
-  constructor(assets: AssetFolder, handout: RenderedStep, folder: string) {
+  constructor(assets: AssetFolder, rendered: RenderedStep, folder: string) {
     this.#assets = assets;
-    this.#handout = handout;
+    this.#handout = rendered;
     this.#folder = folder;
   }
 

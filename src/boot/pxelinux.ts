@@ -1,5 +1,5 @@
-import { dashed } from "../net/mac.js";
 import { runPath } from "../fleet/render/urls.js";
+import { dashed } from "../net/mac.js";
 import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 const lines = (...all: (string | false)[]): string => `${all.filter(Boolean).join("\n")}\n`;
@@ -9,7 +9,7 @@ const DISK = ["label disk", "  localboot 0"];
 /** The config for PXELINUX or U-Boot. Undefined if it should find none, and go on to its next boot device. */
 export function pxelinuxConfig(order: Order, mac: string): string | undefined {
   if (order.action === "run") {
-    const { args, initrd } = order.handout;
+    const { args, initrd } = order.rendered;
     const run = runPath(order.token).slice(1);
     // PXELINUX goes by the kernel's extension, and would take vmlinuz-6.1.0 for a boot sector.
     return lines(

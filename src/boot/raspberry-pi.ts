@@ -1,12 +1,13 @@
 import { posix } from "node:path";
-import type { AssetFolder } from "../assets/folder.js";
 import { contentOf } from "../assets/content.js";
-import { serveBootScript, isAt } from "../fleet/netboot/boot-script.js";
-import { upcomingProfile } from "../fleet/runs/plan.js";
+import type { AssetFolder } from "../assets/folder.js";
+import { serveBootScript } from "../fleet/netboot/boot-script.js";
 import { accessOf, type Access } from "../fleet/netboot/downloads.js";
-import { openRunOf } from "../fleet/runs/run.js";
-import { runSecrets, type RenderedStep, type MachineRecord } from "../fleet/records/index.js";
+import { isAt } from "../fleet/netboot/whereabouts.js";
+import { runSecrets, type MachineRecord, type RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
+import { upcomingProfile } from "../fleet/runs/plan.js";
+import { openRunOf } from "../fleet/runs/run.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { kernelDelivery } from "./images.js";
 import { PiFinder, type PiRequest } from "./pi-finder.js";
@@ -52,8 +53,8 @@ export class PiFiles {
     if (!known) return undefined;
     if (known.openRun === undefined) return missing();
     // Asking for the step, with an obstacle that always stands, puts the reason where the user looks.
-    const obstacle = async (handout: RenderedStep): Promise<string> =>
-      (await this.obstacle(known, handout)) ?? `${handout.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
+    const obstacle = async (rendered: RenderedStep): Promise<string> =>
+      (await this.obstacle(known, rendered)) ?? `${rendered.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
     await serveBootScript(this.#registry, { ...asker, mac: known.presence?.mac ?? "", obstacle });
     return missing();
   }
@@ -67,31 +68,33 @@ export class PiFiles {
         ...asker,
         mac,
         serial,
-        obstacle: (handout) => this.obstacle(pi, handout),
+        obstacle: (rendered) => this.obstacle(pi, rendered),
       });
       return instruction.action === "run" ? accessOf(registry, instruction.token) : undefined;
     }
-    const grant = pi.grant === undefined ? undefined : registry.db.get(runSecrets, pi.grant);
-    return grant && isAt(registry, registry.db, pi, mac, asker.address) ? accessOf(registry, grant.token) : undefined;
+    const secrets = pi.tokenRun === undefined ? undefined : registry.db.get(runSecrets, pi.tokenRun);
+    return secrets && (await isAt(registry, registry.db, pi, mac, asker.address))
+      ? accessOf(registry, secrets.token)
+      : undefined;
   }
 
-  async obstacle(pi: MachineRecord, handout: RenderedStep): Promise<string | undefined> {
-    const { profile, rpi } = handout;
+  async obstacle(pi: MachineRecord, rendered: RenderedStep): Promise<string | undefined> {
+    const { profile, rpi } = rendered;
     if (!rpi) return `BootProfile "${profile}" has no rpi.firmware, which a Raspberry Pi's ROM needs`;
     const { definitions } = this.#registry.catalog(this.#registry.db);
     const downloads = definitions.flatMap((resource) => (resource.kind === "Asset" ? resource.path : []));
-    const lacking = await new PiFirmware(this.#assets, handout, rpi.firmware).lacking(pi.boot?.model, downloads);
+    const lacking = await new PiFirmware(this.#assets, rendered, rpi.firmware).lacking(pi.boot?.model, downloads);
     return lacking && `${lacking} isn't in the assets folder, ${this.#assets.root}`;
   }
 
   async #open(access: Access, path: string): Promise<Delivery> {
-    const { handout } = access.grant;
-    const { rpi, args } = handout;
+    const { rendered } = access.secrets;
+    const { rpi, args } = rendered;
     const name = posix.basename(path);
     if (!rpi) return missing();
     if (name === "config.txt" && rpi.config !== undefined) return delivered(contentOf(rpi.config));
     if (name === "cmdline.txt" && args !== "") return delivered(contentOf(`${args}\n`));
-    const firmware = new PiFirmware(this.#assets, handout, rpi.firmware);
+    const firmware = new PiFirmware(this.#assets, rendered, rpi.firmware);
     const isKernel = await firmware.isKernel(name);
     const content = await firmware.open(path);
     return isKernel ? kernelDelivery(this.#registry, access, content) : delivered(content);

@@ -1,6 +1,6 @@
+import type { Registry } from "../fleet/registry.js";
 import { neighbourAt } from "../net/neighbours.js";
 import { printable } from "../telemetry/events.js";
-import type { Registry } from "../fleet/registry.js";
 import type { Asker, Delivery } from "./delivery.js";
 
 const KERNEL = /^run\/[^/]*\/kernel\b/;
@@ -40,9 +40,10 @@ export async function followed(
     kind: "content",
     content: delivery.content,
     async starting() {
-      await delivery.starting?.();
+      if ((await delivery.starting?.()) === false) return false;
       metrics.transfersActive.inc({ protocol });
       ended = mac === undefined ? () => undefined : boots.transfer(mac, KERNEL.test(name) ? undefined : shown(name));
+      return true;
     },
     finished(whole) {
       if (ended) metrics.transfersActive.dec({ protocol });

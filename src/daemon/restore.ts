@@ -1,19 +1,19 @@
 import { chownSync, closeSync, linkSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
-import { canRead } from "../backup/formats.js";
-import { imposeQuarantine } from "../fleet/apply/quarantine.js";
 import type { BackupReader } from "../backup/backup-file.js";
-import { Events } from "../telemetry/events.js";
-import { inQuarantine } from "../fleet/records/quarantine.js";
+import { canRead } from "../backup/formats.js";
+import { Refusal } from "../documents/problems.js";
+import { settleRestore } from "../fleet/apply/quarantine.js";
 import { FORMAT, machines } from "../fleet/records/index.js";
+import { inQuarantine } from "../fleet/records/quarantine.js";
 import { Registry } from "../fleet/registry.js";
 import type { EtcdConfig } from "../resources/config.js";
 import { Limits } from "../resources/limits.js";
-import { Refusal } from "../documents/problems.js";
 import type { Store } from "../store/contract.js";
 import { Database, FORMAT_KEY } from "../store/database.js";
 import { isRecordKey } from "../store/table.js";
+import { Events } from "../telemetry/events.js";
 import { PLACE_FILE, STORE_FILE } from "./data-files.js";
 import { LOCK_FILE, lockFolder } from "./data-folder.js";
 import { connect, placeOf } from "./etcd.js";
@@ -72,7 +72,7 @@ async function build(backup: BackupReader, draft: string, quarantine: boolean): 
     const db = await Database.open(store, FORMAT);
     const settings = { enrollment: "open", limits: Limits.parse({}), networks: [], addresses: [] } as const;
     const registry = new Registry(db, Date.now, new Events(pino({ enabled: false }), Date.now), settings);
-    if (quarantine) await imposeQuarantine(registry);
+    await settleRestore(registry, quarantine);
     return { machines: db.count(machines), quarantined: inQuarantine(db) };
   } finally {
     await store.close();

@@ -1,7 +1,8 @@
-import type { Arch, BootFacts, Firmware, NetbootClient } from "../net/client.js";
 import { clean } from "../inventory/report.js";
+import { NO_ADDRESS } from "../net/address.js";
+import type { Arch, BootFacts, Firmware, NetbootClient } from "../net/client.js";
 import { hexByte } from "../net/mac.js";
-import { Option, readUint16, subOptions, type Packet } from "./packet.js";
+import { Option, readAddress, readUint16, subOptions, Type, typeOf, type Packet } from "./packet.js";
 import { identifyPi } from "./raspberry-pi.js";
 
 // IANA's processor architecture types. x64 UEFI says 7 or 9, which RFC 4578 had the wrong way round.
@@ -102,3 +103,15 @@ export function circuitIdOf(packet: Packet): string | undefined {
 }
 
 export const hostnameOf = ({ options }: Packet): string | undefined => clean(options.get(Option.hostname)?.toString());
+
+/** The address that a REQUEST has, or asks for. */
+export function addressIn(packet: Packet): string | undefined {
+  if (typeOf(packet) !== Type.request) return undefined;
+  return packet.ciaddr === NO_ADDRESS ? readAddress(packet.options.get(Option.requestedAddress)) : packet.ciaddr;
+}
+
+/** `bootsmith simulate` sends this as its option 61. */
+export const SIMULATED_CLIENT_ID = Buffer.from("\0bootsmith-simulate");
+
+export const isSimulated = ({ options }: Packet): boolean =>
+  options.get(Option.clientId)?.equals(SIMULATED_CLIENT_ID) ?? false;

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Network } from "../fleet/leases/networks.js";
 import { recordDhcpRequest, type Reception } from "../fleet/netboot/dhcp-request.js";
+import { machines } from "../fleet/records/index.js";
 import type { NetbootClient } from "../net/client.js";
 import { DOCTOR_MAC } from "../net/mac.js";
 import { Recent } from "../store/recent.js";
 import { milliseconds } from "../text/duration.js";
 import { answerAsAuthority } from "./authoritative.js";
-import { circuitIdOf, hostnameOf, identifyClient } from "./client.js";
+import { addressIn, circuitIdOf, hostnameOf, identifyClient, isSimulated } from "./client.js";
 import type { DhcpServices, Exchange } from "./exchange.js";
 import { destinationOf, isLocal, locateNetwork, type Arrival, type Endpoint } from "./locate.js";
 import { nameOfType, Type, typeOf, type Packet } from "./packet.js";
@@ -124,6 +125,9 @@ export class RequestHandler {
       type === Type.release || type === Type.decline ? undefined : (earlier?.client ?? identifyClient(packet));
     const asProxy = arrival.bootServer || network.mode === "proxy";
     if (client || !asProxy) return { network, client, asProxy, earlier };
+    // The other server's client shows us its address, which beyond a relay nothing else does.
+    if (addressIn(packet) !== undefined && db.owner(machines, "mac", mac) !== undefined)
+      return { network, client, asProxy, earlier };
     this.silences.ignored(mac, "it isn't a netboot client, and another server gives out the addresses");
     return undefined;
   }
@@ -144,6 +148,8 @@ export class RequestHandler {
       circuitId: circuitIdOf(packet),
       origin: isLocal(arrival) ? arrival.source.address : undefined,
       hostname: hostnameOf(packet),
+      address: network.mode === "proxy" ? addressIn(packet) : undefined,
+      simulated: isLocal(arrival) && isSimulated(packet),
     });
   }
 

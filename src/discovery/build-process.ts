@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { DISCOVERY } from "../fleet/render/discovery.js";
+import { DISCOVERY } from "../fleet/rules/discovery.js";
 import { type Architecture, ARCHITECTURE_NAMES } from "./architecture.js";
 import { runTool } from "./tool.js";
 

@@ -1,6 +1,6 @@
 import { configuration } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { DISCOVERY, type DiscoveryBuilds } from "../fleet/render/discovery.js";
+import { DISCOVERY, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
 import { printable } from "../telemetry/events.js";
 import { type Architecture, ARCHITECTURE_NAMES } from "./architecture.js";

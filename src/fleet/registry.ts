@@ -1,25 +1,25 @@
+import { LeaderElection } from "../cluster/leader-election.js";
+import { Refusal } from "../documents/problems.js";
 import { contains } from "../net/address.js";
 import { parseMac } from "../net/mac.js";
-import { didYouMean } from "../text/spelling.js";
 import type { Config } from "../resources/config.js";
-import { Refusal } from "../documents/problems.js";
 import type { AssetStatus } from "../resources/status.js";
+import type { Clock } from "../store/clock.js";
 import type { Database } from "../store/database.js";
+import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Reader } from "../store/table.js";
 import type { Transaction } from "../store/transaction.js";
-import { Demand } from "./rules/demand.js";
 import { Boots } from "../telemetry/boots.js";
-import { Catalog } from "./rules/catalog.js";
-import type { Clock } from "../store/clock.js";
 import type { Events, Happening } from "../telemetry/events.js";
 import { Health } from "../telemetry/health.js";
 import { Metrics } from "../telemetry/metrics.js";
+import { didYouMean } from "../text/spelling.js";
 import type { Network } from "./leases/networks.js";
-import { LeaderElection } from "../cluster/leader-election.js";
 import { claims, configuration, definitions, machines, type MachineRecord } from "./records/index.js";
 import { evict, strangers, type Place } from "./records/strangers.js";
-import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./render/discovery.js";
-import { KeyedQueue } from "../store/keyed-queue.js";
+import { Catalog } from "./rules/catalog.js";
+import { Demand } from "./rules/demand.js";
+import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./rules/discovery.js";
 
 export interface Settings {
   readonly enrollment: Config["enrollment"];

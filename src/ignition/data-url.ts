@@ -1,3 +1,5 @@
+import { unescape } from "node:querystring";
+
 // Butane leaves quotes and round brackets as they are. Escaped, the URL is safe wherever it is pasted.
 const RESERVED = /[^\w.!~*-]/g;
 
@@ -32,4 +34,12 @@ export function dataUrlProblem(url: string): string | undefined {
   }
   const index = data.search(/[^!-~]|[<>#"{}|\\^[\]`]/);
   return index < 0 ? undefined : `character ${header.length + index + 1} of the data URL must be percent-encoded`;
+}
+
+/** Undefined for a URL of another scheme. */
+export function decodeDataUrl(url: string): Buffer | undefined {
+  const [header, base64] = HEADER.exec(url) ?? [];
+  if (!header) return undefined;
+  const data = url.slice(header.length);
+  return base64 ? Buffer.from(data, "base64") : Buffer.from(unescape(data));
 }

@@ -3,13 +3,13 @@ import type { Logger } from "pino";
 import type { BootService } from "../boot/boot-service.js";
 import type { Delivery } from "../boot/delivery.js";
 import { noteRefusal } from "../boot/transfers.js";
-import { MAX_REPORT_BYTES } from "../inventory/parse.js";
-import { parseMac } from "../net/mac.js";
-import { pace } from "../net/pace.js";
 import { accessOf, failAttempt, fileFetched, kernelFinished, type Access } from "../fleet/netboot/downloads.js";
 import { UNKNOWN } from "../fleet/netboot/reports.js";
 import { IGNITION } from "../fleet/render/urls.js";
 import { isNewerSpec, newestAcceptedSpec } from "../ignition/index.js";
+import { MAX_REPORT_BYTES } from "../inventory/parse.js";
+import { parseMac } from "../net/mac.js";
+import { pace } from "../net/pace.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
@@ -21,6 +21,8 @@ import { sendContent } from "./send-content.js";
 const RENDERING_MS = 2;
 const OPENING_MS = 0.5;
 
+const ENDED = "that attempt has ended";
+
 type RunHandler = (boot: BootService, request: Request, reply: FastifyReply, access: Access) => Promise<unknown>;
 
 /** Ignition tries again after a 503, and iPXE if it has Retry-After. A 4xx would end the boot. */
@@ -30,12 +32,13 @@ const notYet = (reply: FastifyReply, message: string): FastifyReply =>
 async function deliver(request: Request, reply: FastifyReply, delivery: Delivery, type?: string): Promise<unknown> {
   if (delivery.kind === "missing") return say(reply, 404, delivery.reason);
   const counts = request.method === "GET";
+  let allowed = false;
   try {
-    if (counts) await delivery.starting?.();
-  } catch (error) {
-    await delivery.content.close();
-    throw error;
+    allowed = !counts || (await delivery.starting?.()) !== false;
+  } finally {
+    if (!allowed) await delivery.content.close();
   }
+  if (!allowed) return say(reply, 404, ENDED);
   const whole = await sendContent(request, reply, delivery.content, { type });
   if (counts) delivery.finished?.(whole);
   return undefined;
@@ -84,15 +87,17 @@ const kernel = withToken(async (boot, request, reply, access) => {
 });
 
 const kernelLoaded = withToken(async ({ registry }, request, reply, access) => {
-  if (request.method === "GET") await kernelFinished(registry, access, true);
-  return say(reply, 200, "ok");
+  // iPXE boots the kernel that it has from elsewhere only if this succeeds.
+  const allowed =
+    access.run.state !== "Failed" && (request.method !== "GET" || (await kernelFinished(registry, access, true)));
+  return allowed ? say(reply, 200, "ok") : say(reply, 404, ENDED);
 });
 
 const renderedFile = withToken(async ({ registry }, request, reply, access) => {
   const path = request.params["*"] ?? "";
-  const { files } = access.grant.handout;
+  const { files } = access.secrets.rendered;
   const file = Object.hasOwn(files, path) ? files[path] : undefined;
-  if (!file && !access.grant.plan.settled && access.run.ended === undefined)
+  if (!file && !access.secrets.plan.settled && access.run.ended === undefined)
     return notYet(reply, "that isn't ready yet");
   if (!file) return say(reply, 404, "this Run has no such file");
   const newest = path === IGNITION ? newestAcceptedSpec(request.headers.accept) : undefined;
@@ -101,7 +106,7 @@ const renderedFile = withToken(async ({ registry }, request, reply, access) => {
     if (request.method === "GET") await failAttempt(registry, access, why);
     return say(reply, 406, why);
   }
-  if (request.method === "GET" && access.run.ended === undefined) await fileFetched(registry, access, path);
+  if (request.method === "GET" && !(await fileFetched(registry, access, path))) return say(reply, 404, ENDED);
   // Sent as Fastify would, without its hooks and its waiting for the response to end.
   const type = file.spec ? "application/json; charset=utf-8" : TEXT;
   const headers = { "cache-control": "no-store", "content-type": type, "content-length": Buffer.byteLength(file.body) };

@@ -1,8 +1,8 @@
-import { parseSubnet } from "../net/address.js";
-import { parseBoolean } from "../text/boolean.js";
-import { ARCHITECTURES, FIRMWARES, parseArch } from "../net/client.js";
 import type { Disk, Inventory, Nic } from "../inventory/inventory.js";
+import { parseSubnet } from "../net/address.js";
+import { ARCHITECTURES, FIRMWARES, parseArch } from "../net/client.js";
 import { parseMac, parseOui } from "../net/mac.js";
+import { parseBoolean } from "../text/boolean.js";
 import { formatMemory, formatSize, parseSize, sizeProblem } from "../text/size.js";
 import { describeDiskBeside, describeNic } from "./devices.js";
 
@@ -148,6 +148,7 @@ const TYPES = new Map<string, FactType>([
   ["circuitId", anyCase],
   ["uuid", anyCase],
   ["name", anyCase],
+  ["simulated", flag],
   ...[...INVENTORY].map(([name, [type]]) => [name, type] as const),
 ]);
 

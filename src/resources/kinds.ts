@@ -112,7 +112,7 @@ export const Machine = z
     localBoot: field.localBoot.optional(),
     past: MachinePast.optional(),
   })
-  .superRefine(({ kind, name, macs, provisioned, past, ...declared }, context) => {
+  .superRefine(({ kind, name, macs, provisioned, hold, past, ...declared }, context) => {
     const spelled = name.length === 17 ? parseMac(name) : undefined;
     if (past?.declared === false && (!spelled || Object.keys(declared).length > 0)) {
       const message = "is false, but the machine is given a name or settings: remove this line to declare it";

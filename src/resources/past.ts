@@ -10,6 +10,8 @@ export const MachinePast = z
   .strictObject({
     declared: field.boolean.optional().describe("False for one that registered itself"),
     approved: field.boolean.optional().describe("Default: whether it is declared"),
+    separate: field.boolean.optional().describe("It was approved although another machine has its UUID"),
+    uuids: field.list(z.guid().toLowerCase()).check(z.maxLength(64)).optional().describe("Others that it has shown"),
     netbooted: z
       .strictObject({
         firmware: z.enum(FIRMWARES).optional(),
@@ -23,6 +25,7 @@ export const MachinePast = z
     nics: field.list(field.mac).check(z.maxLength(64)).optional().describe("NICs that it reported, not yet trusted"),
     inventory: Inventory.optional().describe("One that was PUT"),
     failure: field.text.optional().describe("It is stopped until `retry`"),
+    occupied: field.boolean.optional().describe("That failure is that its disks hold something"),
     chosen: field.boolean.optional().describe("With nothing to do, it waits rather than boots its disk"),
     diskless: field.boolean.optional(),
     released: field.boolean.optional(),
@@ -44,6 +47,7 @@ export const ClaimPast = z
     released: field.boolean.optional(),
     machines: z.array(Member).optional(),
     vacated: field.list(field.name).optional().describe("Machines that were released one by one"),
+    replaced: field.list(field.name).optional().describe("Machines that were released with --replace"),
     nextIndex: z.int().min(0).optional(),
   })
   .superRefine(({ released, machines = [] }, context) => {

@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { Problem } from "../documents/problems.js";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import { Inventory } from "./inventory.js";
-import { Problem } from "../documents/problems.js";
 
 const time = z.iso.datetime();
 
@@ -43,6 +43,11 @@ export const Progress = z
   .describe("How far its latest boot has come, as the daemon that answers has seen it since it started");
 export type Progress = z.output<typeof Progress>;
 
+export const DiskState = z
+  .enum(["unknown", "blank", "occupied", "touched", "probablyInstalled", "installed", "leftByClaim"])
+  .describe("What is known of its disks. touched: an install began. probablyInstalled: it only never called back");
+export type DiskState = z.output<typeof DiskState>;
+
 export const MachineStatus = z.object({
   state: z.enum([
     "Idle",
@@ -51,6 +56,7 @@ export const MachineStatus = z.object({
     "Pending",
     "Running",
     "Failed",
+    "Occupied",
     "Diskless",
     "Provisioned",
     "Claimed",
@@ -68,6 +74,12 @@ export const MachineStatus = z.object({
   declared: z.boolean(),
   approved: z.boolean(),
   provisioned: z.boolean(),
+  disk: DiskState,
+  consent: z
+    .enum(["reprovision", "retry", "force"])
+    .optional()
+    .describe("What lets its disk be overwritten without a look. `cancel` takes it back"),
+  simulated: z.boolean().optional().describe("`bootsmith simulate` made it up"),
   netbooted: z.boolean(),
   labels: z.record(z.string(), z.string()).describe("Its own labels, over those that rules give it"),
   macs: z.array(z.string()).describe("Its own, then those that inventory found"),
@@ -98,6 +110,7 @@ export const MachineSummary = MachineStatus.pick({
   vendor: true,
   model: true,
   reportedHostname: true,
+  simulated: true,
   arch: true,
   labels: true,
   claim: true,
@@ -280,6 +293,7 @@ const Provision = z.object({
   machine: z.string(),
   workflow: z.string(),
   reason: z.string(),
+  ifBlank: z.boolean().optional().describe("Only if a look finds its disks blank"),
   already: z.boolean().describe("It would be so without these resources too"),
 });
 export type Provision = z.output<typeof Provision>;

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { didYouMean } from "../text/spelling.js";
 import { isMap } from "../match/condition.js";
 import { compileDiskMatch } from "../match/disk.js";
+import { didYouMean } from "../text/spelling.js";
 import * as field from "./fields.js";
 
 const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe"] as const;
@@ -120,3 +120,7 @@ export const onlyLooks = (step: Pick<Step, "do">): boolean => step.do === "inven
 /** Whether success leaves the machine with a system. */
 export const provisions = (workflow: { provisions?: boolean; steps: readonly Step[] }): boolean =>
   workflow.provisions ?? workflow.steps.some((step) => step.do === "boot" || writesDisk(step));
+
+/** It leaves a system on the machine's disk, where an `always` workflow leaves one in its memory. */
+export const installs = (workflow: Parameters<typeof provisions>[0] & { repeat: "once" | "always" }): boolean =>
+  workflow.repeat === "once" && provisions(workflow);

@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import type { Socket } from "node:dgram";
+import { SIMULATED_CLIENT_ID } from "../dhcp/client.js";
 import {
   addressBytes,
   BOOTREQUEST,
@@ -85,7 +86,12 @@ export async function negotiate(
   const send = (port: number, type: number, ...more: [number, Buffer][]): Promise<Packet | undefined> =>
     ask(
       socket,
-      { ...BLANK_REQUEST, xid, mac, options: new Map([[Option.type, Buffer.of(type)], ...more, ...who]) },
+      {
+        ...BLANK_REQUEST,
+        xid,
+        mac,
+        options: new Map([[Option.type, Buffer.of(type)], [Option.clientId, SIMULATED_CLIENT_ID], ...more, ...who]),
+      },
       server.address,
       port,
     );

@@ -123,7 +123,7 @@ export class Connection {
   private async announceStart(answer: TftpContent): Promise<void> {
     this.starting = "pending";
     try {
-      await answer.starting?.();
+      if ((await answer.starting?.()) === false) this.refuse(ErrorCode.accessViolation, "that attempt has ended");
     } finally {
       this.starting = "settled";
       if (this.ended) this.announceFinish(false);

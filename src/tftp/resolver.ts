@@ -13,10 +13,10 @@ export interface TftpContent {
   /** The server closes it. */
   content: Content;
   /**
-   * Awaited once, just before the first DATA packet, so never for a `tsize` probe that is aborted. If it rejects, the
-   * transfer ends with an error.
+   * Awaited once, just before the first DATA packet, so never for a `tsize` probe that is aborted. If it rejects or
+   * resolves to false, the transfer ends with an error.
    */
-  starting?: () => Promise<void>;
+  starting?: () => Promise<unknown>;
   /**
    * Called once if `starting` was reached, and not before that has settled. `whole` is true only if the last block was
    * acknowledged, or was sent and only its ACK is lacking.

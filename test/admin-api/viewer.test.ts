@@ -20,7 +20,7 @@ const files = [
 ];
 const booting = (name, profile) => [
   { kind: "BootProfile", name, kernel: "os/vmlinuz", ...profile },
-  { kind: "Workflow", name, steps: [{ do: "boot", bootProfile: name }] },
+  { kind: "Workflow", name, overwrite: true, steps: [{ do: "boot", bootProfile: name }] },
 ];
 
 /** The secret is in every place that people put one. */

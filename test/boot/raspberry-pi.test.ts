@@ -101,7 +101,7 @@ const SITE = `
 ---
 { kind: Workflow, name: live, repeat: always, steps: [{ do: boot, bootProfile: live }] }
 ---
-{ kind: Workflow, name: setup, steps: [{ do: boot, bootProfile: setup }] }
+{ kind: Workflow, name: setup, overwrite: true, steps: [{ do: boot, bootProfile: setup }] }
 ---
 { kind: Rule, name: live, match: { firmware: rpi }, workflow: live }
 ---

@@ -119,6 +119,7 @@ t.test("no change to a claim installs a machine that it wasn't meant for", async
 t.test("a claim's status says what each machine waits for, and follows a change of workflow", async (t) => {
   const booting = (name, bootProfile, provisions) => ({
     kind: "Workflow",
+    overwrite: true,
     name,
     provisions,
     steps: [{ do: "boot", bootProfile }],

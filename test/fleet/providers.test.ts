@@ -130,7 +130,7 @@ t.test("a claim's config takes the place of installIgnition, and knows its peers
       ignition: "node",
       installIgnition: "node",
     },
-    { kind: "Workflow", name: "w", steps: [{ do: "boot", bootProfile: "installer", until: "callback" }] },
+    { kind: "Workflow", name: "w", overwrite: true, steps: [{ do: "boot", bootProfile: "installer", until: "callback" }] },
   ]);
   const { machines } = await site.claim("c", spec([], { count: 2, workflow: "w", vars: { x: "claim" } }));
   t.match(machines[1], { ignition: "Pending", message: 'claim "control" doesn\'t exist' });

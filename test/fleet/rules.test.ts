@@ -9,6 +9,7 @@ const OTHER = "52:54:00:00:00:02";
 const workflow = (name, fields = {}) => ({
   kind: "Workflow",
   name,
+  overwrite: true,
   steps: [{ do: "boot", bootProfile: "linux" }],
   ...fields,
 });

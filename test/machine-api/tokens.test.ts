@@ -19,7 +19,7 @@ const SITE = `${BASICS}---\n${JSON.stringify([
     installIgnition: "node",
     args: "{{ .urls.templates.note }} {{ .urls.installIgnition }}",
   },
-  { kind: "Workflow", name: "boot", steps: [{ do: "boot", bootProfile: "noted", until: "callback" }] },
+  { kind: "Workflow", name: "boot", overwrite: true, steps: [{ do: "boot", bootProfile: "noted", until: "callback" }] },
   { kind: "Workflow", name: "wipe", steps: [{ do: "wipe", all: true }] },
 ])}`;
 

@@ -10,7 +10,7 @@ import { readDocuments } from "../../src/documents/documents.js";
 import { dhcpClient, ipxe } from "./dhcp-client.js";
 import { folderWith, writeFiles } from "./folder.js";
 
-/** A template, a profile and a workflow, `install`, that no rule uses yet. */
+/** A template, a profile and a workflow, `install`, that no rule uses yet. It takes no look at the disks. */
 export const BASICS = `
 kind: Template
 name: node
@@ -25,7 +25,7 @@ body: |
 ---
 { kind: BootProfile, name: linux, kernel: os/vmlinuz, initrd: [os/initrd.img], args: [console=ttyS0], ignition: node }
 ---
-{ kind: Workflow, name: install, steps: [{ do: boot, bootProfile: linux }] }
+{ kind: Workflow, name: install, overwrite: true, steps: [{ do: boot, bootProfile: linux }] }
 `;
 
 /** The same, with a rule that gives it to every machine. */

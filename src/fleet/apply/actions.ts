@@ -1,29 +1,33 @@
-import { didYouMean } from "../../text/spelling.js";
+// What people ask of one machine.
 import { Refusal } from "../../documents/problems.js";
+import type { Workflow } from "../../resources/kinds.js";
 import type { Transaction } from "../../store/transaction.js";
+import { didYouMean } from "../../text/spelling.js";
 import { freshBinding } from "../claims/bind.js";
-import { isApproved, twinOf } from "../machine/approval.js";
-import { inQuarantine, isQuarantined } from "../records/quarantine.js";
-import { bindings, machines, type MachineRecord } from "../records/index.js";
-import { requireMachine, type Registry } from "../registry.js";
-import { matchRules } from "../rules/matches.js";
-import { trusting } from "../runs/nics.js";
 import { checked } from "../machine/due-work.js";
-import { cancelRun, endToken, linked, mayHaveSystem, NO_FAILURE, openRun, openRunOf } from "../runs/run.js";
-import { stopRun } from "../runs/steps.js";
+import { whyForce } from "../machine/next-boot.js";
+import { Site } from "../machine/site.js";
+import { after } from "../machine/transition.js";
 import { overwrites, workflowFor, type Work } from "../machine/work.js";
+import { bindings, isProvisioned, machines, uuidOf, type MachineRecord } from "../records/index.js";
+import { inQuarantine } from "../records/quarantine.js";
+import { requireMachine, type Registry } from "../registry.js";
+import { firstWriteOf } from "../render/writes.js";
+import { trusting } from "../runs/nics.js";
+import { cancelRun, currentStep, endToken, machineOf, openRun, openRunOf } from "../runs/run.js";
+import { stopRun } from "../runs/steps.js";
 
-type Action = (
-  machine: MachineRecord,
-  registry: Registry,
-  tx: Transaction,
-) => { changed: MachineRecord; message: string };
+/** Stores what it changes, and returns the words for that. */
+type Action = (machine: MachineRecord, registry: Registry, tx: Transaction) => string;
 
-/** Why overwriting the machine's disk takes --force, to follow its name. */
-function stakeOf(tx: Transaction, machine: MachineRecord): string | undefined {
-  if (mayHaveSystem(tx, machine)) return machine.claim ? "is claimed" : "has a system";
-  return isQuarantined(tx, machine) ? "is quarantined, so it may have a system newer than the backup" : undefined;
-}
+const CANCELLED = "somebody cancelled it";
+
+const refusal = ({ spec }: MachineRecord, why: string): Refusal =>
+  new Refusal("conflict", `Machine "${spec.name}" ${why}`);
+
+/** A boot step's config may partition, which isn't known until it is rendered. */
+const mayNeedForce = (workflow: Workflow): boolean =>
+  overwrites(workflow) || workflow.steps.some((step) => step.do === "boot");
 
 /** Opens a Run that no rule chose, and returns the machine as it then is. */
 function ask(
@@ -32,45 +36,50 @@ function ask(
   machine: MachineRecord,
   asked: Pick<Work, "workflow" | "forced">,
 ): MachineRecord {
-  const catalog = registry.catalog(tx);
+  const site = new Site(registry, tx, machine);
   const work = { ...asked, cause: "asked" } as const;
-  const workflow = workflowFor(catalog, work);
+  const workflow = workflowFor(site.catalog, work);
   if (!workflow) {
-    const hint = didYouMean(asked.workflow, catalog.workflows.keys());
+    const hint = didYouMean(asked.workflow, site.catalog.workflows.keys());
     throw new Refusal("missing", `Workflow "${asked.workflow}" doesn't exist.${hint}`);
   }
   const { name, hold } = machine.spec;
-  const refusal = (why: string): Refusal => new Refusal("conflict", `Machine "${name}" ${why}`);
-  const open = openRunOf(tx, machine);
-  if (hold) throw refusal("is held");
-  if (!isApproved(registry, machine) || twinOf(tx, machine)) throw refusal(`needs \`bootsmith approve ${name}\` first`);
+  const open = site.openRun;
+  if (hold) throw refusal(machine, "is held");
+  if (!site.approved || site.twin) throw refusal(machine, `needs \`bootsmith approve ${name}\` first`);
   if (open?.state === "Running")
-    throw refusal(`is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
-  const stake = overwrites(workflow) ? stakeOf(tx, machine) : undefined;
+    throw refusal(machine, `is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
+  const occupied = machine.lifecycle.failure?.kind === "occupied" && firstWriteOf(workflow) !== undefined;
+  const stake = occupied ? "is Occupied" : overwrites(workflow) ? whyForce(machine, site) : undefined;
   if (stake && !asked.forced)
-    throw refusal(`${stake}, and workflow "${workflow.name}" may overwrite it: to run it all the same, use --force`);
+    throw refusal(
+      machine,
+      `${stake}, and workflow "${workflow.name}" may overwrite it: to run it all the same, use --force`,
+    );
   const free = cancelRun(registry, tx, machine, `workflow "${workflow.name}" was asked for`);
-  const forced = Boolean(stake) || undefined;
-  openRun(registry, tx, free, checked(catalog, free, matchRules(tx, free, catalog), { ...work, forced }));
-  return tx.put(machines, { ...linked(tx.get(machines, machine.id)), confirmed: true });
+  const forced = (asked.forced && mayNeedForce(workflow)) || undefined;
+  return machineOf(tx, openRun(registry, tx, free, checked(free, site, { ...work, forced })));
 }
 
-const approve: Action = (machine) => ({ changed: { ...trusting(machine), approved: true }, message: "approved" });
+const approve: Action = (machine, registry, tx) => {
+  const approval = new Site(registry, tx, machine).twin === undefined ? "approved" : "separate";
+  tx.put(machines, after(trusting(machine), { type: "approved", approval }));
+  return "approved";
+};
 
 const retry: Action = (machine, registry, tx) => {
-  const { name } = machine.spec;
-  if (!machine.failure) {
-    const hint = machine.provisioned ? `; to install it again, use \`bootsmith reprovision ${name}\`` : "";
-    throw new Refusal("conflict", `Machine "${name}" hasn't failed${hint}`);
+  const { failure } = machine.lifecycle;
+  if (!failure) {
+    const hint = `; to install it again, use \`bootsmith reprovision ${machine.spec.name}\``;
+    throw refusal(machine, `hasn't failed${isProvisioned(machine.lifecycle) ? hint : ""}`);
   }
-  const cleared = tx.put(machines, { ...machine, ...NO_FAILURE });
-  const { rerun } = machine;
+  const cleared = tx.put(machines, after(machine, { type: "retried" }));
+  const { rerun } = failure;
+  if (rerun) ask(registry, tx, cleared, rerun);
   // Its values stay. Its config is made again, since a corrected Template may be what the retry is for.
   const binding = rerun ? undefined : tx.get(bindings, machine.id);
   if (binding) tx.put(bindings, { ...binding, frozen: undefined, config: { state: "Pending" } });
-  const again = rerun && workflowFor(registry.catalog(tx), { ...rerun, cause: "asked" });
-  const changed = again ? ask(registry, tx, cleared, rerun) : cleared;
-  return { changed, message: "cleared to try again" };
+  return failure.kind === "run" ? "cleared to try again" : "cleared to be looked at again";
 };
 
 const reprovision: Action = (machine, registry, tx) => {
@@ -78,54 +87,57 @@ const reprovision: Action = (machine, registry, tx) => {
   if (binding) tx.put(bindings, freshBinding(binding));
   const stopped = cancelRun(registry, tx, machine, "the machine is to be reprovisioned");
   // Or its last system could go on fetching a config whose values have been dropped.
-  if (binding && stopped.grant !== undefined) endToken(tx, stopped.grant);
-  return {
-    changed: {
-      ...stopped,
-      ...NO_FAILURE,
-      provisioned: undefined,
-      diskless: undefined,
-      released: undefined,
-      rulesRun: undefined,
-      claim: machine.claim && { ...machine.claim, done: undefined, ownsSystem: undefined },
-    },
-    message: `handed back to ${binding ? "its claim" : "the rules"}, which may overwrite its disk at its next netboot`,
-  };
+  if (binding && stopped.tokenRun !== undefined) endToken(tx, stopped.tokenRun);
+  tx.put(machines, after(stopped, { type: "reprovisioned", uuid: uuidOf(machine) }));
+  return `handed back to ${binding ? "its claim" : "the rules"}, which may overwrite its disk at its next netboot`;
 };
 
-/** A started Run fails, which stops the machine: were it only cancelled, the rules would start it again at once. */
 const cancel: Action = (machine, registry, tx) => {
-  const { name } = machine.spec;
+  const { consent, release } = machine.lifecycle;
   const run = openRunOf(tx, machine);
-  if (machine.releasing && run?.cause !== "asked") {
-    const changed = { ...cancelRun(registry, tx, machine, "somebody cancelled it"), releasing: undefined };
-    return { changed, message: `workflow "${machine.releasing.workflow}", which its release asked for, was cancelled` };
+  const asked = run?.cause === "asked";
+  if (consent && !asked && !run?.wrote) {
+    tx.put(machines, after(cancelRun(registry, tx, machine, CANCELLED), { type: "consentWithdrawn" }));
+    return `its \`${consent.by}\` was taken back`;
   }
-  if (!run) throw new Refusal("conflict", `Machine "${name}" has no open Run`);
-  if (run.cause === "asked" && !run.acted) cancelRun(registry, tx, machine, "somebody cancelled it");
-  else if (run.state === "Running") stopRun(registry, tx, run, "somebody cancelled it");
-  else
-    throw new Refusal(
-      "conflict",
-      `Machine "${name}" would be given that Run again: change its rule or claim, or hold the machine`,
-    );
-  return {
-    changed: linked(tx.get(machines, machine.id)),
-    message: `its Run of workflow "${run.workflow}" was cancelled`,
-  };
+  if (release?.onRelease && !asked) {
+    tx.put(machines, after(cancelRun(registry, tx, machine, CANCELLED), { type: "onReleaseWaived" }));
+    return `workflow "${release.onRelease.workflow}", which its release asked for, was cancelled`;
+  }
+  if (!run) throw refusal(machine, "has no open Run");
+  if (asked && !run.acted) {
+    cancelRun(registry, tx, machine, CANCELLED);
+  } else if (run.state === "Running") {
+    // It fails, which stops the machine: were it only cancelled, the rules would start it again at once.
+    stopRun(registry, tx, run, CANCELLED);
+    // Its configs would still be served to a machine that has its kernel.
+    if (currentStep(run).do === "boot") endToken(tx, run.id);
+  } else {
+    throw refusal(machine, "would be given that Run again: change its rule or claim, or hold the machine");
+  }
+  return `its Run of workflow "${run.workflow}" was cancelled`;
 };
 
 const ACTIONS = { approve, retry, reprovision, cancel };
 export type ActionName = keyof typeof ACTIONS;
 export const ACTION_NAMES = Object.keys(ACTIONS) as ActionName[];
 
+const confirmed = (tx: Transaction, name: string): MachineRecord =>
+  tx.put(machines, { ...requireMachine(tx, name), confirmed: true });
+
 export function act(registry: Registry, action: ActionName, name: string): Promise<MachineRecord> {
   return registry.db.transact((tx) => {
-    // Before the action, or the quarantine would refuse the Run that a `retry` asks for again.
-    const cleared = action !== "cancel" && inQuarantine(tx) ? { cleared: true } : {};
-    const { changed, message } = ACTIONS[action]({ ...requireMachine(tx, name), ...cleared }, registry, tx);
-    registry.announce(tx, changed, { type: action, message });
-    return tx.put(machines, { ...changed, ...cleared, confirmed: true });
+    const unquarantine = (): void => {
+      if (action !== "cancel" && inQuarantine(tx))
+        tx.put(machines, after(requireMachine(tx, name), { type: "unquarantined" }));
+    };
+    // The quarantine would refuse the Run that `retry` asks for again, and `cancel` puts back what came before consent.
+    if (confirmed(tx, name).lifecycle.failure?.rerun && action === "retry") unquarantine();
+    const message = ACTIONS[action](requireMachine(tx, name), registry, tx);
+    unquarantine();
+    const machine = requireMachine(tx, name);
+    registry.announce(tx, machine, { type: action, message });
+    return machine;
   });
 }
 
@@ -135,5 +147,5 @@ export function runWorkflow(
   workflow: string,
   force: boolean,
 ): Promise<MachineRecord> {
-  return registry.db.transact((tx) => ask(registry, tx, requireMachine(tx, name), { workflow, forced: force }));
+  return registry.db.transact((tx) => ask(registry, tx, confirmed(tx, name), { workflow, forced: force }));
 }

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Problem } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
 import type { Claim } from "../../resources/claim.js";
-import type { Problem } from "../../documents/problems.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
 import { newSeed, putClaim } from "../claims/bind.js";
-import { Demand, shortfallOf } from "../rules/demand.js";
 import { claims, machines, type ClaimRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
+import { Demand, shortfallOf } from "../rules/demand.js";
 import { matchRules } from "../rules/matches.js";
 import type { Result } from "./machines.js";
 import { holdsAsBefore, resumeClaim } from "./past.js";

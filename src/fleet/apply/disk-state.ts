@@ -1,8 +1,8 @@
 import { provisions } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
-import { openRunOf, workflowOf } from "../runs/run.js";
 import { overwrites } from "../machine/work.js";
-import type { MachineRecord, RunRecord } from "../records/index.js";
+import { hasSystem, type MachineRecord, type RunRecord } from "../records/index.js";
+import { openRunOf, workflowOf } from "../runs/run.js";
 
 /** A started Run that mustn't simply begin again. It goes on after the records are copied, so it may well have ended. */
 export function runUnderWay(reader: Reader, machine: MachineRecord): RunRecord | undefined {
@@ -14,9 +14,9 @@ export function runUnderWay(reader: Reader, machine: MachineRecord): RunRecord |
 /** Whether a server that takes over from these records must treat the machine as provisioned. */
 export function countsAsProvisioned(reader: Reader, machine: MachineRecord): boolean {
   const run = runUnderWay(reader, machine);
-  const { spec, provisioned, installed, released, diskless, claim } = machine;
-  if (provisioned || installed || (run && provisions(workflowOf(reader, run)))) return true;
+  const { lifecycle } = machine;
+  if (run && provisions(workflowOf(reader, run))) return true;
   // What an earlier claim left on the disk would pass for the work of the claim that has the machine now.
-  if (diskless || (released && claim)) return false;
-  return Boolean(released || spec.provisioned);
+  if (lifecycle.diskless || (lifecycle.disk === "leftByClaim" && lifecycle.claim)) return false;
+  return hasSystem(lifecycle) || Boolean(lifecycle.release);
 }

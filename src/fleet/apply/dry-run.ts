@@ -6,11 +6,12 @@ import type { Provision } from "../../resources/status.js";
 import type { Transaction } from "../../store/transaction.js";
 import { prospectOf } from "../claims/availability.js";
 import { Search, SLICE } from "../claims/search.js";
-import { linked } from "../runs/run.js";
-import { Demand } from "../rules/demand.js";
-import { Catalog } from "../rules/catalog.js";
+import { after } from "../machine/transition.js";
 import { claims, definitionId, isFree, machines, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
+import { Catalog } from "../rules/catalog.js";
+import { Demand } from "../rules/demand.js";
+import { linked } from "../runs/run.js";
 import { plannedInstallOf, type PlannedInstall } from "./planned-install.js";
 
 const isClaim = (resource: Resource): resource is Claim => resource.kind === "Claim";
@@ -60,25 +61,25 @@ async function bindAhead(
     }
     if (!search.enough) pending.push(demand);
     for (const chosen of search.enough ?? [])
-      tx.put(machines, { ...linked(tx.get(machines, chosen)), chosen: true, claim: { id, index: 0 } });
+      tx.put(machines, after(linked(tx.get(machines, chosen)), { type: "claimed", claim: { id, index: 0 } }));
   }
   return pending;
 }
 
-/** The workflows that `after` defines otherwise than `before`, or whose boot profiles or templates it does. */
-function alteredWorkflows(before: Catalog, after: Catalog): Set<string> {
+/** The workflows that `now` defines otherwise than `before`, or whose boot profiles or templates it does. */
+function alteredWorkflows(before: Catalog, now: Catalog): Set<string> {
   const earlier = new Map(before.definitions.map((resource) => [definitionId(resource), JSON.stringify(resource)]));
   const altered = new Set<string>();
   const users = new Map<string, string[]>();
-  for (const resource of after.definitions) {
+  for (const resource of now.definitions) {
     const id = definitionId(resource);
     if (earlier.get(id) !== JSON.stringify(resource)) altered.add(id);
-    const uses = [...referencesOf(resource), ...(linksByValue(resource) ? after.templates.values() : [])];
+    const uses = [...referencesOf(resource), ...(linksByValue(resource) ? now.templates.values() : [])];
     for (const used of uses.map(definitionId)) users.set(used, [...(users.get(used) ?? []), id]);
   }
   // A set's loop also visits what is added on the way.
   for (const id of altered) for (const user of users.get(id) ?? []) altered.add(user);
-  return new Set([...after.workflows.keys()].filter((name) => altered.has(definitionId({ kind: "Workflow", name }))));
+  return new Set([...now.workflows.keys()].filter((name) => altered.has(definitionId({ kind: "Workflow", name }))));
 }
 
 /** True if the machine faces the same threat with nothing applied. */
@@ -113,8 +114,9 @@ export async function provisionsAfter(
     if (!planned) continue;
     const already = !altered.has(planned.workflow) && standsAlready(registry, id, planned);
     // A diskless machine that goes on as it is has nothing to lose.
-    if (already && machine.diskless && catalog.workflows.get(planned.workflow)?.repeat === "always") continue;
-    provisions.push({ machine: planned.machine, workflow: planned.workflow, reason: planned.reason, already });
+    if (already && machine.lifecycle.diskless && catalog.workflows.get(planned.workflow)?.repeat === "always") continue;
+    const { certain, ...provision } = planned;
+    provisions.push({ ...provision, already });
   }
   return provisions;
 }

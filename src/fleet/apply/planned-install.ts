@@ -2,14 +2,17 @@ import type { Matcher } from "../../match/matcher.js";
 import type { Provision } from "../../resources/status.js";
 import { provisions } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
-import { prospectOf } from "../claims/availability.js";
-import { choose } from "../machine/next-boot.js";
-import { endRun, linked, openRunOf, workflowOf } from "../runs/run.js";
-import { overwrites, ruleKey, workflowFor } from "../machine/work.js";
-import type { Catalog } from "../rules/catalog.js";
-import { claims, machines, type MachineRecord } from "../records/index.js";
+import { mayWrite } from "../machine/may-write.js";
+import { nextBoot } from "../machine/next-boot.js";
+import { Site } from "../machine/site.js";
+import { overwrites, ruleKey, workflowFor, type Work } from "../machine/work.js";
+import { claims, isProvisioned, uuidOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import { firstWriteOf } from "../render/writes.js";
+import type { Catalog } from "../rules/catalog.js";
+import { hardwareOf } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
+import { endRun, linked, openRunOf, workflowOf } from "../runs/run.js";
 import { mayMatchFor } from "./undecided.js";
 
 export interface PlannedInstall extends Omit<Provision, "already"> {
@@ -30,8 +33,7 @@ function afterRun(registry: Registry, tx: Transaction, machine: MachineRecord): 
   const repeats = workflow.repeat === "always" && run.cause !== "release";
   if (!repeats && run.cause !== "release" && provisions(workflow)) return undefined;
   // Success would make it diskless, and so keep claims from it, but a netboot may end the Run before that.
-  endRun(registry, tx, run, repeats ? "Cancelled" : "Succeeded");
-  return linked(tx.get(machines, machine.id));
+  return endRun(registry, tx, run, repeats ? "Cancelled" : "Succeeded");
 }
 
 /** What may overwrite the disk once more is known of the machine, or its Run is out of the way. */
@@ -40,28 +42,45 @@ function sequelFor(
   tx: Transaction,
   machine: MachineRecord,
   busy: boolean,
-): { workflow: string; by: string } | undefined {
+): (Work & { by: string }) | undefined {
   const catalog = registry.catalog(tx);
   const { facts } = matchRules(tx, machine, catalog);
   const mayMatch = mayMatchFor(catalog, machine, facts);
   // What fits an idle machine as it is known would have been chosen or bound by now.
   const mayCome = (matcher: Matcher): boolean => (busy || !matcher.matches(facts)) && mayMatch(matcher);
-  const claim = machine.claim && tx.get(claims, machine.claim.id)?.spec;
-  const wanted = (machine.diskless ? [] : registry.backlog(tx)).find(
+  const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec;
+  const wanted = new Site(registry, tx, machine).pendingClaims.find(
     (demand) => writes(catalog, demand.claim.spec.workflow) && demand.admits(machine) && mayCome(demand.matcher),
   )?.claim.spec;
-  const ruled = !claim && !machine.released;
+  const ruled = !claim && (!machine.lifecycle.release || machine.lifecycle.consent?.by === "reprovision");
   const isDue = (workflow: string | undefined, rule?: string): boolean =>
     ruled &&
     writes(catalog, workflow) &&
-    (catalog.workflows.get(workflow)?.repeat === "always" || !machine.rulesRun?.includes(ruleKey(rule)));
+    (catalog.workflows.get(workflow)?.repeat === "always" || !machine.lifecycle.rulesRun?.includes(ruleKey(rule)));
   const rule = catalog.enabled.find(({ name, workflow, matcher }) => isDue(workflow, name) && mayCome(matcher));
-  return [
-    { workflow: claim?.workflow, by: `for claim "${claim?.name ?? ""}"` },
-    { workflow: wanted?.workflow, by: `for claim "${wanted?.name ?? ""}", if it fits` },
-    { workflow: rule?.workflow, by: `by rule "${rule?.name ?? ""}", if it fits` },
-    { workflow: busy && isDue("default") ? "default" : undefined, by: "if no rule fits" },
-  ].find((next): next is { workflow: string; by: string } => writes(catalog, next.workflow));
+  const sequels = [
+    { workflow: claim?.workflow, cause: "claim", by: `for claim "${claim?.name ?? ""}"` },
+    { workflow: wanted?.workflow, cause: "claim", by: `for claim "${wanted?.name ?? ""}", if it fits` },
+    { workflow: rule?.workflow, cause: "rule", by: `by rule "${rule?.name ?? ""}", if it fits` },
+    { workflow: busy && isDue("default") ? "default" : undefined, cause: "default", by: "if no rule fits" },
+  ] as const;
+  return sequels.flatMap(({ workflow, ...rest }) => (writes(catalog, workflow) ? { workflow, ...rest } : []))[0];
+}
+
+function isBarred(machine: MachineRecord, site: Site): boolean {
+  const { spec, lifecycle } = machine;
+  const { failure, claim, release } = lifecycle;
+  const unfit = hardwareOf(machine, site.matched, site.catalog)?.state === "Failed";
+  return Boolean(
+    spec.hold || failure || claim || release?.onRelease || unfit || site.twin || site.quarantined || !site.approved,
+  );
+}
+
+/** True if the work has no right to the disk unless it is blank. */
+function needsLook(machine: MachineRecord, { catalog }: Site, work: Work): true | undefined {
+  const workflow = linked(workflowFor(catalog, work));
+  const { answer } = mayWrite(machine.lifecycle, work, { workflow, uuid: uuidOf(machine) });
+  return (answer === "look" && firstWriteOf(workflow) !== undefined) || undefined;
 }
 
 /** The workflow that may overwrite the machine's disk at its next netboot. `tx` must be one that is thrown away. */
@@ -73,17 +92,22 @@ export function plannedInstallOf(
   const machine = afterRun(registry, tx, stored);
   if (!machine) return undefined;
   const { name } = machine.spec;
-  const choice = choose(registry, tx, machine);
+  const site = new Site(registry, tx, machine);
+  const choice = nextBoot(machine, site);
   const work = choice.action === "run" ? choice.work : undefined;
   if (work && work.cause !== "inventory" && writes(registry.catalog(tx), work.workflow))
-    return { machine: name, workflow: work.workflow, reason: choice.reason, certain: true };
-  if (machine.provisioned) return undefined;
+    return {
+      machine: name,
+      workflow: work.workflow,
+      reason: choice.reason, ifBlank: needsLook(machine, site, work),
+      certain: true,
+    };
+  if (isProvisioned(machine.lifecycle)) return undefined;
   // One that has no work is in danger only if nothing but the lack of a match keeps work from it.
-  const unbarred = { ...machine, openRun: undefined, diskless: undefined };
-  if (!work && prospectOf(registry, tx, unbarred).reasons.length > 0) return undefined;
+  if (!work && isBarred(machine, site)) return undefined;
   // What only looks at the machine is followed, in the same boot, by whatever else is due.
   const next = sequelFor(registry, tx, machine, work !== undefined || stored.openRun !== undefined);
   if (!next) return undefined;
   const reason = `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`;
-  return { machine: name, workflow: next.workflow, reason, certain: false };
+  return { machine: name, workflow: next.workflow, reason, ifBlank: needsLook(machine, site, next), certain: false };
 }

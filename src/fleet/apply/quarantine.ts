@@ -1,39 +1,38 @@
-import { uuidKey } from "../../net/client.js";
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
-import { cancelRun, endToken } from "../runs/run.js";
+import { after } from "../machine/transition.js";
+import { configuration, isProvisioned, machines, runSecrets, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
-import { configuration, runSecrets, machines, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import { cancelRun, endToken, openRunOf } from "../runs/run.js";
 import { runUnderWay } from "./disk-state.js";
 
 const BATCH = 1000;
 const NAMED = 20;
 
-/** Only a new `provisioned: true` counts, so one that was overruled would make declaring it again do nothing. */
-const isOverruled = ({ spec, provisioned }: MachineRecord): boolean => Boolean(spec.provisioned && !provisioned);
-
-function stop(registry: Registry, tx: Transaction, machine: MachineRecord): void {
-  const run = machine.provisioned ? undefined : runUnderWay(tx, machine);
-  const stopped = cancelRun(registry, tx, machine, "the daemon's data was restored from a backup");
-  // It went on after the backup, so it must stay stopped even once the quarantine is lifted.
-  const unknown = run && { failure: `workflow "${run.workflow}" was under way when the backup was made` };
-  const spec = { ...stopped.spec };
-  if (isOverruled(stopped)) delete spec.provisioned;
-  tx.put(machines, { ...stopped, spec, cleared: undefined, ...(unknown && { ...unknown, installed: "probably" }) });
+function stop(registry: Registry, tx: Transaction, machine: MachineRecord, quarantine: boolean): void {
+  const run = openRunOf(tx, machine);
+  const underWay = quarantine && !isProvisioned(machine.lifecycle) ? runUnderWay(tx, machine)?.workflow : undefined;
+  // A Run that has yet to write is decided afresh, without the force or the look that it had.
+  const ends = quarantine || (!run?.wrote && (run?.forced || run?.look || machine.lifecycle.consent));
+  const stopped = ends ? cancelRun(registry, tx, machine, "the daemon's data was restored from a backup") : machine;
+  tx.put(machines, after(stopped, quarantine ? { type: "restored", underWay } : { type: "consentWithdrawn" }));
 }
 
-/** For records that no daemon is serving, since it takes several commits. */
-export async function imposeQuarantine(registry: Registry): Promise<void> {
+/**
+ * Ends every consent and look that a restored backup holds, since the disks have had time to change, and may put the
+ * site in quarantine. For records that no daemon is serving, since it takes several commits.
+ */
+export async function settleRestore(registry: Registry, quarantine: boolean): Promise<void> {
   const { db } = registry;
-  await db.transact((tx) => tx.put(configuration, { id: "quarantine" }));
+  if (quarantine) await db.transact((tx) => tx.put(configuration, { id: "quarantine" }));
   for (let batch = [...db.list(machines, { limit: BATCH })]; batch.length > 0;) {
-    const busy = batch.filter((machine) => machine.openRun || machine.cleared || isOverruled(machine));
-    await db.transact((tx) => busy.forEach((machine) => stop(registry, tx, machine)));
+    const busy = batch.filter(({ openRun, lifecycle }) => openRun ?? lifecycle.consent ?? lifecycle.unquarantined);
+    await db.transact((tx) => busy.forEach((machine) => stop(registry, tx, machine, quarantine)));
     batch = [...db.list(machines, { after: batch.at(-1)?.id, limit: BATCH })];
   }
   // Any token may have been ended since the backup, by a release or by deleting its machine.
-  while (db.count(runSecrets) > 0) {
+  while (quarantine && db.count(runSecrets) > 0) {
     const batch = [...db.list(runSecrets, { limit: BATCH })];
     await db.transact((tx) => batch.forEach(({ id }) => endToken(tx, id)));
   }
@@ -42,8 +41,8 @@ export async function imposeQuarantine(registry: Registry): Promise<void> {
 /** Provisioned machines whose other NICs would be taken for new machines, since no UUID ties those to them. */
 function warningsOfNics({ db }: Registry): string[] {
   const names: string[] = [];
-  for (const { spec, provisioned, boot } of db.list(machines, { index: "name" }))
-    if (provisioned && uuidKey(boot?.uuid) === undefined) names.push(spec.name);
+  for (const { spec, lifecycle } of db.list(machines, { index: "name" }))
+    if (isProvisioned(lifecycle) && !lifecycle.uuids) names.push(spec.name);
   if (names.length === 0) return [];
   const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : "";
   const risk = "so a NIC that isn't among their `macs` would be installed as a new machine";

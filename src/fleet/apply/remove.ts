@@ -1,14 +1,14 @@
-import { titleOf, type Resource } from "../../resources/kinds.js";
 import { Refusal } from "../../documents/problems.js";
+import { titleOf, type Resource } from "../../resources/kinds.js";
 import { referencesOf } from "../../resources/references.js";
 import type { Transaction } from "../../store/transaction.js";
 import { requireClaim } from "../claims/values.js";
-import { deleteMachine } from "../runs/nics.js";
-import { release } from "./release.js";
 import { claims, configuration, definitionId, definitions, machines, macsOf } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
+import { deleteMachine } from "../runs/nics.js";
+import { release } from "../runs/release.js";
+import { retire } from "../runs/retired.js";
 import type { ApplyOptions } from "./apply.js";
-import { retire } from "./machines.js";
 
 const USERS_SHOWN = 20;
 
@@ -19,15 +19,18 @@ export interface RemoveOptions extends Pick<ApplyOptions, "guard"> {
 
 function removeMachine(registry: Registry, tx: Transaction, name: string, forget: boolean): string | undefined {
   const machine = requireMachine(tx, name);
-  const claim = machine.claim && tx.get(claims, machine.claim.id)?.spec.name;
+  const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec.name;
   if (claim !== undefined) {
     const way = `\`bootsmith release ${claim} --machine ${machine.spec.name}\``;
     throw new Refusal("conflict", `${titleOf(machine.spec)} is claimed by "${claim}": ${way} first`);
   }
-  const remembered = !forget && retire(tx, machine, macsOf(machine));
+  const status = forget ? undefined : retire(tx, machine, macsOf(machine));
   deleteMachine(tx, machine);
   registry.announce(tx, machine, { type: "deleted", message: "deleted" });
-  return remembered ? "it may have a system, so if it returns it is registered as provisioned" : undefined;
+  return (
+    status &&
+    `${status === "held" ? "it is held" : "it may have a system"}, so if it returns it is registered as ${status}`
+  );
 }
 
 function removeClaim(registry: Registry, tx: Transaction, name: string): string | undefined {

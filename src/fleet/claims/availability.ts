@@ -1,13 +1,12 @@
 import type { Facts } from "../../match/facts.js";
 import type { Reader } from "../../store/table.js";
-import { isApproved, twinOf } from "../machine/approval.js";
-import type { Demand } from "../rules/demand.js";
-import { describeHardware, hardwareOf } from "../rules/hardware.js";
-import { isQuarantined } from "../records/quarantine.js";
-import { claims, runs, type MachineRecord } from "../records/index.js";
+import { describeFailure } from "../machine/next-boot.js";
+import { Site } from "../machine/site.js";
+import { isProvisioned, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { matchRules } from "../rules/matches.js";
-import { isDiscoverable } from "../render/discovery.js";
+import type { Demand } from "../rules/demand.js";
+import { isDiscoverable } from "../rules/discovery.js";
+import { describeHardware, hardwareOf } from "../rules/hardware.js";
 
 /** A machine as claims see it. */
 export interface Prospect {
@@ -19,25 +18,29 @@ export interface Prospect {
 }
 
 export function prospectOf(registry: Registry, reader: Reader, machine: MachineRecord): Prospect {
-  const catalog = registry.catalog(reader);
-  const matched = matchRules(reader, machine, catalog);
+  const { catalog, matched, twin, approved, outsider, quarantined, claim, openRun } = new Site(
+    registry,
+    reader,
+    machine,
+  );
   const hardware = hardwareOf(machine, matched, catalog);
-  const { claim, releasing, openRun, failure } = machine;
-  const twin = twinOf(reader, machine);
+  const { release, failure, diskless } = machine.lifecycle;
   const reasons = [
-    !isApproved(registry, machine) && "isn't approved",
+    !approved && "isn't approved",
+    approved && outsider && "is on a proxy network, and nobody has declared or approved it",
     twin && `is probably a NIC of ${twin}, and isn't approved`,
     !machine.declared && registry.settings.enrollment === "closed" && "isn't declared, and enrollment is closed",
     !machine.declared && !machine.boot && "was never declared and has never netbooted",
-    isQuarantined(reader, machine) && "is quarantined after a restore",
+    quarantined && "is quarantined after a restore",
     machine.spec.hold && "is held",
-    claim && `is claimed by "${reader.get(claims, claim.id)?.spec.name ?? ""}"`,
-    machine.provisioned && "is in use: it is provisioned",
-    machine.diskless && "is in use: it runs diskless",
-    failure && `has failed: ${failure}`,
+    claim && `is claimed by "${claim.name}"`,
+    isProvisioned(machine.lifecycle) && "is in use: it is provisioned",
+    diskless && "is in use: it runs diskless",
+    failure &&
+      (failure.kind === "occupied" ? failure.message.replace(/^it /, "") : `has failed: ${describeFailure(failure)}`),
     hardware?.state === "Failed" && describeHardware(hardware),
-    releasing && `has yet to finish workflow "${releasing.workflow}", which its release asked for`,
-    openRun && `is in an open Run of workflow "${reader.get(runs, openRun)?.workflow ?? ""}"`,
+    release?.onRelease && `has yet to finish workflow "${release.onRelease.workflow}", which its release asked for`,
+    openRun && `is in an open Run of workflow "${openRun.workflow}"`,
   ].filter((reason) => typeof reason === "string");
   return { machine, facts: matched.facts, reasons, discoverable: isDiscoverable(catalog, machine) };
 }

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
 import { inForce, type Leases } from "../leases/leases.js";
-import type { Demand } from "../rules/demand.js";
+import { after } from "../machine/transition.js";
 import {
   bindings,
   bootMacOf,
@@ -15,6 +15,7 @@ import {
 } from "../records/index.js";
 import type { BindingRecord, ClaimRecord, FixedAddress, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import type { Demand } from "../rules/demand.js";
 import { canBind, prospectOf } from "./availability.js";
 
 /** The most keys that the commit which binds this many machines will check. */
@@ -65,7 +66,7 @@ export function bind(registry: Registry, pool: Leases, demand: Demand, ids: read
     const added = chosen.map((machine, offset) => {
       const index = claim.nextIndex + offset;
       const address = addressToKeep(registry, tx, pool, machine);
-      tx.put(machines, { ...machine, chosen: true, claim: { id: claim.id, index, address } });
+      tx.put(machines, after(machine, { type: "claimed", claim: { id: claim.id, index, address } }));
       tx.put(bindings, freshBinding({ id: machine.id, seed: newSeed() }));
       registry.announce(tx, machine, {
         type: "claimed",

@@ -1,8 +1,8 @@
 import { hkdfSync } from "node:crypto";
 import type { z } from "zod";
+import { check } from "../../documents/problems.js";
 import { findDisk } from "../../match/disk.js";
 import { BUILT_IN, typeOf, type BuiltIn, type ProviderUse } from "../../resources/claim.js";
-import { check } from "../../documents/problems.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
 import { bootMacOf, claims, fixedAddressesOf } from "../records/index.js";

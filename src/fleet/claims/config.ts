@@ -1,19 +1,19 @@
 import { createHash } from "node:crypto";
 import type { Reader } from "../../store/table.js";
-import { bindings, claims, runSecrets, runs } from "../records/index.js";
+import { bindings, claims, isProvisioned, runs, runSecrets } from "../records/index.js";
 import type { Frozen, MachineRecord, RenderedFile } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { matchRules, varsOf } from "../rules/matches.js";
+import { renderBoot } from "../render/boot.js";
 import { ClaimData } from "../render/claims.js";
 import { machineData, subjectFor, type AttemptContext, type Subject } from "../render/data.js";
-import { discoveryProfile } from "../render/discovery.js";
-import { renderBoot } from "../render/handout.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
 import { rehearse } from "../render/step.js";
+import { discoveryProfile } from "../rules/discovery.js";
+import { matchRules, varsOf } from "../rules/matches.js";
 import type { Bound } from "./built-in.js";
 
 export function boundOf(registry: Registry, reader: Reader, machine: MachineRecord | undefined): Bound | undefined {
-  const claim = machine?.claim && reader.get(claims, machine.claim.id);
+  const claim = machine?.lifecycle.claim && reader.get(claims, machine.lifecycle.claim.id);
   const binding = claim && reader.get(bindings, machine.id);
   return binding && { registry, reader, claim, machine, binding };
 }
@@ -35,7 +35,8 @@ export function frozenOf(bound: Bound): Frozen | undefined {
   const { reader, claim, machine, binding } = bound;
   const run = machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
   const inUse = run?.cause === "claim" && reader.get(runSecrets, run.id)?.plan.settled;
-  const used = inUse || machine.provisioned || (machine.claim?.done ?? "") === claim.spec.workflow;
+  const used =
+    inUse || isProvisioned(machine.lifecycle) || (machine.lifecycle.claim?.done ?? "") === claim.spec.workflow;
   return used || binding.frozen?.key === configKey(bound) ? binding.frozen : undefined;
 }
 
@@ -56,7 +57,7 @@ export function claimedSubject(bound: Bound, frozen?: Frozen): Subject {
     frozen: frozen?.machine,
     vars: frozen?.vars ?? { ...varsOf(machine, matched, undefined), ...claim.spec.vars },
     claims: data,
-    claim: data.own(claim, machine.claim?.index ?? 0),
+    claim: data.own(claim, machine.lifecycle.claim?.index ?? 0),
     providers: Object.fromEntries(values),
   };
 }
@@ -76,7 +77,7 @@ function render(
   const script = workflow && { workflow, profiles, discovery: discoveryProfile(catalog), ignition };
   // With no inventory, a rehearsal ends at the step that takes it, and a leading one is taken before any config is needed.
   const first = workflow?.steps.findIndex((step) => step.do !== "inventory" && step.do !== "assert") ?? 0;
-  const files = script ? rehearse(script, context, renderer, Math.max(first, 0)).map((handout) => handout.files) : [];
+  const files = script ? rehearse(script, context, renderer, Math.max(first, 0)).map((rendered) => rendered.files) : [];
   const served = [...renderer.used].some(({ name }) => name === ignition);
   if (ignition === undefined || served) return files.reverse();
   return [renderBoot({ kind: "BootProfile", name: "", ignition }, context, renderer).files];

@@ -55,10 +55,10 @@ export class ClaimKeeper {
     election.answerWith(() => this.settled());
     db.watch(machines, (id, machine) => {
       if (this.#searches.size > 0) this.#changed.add(id);
-      if (machine?.claim) this.#stale.add(id);
+      if (machine?.lifecycle.claim) this.#stale.add(id);
       // Its peers' configs may wait for an address that no lease of ours gives.
-      if (machine?.claim && machine.address) this.#unfrozenAreStale = true;
-      if (this.#searches.size > 0 || machine?.claim) this.#wake();
+      if (machine?.lifecycle.claim && machine.address) this.#unfrozenAreStale = true;
+      if (this.#searches.size > 0 || machine?.lifecycle.claim) this.#wake();
     });
     db.watchFault(() => {
       if (!db.fault) this.start();

@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { isBuiltIn, typeOf, type ProviderUse } from "../../resources/claim.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Leases } from "../leases/leases.js";
-import { bindings, machines, type BindingRecord, type Supply } from "../records/index.js";
+import { after } from "../machine/transition.js";
+import { bindings, machines, runs, type BindingRecord, type Supply } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { NotReady, RenderError } from "../render/renderer.js";
 import { addressToKeep } from "./bind.js";
@@ -43,8 +44,9 @@ function outcomeFor(bound: Bound): Pick<BindingRecord, "config" | "frozen"> {
 /** Brings a claimed machine's address, built-in values and config up to date. It writes only what has changed. */
 export function reconcile(registry: Registry, tx: Transaction, pool: Leases, id: string): void {
   let machine = tx.get(machines, id);
-  const address = machine?.claim && !machine.claim.address ? addressToKeep(registry, tx, pool, machine) : undefined;
-  if (machine?.claim && address) machine = tx.put(machines, { ...machine, claim: { ...machine.claim, address } });
+  const claim = machine?.lifecycle.claim;
+  const address = machine && claim && !claim.address ? addressToKeep(registry, tx, pool, machine) : undefined;
+  if (machine && address) machine = tx.put(machines, after(machine, { type: "addressKept", address }));
   const bound = boundOf(registry, tx, machine);
   if (!bound || frozenOf(bound)) return;
 
@@ -52,11 +54,15 @@ export function reconcile(registry: Registry, tx: Transaction, pool: Leases, id:
   const supplied = { ...before, supplies: (bound.claim.spec.providers ?? []).map((use) => supplyFor(use, bound)) };
   // Rendered as they will be read back, without the keys that have no value.
   const binding = JSON.parse(JSON.stringify(supplied)) as BindingRecord;
-  const after = { ...binding, ...outcomeFor({ ...bound, binding }) };
-  if (isDeepStrictEqual(before, JSON.parse(JSON.stringify(after)))) return;
-  tx.put(bindings, after);
-  const { state, message } = after.config;
-  if (state === "Pending" || isDeepStrictEqual(before.config, after.config)) return;
+  const updated = { ...binding, ...outcomeFor({ ...bound, binding }) };
+  if (isDeepStrictEqual(before, JSON.parse(JSON.stringify(updated)))) return;
+  tx.put(bindings, updated);
+  // The Run repeats what its config last waited for, and is told again when the machine next asks.
+  const run = tx.get(runs, bound.machine.openRun ?? "");
+  if (run?.cause === "claim" && run.message !== undefined && !isDeepStrictEqual(before.config, updated.config))
+    tx.put(runs, { ...run, message: undefined });
+  const { state, message } = updated.config;
+  if (state === "Pending" || isDeepStrictEqual(before.config, updated.config)) return;
   registry.announce(tx, bound.machine, {
     type: `config-${state.toLowerCase()}`,
     level: state === "Failed" ? "warn" : "info",

@@ -1,9 +1,7 @@
 import { setImmediate as yieldToPackets } from "node:timers/promises";
-import { uuidKey } from "../../net/client.js";
-import { vouchedFor } from "../machine/approval.js";
-import type { Demand } from "../rules/demand.js";
-import { machines, type MachineRecord } from "../records/index.js";
+import { machines, uuidOf, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
+import type { Demand } from "../rules/demand.js";
 import { canBind, prospectOf, type Prospect } from "./availability.js";
 
 /** How many machines are looked at before DHCP has its turn again. */
@@ -11,7 +9,7 @@ export const SLICE = 50;
 
 /** Two records that gave one UUID are probably two NICs, and mustn't count as two machines. */
 function hardwareKey(machine: MachineRecord): string {
-  return (vouchedFor(machine) ? undefined : uuidKey(machine.boot?.uuid)) ?? machine.id;
+  return (machine.lifecycle.approval === "none" ? uuidOf(machine) : undefined) ?? machine.id;
 }
 
 /** The machines that a Pending claim could have, kept up to date so that the fleet is gone through once. */

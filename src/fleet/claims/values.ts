@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import { didYouMean } from "../../text/spelling.js";
-import { isBuiltIn, typeOf, type Provider } from "../../resources/claim.js";
 import { Refusal } from "../../documents/problems.js";
+import { isBuiltIn, typeOf, type Provider } from "../../resources/claim.js";
 import type { ProviderValues } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
+import { didYouMean } from "../../text/spelling.js";
 import { bindings, claims, machines, type ClaimRecord, type Supply } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
-import { matchRules } from "../rules/matches.js";
 import { machineData, subjectFor } from "../render/data.js";
+import { matchRules } from "../rules/matches.js";
 import type { Bound } from "./built-in.js";
 import { boundOf, fingerprint, frozenOf } from "./config.js";
 
@@ -38,7 +38,7 @@ function targetsOf(registry: Registry, reader: Reader, slot: Slot): { key: strin
     throw new Refusal("missing", `Claim "${spec.name}" has no provider "${slot.provider}".${hint}`);
   }
   const named = slot.machine === undefined ? undefined : requireMachine(reader, slot.machine);
-  if (named && named.claim?.id !== id)
+  if (named && named.lifecycle.claim?.id !== id)
     throw new Refusal("conflict", `Machine "${named.spec.name}" isn't bound to claim "${spec.name}"`);
   const held = named ? [named] : members.map(({ machine }) => reader.get(machines, machine));
   const targets = held.flatMap((machine) => boundOf(registry, reader, machine) ?? []);
@@ -121,7 +121,7 @@ export function* dueCalls(registry: Registry): Generator<Call> {
         provider: use.name,
         machine: {
           ...machineData(subjectFor(registry, db, machine, matchRules(db, machine, catalog))),
-          index: machine.claim?.index,
+          index: machine.lifecycle.claim?.index,
         },
         spec: use.spec ?? {},
       });

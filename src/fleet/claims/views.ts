@@ -2,9 +2,10 @@ import { describeMismatch } from "../../match/matcher.js";
 import type { Claim } from "../../resources/claim.js";
 import type { ClaimStatus, RunState } from "../../resources/status.js";
 import { intendedAddressOf } from "../leases/address.js";
-import { Demand } from "../rules/demand.js";
-import { machines, runs, type ClaimRecord } from "../records/index.js";
+import { describeFailure } from "../machine/next-boot.js";
+import { isProvisioned, machines, runs, type ClaimRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
+import { Demand } from "../rules/demand.js";
 import { canBind, prospectOf, suits, type Prospect } from "./availability.js";
 import type { Bound } from "./built-in.js";
 import { boundOf, frozenOf } from "./config.js";
@@ -17,7 +18,8 @@ const machinesCount = (count: number): string => `${count} ${count === 1 ? "mach
 
 function whyNot(demand: Demand, prospect: Prospect): string {
   const { machine, facts, reasons, discoverable } = prospect;
-  if (demand.claim.vacated.includes(machine.id)) return `${machine.spec.name} was released from it`;
+  if (demand.hasReleased(machine)) return `${machine.spec.name} was released from it`;
+  if (machine.simulated && !demand.admits(machine)) return `${machine.spec.name} is a pretend machine`;
   const unfit =
     discoverable && demand.awaitsInventory(machine, facts)
       ? ["has no inventory yet to show that it fits"]
@@ -25,12 +27,20 @@ function whyNot(demand: Demand, prospect: Prospect): string {
   return `${machine.spec.name} ${[...reasons, ...unfit].join("; ")}`;
 }
 
+/** The claim keeps a machine that has stopped, until somebody says otherwise. */
+function failureOf({ claim, machine }: Bound): string | undefined {
+  const { failure } = machine.lifecycle;
+  const way = `\`bootsmith release ${claim.spec.name} --machine ${machine.spec.name} --replace\` takes another in its place`;
+  return failure && `${describeFailure(failure)}; ${way}`;
+}
+
 function runStateOf({ reader, claim, machine }: Bound): { run?: RunState; obstacle?: string } {
   const { workflow } = claim.spec;
   if (workflow === undefined) return {};
-  const { failure, provisioned, diskless, openRun, spec } = machine;
-  const done = machine.claim?.done;
-  if (failure) return { run: "Failed", obstacle: failure };
+  const { lifecycle, openRun, spec } = machine;
+  const { failure, diskless } = lifecycle;
+  const [provisioned, done] = [isProvisioned(lifecycle), lifecycle.claim?.done];
+  if (failure) return { run: "Failed" };
   if (provisioned && (done ?? workflow) !== workflow) {
     const way = `\`bootsmith reprovision ${spec.name}\` runs "${workflow}" over that`;
     return { run: "Pending", obstacle: `it has the system of workflow "${done ?? ""}": ${way}` };
@@ -48,12 +58,12 @@ function memberView(bound: Bound): ClaimStatus["machines"][number] {
   const names = frozen ? [...supplied.keys()] : (claim.spec.providers ?? []).map(({ name }) => name);
   return {
     name: machine.spec.name,
-    index: machine.claim?.index ?? 0,
+    index: machine.lifecycle.claim?.index ?? 0,
     ip: intendedAddressOf(registry, reader, machine),
     binding: binding.binding,
     ignition: frozen ? "Ready" : binding.config.state === "Failed" ? "Failed" : "Pending",
     run,
-    message: machine.failure ?? binding.config.message ?? obstacle,
+    message: failureOf(bound) ?? binding.config.message ?? obstacle,
     providers: names.map((name) => {
       const { state = "Pending", message } = supplied.get(name) ?? {};
       return { name, state, message };
@@ -92,7 +102,7 @@ export class ClaimViews {
         prospectOf(registry, db, machine),
       ));
     const distinct = new Map(surveyed.map((prospect) => [prospect.machine.id, prospect])).values();
-    const others = [...distinct].filter(({ machine }) => machine.claim?.id !== id);
+    const others = [...distinct].filter(({ machine }) => machine.lifecycle.claim?.id !== id);
     const lacking = others.filter((prospect) => !canBind(demand, prospect));
     const free = (names ?? surveyed).length < SURVEYED ? others.length - lacking.length : undefined;
     const have = free === undefined ? "too few that fit are" : free === 1 ? "1 that fits is" : `${free} that fit are`;

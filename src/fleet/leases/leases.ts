@@ -1,7 +1,6 @@
 import { contains, toAddress, toNumber } from "../../net/address.js";
 import type { PoolUse } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
-import type { Network } from "./networks.js";
 import {
   ANYWHERE,
   countIn,
@@ -14,6 +13,7 @@ import {
 } from "../records/index.js";
 import type { LeaseRecord, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import type { Network } from "./networks.js";
 import { Pool } from "./pool.js";
 
 const OFFER_MS = 30_000;

@@ -1,45 +1,40 @@
+// The work that rules, hardware profiles and claims have for a machine. `nextBoot` decides whether it may be done.
 import { typeOf } from "../../resources/claim.js";
 import { provisions } from "../../resources/steps.js";
-import { changed, type Reader } from "../../store/table.js";
-import type { Catalog, CompiledRule } from "../rules/catalog.js";
+import { changed } from "../../store/table.js";
+import type { MachineRecord } from "../records/index.js";
+import type { CompiledRule } from "../rules/catalog.js";
+import { isDiscoverable } from "../rules/discovery.js";
 import { awaitsInventory, hardwareOf } from "../rules/hardware.js";
-import { claims, type MachineRecord } from "../records/index.js";
-import type { Registry } from "../registry.js";
-import { inventoryOf, type RuleMatches } from "../rules/matches.js";
-import { isDiscoverable } from "../render/discovery.js";
+import type { Site } from "./site.js";
 import { INVENTORY, overwrites, ruleKey, workflowFor, type Work } from "./work.js";
 
-// The work that rules, hardware profiles and claims have for a machine. `choose` decides whether it may be done.
-
-const isUndecided = (machine: MachineRecord, { facts }: RuleMatches, { matcher }: CompiledRule): boolean =>
-  awaitsInventory(machine, matcher, facts);
+const isUndecided = (machine: MachineRecord, { matched }: Site, { matcher }: CompiledRule): boolean =>
+  awaitsInventory(machine, matcher, matched.facts);
 
 /** Work that provisions checks the hardware first, and so does any that a rule or a claim would write a disk with. */
-export function checked(catalog: Catalog, machine: MachineRecord, matched: RuleMatches, work: Work): Work {
+export function checked(machine: MachineRecord, site: Site, work: Work): Work {
+  const { catalog } = site;
   const workflow = workflowFor(catalog, work);
   if (!workflow || !(work.cause === "asked" || work.cause === "release" ? provisions(workflow) : overwrites(workflow)))
     return work;
-  const { hardwareProfile } = matched;
+  const { hardwareProfile } = site.matched;
   const unsure = (rule: CompiledRule): boolean =>
-    Boolean(rule.hardwareProfile ?? rule.labels) && isUndecided(machine, matched, rule);
-  const looksFirst = (catalog.hardwareProfiles.size > 0 && catalog.inquiring.some(unsure)) || undefined;
-  return hardwareProfile === undefined && !looksFirst ? work : changed(work, { hardwareProfile, looksFirst });
+    Boolean(rule.hardwareProfile ?? rule.labels) && isUndecided(machine, site, rule);
+  const inventoryFirst = (catalog.hardwareProfiles.size > 0 && catalog.inquiring.some(unsure)) || undefined;
+  return hardwareProfile === undefined && !inventoryFirst ? work : changed(work, { hardwareProfile, inventoryFirst });
 }
 
 /** The first rule that has work for the machine, after inventory if any that could come before it needs that. */
-export function ruleWork(
-  catalog: Catalog,
-  machine: MachineRecord,
-  matched: RuleMatches,
-  reserved: boolean,
-): Work | undefined {
+export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean): Work | undefined {
+  const { catalog, matched } = site;
   const isDue = (name: string, rule?: string): boolean => {
     const workflow = catalog.workflows.get(name);
     if (!workflow) return false;
+    const hasRun = machine.lifecycle.rulesRun?.includes(ruleKey(rule));
     // One that ran at every boot would keep the claim's from ever having its turn.
-    if (reserved)
-      return !overwrites(workflow) && workflow.repeat === "once" && !machine.rulesRun?.includes(ruleKey(rule));
-    return workflow.repeat === "always" || !machine.rulesRun?.includes(ruleKey(rule));
+    if (reserved) return !overwrites(workflow) && workflow.repeat === "once" && !hasRun;
+    return workflow.repeat === "always" || !hasRun;
   };
   const first = matched.rules.find(({ workflow, name }) => workflow !== undefined && isDue(workflow, name));
   const precedes = (rule: CompiledRule): boolean =>
@@ -48,16 +43,15 @@ export function ruleWork(
     Boolean(rule.labels ?? rule.hardwareProfile) ||
     rule.workflow === undefined ||
     (precedes(rule) && isDue(rule.workflow, rule.name));
-  const undecided = (rule: CompiledRule): boolean => isUndecided(machine, matched, rule) && couldMatter(rule);
+  const undecided = (rule: CompiledRule): boolean => isUndecided(machine, site, rule) && couldMatter(rule);
   if (catalog.inquiring.some(undecided) && isDiscoverable(catalog, machine))
     return { workflow: INVENTORY.name, cause: "inventory" };
-  if (first?.workflow)
-    return checked(catalog, machine, matched, { workflow: first.workflow, cause: "rule", rule: first.name });
-  return isDue("default") ? checked(catalog, machine, matched, { workflow: "default", cause: "default" }) : undefined;
+  if (first?.workflow) return checked(machine, site, { workflow: first.workflow, cause: "rule", rule: first.name });
+  return isDue("default") ? checked(machine, site, { workflow: "default", cause: "default" }) : undefined;
 }
 
 /** A machine that is thought to fail its profile is looked at again, so that `retry` finds what was repaired. */
-export function hardwareWork(catalog: Catalog, machine: MachineRecord, matched: RuleMatches): Work | undefined {
+export function hardwareWork(machine: MachineRecord, { catalog, matched }: Site): Work | undefined {
   const { state, profile } = hardwareOf(machine, matched, catalog) ?? {};
   return (state === "Unknown" || state === "Failed") && isDiscoverable(catalog, machine)
     ? { workflow: INVENTORY.name, cause: "inventory", hardwareProfile: profile }
@@ -65,33 +59,29 @@ export function hardwareWork(catalog: Catalog, machine: MachineRecord, matched: 
 }
 
 /** What claims want of a machine: inventory before anything, their workflow after the rules', or only that it be kept. */
-interface Interest {
+interface ClaimWork {
   readonly first?: Work;
   readonly last?: Work;
   readonly reserved?: string;
 }
 
-export function interestIn(registry: Registry, reader: Reader, machine: MachineRecord, matched: RuleMatches): Interest {
-  const catalog = registry.catalog(reader);
+export function claimWork(machine: MachineRecord, site: Site): ClaimWork {
   const inventoryFor = (claim: string | undefined): Work | undefined =>
-    claim !== undefined && isDiscoverable(catalog, machine)
+    claim !== undefined && isDiscoverable(site.catalog, machine)
       ? { workflow: INVENTORY.name, cause: "inventory", claim }
       : undefined;
-  const holder = machine.claim && reader.get(claims, machine.claim.id);
-  if (holder) {
-    const { name, workflow, providers = [] } = holder.spec;
+  const { claim, matched } = site;
+  if (claim) {
+    const { name, workflow, providers = [] } = claim;
     const reserved = `it is claimed by "${name}"`;
-    if (workflow !== undefined && machine.claim.done === workflow)
+    if (workflow !== undefined && machine.lifecycle.claim?.done === workflow)
       return { reserved: `${reserved}, whose workflow has run` };
     const needsDisks =
-      providers.map(typeOf).includes("storage") &&
-      machine.inventory?.by !== "agent" &&
-      !inventoryOf(reader, machine)?.disks;
-    const last = workflow && checked(catalog, machine, matched, { workflow, cause: "claim", claim: name });
-    return { first: inventoryFor(needsDisks ? name : undefined), last: last || undefined, reserved };
+      providers.map(typeOf).includes("storage") && machine.inventory?.by !== "agent" && !matched.facts("disks");
+    const last = workflow === undefined ? undefined : checked(machine, site, { workflow, cause: "claim", claim: name });
+    return { first: inventoryFor(needsDisks ? name : undefined), last, reserved };
   }
-  // No claim can have a diskless machine, so keeping it from its system would only take it out of service.
-  const pending = machine.diskless ? [] : registry.backlog(reader);
+  const pending = site.pendingClaims;
   const unsure = pending.find((demand) => demand.awaitsInventory(machine, matched.facts));
   const fitting = pending.find((demand) => demand.fits(machine, matched.facts));
   return {

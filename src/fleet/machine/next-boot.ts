@@ -1,107 +1,134 @@
-import type { Reader } from "../../store/table.js";
-import { isApproved, twinOf, vouchedFor } from "./approval.js";
-import type { Catalog } from "../rules/catalog.js";
-import { isQuarantined } from "../records/quarantine.js";
-import { isSpokenFor, runs, type MachineRecord } from "../records/index.js";
-import type { Registry } from "../registry.js";
-import { matchRules } from "../rules/matches.js";
-import { checked, hardwareWork, interestIn, ruleWork } from "./due-work.js";
+import { hasSystem, isProvisioned, type Failure, type MachineRecord } from "../records/index.js";
+import { checked, claimWork, hardwareWork, ruleWork } from "./due-work.js";
+import type { Site } from "./site.js";
 import { describeWork, overwrites, workflowFor, type Work } from "./work.js";
 
-/** What a machine is told when it netboots: to run a step, to poll, or to boot its disk. */
-export interface Verdict {
-  readonly action: "run" | "wait" | "disk";
-  readonly reason: string;
-}
+/** The machine is to poll, or to boot its disk. */
+export type NoStep = { readonly reason: string } & ({ readonly action: "wait" } | { readonly action: "disk" });
 
-export type Choice = (Verdict & { action: "run"; work: Work }) | (Verdict & { action: "wait" | "disk" });
+/** What a machine is told when it netboots. `Next` is what it runs. */
+export type BootDecision<Next = unknown> = ({ readonly action: "run"; readonly reason: string } & Next) | NoStep;
 
-/** The work of an open Run that somebody asked for, unless its workflow has since become more than they agreed to. */
-function askedWork(reader: Reader, catalog: Catalog, machine: MachineRecord): Work | undefined {
-  const run = machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
-  const workflow = run?.cause === "asked" ? workflowFor(catalog, run) : undefined;
-  if (!run || !workflow || machine.spec.hold) return undefined;
-  if (overwrites(workflow) && (isSpokenFor(machine) || isQuarantined(reader, machine)) && !run.forced) return undefined;
-  const work = { workflow: run.workflow, cause: run.cause, forced: run.forced };
-  return checked(catalog, machine, matchRules(reader, machine, catalog), work);
-}
+const command = (verb: string, { spec }: MachineRecord): string => `\`bootsmith ${verb} ${spec.name}\``;
 
-const approvalOf = ({ spec }: MachineRecord): string => `\`bootsmith approve ${spec.name}\``;
+const disk = (reason: string): NoStep => ({ action: "disk", reason });
 
-const idle = (machine: MachineRecord, reason: string): Choice => ({
-  action: machine.chosen && !machine.released ? "wait" : "disk",
+/** A held machine never polls, and nor does one that may be somebody else's. */
+export const waitOrDisk = (machine: MachineRecord, site: Site, reason: string): NoStep => ({
+  action: machine.spec.hold || site.outsider ? "disk" : "wait",
   reason,
 });
 
-/** Why the rules may not touch the machine. */
-function barrier(reader: Reader, machine: MachineRecord): Choice | undefined {
-  const { name } = machine.spec;
-  if (machine.provisioned) {
-    const again = `\`bootsmith retry ${name}\` runs it again${machine.rerun?.forced ? ", over the system" : ""}`;
-    const failure = machine.failure === undefined ? "" : `${machine.failure}; ${again}; `;
-    return { action: "disk", reason: `${failure}it is provisioned; \`bootsmith reprovision ${name}\` changes that` };
-  }
-  if (machine.failure && machine.installed === "probably") {
-    const ways = `if it works, declare it with \`provisioned: true\`; \`bootsmith retry ${name}\` installs it again`;
-    return { action: "disk", reason: `${machine.failure}. It had its config, so it may have a system: ${ways}` };
-  }
-  if (machine.failure)
-    return { action: "wait", reason: `${machine.failure}; \`bootsmith retry ${name}\` starts again` };
-  if (machine.spec.hold) return idle(machine, "it is held");
-  const twin = twinOf(reader, machine);
-  if (!twin) return undefined;
-  const reason = `it has the UUID of ${twin}, so it is probably that machine's second NIC; if it isn't, ${approvalOf(machine)}`;
-  return { action: "disk", reason };
+/** With nothing to run, a machine that has something to boot isn't kept from it. */
+function idle(machine: MachineRecord, site: Site, reason: string, expected: boolean): NoStep {
+  const { lifecycle } = machine;
+  const boots = (lifecycle.disk === "occupied" || hasSystem(lifecycle)) && !lifecycle.consent && !lifecycle.claim;
+  return expected && !boots ? waitOrDisk(machine, site, reason) : disk(reason);
 }
 
-function nextWork(registry: Registry, reader: Reader, machine: MachineRecord): Work | Choice {
-  const catalog = registry.catalog(reader);
-  const matched = matchRules(reader, machine, catalog);
-  if (machine.releasing) {
-    const { workflow, claim } = machine.releasing;
-    return checked(catalog, machine, matched, { workflow, cause: "release", claim });
+/** Why overwriting the machine's disk takes --force, to follow its name. */
+export function whyForce({ lifecycle }: MachineRecord, site: Site): string | undefined {
+  if (lifecycle.claim) return "is claimed";
+  if (site.quarantined) return "is quarantined, so it may have a system newer than the backup";
+  if (lifecycle.consent && !lifecycle.failure) return undefined;
+  return hasSystem(lifecycle) || lifecycle.release ? "has a system" : undefined;
+}
+
+/** The work of an open Run that somebody asked for, unless its workflow has since become more than they agreed to. */
+function askedWork(machine: MachineRecord, site: Site): Work | undefined {
+  const run = site.openRun;
+  const workflow = run?.cause === "asked" ? workflowFor(site.catalog, run) : undefined;
+  if (!run || !workflow || machine.spec.hold) return undefined;
+  if (!run.forced && overwrites(workflow) && (whyForce(machine, site) ?? site.twin)) return undefined;
+  return checked(machine, site, { workflow: run.workflow, cause: run.cause, forced: run.forced });
+}
+
+export const describeFailure = ({ message, earlier }: Failure): string =>
+  earlier ? `${describeFailure(earlier)}; then ${message}` : message;
+
+/** What follows a failure, and the ways on. */
+function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
+  const { lifecycle } = machine;
+  const [what, retry, reprovision] = [
+    describeFailure(failure),
+    command("retry", machine),
+    command("reprovision", machine),
+  ];
+  if (failure.kind === "occupied") return disk(`${what}; ${retry} looks again, and ${reprovision} erases it`);
+  if (failure.kind === "look")
+    return disk(
+      `${what}; ${retry} looks again, and ${reprovision} or the workflow's \`overwrite: true\` writes without a look`,
+    );
+  if (failure.rerun) {
+    const again = `${what}; ${retry} runs "${failure.rerun.workflow}" again${failure.rerun.forced ? ", over the system" : ""}`;
+    if (isProvisioned(lifecycle)) return disk(`${again}; it is provisioned; ${reprovision} changes that`);
+    if (lifecycle.disk !== "probablyInstalled" || !failure.wrote)
+      return idle(machine, site, again, lifecycle.disk !== "probablyInstalled" && !failure.earlier?.uuid);
   }
-  const { first, last, reserved } = interestIn(registry, reader, machine, matched);
+  if (lifecycle.disk === "probablyInstalled") {
+    const ways = `if it works, declare it with \`provisioned: true\`; ${retry} installs it again`;
+    return disk(`${what}. It had its config, so it may have a system: ${ways}`);
+  }
+  const reason = `${what}; ${retry} starts again`;
+  return lifecycle.disk === "occupied" || isProvisioned(lifecycle) ? disk(reason) : waitOrDisk(machine, site, reason);
+}
+
+/** Why neither rules nor claims may touch the machine. */
+function barrier(machine: MachineRecord, site: Site): NoStep | undefined {
+  const { lifecycle, spec } = machine;
+  if (lifecycle.failure) return stopped(machine, site, lifecycle.failure);
+  if (isProvisioned(lifecycle)) return disk(`it is provisioned; ${command("reprovision", machine)} changes that`);
+  if (spec.hold) return disk("it is held");
+  const { twin } = site;
+  if (twin === undefined) return undefined;
+  const way = `if it isn't, ${command("approve", machine)}`;
+  return disk(`it has the UUID of ${twin}, so it is probably that machine's second NIC; ${way}`);
+}
+
+function dueWork(machine: MachineRecord, site: Site): Work | NoStep {
+  const { release, consent, claim, chosen = false, rulesRun, disk: held } = machine.lifecycle;
+  if (release?.onRelease) {
+    const { workflow, claim } = release.onRelease;
+    return checked(machine, site, { workflow, cause: "release", claim });
+  }
+  const { first, last, reserved } = claimWork(machine, site);
   if (first) return first;
-  if (machine.released) {
-    const way = `\`bootsmith reprovision ${machine.spec.name}\` hands it back to the rules`;
-    return last ?? idle(machine, (machine.claim && reserved) ?? `a claim released it, and another may have it; ${way}`);
+  if ((release || (claim && held === "leftByClaim")) && consent?.by !== "reprovision") {
+    const way = `${command("reprovision", machine)} hands it back to the rules`;
+    return last ?? disk((claim && reserved) ?? `a claim released it, and another may have it; ${way}`);
   }
-  const offered = ruleWork(catalog, machine, matched, reserved !== undefined);
-  const shared = offered?.cause === "default" && registry.networkOf(machine)?.mode === "proxy" && !vouchedFor(machine);
-  const work = (shared ? undefined : offered) ?? last ?? hardwareWork(catalog, machine, matched);
+  const ruled = ruleWork(machine, site, reserved !== undefined);
+  const withheld = ruled?.cause === "default" && site.outsider;
+  const work = (withheld ? undefined : ruled) ?? last ?? hardwareWork(machine, site);
   if (work) return work;
-  if (reserved !== undefined) {
-    const approval = isApproved(registry, machine) ? "" : `, and needs ${approvalOf(machine)}`;
-    return { action: "wait", reason: reserved + approval };
-  }
-  if (shared)
-    return idle(machine, `no rule matches, and on a proxy network the default workflow needs ${approvalOf(machine)}`);
+  const approve = command("approve", machine);
+  if (reserved !== undefined)
+    return idle(machine, site, reserved + (site.approved ? "" : `, and needs ${approve}`), true);
+  if (withheld) return disk(`no rule matches, and on a proxy network the default workflow needs ${approve}`);
   return idle(
     machine,
-    machine.rulesRun?.length ? "every rule that matches has run" : "no rule with a workflow matches",
+    site,
+    rulesRun?.length ? "every rule that matches has run" : "no rule with a workflow matches",
+    chosen,
   );
 }
 
 /** A machine that was diskless before a restore goes on as it was. */
-const staysDiskless = (catalog: Catalog, machine: MachineRecord, work: Work): boolean =>
-  Boolean(machine.diskless) && (work.cause === "inventory" || workflowFor(catalog, work)?.repeat === "always");
+const staysDiskless = ({ lifecycle }: MachineRecord, site: Site, work: Work): boolean =>
+  Boolean(lifecycle.diskless) && (work.cause === "inventory" || workflowFor(site.catalog, work)?.repeat === "always");
 
-/** Which workflow a machine should start now. Every way to a wiped disk passes through here. */
-export function choose(registry: Registry, reader: Reader, machine: MachineRecord): Choice {
-  const asked = askedWork(reader, registry.catalog(reader), machine);
+/** Which workflow a machine should start now. Whether its steps may write a disk is for `mayWrite` to say. */
+export function nextBoot(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> {
+  const asked = askedWork(machine, site);
   if (asked) return { action: "run", reason: describeWork(asked), work: asked };
-  const work = barrier(reader, machine) ?? nextWork(registry, reader, machine);
+  const work = barrier(machine, site) ?? dueWork(machine, site);
   if ("action" in work) return work;
   const reason = describeWork(work);
-  if (isQuarantined(reader, machine) && !staysDiskless(registry.catalog(reader), machine, work)) {
-    const ways = `if it was, declare it with \`provisioned: true\`; ${approvalOf(machine)} starts ${reason}`;
-    return {
-      action: "disk",
-      reason: `it is quarantined, since it may have been installed after the backup that was restored: ${ways}`,
-    };
+  if (site.quarantined && !staysDiskless(machine, site, work)) {
+    const ways = `if it was, declare it with \`provisioned: true\`; ${command("approve", machine)} starts ${reason}`;
+    return disk(`it is quarantined, since it may have been installed after the backup that was restored: ${ways}`);
   }
-  return isApproved(registry, machine)
+  return site.approved
     ? { action: "run", reason, work }
-    : { action: "wait", reason: `${reason} needs ${approvalOf(machine)}` };
+    : idle(machine, site, `${reason} needs ${command("approve", machine)}`, true);
 }

@@ -1,14 +1,14 @@
 import type { Workflow } from "../../resources/kinds.js";
-import { provisions, Step, writesDisk } from "../../resources/steps.js";
+import { onlyLooks, provisions, Step, writesDisk } from "../../resources/steps.js";
 import { changed } from "../../store/table.js";
-import type { Catalog } from "../rules/catalog.js";
 import type { MachineRecord, RunRecord } from "../records/index.js";
-import { isDiscoverable } from "../render/discovery.js";
+import type { Catalog } from "../rules/catalog.js";
+import { isDiscoverable } from "../rules/discovery.js";
 
 /** What a Run is for. */
 export type Work = Pick<
   RunRecord,
-  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "looksFirst" | "forced"
+  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced"
 >;
 
 const TAKE_INVENTORY = Step.parse({ do: "inventory" });
@@ -21,11 +21,18 @@ export function workflowFor(catalog: Catalog, { workflow, cause }: Work): Workfl
   return catalog.workflows.get(workflow) ?? (workflow === INVENTORY.name ? INVENTORY : undefined);
 }
 
+/** It takes the place of the machine's system, on its disk or in memory. */
 export const overwrites = (workflow: Workflow): boolean => provisions(workflow) || workflow.steps.some(writesDisk);
 
 /** The workflow with the steps that look at the machine before anything is done to it. */
-export function withChecks(catalog: Catalog, machine: MachineRecord, workflow: Workflow, work: Work): Workflow {
+export function withChecks(
+  catalog: Catalog,
+  machine: MachineRecord,
+  workflow: Workflow,
+  work: Work & Pick<RunRecord, "lookBefore">,
+): Workflow {
   const steps = [...workflow.steps];
+  /** Makes sure that the step at `index` is an inventory, if there can be one, and returns the index after that. */
   const inventoryAt = (index: number): number => {
     if (steps[index]?.do !== "inventory" && isDiscoverable(catalog, machine)) steps.splice(index, 0, TAKE_INVENTORY);
     return index + Number(steps[index]?.do === "inventory");
@@ -35,12 +42,17 @@ export function withChecks(catalog: Catalog, machine: MachineRecord, workflow: W
     const next = steps[index];
     const given = next?.do === "assert" && (next.hardwareProfile ?? work.hardwareProfile) === work.hardwareProfile;
     if (!given) steps.splice(index, 0, CHECK_HARDWARE);
-  } else if (work.looksFirst) {
+  } else if (work.inventoryFirst) {
     inventoryAt(0);
   } else if (overwrites(workflow) || steps.some((step) => step.do === "assert")) {
     // The discovery OS is up for that step anyway. Its inventory joins the other NICs before there is a system to lose.
     const first = steps.findIndex((step) => step.do !== "boot");
     if (first >= 0) inventoryAt(first);
+  }
+  if (work.lookBefore !== undefined) {
+    const acting = steps.flatMap((step, index) => (onlyLooks(step) ? [] : index));
+    const start = (acting[work.lookBefore - 1] ?? -1) + 1;
+    if (!steps.slice(start, acting[work.lookBefore]).some((step) => step.do === "inventory")) inventoryAt(start);
   }
   return steps.length === workflow.steps.length ? workflow : changed(workflow, { steps });
 }

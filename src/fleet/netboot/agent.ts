@@ -1,16 +1,20 @@
-import { milliseconds } from "../../text/duration.js";
+import { neighbourAt } from "../../net/neighbours.js";
 import type { Transaction } from "../../store/transaction.js";
+import { milliseconds } from "../../text/duration.js";
 import { inForce } from "../leases/leases.js";
+import type { NoStep } from "../machine/next-boot.js";
 import { leaseId, leases, machines, runs, type MachineRecord, type RunRecord, type Task } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { attemptPath } from "../render/urls.js";
 import { dispatch, isPausing, type StepClient } from "../runs/dispatch.js";
-import { isAt } from "./boot-script.js";
+import { beginAct } from "../runs/guard.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { upcomingStep } from "../runs/plan.js";
 import { currentStep, linked, openRunOf, previousRun, withStep } from "../runs/run.js";
-import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
 import { announce, failStep, stepOf } from "../runs/steps.js";
+import { forConsole } from "./boot-script.js";
+import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
+import { isAt } from "./whereabouts.js";
 
 /** An agent with nothing to do asks for a step. */
 export interface Poll extends Pick<StepClient, "server" | "obstacle"> {
@@ -32,12 +36,7 @@ function isAtFixedAddress(registry: Registry, tx: Transaction, machine: MachineR
 }
 
 /** The agent boots nothing, and `always` means once for each boot. */
-function declines(
-  registry: Registry,
-  tx: Transaction,
-  run: RunRecord,
-  session: string,
-): ReturnType<NonNullable<StepClient["declines"]>> {
+function declines(registry: Registry, tx: Transaction, run: RunRecord, session: string): NoStep | undefined {
   const last = previousRun(tx, run);
   const repeats =
     registry.catalog(tx).workflows.get(run.workflow)?.repeat === "always" &&
@@ -61,8 +60,9 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
   if (isShutOut(registry, machine, mac)) return { action: "refuse", reason: CLOSED };
   if (!machine)
     return { action: "refuse", reason: `${mac} hasn't asked the daemon for an address, and no Machine declares it` };
-  if (isUnproven(machine, mac)) return { action: "reboot", reason: unprovenReason(machine, mac) };
-  if (!isAt(registry, tx, machine, mac, address) && !isAtFixedAddress(registry, tx, machine, poll))
+  if (isUnproven(machine, mac))
+    return { action: "reboot", reason: forConsole(registry, machine, unprovenReason(machine, mac)) };
+  if (!(await isAt(registry, tx, machine, mac, address)) && !isAtFixedAddress(registry, tx, machine, poll))
     return { action: "refuse", reason: `${address} isn't this machine's address` };
 
   const interrupted = openRunOf(tx, machine);
@@ -74,19 +74,24 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
     ...poll,
     declines: (run) => declines(registry, tx, run, session),
   });
-  if (result.action !== "run") return { action: result.action === "disk" ? "reboot" : "wait", reason: result.reason };
-  const { id, token, handout } = result.grant;
-  const run = linked(tx.get(runs, id));
-  const step = currentStep(run);
+  if (result.action !== "run")
+    return {
+      action: result.action === "disk" ? "reboot" : "wait",
+      reason: forConsole(registry, machine, result.reason),
+    };
+  const { id, token, rendered } = result.secrets;
+  const open = linked(tx.get(runs, id));
+  const step = currentStep(open);
+  const run = step.do === "script" ? beginAct(registry, tx, open) : open;
+  if (!run) return { action: "wait", reason: "its Run has ended" };
   if (step.session === undefined) {
     tx.put(runs, {
       ...withStep(run, { session }),
-      acted: run.acted || step.do === "script",
       due: registry.clock() + milliseconds(stepOf(tx, run).timeout),
     });
     announce(registry, tx, run, "step-taken", `the agent took step ${run.step + 1} (${step.name})`);
   }
-  return { action: "step", url: server + attemptPath(token, run.step, step.attempts), task: linked(handout.task) };
+  return { action: "step", url: server + attemptPath(token, run.step, step.attempts), task: linked(rendered.task) };
 }
 
 /** A step is on disk as this agent's before the agent hears of it. */
@@ -95,8 +100,13 @@ export function pollAgent(registry: Registry, poll: Poll): Promise<Assignment> {
   return registry.macQueue.take(mac, async () => {
     const network = registry.networkAt(address);
     // Where another server gives out the addresses, a Linux that didn't netboot is first seen here.
-    if (network?.mode === "proxy" && !registry.db.find(machines, "mac", mac)?.presence)
-      await recordDhcpRequest(registry, { mac, network, discover: true, attempt: attemptOf(registry.db, mac) }).saved;
+    if (network?.mode === "proxy" && !registry.db.find(machines, "mac", mac)?.presence) {
+      const origin = registry.settings.addresses.includes(address) ? address : undefined;
+      if (origin === undefined && (await neighbourAt(address)) !== mac)
+        return { action: "refuse", reason: `${address} isn't known to be this machine's address` };
+      const request = { mac, network, origin, discover: true, attempt: attemptOf(registry.db, mac) };
+      await recordDhcpRequest(registry, request).saved;
+    }
     return registry.db.transact((tx) => assign(registry, tx, poll));
   });
 }

@@ -1,14 +1,15 @@
-import { contains } from "../../net/address.js";
 import type { BootFacts } from "../../net/client.js";
 import type { NetworkConfig } from "../../resources/config.js";
-import { changed, type Reader } from "../../store/table.js";
+import { changed } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { inForce, leaseOf } from "../leases/leases.js";
-import { machines, type RenderedStep, type MachineRecord } from "../records/index.js";
+import type { BootDecision } from "../machine/next-boot.js";
+import { isOutsider } from "../machine/site.js";
+import { machines, type MachineRecord, type RenderedStep } from "../records/index.js";
 import { subjectOf, type Registry } from "../registry.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { CLOSED, isShutOut } from "./dhcp-request.js";
+import { isAt } from "./whereabouts.js";
 
 /** A boot loader asks what to boot. */
 export interface ScriptRequest extends StepClient {
@@ -21,27 +22,18 @@ export interface ScriptRequest extends StepClient {
 
 export type Instruction =
   | { readonly action: "refuse"; readonly reason: string }
-  | ({ readonly machine: string; readonly boot: BootFacts } & (
-      | { readonly action: "wait"; readonly reason: string }
-      | { readonly action: "disk"; readonly reason: string; readonly localBoot: NetworkConfig["localBoot"] }
-      | { readonly action: "run"; readonly token: string; readonly handout: RenderedStep }
-    ));
+  | ({
+      readonly machine: string;
+      readonly boot: BootFacts;
+      readonly localBoot: NetworkConfig["localBoot"];
+    } & BootDecision<{
+      readonly token: string;
+      readonly rendered: RenderedStep;
+    }>);
 
-/** What holds a Run's token goes only where the machine is known to be. */
-export function isAt(
-  registry: Registry,
-  reader: Reader,
-  machine: MachineRecord,
-  mac: string,
-  address: string,
-): boolean {
-  const network = registry.networkOf(machine);
-  if (!network) return false;
-  if (address === machine.presence?.origin) return true;
-  if (network.mode === "proxy") return contains(network.subnet, address);
-  const lease = leaseOf(reader, mac, network.subnet.cidr);
-  return lease?.ip === address && inForce(lease, registry.clock());
-}
+/** Whoever sits at a machine that may not be ours isn't told of commands that would erase it. */
+export const forConsole = (registry: Registry, machine: MachineRecord, reason: string): string =>
+  isOutsider(registry, machine) && reason.includes("`bootsmith ") ? "there is nothing for this machine to run" : reason;
 
 async function instruct(registry: Registry, tx: Transaction, request: ScriptRequest): Promise<Instruction> {
   const machine = tx.find(machines, "mac", request.mac);
@@ -51,10 +43,10 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     return { action: "refuse", reason: "no netboot request from this MAC has reached the daemon by DHCP" };
   const localBoot = machine.spec.localBoot ?? network.localBoot;
   if (isUnproven(machine, request.mac)) {
-    const reason = unprovenReason(machine, request.mac);
+    const reason = forConsole(registry, machine, unprovenReason(machine, request.mac));
     return { machine: machine.spec.name, boot: machine.boot, action: "disk", reason, localBoot };
   }
-  if (!isAt(registry, tx, machine, request.mac, request.address)) {
+  if (!(await isAt(registry, tx, machine, request.mac, request.address))) {
     const message = `its boot script was refused to ${request.address}, which isn't its address`;
     tx.afterCommit(() =>
       registry.events.emitSparingly({ ...subjectOf(machine), type: "script-refused", level: "warn", message }),
@@ -66,12 +58,14 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   if (!machine.confirmed || address !== machine.address || boot !== machine.boot)
     tx.put(machines, changed(machine, { address, boot, confirmed: true }));
 
-  const about = { machine: machine.spec.name, boot };
+  const about = { machine: machine.spec.name, boot, localBoot };
   const result = await dispatch(registry, tx, machine.id, request);
-  if (result.action === "run")
-    return { ...about, action: "run", token: result.grant.token, handout: result.grant.handout };
   const { action, reason } = result;
-  return action === "wait" ? { ...about, action, reason } : { ...about, action, reason, localBoot };
+  if (action === "run")
+    return { ...about, action, reason, token: result.secrets.token, rendered: result.secrets.rendered };
+  // With its Run still open, DHCP would give a loader that restarts the machine a boot file again.
+  const leaves = localBoot === "none" && tx.get(machines, machine.id)?.openRun !== undefined;
+  return { ...about, action, reason: forConsole(registry, machine, reason), localBoot: leaves ? "exit" : localBoot };
 }
 
 function putOnTimeline({ boots, events }: Registry, mac: string, instruction: Instruction): void {
@@ -85,7 +79,7 @@ function putOnTimeline({ boots, events }: Registry, mac: string, instruction: In
     case "disk":
       return boots.instructed(mac, "disk", `was told to boot its disk: ${instruction.reason}`);
     case "run": {
-      const { profile, task, files } = instruction.handout;
+      const { profile, task, files } = instruction.rendered;
       const awaits = task ? "agent" : Object.keys(files).length > 0 ? "config" : undefined;
       return boots.instructed(mac, "script", `was told to boot BootProfile "${profile}"`, awaits);
     }

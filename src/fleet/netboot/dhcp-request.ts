@@ -1,4 +1,4 @@
-import type { BootFacts, NetbootClient } from "../../net/client.js";
+import { uuidKey, type BootFacts, type NetbootClient } from "../../net/client.js";
 import { dashed } from "../../net/mac.js";
 import { vendorOf } from "../../net/vendor.js";
 import type { NetworkConfig } from "../../resources/config.js";
@@ -6,12 +6,14 @@ import { newId } from "../../store/database.js";
 import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
+import type { BootDecision } from "../machine/next-boot.js";
+import { after, newMachine } from "../machine/transition.js";
 import { machines, retiredMacs, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
-import type { Verdict } from "../machine/next-boot.js";
-import { steer } from "../runs/advance.js";
-import { hasUuid, isUnproven, trusting, unprovenReason } from "../runs/nics.js";
+import { advanceRun } from "../runs/advance.js";
+import { hasUuid, isUnproven, realOwnerOf, trusting, unprovenReason } from "../runs/nics.js";
+import { withRetired } from "../runs/retired.js";
 import { currentStep, openRunOf } from "../runs/run.js";
 
 /** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
@@ -31,17 +33,21 @@ export interface DhcpRequest {
   readonly origin?: string;
   /** What the client calls itself. */
   readonly hostname?: string;
+  /** On a proxy network: the address that it has, or asks the other server for. */
+  readonly address?: string;
+  /** It comes from `bootsmith simulate`. */
+  readonly simulated?: boolean;
 }
 
-export interface BootOrder extends Verdict, Pick<NetworkConfig, "loader" | "localBoot"> {
-  readonly machine: string;
-}
+export type BootOrder = BootDecision & Pick<NetworkConfig, "loader" | "localBoot"> & { readonly machine: string };
 
 export type Reception =
   | { readonly kind: "refused"; readonly reason: string }
   | { readonly kind: "served"; readonly hostname?: string; readonly order?: BootOrder };
 
 export const CLOSED = "enrollment is closed, and no Machine declares this MAC";
+
+const REAL = "a pretend machine has asked with the MAC of a real one";
 
 export function isShutOut(registry: Registry, machine: MachineRecord | undefined, mac: string): boolean {
   return registry.settings.enrollment === "closed" && (!machine?.declared || isUnproven(machine, mac));
@@ -64,23 +70,19 @@ export function preferencesOf(
   };
 }
 
-function register(registry: Registry, tx: Transaction, mac: string): MachineRecord | undefined {
+function register(registry: Registry, tx: Transaction, { mac, simulated }: DhcpRequest): MachineRecord | undefined {
   if (!registry.admit(tx, mac)) {
     const message = `new MACs aren't registered: the limit of ${registry.settings.limits.machines} machines (limits.machines) is reached`;
     registry.events.emitSparingly({ type: "limit", level: "warn", message });
     return undefined;
   }
   const retired = tx.get(retiredMacs, mac);
-  const provisioned = retired && true;
   if (retired) tx.delete(retiredMacs, mac);
-  const machine: MachineRecord = {
-    id: newId(),
-    spec: { kind: "Machine", name: dashed(mac), macs: [mac] },
-    provisioned,
-    boot: retired?.uuid === undefined ? undefined : { uuid: retired.uuid },
-  };
-  const vendor = vendorOf(mac);
-  const message = `registered${vendor ? ` (${vendor})` : ""}${provisioned ? " as provisioned, which it was when it was deleted" : ""}`;
+  const fresh = newMachine(newId(), { kind: "Machine", name: dashed(mac), macs: [mac] });
+  const machine = retired ? withRetired(fresh, retired) : simulated ? changed(fresh, { simulated }) : fresh;
+  const vendor = simulated ? "a pretend machine" : vendorOf(mac);
+  const was = retired?.provisioned ? "provisioned" : retired?.held ? "held" : "Occupied";
+  const message = `registered${vendor ? ` (${vendor})` : ""}${retired ? ` as ${was}, which it was when it was deleted` : ""}`;
   registry.announce(tx, machine, { type: "registered", message });
   return machine;
 }
@@ -100,10 +102,12 @@ function updated(machine: MachineRecord, request: DhcpRequest, now: number): Mac
   // An installed system may bring up other NICs: it is the netboot that places a machine.
   const stays = (!client && before) || (samePlace && was.circuitId === circuitId && was.origin === origin);
   const hostname = request.hostname ?? machine.hostname;
-  if (!news && stays && hostname === machine.hostname && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS)
-    return machine;
+  const address = request.address ?? machine.address;
+  const same = !news && stays && hostname === machine.hostname && address === machine.address;
+  if (same && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS) return machine;
   const presence = stays ? was : { mac, subnet, circuitId, origin };
-  return changed(machine, { boot, presence, hostname, firstSeen: machine.firstSeen ?? now, lastSeen: now });
+  const seen = news ? after(machine, { type: "netbooted", uuid: facts.uuid }) : machine;
+  return changed(seen, { boot, presence, hostname, address, firstSeen: machine.firstSeen ?? now, lastSeen: now });
 }
 
 /** Which attempt the machine is in, and how far into it. */
@@ -118,13 +122,15 @@ export function attemptOf(reader: Reader, mac: string): string | undefined {
 
 function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebooted: boolean): Reception {
   const { mac, network, client, discover } = request;
-  const known = tx.find(machines, "mac", mac);
+  const known = request.simulated ? tx.find(machines, "mac", mac) : realOwnerOf(registry, tx, mac);
+  if (request.simulated && (known ? !known.simulated : tx.get(retiredMacs, mac)))
+    return { kind: "refused", reason: REAL };
   if (isShutOut(registry, known, mac)) return { kind: "refused", reason: CLOSED };
-  const found = known ?? (discover || client ? register(registry, tx, mac) : undefined);
+  const found = known ?? (discover || client ? register(registry, tx, request) : undefined);
   if (!found) return { kind: "served" };
   // The NIC's own firmware bears the report out if it gives the same UUID.
   const unproven = isUnproven(found, mac);
-  if (unproven && !hasUuid(tx, found, [client?.facts.uuid])) {
+  if (unproven && !hasUuid(found, [uuidKey(client?.facts.uuid) ?? []].flat())) {
     if (!client) return { kind: "served" };
     const reason = unprovenReason(found, mac);
     const message = `netboots and is sent to its disk: ${reason}`;
@@ -137,7 +143,7 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
   const served = { kind: "served", hostname: machine.declared ? hostname : undefined } as const;
   if (!client) return served;
 
-  const { action, reason } = steer(registry, tx, machine.id, rebooted);
+  const { action, reason } = advanceRun(registry, tx, machine.id, rebooted);
   if (discover) {
     const { firmware = "unknown firmware", arch } = client.facts;
     const message = `netboots (${arch ? `${firmware} ${arch}` : firmware}) and ${DOES[action]} ${reason}`;

@@ -1,61 +1,80 @@
+// What a machine's downloads under its Run's token tell of its boot step.
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { runSecrets, runs, type RunSecrets, type RunRecord } from "../records/index.js";
+import { runs, runSecrets, type RunRecord, type RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { beginAct } from "../runs/guard.js";
 import { currentStep, withStep } from "../runs/run.js";
 import { announce, failStep, succeedStep } from "../runs/steps.js";
 
 /** What a token opens, as it was when a request showed it. */
 export interface Access {
-  readonly grant: RunSecrets;
+  readonly secrets: RunSecrets;
   readonly run: RunRecord;
 }
 
 export function holderOf(registry: Registry, token: string, reader: Reader): Access | undefined {
-  const grant = reader.find(runSecrets, "token", token);
-  const run = grant && reader.get(runs, grant.id);
-  if (!grant || !run || (run.ended !== undefined && registry.clock() >= (run.due ?? 0))) return undefined;
-  return { grant, run };
+  const secrets = reader.find(runSecrets, "token", token);
+  const run = secrets && reader.get(runs, secrets.id);
+  if (!secrets || !run || (run.ended !== undefined && registry.clock() >= (run.due ?? 0))) return undefined;
+  return { secrets, run };
 }
 
-/** Nothing is served between a failed attempt and its retry: a machine that installed with it would be installed again. */
+/**
+ * Nothing is served that would begin an install which no Run records: between a failed attempt and its retry, or after
+ * a Run has failed before its kernel was sent.
+ */
 export function accessOf(registry: Registry, token: string): Access | undefined {
   const access = holderOf(registry, token, registry.db);
-  const step = access && currentStep(access.run);
-  return step?.state === "Pending" && step.attempts > 0 ? undefined : access;
+  if (!access) return undefined;
+  const { state, attempts, kernel } = currentStep(access.run);
+  return (state === "Pending" && attempts > 0) || (access.run.state === "Failed" && !kernel) ? undefined : access;
 }
 
-/** Changes the Run only while the attempt that `access` saw is still under way. The discovery OS's files tell nothing. */
+/**
+ * Changes the Run only while the attempt that `access` saw is still under way. False if the file must not be sent. The
+ * discovery OS's files tell nothing.
+ */
 async function duringAttempt(
   registry: Registry,
   { run: seen }: Access,
-  change: (tx: Transaction, run: RunRecord) => void,
-): Promise<void> {
-  if (currentStep(seen).state !== "Running" || currentStep(seen).do !== "boot") return;
-  await registry.db.transact((tx) => {
+  change: (tx: Transaction, run: RunRecord) => boolean,
+): Promise<boolean> {
+  if (currentStep(seen).state !== "Running" || currentStep(seen).do !== "boot") return true;
+  return registry.db.transact((tx) => {
     const run = tx.get(runs, seen.id);
-    if (run?.step !== seen.step) return;
-    const { state, attempts } = currentStep(run);
-    if (state === "Running" && attempts === currentStep(seen).attempts) change(tx, run);
+    const step = run?.steps[seen.step];
+    if (!run || step?.attempts !== currentStep(seen).attempts) return false;
+    return step.state === "Running" ? change(tx, run) : step.state === "Succeeded";
   });
 }
+
+/** Like `duringAttempt`, for a file with which the machine may begin to write. */
+const acting = (
+  registry: Registry,
+  access: Access,
+  change: (tx: Transaction, run: RunRecord) => void,
+): Promise<boolean> =>
+  duringAttempt(registry, access, (tx, open) => {
+    const run = beginAct(registry, tx, open);
+    if (run) change(tx, run);
+    return run !== undefined;
+  });
 
 /** Must be durable before the kernel's first byte leaves: after a crash, nobody knows whether its last did. */
-export function kernelStarting(registry: Registry, access: Access): Promise<void> {
-  return duringAttempt(registry, access, (tx, run) => {
-    if (!currentStep(run).kernel) tx.put(runs, { ...withStep(run, { kernel: "sending" }), acted: true });
+export async function kernelStarting(registry: Registry, access: Access): Promise<boolean> {
+  if (access.run.state === "Failed") return false;
+  return acting(registry, access, (tx, run) => {
+    if (!currentStep(run).kernel) tx.put(runs, withStep(run, { kernel: "sending" }));
   });
 }
 
-export function kernelFinished(registry: Registry, access: Access, whole: boolean): Promise<void> {
-  return duringAttempt(registry, access, (tx, run) => {
+export function kernelFinished(registry: Registry, access: Access, whole: boolean): Promise<boolean> {
+  return acting(registry, access, (tx, run) => {
     const { kernel, until } = currentStep(run);
     if (kernel === "sent") return;
-    const changed = tx.put(runs, {
-      ...withStep(run, { kernel: whole ? "sent" : undefined }),
-      acted: whole || run.acted,
-    });
+    const changed = tx.put(runs, withStep(run, { kernel: whole ? "sent" : undefined }));
     if (whole) announce(registry, tx, run, "kernel", "was sent its kernel");
     else announce(registry, tx, run, "kernel", "stopped before its kernel was whole", "warn");
     if (whole && until === "kernel") succeedStep(registry, tx, changed);
@@ -63,10 +82,10 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
 }
 
 /** Must be durable before the file is sent: with it the machine may install, and then must not be installed again. */
-export function fileFetched(registry: Registry, access: Access, path: string): Promise<void> {
-  const awaited = IGNITION in access.grant.handout.files ? IGNITION : INSTALL_IGNITION;
-  return duringAttempt(registry, access, (tx, run) => {
-    const changed = tx.put(runs, { ...withStep(run, { kernel: "sent", configFetched: true }), acted: true });
+export function fileFetched(registry: Registry, access: Access, path: string): Promise<boolean> {
+  const awaited = IGNITION in access.secrets.rendered.files ? IGNITION : INSTALL_IGNITION;
+  return acting(registry, access, (tx, run) => {
+    const changed = tx.put(runs, withStep(run, { kernel: "sent", configFetched: true }));
     announce(registry, tx, run, "config", `fetched ${path}`);
     // A kernel that asks for its config has plainly arrived, wherever it came from.
     const { until } = currentStep(run);
@@ -74,6 +93,9 @@ export function fileFetched(registry: Registry, access: Access, path: string): P
   });
 }
 
-export function failAttempt(registry: Registry, access: Access, why: string): Promise<void> {
-  return duringAttempt(registry, access, (tx, run) => failStep(registry, tx, run, "report", why));
+export function failAttempt(registry: Registry, access: Access, why: string): Promise<boolean> {
+  return duringAttempt(registry, access, (tx, run) => {
+    failStep(registry, tx, run, "report", why);
+    return false;
+  });
 }

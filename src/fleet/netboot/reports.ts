@@ -4,12 +4,13 @@ import type { Transaction } from "../../store/transaction.js";
 import { printable } from "../../telemetry/events.js";
 import { runs, SHORT_LOG_BYTES, type Task } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { targetsOf } from "./disks.js";
-import { takeInventory } from "../runs/inventory.js";
+import { beginAct } from "../runs/guard.js";
+import { takeInventory, withLook } from "../runs/inventory.js";
 import { appendLog, bytesKept, shortenLogs } from "../runs/logs.js";
-import { holderOf, type Access } from "./downloads.js";
 import { currentStep, withStep } from "../runs/run.js";
 import { announce, failStep, succeedStep } from "../runs/steps.js";
+import { targetsOf } from "./disks.js";
+import { holderOf, type Access } from "./downloads.js";
 
 /** What a report's URL names. */
 export interface Addressee {
@@ -90,18 +91,20 @@ const writes = (task: Task | undefined): task is Extract<Task, { do: "writeImage
 
 /** Names the disks to write, by what the machine has at this moment. That it may write them is durable first. */
 export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory): Promise<Answer> {
-  return duringAttempt(registry, to, undefined, (tx, { run, grant: { handout } }) => {
-    if (!writes(handout.task)) return refused("that step writes no disk");
-    const targets = targetsOf(inventory, handout.task.disk);
+  return duringAttempt(registry, to, undefined, (tx, { run: open, secrets: { rendered } }) => {
+    if (!writes(rendered.task)) return refused("that step writes no disk");
+    const targets = targetsOf(inventory, rendered.task.disk);
     if (typeof targets === "string") {
       const why = `${targets}; nothing was written`;
-      failStep(registry, tx, run, "report", why);
+      failStep(registry, tx, open, "report", why);
       return { result: "refused", text: why };
     }
-    if (!currentStep(run).resolved) {
-      tx.put(runs, { ...withStep(run, { resolved: true }), acted: true });
+    if (!currentStep(open).resolved) {
+      const run = beginAct(registry, tx, withLook(registry, tx, open, inventory));
+      if (!run) return { result: "refused", text: `${tx.get(runs, open.id)?.message ?? ""}; this step ends here` };
+      tx.put(runs, withStep(run, { resolved: true }));
       const listed = targets.map(({ description }) => description).join(", ") || "no disk";
-      announce(registry, tx, run, "disk", `${handout.task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
+      announce(registry, tx, run, "disk", `${rendered.task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
     }
     return {
       result: "accepted",

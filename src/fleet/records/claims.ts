@@ -15,6 +15,8 @@ export interface ClaimRecord {
   readonly nextIndex: number;
   /** The machines that were released one by one since `count` last changed. They aren't replaced, or taken back. */
   readonly vacated: readonly string[];
+  /** The machines that were released to be replaced. They aren't taken back either. */
+  readonly replaced?: readonly string[];
   /** Of the secrets that its machines share. */
   readonly seed: string;
 }

@@ -8,9 +8,10 @@ export * from "./claims.js";
 export { countIn, definitionId } from "./keys.js";
 export * from "./machines.js";
 export * from "./runs.js";
+export * from "./state.js";
 
-/** Raise it, with a migration, when a change in this folder would leave stored records or indexes unreadable. */
-export const FORMAT = 1;
+/** Raise it, with a migration, when a change in this folder would leave stored records unreadable. */
+export const FORMAT = 2;
 
 /** It stays after it ends, so that its holder gets the same address again. */
 export interface LeaseRecord {

@@ -1,10 +1,9 @@
-import { uuidKey, type BootFacts } from "../../net/client.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import type { Claim } from "../../resources/claim.js";
+import { uuidKey, type BootFacts } from "../../net/client.js";
 import type { Machine } from "../../resources/kinds.js";
 import type { Table } from "../../store/table.js";
 import { using } from "./keys.js";
-import type { RunRecord } from "./runs.js";
+import { hasSystem, isInUse, isProvisioned, type FixedAddress, type MachineState } from "./state.js";
 
 /** Where and how a MAC last asked to boot. */
 export interface Presence {
@@ -21,32 +20,16 @@ export interface JoinedNic {
   readonly trusted?: boolean;
 }
 
-export interface FixedAddress {
-  readonly ip: string;
-  readonly mac: string;
-}
-
 export interface MachineRecord {
   readonly id: string;
   /** What the user wrote, or for a machine that registered itself, its MAC. */
   readonly spec: Machine;
+  readonly lifecycle: MachineState;
   readonly declared?: boolean;
-  /** It was declared while it waited for approval, in a way that doesn't show that anybody meant to give it. */
-  readonly unvouched?: boolean;
-  /** By `approve`. Open enrollment doesn't set it. */
-  readonly approved?: boolean;
-  /** Somebody has let it out of the quarantine that followed the latest restore. */
-  readonly cleared?: boolean;
-  /** Stands for the `past` that it was last given, so that the same file doesn't undo a `retry` or a `reprovision`. */
+  /** `bootsmith simulate` made it up. */
+  readonly simulated?: boolean;
+  /** Stands for the `past` that it was last given, so that the same file doesn't undo a `retry`. */
   readonly resumed?: string;
-  readonly provisioned?: boolean;
-  readonly diskless?: boolean;
-  /** Why it is stopped until `retry`. */
-  readonly failure?: string;
-  /** With a failure: the installer was let run (`perhaps`), or had its config and only never called back (`probably`). */
-  readonly installed?: "perhaps" | "probably";
-  /** With a failure: the Run that failed was asked for by name, so `retry` asks for it again. */
-  readonly rerun?: Pick<RunRecord, "workflow" | "forced">;
   readonly nics?: readonly JoinedNic[];
   /** Its latest inventory, which is a record of its own so that a packet's path rarely reads it. */
   readonly inventory?: {
@@ -56,34 +39,17 @@ export interface MachineRecord {
     /** Rises when the hardware changes. */
     readonly version: number;
   };
-  /** `done` names the claim's workflow once that has succeeded. */
-  readonly claim?: {
-    readonly id: string;
-    readonly index: number;
-    readonly address?: FixedAddress;
-    readonly done?: string;
-    /** Only an export declared it provisioned: its system is the claim's, although the workflow isn't done. */
-    readonly ownsSystem?: boolean;
-  };
-  /** A claim gave it up. Its disk is out of the rules' reach, but another claim may have it. */
-  readonly released?: boolean;
-  /** The onRelease workflow that has yet to succeed. */
-  readonly releasing?: { readonly workflow: string; readonly claim: string; readonly vars?: Claim["vars"] };
-  /** A rule has started a Run on it, or a claim has bound it. */
-  readonly chosen?: boolean;
-  /** The rules whose `once` workflow has succeeded on it. */
-  readonly rulesRun?: readonly string[];
   /** The ids of its latest Runs, oldest first. */
   readonly runs?: readonly string[];
   readonly openRun?: string;
   /** The Run that holds its token. */
-  readonly grant?: string;
+  readonly tokenRun?: string;
   /** A boot loader has asked for its script from its address, or somebody has acted on it. DHCP alone doesn't set it. */
   readonly confirmed?: boolean;
   /** Present once it has netbooted. */
   readonly boot?: BootFacts;
   readonly presence?: Presence;
-  /** On a proxy network, the address from which it last asked for its boot files. */
+  /** On a proxy network, the address that it last asked the other server for, or asked for its boot files from. */
   readonly address?: string;
   /** What it last called itself in a DHCP request. It is only ever shown. */
   readonly hostname?: string;
@@ -97,11 +63,15 @@ export const macsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
 export const trustedMacsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
   nics ? [...spec.macs, ...nics.flatMap(({ mac, trusted }) => (trusted ? mac : []))] : spec.macs;
 
+/** Of the hardware that last netbooted with one of its NICs. Undefined if that gave none, or a placeholder. */
+export const uuidOf = ({ boot }: MachineRecord): string | undefined => uuidKey(boot?.uuid);
+
 export const bootMacOf = ({ presence, spec }: MachineRecord): string => presence?.mac ?? spec.macs[0] ?? "";
 
 /** The one that it keeps for its claim comes first, and then the one that it was declared with. */
 export function fixedAddressesOf(machine: MachineRecord): FixedAddress[] {
-  const { spec, claim } = machine;
+  const { spec } = machine;
+  const { claim } = machine.lifecycle;
   if (spec.ip === undefined && !claim) return [];
   const [first = ""] = spec.macs;
   const kept = claim?.address && {
@@ -112,34 +82,32 @@ export function fixedAddressesOf(machine: MachineRecord): FixedAddress[] {
   return kept ? [kept, ...declared] : declared;
 }
 
-/** Its disk holds a system, or is somebody's to fill. */
-export const isSpokenFor = ({ provisioned, installed, claim, released }: MachineRecord): boolean =>
-  Boolean(provisioned || installed || claim || released);
+/** Why its other NICs must not be taken for new machines, the gravest reason first. */
+const STAKES = ["disk", "claim", "work"] as const;
 
-export const isGuarded = (machine: MachineRecord): boolean => isSpokenFor(machine) || Boolean(machine.spec.hold);
+export function stakeOf({ spec, lifecycle, openRun }: MachineRecord): (typeof STAKES)[number] | undefined {
+  if (hasSystem(lifecycle) || lifecycle.failure?.kind === "occupied" || spec.hold) return "disk";
+  if (isInUse(lifecycle)) return "claim";
+  return lifecycle.approval !== "none" || openRun || lifecycle.failure ? "work" : undefined;
+}
 
 /** False if the record alone shows that no claim can have it. */
-export function isFree(machine: MachineRecord): boolean {
-  const { spec, declared, boot, claim, releasing, provisioned, diskless, failure, openRun } = machine;
-  return (
-    Boolean(declared || boot) && !(spec.hold || claim || releasing || provisioned || diskless || failure || openRun)
-  );
+export function isFree({ spec, declared, boot, lifecycle, openRun }: MachineRecord): boolean {
+  const { claim, release, diskless, failure } = lifecycle;
+  const taken = spec.hold || claim || release?.onRelease || isProvisioned(lifecycle) || diskless || failure || openRun;
+  return Boolean(declared || boot) && !taken;
 }
 
 /** Nothing is known of it but what its DHCP requests said, and any device can send those for any number of MACs. */
 export function isStranger(machine: MachineRecord): boolean {
-  const { declared, approved, confirmed, chosen, grant, inventory, nics, failure, boot, runs } = machine;
-  const known = declared || approved || confirmed || chosen || grant || inventory || nics || failure || (runs && !boot);
-  return !known && !isSpokenFor(machine);
+  const { spec, lifecycle, declared, confirmed, tokenRun, inventory, nics, boot, runs } = machine;
+  const { approval, chosen, failure } = lifecycle;
+  const known = declared || confirmed || tokenRun || inventory || nics || (runs && !boot) || spec.hold;
+  return !known && approval === "none" && !chosen && !failure && !isInUse(lifecycle);
 }
 
 /** In the index `pooled`, for a machine that hasn't been seen and so may turn up on any network. */
 export const ANYWHERE = "anywhere";
-
-function byUuid(uuid: string | undefined, id: string): string[] {
-  const key = uuidKey(uuid);
-  return key === undefined ? [] : [`${key}/${id}`];
-}
 
 export const machines: Table<
   MachineRecord,
@@ -160,11 +128,13 @@ export const machines: Table<
   indexes: {
     name: ({ spec }) => [spec.name],
     mac: macsOf,
-    uses: ({ id, spec, releasing }) =>
-      spec.hardwareProfile || releasing
-        ? using(id, ["HardwareProfile", spec.hardwareProfile], ["Workflow", releasing?.workflow])
-        : [],
-    unserved: ({ id, claim, provisioned }) => (claim && !provisioned ? [id] : []),
+    uses({ id, spec, lifecycle }) {
+      const onRelease = lifecycle.release?.onRelease?.workflow;
+      return spec.hardwareProfile || onRelease
+        ? using(id, ["HardwareProfile", spec.hardwareProfile], ["Workflow", onRelease])
+        : [];
+    },
+    unserved: ({ id, lifecycle }) => (lifecycle.claim && !isProvisioned(lifecycle) ? [id] : []),
     free: (machine) => (isFree(machine) ? [machine.spec.name] : []),
     ip: (machine) => fixedAddressesOf(machine).map(({ ip }) => ip),
     pi: ({ id, boot }) => (boot?.firmware === "rpi" ? [`${boot.serial ?? ""}/${id}`] : []),
@@ -179,12 +149,10 @@ export const machines: Table<
       isStranger(machine) || fixedAddressesOf(machine).length > 0
         ? []
         : [`${machine.presence?.subnet ?? ANYWHERE}/${machine.id}`],
-    // Machines whose other NICs must not be taken for new machines: first those whose disks are to be left alone, and
-    // then those that are busy.
-    uuid: (machine) => {
-      const { id, boot, declared, unvouched, openRun, failure } = machine;
-      if (isGuarded(machine)) return byUuid(boot?.uuid, `0/${id}`);
-      return (declared && !unvouched) || openRun || failure ? byUuid(boot?.uuid, `1/${id}`) : [];
+    uuid(machine) {
+      const { uuids } = machine.lifecycle;
+      const stake = uuids && stakeOf(machine);
+      return stake ? uuids.map((uuid) => `${uuid}/${STAKES.indexOf(stake)}/${machine.id}`) : [];
     },
   },
 };
@@ -194,8 +162,18 @@ export const inventories: Table<{ readonly id: string; readonly inventory: Inven
   indexes: {},
 };
 
-/** The MAC, as the id, of a NIC that left the registry while its machine had a system. */
-export const retiredMacs: Table<{ readonly id: string; readonly uuid?: string }, "uuid"> = {
+/** A NIC that left the registry while its machine had something to lose, and what it is if it returns. */
+export interface RetiredMac {
+  /** The MAC. */
+  readonly id: string;
+  readonly uuids?: readonly string[];
+  readonly provisioned?: boolean;
+  readonly held?: boolean;
+  /** Why it was Occupied. */
+  readonly occupied?: string;
+}
+
+export const retiredMacs: Table<RetiredMac, "uuid"> = {
   name: "retired",
-  indexes: { uuid: ({ id, uuid }) => byUuid(uuid, id) },
+  indexes: { uuid: ({ id, uuids = [] }) => uuids.map((uuid) => `${uuid}/${id}`) },
 };

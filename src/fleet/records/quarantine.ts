@@ -8,4 +8,4 @@ import { configuration, type MachineRecord } from "./index.js";
 export const inQuarantine = (reader: Reader): boolean => reader.get(configuration, "quarantine") !== undefined;
 
 export const isQuarantined = (reader: Reader, machine: MachineRecord): boolean =>
-  !machine.cleared && inQuarantine(reader);
+  !machine.lifecycle.unquarantined && inQuarantine(reader);

@@ -1,3 +1,4 @@
+import type { Look } from "../../inventory/look.js";
 import type { BootProfile, HardwareProfile, Template, Workflow } from "../../resources/kinds.js";
 import type { Cause, RunState } from "../../resources/status.js";
 import type { Step, StepOf } from "../../resources/steps.js";
@@ -34,7 +35,11 @@ export interface RunRecord {
   /** The profile against which it checks the machine before the workflow's own steps. */
   readonly hardwareProfile?: string;
   /** It starts with inventory, which may show that a rule gives the machine a hardware profile. */
-  readonly looksFirst?: boolean;
+  readonly inventoryFirst?: boolean;
+  /** It has no right to write unless the disks are blank, so it looks after this many steps that do more than look. */
+  readonly lookBefore?: number;
+  /** What its latest inventory found on the disks, when, and on which hardware. */
+  readonly look?: Look & { readonly time: number; readonly uuid?: string };
   /** Whoever asked for it agreed to lose the machine's system. */
   readonly forced?: boolean;
   readonly state: RunState;
@@ -44,6 +49,8 @@ export interface RunRecord {
   readonly ended?: number;
   /** In some step or attempt the machine has been given a kernel, a script or a disk to write, and so may have changed. */
   readonly acted?: boolean;
+  /** One of those may have written a disk. */
+  readonly wrote?: boolean;
   /** The index of the current step. */
   readonly step: number;
   readonly steps: readonly StepRecord[];
@@ -100,6 +107,8 @@ export interface RenderedStep {
   readonly args: string;
   /** For a Raspberry Pi's ROM: its folder of firmware, and the text of config.txt. */
   readonly rpi?: { readonly firmware: string; readonly config?: string };
+  /** It is given an installer's config, or one that partitions or formats. */
+  readonly writes?: boolean;
   /** By their paths under the Run's URL. */
   readonly files: Readonly<Record<string, RenderedFile>>;
 }
@@ -110,6 +119,8 @@ export interface Plan {
   readonly workflow: Workflow;
   /** False while the Run has only looked at the machine. What it finds may change the rest, so that is taken again. */
   readonly settled: boolean;
+  /** Once it is settled: the index of the first step that may write a disk, if any does. */
+  readonly firstWrite?: number;
   readonly profiles: readonly BootProfile[];
   readonly hardwareProfiles: readonly HardwareProfile[];
   readonly templates: readonly Template[];
@@ -120,10 +131,13 @@ export interface Plan {
 export interface RunSecrets {
   readonly id: string;
   readonly token: string;
-  /** The daemon as the handout's URLs name it. */
+  /** The daemon as the step's URLs name it. */
   readonly server: string;
   readonly plan: Plan;
-  readonly handout: RenderedStep;
+  readonly rendered: RenderedStep;
 }
 
-export const runSecrets: Table<RunSecrets, "token"> = { name: "grant", indexes: { token: ({ token }) => [token] } };
+export const runSecrets: Table<RunSecrets, "token"> = {
+  name: "run-secrets",
+  indexes: { token: ({ token }) => [token] },
+};

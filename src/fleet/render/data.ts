@@ -1,6 +1,7 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
+import { isOutsider } from "../machine/site.js";
 import { bootMacOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { inventoryOf, type RuleMatches } from "../rules/matches.js";
@@ -14,6 +15,7 @@ export interface Subject {
   readonly machine: MachineRecord;
   readonly inventory: Inventory | undefined;
   readonly address: string | undefined;
+  readonly outsider: boolean;
   readonly labels: Readonly<Record<string, string>>;
   /** The fields of `.machine` that must stay as they were. */
   readonly frozen?: Dict;
@@ -31,10 +33,18 @@ export function subjectFor(
 ): Subject {
   const address = intendedAddressOf(registry, reader, machine);
   const claims = new ClaimData(registry, reader);
-  return { machine, inventory: inventoryOf(reader, machine), address, labels, vars: {}, claims };
+  return {
+    machine,
+    inventory: inventoryOf(reader, machine),
+    address,
+    outsider: isOutsider(registry, machine),
+    labels,
+    vars: {},
+    claims,
+  };
 }
 
-/** And about one attempt. */
+/** Template data for one attempt at a step. */
 export interface AttemptContext extends Subject {
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;

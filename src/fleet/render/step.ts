@@ -1,7 +1,7 @@
 import type { BootProfile, Workflow } from "../../resources/kinds.js";
 import type { RenderedStep } from "../records/index.js";
+import { renderBoot, variantFor } from "./boot.js";
 import type { AttemptContext } from "./data.js";
-import { renderBoot, variantFor } from "./handout.js";
 import { RenderError, type Renderer } from "./renderer.js";
 
 /** What the steps of one workflow are rendered from. */

@@ -1,17 +1,23 @@
-import { parseMac } from "../../net/mac.js";
 import type { Facts } from "../../match/facts.js";
 import { compileMatch, type Matcher } from "../../match/matcher.js";
-import { awaitsInventory } from "./hardware.js";
+import { parseMac } from "../../net/mac.js";
 import { trustedMacsOf, type ClaimRecord, type MachineRecord } from "../records/index.js";
+import { awaitsInventory } from "./hardware.js";
 
 /** Which machines a claim would take, ready for use on a packet's path. */
 export class Demand {
   readonly matcher: Matcher;
   readonly #candidates: ReadonlySet<string> | undefined;
 
+  /** Its match leaves out every real machine. */
+  readonly #takesSimulated: boolean;
+
   constructor(readonly claim: ClaimRecord) {
     const { match = {}, candidates } = claim.spec;
     this.matcher = compileMatch(match);
+    this.#takesSimulated = this.matcher
+      .mismatches((fact) => (fact === "simulated" ? false : undefined))
+      .some(({ fact }) => fact === "simulated");
     this.#candidates = candidates && new Set(candidates.flatMap((name) => [name, parseMac(name) ?? name]));
   }
 
@@ -20,9 +26,15 @@ export class Demand {
     return shortfallOf(this.claim);
   }
 
+  hasReleased({ id }: MachineRecord): boolean {
+    return this.claim.vacated.includes(id) || (this.claim.replaced?.includes(id) ?? false);
+  }
+
   admits(machine: MachineRecord): boolean {
     const candidates = this.#candidates;
-    if (this.claim.vacated.includes(machine.id)) return false;
+    if (this.hasReleased(machine)) return false;
+    // A pretend machine never stands in for a real one.
+    if (machine.simulated && !this.#takesSimulated) return false;
     return (
       !candidates || candidates.has(machine.spec.name) || trustedMacsOf(machine).some((mac) => candidates.has(mac))
     );

@@ -2,8 +2,8 @@ import type { Facts } from "../../match/facts.js";
 import { compileMatch, describeMismatch, type Matcher } from "../../match/matcher.js";
 import type { HardwareProfile } from "../../resources/kinds.js";
 import type { HardwareStatus } from "../../resources/status.js";
-import type { Catalog } from "./catalog.js";
 import type { MachineRecord } from "../records/index.js";
+import type { Catalog } from "./catalog.js";
 import type { RuleMatches } from "./matches.js";
 
 /** True if taking inventory could change the answer. What the agent itself couldn't find stays unknown. */

@@ -1,10 +1,10 @@
 import type { Inventory } from "../../inventory/inventory.js";
+import { inventoryFact, type Facts } from "../../match/facts.js";
 import { ouiOf } from "../../net/mac.js";
 import { vendorOf } from "../../net/vendor.js";
-import { inventoryFact, type Facts } from "../../match/facts.js";
 import type { Reader } from "../../store/table.js";
-import type { Catalog, CompiledRule } from "./catalog.js";
 import { inventories, trustedMacsOf, type MachineRecord } from "../records/index.js";
+import type { Catalog, CompiledRule } from "./catalog.js";
 
 /** How the rules see a machine. Nothing here is stored, so a change to a rule acts at once. */
 export interface RuleMatches {
@@ -30,6 +30,8 @@ function factsOf(reader: Reader, machine: MachineRecord, labels: ReadonlyMap<str
     switch (name) {
       case "name":
         return spec.name;
+      case "simulated":
+        return machine.simulated ?? false;
       case "mac":
         return macs;
       case "oui":

@@ -1,91 +1,129 @@
 import type { Transaction } from "../../store/transaction.js";
-import { runSecrets, machines, runs, type RunSecrets, type RenderedStep, type RunRecord } from "../records/index.js";
+import { waitOrDisk, type BootDecision, type NoStep } from "../machine/next-boot.js";
+import { Site } from "../machine/site.js";
+import { machines, runs, runSecrets, type RenderedStep, type RunRecord, type RunSecrets } from "../records/index.js";
 import { subjectOf, type Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
-import type { Verdict } from "../machine/next-boot.js";
-import { steer } from "./advance.js";
-import { prepare, upcomingStep } from "./plan.js";
-import { currentStep, linked, openRunOf, previousRun, workflowOf } from "./run.js";
+import { firstWriteOf } from "../render/writes.js";
+import { advanceRun } from "./advance.js";
+import { guardRun, withoutLook } from "./guard.js";
+import { prepare, stepsOf } from "./plan.js";
+import { currentStep, linked, machineOf, openRunOf, previousRun, workflowOf } from "./run.js";
 import { startStep } from "./steps.js";
 
 /** A boot loader or an agent that asks for the machine's next step. */
 export interface StepClient {
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;
-  /** Why it can't have the handout yet, such as a missing file. */
-  obstacle(handout: RenderedStep): Promise<string | undefined>;
+  /** Why it can't have the step yet, such as a missing file. */
+  obstacle(rendered: RenderedStep): Promise<string | undefined>;
   /** What to tell it instead, if the Run's current step isn't for it. */
   declines?(run: RunRecord): NoStep | undefined;
 }
 
-type NoStep = Verdict & { action: "wait" | "disk" };
-export type Dispatch = NoStep | { readonly action: "run"; readonly grant: RunSecrets };
+export type Dispatched = BootDecision<{ secrets: RunSecrets }>;
 
 const PAUSE_MS = 60_000;
 
 /** A failure stops no `always` workflow, but a machine that can't pass mustn't spin. */
 export const isPausing = (registry: Registry, { ended = 0 }: RunRecord): boolean => registry.clock() - ended < PAUSE_MS;
 
-/** The grant for the Run's current step, which is started by it, or why there can't be one yet. */
-async function grantStep(
-  registry: Registry,
-  tx: Transaction,
-  run: RunRecord,
-  client: StepClient,
-): Promise<RunSecrets | string> {
-  const machine = linked(tx.get(machines, run.machine));
-  const step = currentStep(run);
+/** Puts on the Run why it can't go on, where people look for that. */
+function notReady(registry: Registry, tx: Transaction, { id }: RunRecord, decision: NoStep): NoStep {
+  const run = linked(tx.get(runs, id));
+  if (run.message !== decision.reason) tx.put(runs, { ...run, message: decision.reason });
+  const happening = { type: "not-ready", level: "warn", message: `can't go on yet: ${decision.reason}` } as const;
+  const subject = subjectOf(machineOf(tx, run));
+  tx.afterCommit(() => registry.events.emitSparingly({ ...subject, ...happening }));
+  return decision;
+}
+
+/** A machine waits for what its step lacks. For its look, it waits only while the discovery OS is being built. */
+function blocked(registry: Registry, tx: Transaction, run: RunRecord, obstacle: string): NoStep {
+  const machine = machineOf(tx, run);
+  const looks = run.lookBefore !== undefined && stepsOf(registry, tx, run)?.steps[run.step]?.do === "inventory";
+  const building = registry.discoveryBuilds.status(machine.boot?.arch ?? "")?.state === "Building";
+  const decision: NoStep =
+    looks && !building
+      ? { action: "disk", reason: withoutLook(machine, run, obstacle) }
+      : waitOrDisk(machine, new Site(registry, tx, machine), obstacle);
+  return notReady(registry, tx, run, decision);
+}
+
+/** The Run's current step, rendered, or why it can't be. */
+function render(registry: Registry, tx: Transaction, run: RunRecord, server: string): RunSecrets | string {
+  const machine = machineOf(tx, run);
   // U-Boot asks for its config whatever DHCP told it.
   if (machine.boot?.firmware && !machine.boot.arch)
     return "its architecture is unknown, so no kernel is sure to run on it";
+  const { state, attempts } = currentStep(run);
+  const earlier = state === "Running" ? linked(tx.get(runSecrets, run.id)) : undefined;
+  // The same attempt by way of another daemon, or another address, needs URLs that lead there.
+  if (earlier?.server === server) return earlier;
   try {
-    const again = step.state === "Running";
-    const attempt = { run, attempt: step.attempts + Number(!again), server: client.server };
-    const held = again ? linked(tx.get(runSecrets, run.id)) : undefined;
-    // The same attempt by way of another daemon, or another address, needs URLs that lead there.
-    const grant = held?.server === client.server ? held : prepare(registry, tx, machine, attempt);
-    if (again) tx.put(runSecrets, grant);
-    const obstacle =
-      grant.plan.workflow.steps[run.step]?.do === "assert" ? undefined : await client.obstacle(grant.handout);
-    if (obstacle === undefined && !again) startStep(registry, tx, run, grant);
-    return obstacle ?? grant;
+    return prepare(registry, tx, machine, { run, attempt: attempts + Number(!earlier), server });
   } catch (error) {
     if (error instanceof RenderError) return error.message;
     throw error;
   }
 }
 
-async function nextStep(registry: Registry, tx: Transaction, id: string, client: StepClient): Promise<Dispatch> {
-  for (;;) {
-    const course = steer(registry, tx, id, false);
-    if (course.action !== "run") return course;
-    const { run } = course;
-    const judged = upcomingStep(registry, tx, run)?.do === "assert";
-    const last =
-      judged && registry.catalog(tx).workflows.get(run.workflow)?.repeat === "always" && previousRun(tx, run);
-    if (last && currentStep(last).do === "assert" && isPausing(registry, last))
-      return { action: "wait", reason: last.message ?? "its workflow has ended" };
-    const declined = judged ? undefined : client.declines?.(run);
-    if (declined) return declined;
-    const grant = await grantStep(registry, tx, run, client);
-    if (typeof grant === "string") {
-      if (run.message !== grant) tx.put(runs, { ...run, message: grant });
-      const happening = { type: "not-ready", level: "warn", message: `can't go on yet: ${grant}` } as const;
-      const subject = subjectOf(linked(tx.get(machines, id)));
-      tx.afterCommit(() => registry.events.emitSparingly({ ...subject, ...happening }));
-      return { action: "wait", reason: grant };
-    }
-    if (!judged) return { action: "run", grant };
-    const { ended, message = "its workflow has ended" } = linked(tx.get(runs, run.id));
-    if (ended !== undefined && workflowOf(tx, run).repeat === "always") return { action: "wait", reason: message };
-  }
+/** Starts the Run's current step. Undefined if the machine's next boot must be decided again. */
+async function takeStep(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  client: StepClient,
+): Promise<NoStep | RunSecrets | undefined> {
+  const workflow = linked(stepsOf(registry, tx, run));
+  const guard = (firstWrite: number | undefined): ReturnType<typeof guardRun> =>
+    firstWrite === undefined ? undefined : guardRun(registry, tx, run, workflow, firstWrite);
+  const obey = (ruling: NonNullable<ReturnType<typeof guard>>): ReturnType<typeof takeStep> =>
+    ruling === "ended" || "action" in ruling
+      ? Promise.resolve(ruling === "ended" ? undefined : notReady(registry, tx, run, ruling))
+      : takeStep(registry, tx, ruling, client);
+
+  // Before anything is rendered, since the look's inventory may be what a template needs.
+  const plain = guard(firstWriteOf(workflow));
+  if (plain) return obey(plain);
+  const judged = workflow.steps[run.step]?.do === "assert";
+  const last = judged && workflow.repeat === "always" ? previousRun(tx, run) : undefined;
+  if (last && currentStep(last).do === "assert" && isPausing(registry, last))
+    return { action: "wait", reason: last.message ?? "its workflow has ended" };
+  const declined = judged ? undefined : client.declines?.(run);
+  if (declined) return declined;
+
+  const secrets = render(registry, tx, run, client.server);
+  if (typeof secrets === "string") return blocked(registry, tx, run, secrets);
+  // Only now is it known whether a config partitions.
+  const byConfig = guard(secrets.plan.firstWrite);
+  if (byConfig) return obey(byConfig);
+  const obstacle = judged ? undefined : await client.obstacle(secrets.rendered);
+  if (obstacle !== undefined) return blocked(registry, tx, run, obstacle);
+  if (currentStep(run).state === "Running") return tx.put(runSecrets, secrets);
+  startStep(registry, tx, run, secrets);
+  if (!judged) return secrets;
+  const { ended, message = "its workflow has ended" } = linked(tx.get(runs, run.id));
+  return ended !== undefined && workflowOf(tx, run).repeat === "always"
+    ? { action: "wait", reason: message }
+    : undefined;
 }
 
-/** Brings the machine to the next step that it can take, judging the `assert` steps on the way, and starts that. */
-export async function dispatch(registry: Registry, tx: Transaction, id: string, client: StepClient): Promise<Dispatch> {
-  const result = await nextStep(registry, tx, id, client);
-  const open = result.action === "wait" ? openRunOf(tx, linked(tx.get(machines, id))) : undefined;
-  // The machine has come for its step. That it must wait isn't its silence.
-  if (open?.due !== undefined && currentStep(open).state === "Pending") tx.put(runs, { ...open, due: undefined });
-  return result;
+/** Brings the machine to the next step that it may take, judging the `assert` steps on the way, and starts that. */
+export async function dispatch(
+  registry: Registry,
+  tx: Transaction,
+  id: string,
+  client: StepClient,
+): Promise<Dispatched> {
+  for (;;) {
+    const decision = advanceRun(registry, tx, id, false);
+    const taken = decision.action === "run" ? await takeStep(registry, tx, decision.run, client) : decision;
+    if (!taken) continue;
+    if (!("action" in taken)) return { action: "run", reason: decision.reason, secrets: taken };
+    const open = taken.action === "wait" ? openRunOf(tx, linked(tx.get(machines, id))) : undefined;
+    // The machine has come for its step. That it must wait isn't its silence.
+    if (open?.due !== undefined && currentStep(open).state === "Pending") tx.put(runs, { ...open, due: undefined });
+    return taken;
+  }
 }

@@ -1,8 +1,8 @@
-import { isStranger, machines, runs, type MachineRecord } from "../records/index.js";
-import type { Registry } from "../registry.js";
-import { evict, STRANGERS } from "../records/strangers.js";
 import { inForce, leaseOf } from "../leases/leases.js";
-import { currentStep, endToken } from "./run.js";
+import { isStranger, machines, runs, type MachineRecord } from "../records/index.js";
+import { evict, STRANGERS } from "../records/strangers.js";
+import type { Registry } from "../registry.js";
+import { currentStep, endToken, restartRun } from "./run.js";
 import { arrivalTime, awaited, failStep, stepOf, stopRun } from "./steps.js";
 
 const BATCH = 500;
@@ -29,6 +29,15 @@ export async function expireRuns(registry: Registry): Promise<void> {
       const { state, session } = currentStep(run);
       const missed = run.due < registry.started;
       if (missed && step.do !== "boot" && clock() < registry.started + RESTART_GRACE_MS) return;
+      // Nothing has failed: a machine that was switched off after its look is looked at again when it is back.
+      if (
+        state === "Pending" &&
+        run.lookBefore !== undefined &&
+        run.look &&
+        !run.acted &&
+        currentStep(run).attempts === 0
+      )
+        return restartRun(registry, tx, run, "the machine didn't come back within 15 minutes of its look");
       if (state === "Pending")
         return stopRun(registry, tx, run, `timed out after ${arrivalTime(step)}, before the machine came for it`);
       const timeout = step.do === "boot" || session ? step.timeout : arrivalTime(step);

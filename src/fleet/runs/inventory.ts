@@ -1,15 +1,21 @@
 import { isDeepStrictEqual } from "node:util";
+import { Refusal } from "../../documents/problems.js";
 import type { Inventory } from "../../inventory/inventory.js";
+import { lookAt } from "../../inventory/look.js";
 import { inventoryChanges } from "../../match/changes.js";
 import { compileMatch, describeMismatch } from "../../match/matcher.js";
-import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
-import { describeHardware, hardwareOf } from "../rules/hardware.js";
-import { claims, inventories, machines, runs, type MachineRecord, type RunRecord } from "../records/index.js";
+import { Site } from "../machine/site.js";
+import { after } from "../machine/transition.js";
+import { inventories, isInUse, machines, runs, uuidOf, type MachineRecord, type RunRecord } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
+import { firstWriteOf } from "../render/writes.js";
+import { describeHardware, hardwareOf } from "../rules/hardware.js";
 import { inventoryOf, matchRules } from "../rules/matches.js";
+import { advanceRun } from "./advance.js";
+import { guardRun } from "./guard.js";
 import { joinNics, yieldTo, type Rival } from "./nics.js";
-import { cancelRun, currentStep, linked, mayHaveSystem, withStep } from "./run.js";
+import { cancelRun, currentStep, linked, machineOf, openRunOf, withStep, workflowOf } from "./run.js";
 import { stopRun, succeedStep } from "./steps.js";
 
 const CHANGES_SHOWN = 20;
@@ -25,7 +31,13 @@ function store(
   const { id } = tx.put(inventories, { id: machine.inventory?.id ?? machine.id, inventory });
   const same = isDeepStrictEqual(before, JSON.parse(JSON.stringify(inventory)));
   const version = (machine.inventory?.version ?? 0) + Number(!same);
-  const stored = tx.put(machines, { ...machine, inventory: { id, by, taken: registry.clock(), version } });
+  // What is PUT proves nothing about a disk.
+  const seen = after(machine, {
+    type: "inventoried",
+    uuid: inventory.uuid,
+    look: by === "agent" ? lookAt(inventory) : undefined,
+  });
+  const stored = tx.put(machines, { ...seen, inventory: { id, by, taken: registry.clock(), version } });
   const changes = before ? inventoryChanges(before, inventory) : [];
   if (changes.length > 0) {
     const more = changes.length > CHANGES_SHOWN ? `; and ${changes.length - CHANGES_SHOWN} more` : "";
@@ -56,9 +68,9 @@ export function putInventory(registry: Registry, name: string, inventory: Invent
 
 /** Why the machine isn't what its claim asked for, now that the claim's Run has looked at it. */
 function misfit(registry: Registry, tx: Transaction, machine: MachineRecord, run: RunRecord): string | undefined {
-  const claim = run.cause === "claim" && machine.claim ? tx.get(claims, machine.claim.id)?.spec : undefined;
-  if (!claim?.match) return undefined;
-  const mismatches = compileMatch(claim.match).mismatches(matchRules(tx, machine, registry.catalog(tx)).facts);
+  const { claim, matched } = new Site(registry, tx, machine);
+  if (run.cause !== "claim" || !claim?.match) return undefined;
+  const mismatches = compileMatch(claim.match).mismatches(matched.facts);
   if (mismatches.length === 0) return undefined;
   return `the machine no longer fits claim "${claim.name}": ${mismatches.map(describeMismatch).join("; ")}`;
 }
@@ -69,14 +81,31 @@ export function takeInventory(registry: Registry, tx: Transaction, open: RunReco
   store(registry, tx, read(), inventory, "agent");
   const rival = joinNics(registry, tx, open.machine, inventory);
   if (rival && yieldTo(registry, tx, read(), rival)) return;
-  if (rival && mayHaveSystem(tx, read()) && !mayHaveSystem(tx, rival.owner) && !rival.owner.failure) {
+  if (rival && isInUse(read().lifecycle) && !isInUse(rival.owner.lifecycle) && !rival.owner.lifecycle.failure) {
     // Or the other record would install the same disk at its own first netboot.
-    const failure = conflictWith({ mac: rival.mac, owner: read() });
-    tx.put(machines, { ...cancelRun(registry, tx, rival.owner, failure), failure });
+    const message = conflictWith({ mac: rival.mac, owner: read() });
+    tx.put(machines, after(cancelRun(registry, tx, rival.owner, message), { type: "conflictFound", message }));
   }
   const run = linked(tx.get(runs, open.id));
   if (currentStep(run).state !== "Running") return;
   const objection = rival ? conflictWith(rival) : misfit(registry, tx, read(), run);
-  if (objection) stopRun(registry, tx, run, objection);
-  else succeedStep(registry, tx, withStep(run, { exitCode: 0 }));
+  const looked = withLook(registry, tx, run, inventory);
+  if (objection) return stopRun(registry, tx, looked, objection);
+  succeedStep(registry, tx, withStep(looked, { exitCode: 0 }));
+  if (looked.look?.result !== "blank") judgeLook(registry, tx, open.machine);
+}
+
+export const withLook = (registry: Registry, tx: Transaction, run: RunRecord, inventory: Inventory): RunRecord => ({
+  ...run,
+  look: { ...lookAt(inventory), time: registry.clock(), uuid: uuidOf(machineOf(tx, run)) },
+});
+
+/** Tells of a refusal at once, rather than when the machine next asks, unless its inventory has changed the rules' choice. */
+function judgeLook(registry: Registry, tx: Transaction, id: string): void {
+  if (openRunOf(tx, linked(tx.get(machines, id)))?.lookBefore === undefined) return;
+  const decision = advanceRun(registry, tx, id, false);
+  if (decision.action !== "run" || !decision.run.look) return;
+  const workflow = workflowOf(tx, decision.run);
+  const firstWrite = firstWriteOf(workflow);
+  if (firstWrite !== undefined) guardRun(registry, tx, decision.run, workflow, firstWrite);
 }

@@ -1,12 +1,11 @@
-import { uuidKey } from "../../net/client.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { inventories, machines, macsOf, retiredMacs } from "../records/index.js";
+import { claims, inventories, isInUse, machines, macsOf, retiredMacs } from "../records/index.js";
 import type { JoinedNic, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { inventoryOf } from "../rules/matches.js";
-import { cancelRun, linked, mayHaveSystem, openRunOf, PROVISIONED, trimRuns } from "./run.js";
+import { release } from "./release.js";
+import { withRetired } from "./retired.js";
+import { cancelRun, linked, openRunOf, trimRuns } from "./run.js";
 
 const MAX_JOINED = 64;
 
@@ -23,21 +22,12 @@ export const trusting = (machine: MachineRecord, mac?: string): MachineRecord =>
   nics: machine.nics?.map((nic) => ((mac ?? nic.mac) === nic.mac ? { ...nic, trusted: true } : nic)),
 });
 
-const uuidsOf = (reader: Reader, machine: MachineRecord): (string | undefined)[] => [
-  machine.boot?.uuid,
-  inventoryOf(reader, machine)?.uuid,
-];
-
-/** Whether the machine's firmware or its inventory gave one of these UUIDs. Undefined if either side has none. */
+/** Whether the machine has shown one of these UUIDs. Undefined if either side has none. */
 export function hasUuid(
-  reader: Reader,
-  machine: MachineRecord,
-  uuids: readonly (string | undefined)[],
+  { lifecycle: { uuids = [] } }: MachineRecord,
+  others: readonly string[] = [],
 ): boolean | undefined {
-  const [ours = [], theirs = []] = [uuidsOf(reader, machine), uuids].map((some) =>
-    some.flatMap((uuid) => uuidKey(uuid) ?? []),
-  );
-  return ours.length > 0 && theirs.length > 0 ? ours.some((key) => theirs.includes(key)) : undefined;
+  return uuids.length > 0 && others.length > 0 ? uuids.some((uuid) => others.includes(uuid)) : undefined;
 }
 
 /** With its history and its inventory. */
@@ -47,13 +37,32 @@ export function deleteMachine(tx: Transaction, machine: MachineRecord): void {
   tx.delete(machines, machine.id);
 }
 
+/** The machine that has a MAC which real hardware has shown, or a person has declared. A pretend one makes way. */
+export function realOwnerOf(registry: Registry, tx: Transaction, mac: string): MachineRecord | undefined {
+  const owner = tx.find(machines, "mac", mac);
+  if (!owner?.simulated) return owner;
+  const claim = owner.lifecycle.claim && tx.get(claims, owner.lifecycle.claim.id);
+  if (claim) release(registry, tx, claim, { machine: owner.spec.name, replace: true });
+  deleteMachine(tx, linked(tx.get(machines, owner.id)));
+  registry.announce(tx, owner, {
+    type: "deleted",
+    message: "was a pretend machine, and is dropped for a real one with its MAC",
+  });
+  return undefined;
+}
+
 /** Nobody has said anything about this record, and it says nothing about a disk. */
-const isDisposable = (reader: Reader, machine: MachineRecord): boolean =>
-  !machine.declared && !machine.approved && !machine.diskless && !mayHaveSystem(reader, machine);
+const isDisposable = ({ declared, lifecycle, spec }: MachineRecord): boolean =>
+  !declared &&
+  !spec.hold &&
+  lifecycle.approval === "none" &&
+  !lifecycle.diskless &&
+  !isInUse(lifecycle) &&
+  lifecycle.failure?.kind !== "occupied";
 
 /** Adapters are moved between machines, and some BMCs give every host a virtual NIC with the same made-up MAC. */
-function isCoincidence(reader: Reader, machine: MachineRecord, owner: MachineRecord, mac: string): boolean {
-  const same = hasUuid(reader, machine, uuidsOf(reader, owner));
+function isCoincidence(machine: MachineRecord, owner: MachineRecord, mac: string): boolean {
+  const same = hasUuid(machine, owner.lifecycle.uuids);
   if (same !== undefined) return !same;
   const locallyAdministered = (parseInt(mac.slice(0, 2), 16) & 2) !== 0;
   return locallyAdministered && !owner.spec.macs.includes(mac);
@@ -92,8 +101,9 @@ export function joinNics(
   const read = (): MachineRecord => linked(tx.get(machines, id));
   const macs = [...new Set(nics.flatMap(({ mac }) => mac ?? []))];
   let rival: Rival | undefined;
+  if (read().simulated) return undefined;
   for (const mac of macs) {
-    const owner = tx.find(machines, "mac", mac);
+    const owner = realOwnerOf(registry, tx, mac);
     const retired = tx.get(retiredMacs, mac);
     if (owner?.id === id) {
       if (trusted && isUnproven(owner, mac)) tx.put(machines, trusting(owner, mac));
@@ -102,16 +112,16 @@ export function joinNics(
       if (!macsOf(machine).includes(mac)) continue;
       registry.announce(tx, machine, { type: "nic-joined", message: `has the NIC ${mac}` });
       tx.delete(retiredMacs, mac);
-      if (!retired || hasUuid(tx, machine, [retired.uuid]) === false) continue;
-      const why = `its NIC ${mac} belonged to a deleted machine that had a system`;
+      if (!retired || hasUuid(machine, retired.uuids) === false) continue;
+      const why = `its NIC ${mac} belonged to a deleted machine`;
       const stopped = openRunOf(tx, machine)?.forced ? machine : cancelRun(registry, tx, machine, why);
-      tx.put(machines, { ...stopped, ...PROVISIONED });
-    } else if (isCoincidence(tx, read(), owner, mac)) {
+      tx.put(machines, withRetired(stopped, retired));
+    } else if (isCoincidence(read(), owner, mac)) {
       const message = `also reports ${mac}, which stays with ${owner.spec.name}: they seem to be different machines`;
       registry.announce(tx, read(), { type: "nic-shared", level: "warn", message });
-    } else if (isDisposable(tx, owner) && openRunOf(tx, owner)?.state !== "Running") {
+    } else if (isDisposable(owner) && openRunOf(tx, owner)?.state !== "Running") {
       fold(registry, tx, owner, read(), trusted);
-    } else if (!rival || mayHaveSystem(tx, owner)) {
+    } else if (!rival || isInUse(owner.lifecycle)) {
       rival = { mac, owner };
     }
   }
@@ -120,7 +130,7 @@ export function joinNics(
 
 /** False if the machine's own record must stay too. */
 export function yieldTo(registry: Registry, tx: Transaction, machine: MachineRecord, { owner }: Rival): boolean {
-  if (!isDisposable(tx, machine)) return false;
+  if (!isDisposable(machine)) return false;
   fold(registry, tx, machine, owner);
   return true;
 }

@@ -3,17 +3,18 @@ import type { BootProfile, Workflow } from "../../resources/kinds.js";
 import { onlyLooks, type Step } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import { boundOf, claimedSubject, frozenOf, whyUnready } from "../claims/config.js";
-import type { Catalog } from "../rules/catalog.js";
-import { runSecrets, machines } from "../records/index.js";
-import type { Frozen, RunSecrets, MachineRecord, Plan, RunRecord } from "../records/index.js";
+import { withChecks, workflowFor } from "../machine/work.js";
+import { machines, runSecrets } from "../records/index.js";
+import type { Frozen, MachineRecord, Plan, RunRecord, RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { matchRules, varsOf } from "../rules/matches.js";
 import { subjectFor, type Subject } from "../render/data.js";
-import { discoveryProfile } from "../render/discovery.js";
 import { Renderer } from "../render/renderer.js";
 import { rehearse, renderStep } from "../render/step.js";
+import { firstWriteOf } from "../render/writes.js";
+import type { Catalog } from "../rules/catalog.js";
+import { discoveryProfile } from "../rules/discovery.js";
+import { matchRules, varsOf } from "../rules/matches.js";
 import { linked, openRunOf } from "./run.js";
-import { withChecks, workflowFor } from "../machine/work.js";
 
 export interface Attempt {
   readonly run: RunRecord;
@@ -71,7 +72,10 @@ function subjectOf(
   if (bound && cause === "claim" && !frozen && !onlyLooks(step)) throw whyUnready(bound);
   if (bound) return { subject: claimedSubject(bound, frozen), frozen };
   const matched = matchRules(reader, machine, registry.catalog(reader));
-  const vars = { ...varsOf(machine, matched, rule), ...(cause === "release" && machine.releasing?.vars) };
+  const vars = {
+    ...varsOf(machine, matched, rule),
+    ...(cause === "release" && machine.lifecycle.release?.onRelease?.vars),
+  };
   return { subject: { ...subjectFor(registry, reader, machine, matched), vars } };
 }
 
@@ -96,10 +100,16 @@ export function prepare(
   const renderer = new Renderer(catalog.templates, [...(frozen?.templates ?? []), ...plan.templates]);
   const script = { ...plan, discovery: discoveryProfile(catalog), ignition: frozen?.ignition };
   const context = { ...subject, vars: plan.vars, server, token, attempt, step: run.step };
-  const handout = renderStep(script, context, renderer);
-  if (plan.settled || onlyLooks(current)) return { id: run.id, token, server, plan, handout };
-  rehearse(script, context, renderer, run.step + 1);
-  return { id: run.id, token, server, plan: { ...plan, settled: true, templates: [...renderer.used] }, handout };
+  const rendered = renderStep(script, context, renderer);
+  if (onlyLooks(current)) return { id: run.id, token, server, plan, rendered };
+  if (plan.settled) {
+    // A step that follows an inventory couldn't be rendered when the plan was settled.
+    const firstWrite = rendered.writes ? Math.min(plan.firstWrite ?? Infinity, run.step) : plan.firstWrite;
+    return { id: run.id, token, server, plan: { ...plan, firstWrite }, rendered };
+  }
+  const firstWrite = firstWriteOf(workflow, [rendered, ...rehearse(script, context, renderer, run.step + 1)], run.step);
+  const settled = { ...plan, settled: true, firstWrite, templates: [...renderer.used] };
+  return { id: run.id, token, server, plan: settled, rendered };
 }
 
 /** The profile that the machine's open Run boots next. */

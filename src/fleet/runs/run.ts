@@ -1,26 +1,17 @@
 import type { Workflow } from "../../resources/kinds.js";
-import { provisions, stepName } from "../../resources/steps.js";
+import { installs, provisions, stepName } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { runSecrets, isSpokenFor, machines, runs } from "../records/index.js";
+import { after, type RunFacts } from "../machine/transition.js";
+import { describeWork, ruleKey, withChecks, workflowFor, type Work } from "../machine/work.js";
+import { machines, runs, runSecrets, uuidOf } from "../records/index.js";
 import type { MachineRecord, RunRecord, StepRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { closeLog, deleteLogs } from "./logs.js";
-import { describeWork, ruleKey, withChecks, workflowFor, type Work } from "../machine/work.js";
 
 const RUNS_KEPT = 20;
 const TOKEN_GRACE_MS = 3_600_000;
-
-export const NO_FAILURE = { failure: undefined, installed: undefined, rerun: undefined } as const;
-
-export const PROVISIONED = {
-  ...NO_FAILURE,
-  provisioned: true,
-  diskless: undefined,
-  released: undefined,
-  releasing: undefined,
-} as const;
 
 /** Follows an id that was written in the same commit as its record. */
 export function linked<T>(record: T | undefined): T {
@@ -29,6 +20,8 @@ export function linked<T>(record: T | undefined): T {
 }
 
 export const currentStep = (run: RunRecord): StepRecord => linked(run.steps[run.step]);
+
+export const machineOf = (reader: Reader, run: RunRecord): MachineRecord => linked(reader.get(machines, run.machine));
 
 export function openRunOf(reader: Reader, machine: MachineRecord): RunRecord | undefined {
   return machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
@@ -47,12 +40,7 @@ export const workflowOf = (reader: Reader, run: RunRecord): Workflow =>
   linked(reader.get(runSecrets, run.id)).plan.workflow;
 
 export function pendingSteps(workflow: Workflow): StepRecord[] {
-  return workflow.steps.map((step) => ({
-    name: stepName(step),
-    do: step.do,
-    state: "Pending",
-    attempts: 0,
-  }));
+  return workflow.steps.map((step) => ({ name: stepName(step), do: step.do, state: "Pending", attempts: 0 }));
 }
 
 export function withStep(run: RunRecord, change: Partial<StepRecord>): RunRecord {
@@ -61,27 +49,25 @@ export function withStep(run: RunRecord, change: Partial<StepRecord>): RunRecord
 
 export function openRun(registry: Registry, tx: Transaction, machine: MachineRecord, work: Work): RunRecord {
   const catalog = registry.catalog(tx);
+  const { workflow, cause, rule, claim, hardwareProfile, inventoryFirst, forced } = work;
+  const steps = pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work));
   const run = tx.put(runs, {
     id: newId(),
     machine: machine.id,
-    workflow: work.workflow,
-    cause: work.cause,
-    rule: work.rule,
-    claim: work.claim,
-    hardwareProfile: work.hardwareProfile,
-    looksFirst: work.looksFirst,
-    forced: work.forced,
+    workflow,
+    cause,
+    rule,
+    claim,
+    hardwareProfile,
+    inventoryFirst,
+    forced,
     state: "Pending",
     opened: registry.clock(),
     step: 0,
-    steps: pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work)),
+    steps,
   });
   tx.put(machines, changed(machine, { openRun: run.id, runs: trimRuns(tx, [...(machine.runs ?? []), run.id]) }));
-  registry.announce(tx, machine, {
-    type: "run-opened",
-    run: run.id,
-    message: `Run opened: ${describeWork(work)}`,
-  });
+  registry.announce(tx, machine, { type: "run-opened", run: run.id, message: `Run opened: ${describeWork(work)}` });
   return run;
 }
 
@@ -102,82 +88,82 @@ export function endToken(tx: Transaction, runId: string): void {
   if (run?.due !== undefined) tx.put(runs, { ...run, due: undefined });
 }
 
-/** True if a started Run may have written a system to the disk. */
-function mayHaveInstalled(reader: Reader, run: RunRecord): boolean {
-  const workflow = workflowOf(reader, run);
-  return workflow.repeat === "once" && provisions(workflow) && Boolean(run.acted);
+export function factsOf(run: RunRecord, workflow: Workflow, machine: MachineRecord): RunFacts {
+  const { cause, forced, wrote } = run;
+  const leaves = cause === "release" || !provisions(workflow) ? "nothing" : installs(workflow) ? "system" : "diskless";
+  const repeats = workflow.repeat === "always" && cause !== "release";
+  return {
+    workflow: run.workflow,
+    cause,
+    rule: ruleKey(run.rule),
+    leaves,
+    repeats,
+    forced,
+    wrote,
+    uuid: uuidOf(machine),
+  };
 }
 
-/** True if its disk may hold a system that we put there or were told of. */
-export function mayHaveSystem(reader: Reader, machine: MachineRecord): boolean {
-  const run = openRunOf(reader, machine);
-  return isSpokenFor(machine) || (run?.state === "Running" && mayHaveInstalled(reader, run));
-}
-
-/** What the end of a Run means for its machine. */
-function consequence(reader: Reader, run: RunRecord, machine: MachineRecord, silent: boolean): Partial<MachineRecord> {
-  const workflow = workflowOf(reader, run);
-  const { cause, forced } = run;
-  if (cause === "release" && run.state === "Succeeded") return { releasing: undefined };
-  if (workflow.repeat === "always" && cause !== "release")
-    return run.state === "Succeeded" && provisions(workflow) ? { diskless: true } : {};
-  if (run.state === "Failed") {
-    // Or the `retry` that was meant for this Run would also lift the failure that stopped the machine before it.
-    if (cause === "asked" && machine.failure && !machine.rerun && !mayHaveInstalled(reader, run)) return {};
-    const { until, configFetched } = currentStep(run);
-    const odds = silent && until === "callback" && configFetched ? "probably" : "perhaps";
-    return {
-      failure: `workflow "${run.workflow}" failed: ${run.message ?? ""}`,
-      installed: mayHaveInstalled(reader, run) && cause !== "release" ? odds : machine.installed,
-      rerun: cause === "asked" ? { workflow: run.workflow, forced } : undefined,
-    };
-  }
-  const byRule = cause === "rule" || cause === "default";
-  const rulesRun = byRule ? [...(machine.rulesRun ?? []), ruleKey(run.rule)] : machine.rulesRun;
-  const claim = cause === "claim" && machine.claim ? { ...machine.claim, done: run.workflow } : machine.claim;
-  if (provisions(workflow)) return { ...PROVISIONED, rulesRun, claim };
-  return { rulesRun, claim, ...(machine.rerun?.workflow === run.workflow && NO_FAILURE) };
-}
-
-export function endRun(
+/** Ends the Run's record. Returns its machine, which the caller stores once it knows what this means for it. */
+export function closeRun(
   registry: Registry,
   tx: Transaction,
-  open: RunRecord,
+  run: RunRecord,
   state: "Succeeded" | "Failed" | "Cancelled",
-  message?: string,
-  silent = false,
-): void {
+  message: string | undefined,
+): MachineRecord {
   const ended = registry.clock();
-  const cancelled = state === "Cancelled";
-  const run = tx.put(runs, {
-    ...open,
-    state,
-    message,
-    ended,
-    due: cancelled ? undefined : ended + TOKEN_GRACE_MS,
-    steps: open.steps.map((step): StepRecord =>
-      step.state === "Pending" || step.state === "Running" ? { ...step, state: "Cancelled" } : step,
-    ),
-  });
-  const machine = linked(tx.get(machines, run.machine));
-  tx.put(machines, {
-    ...machine,
-    openRun: undefined,
-    ...(!cancelled && consequence(tx, run, machine, silent)),
-  });
-  if (cancelled) endToken(tx, run.id);
+  const unfinished = (step: StepRecord): boolean => step.state === "Pending" || step.state === "Running";
+  const steps = run.steps.map((step): StepRecord => (unfinished(step) ? { ...step, state: "Cancelled" } : step));
+  tx.put(runs, { ...run, state, message, ended, steps, due: ended + TOKEN_GRACE_MS });
+  if (state === "Cancelled") endToken(tx, run.id);
+  const machine = machineOf(tx, run);
   registry.announce(tx, machine, {
     type: `run-${state.toLowerCase()}`,
     level: state === "Failed" ? "warn" : "info",
     run: run.id,
     message: `Run of workflow "${run.workflow}" ${state}${message ? `: ${message}` : ""}`,
   });
+  return { ...machine, openRun: undefined };
+}
+
+/** `reported` says that the machine itself told of a failure, and so surely didn't finish its install. */
+export function endRun(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  state: "Succeeded" | "Failed" | "Cancelled",
+  message?: string,
+  reported = false,
+): MachineRecord {
+  const workflow = run.state === "Pending" ? undefined : workflowOf(tx, run);
+  const machine = closeRun(registry, tx, run, state, message);
+  if (!workflow) return tx.put(machines, machine);
+  const facts = factsOf(run, workflow, machine);
+  if (state === "Succeeded") return tx.put(machines, after(machine, { type: "runSucceeded", run: facts }));
+  const step = currentStep(run);
+  const failed = state === "Failed";
+  const stopped = after(machine, {
+    type: "runStopped",
+    run: facts,
+    failed,
+    message: `workflow "${run.workflow}" ${failed ? "failed" : "was stopped after it had begun to write"}: ${message ?? ""}`,
+    looking: run.lookBefore !== undefined && !run.look && step.do === "inventory",
+    unheard: !reported && step.until === "callback" && Boolean(step.configFetched),
+  });
+  return tx.put(machines, stopped);
 }
 
 /** Cancels the machine's open Run, if it has one, and returns the machine as it then is. */
 export function cancelRun(registry: Registry, tx: Transaction, machine: MachineRecord, why: string): MachineRecord {
   const run = openRunOf(tx, machine);
   if (run && currentStep(run).state === "Running") closeLog(tx, run, `Cancelled: ${why}`);
-  if (run) endRun(registry, tx, run, "Cancelled", why);
-  return linked(tx.get(machines, machine.id));
+  return run ? endRun(registry, tx, run, "Cancelled", why) : linked(tx.get(machines, machine.id));
+}
+
+/** For a Run that has only looked at its machine. */
+export function restartRun(registry: Registry, tx: Transaction, run: RunRecord, why: string): void {
+  const work = { ...run, lookBefore: undefined };
+  const machine = cancelRun(registry, tx, machineOf(tx, run), why);
+  if (workflowFor(registry.catalog(tx), work)) openRun(registry, tx, machine, work);
 }

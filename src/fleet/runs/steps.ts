@@ -1,12 +1,13 @@
-import { milliseconds } from "../../text/duration.js";
 import type { Step, StepOf } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { describeHardware, judge } from "../rules/hardware.js";
-import { runSecrets, machines, runs, type RunSecrets, type RunRecord } from "../records/index.js";
+import { milliseconds } from "../../text/duration.js";
+import { after } from "../machine/transition.js";
+import { machines, runs, runSecrets, type RunRecord, type RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { matchRules } from "../rules/matches.js";
 import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { describeHardware, judge } from "../rules/hardware.js";
+import { matchRules } from "../rules/matches.js";
 import { closeLog } from "./logs.js";
 import { currentStep, endRun, endToken, linked, pendingSteps, withStep, workflowOf } from "./run.js";
 
@@ -28,20 +29,20 @@ export function announce(
   registry.announce(tx, linked(tx.get(machines, run.machine)), { type, level, run: run.id, message });
 }
 
-/** Begins an attempt at the Run's current step, which `grant` was prepared for. */
-export function startStep(registry: Registry, tx: Transaction, open: RunRecord, grant: RunSecrets): void {
+/** Begins an attempt at the Run's current step, which `secrets` was prepared for. */
+export function startStep(registry: Registry, tx: Transaction, open: RunRecord, secrets: RunSecrets): void {
   const now = registry.clock();
-  const { workflow } = grant.plan;
+  const { workflow } = secrets.plan;
   const machine = linked(tx.get(machines, open.machine));
-  if (machine.grant !== undefined && machine.grant !== open.id) endToken(tx, machine.grant);
-  tx.put(runSecrets, grant);
-  tx.put(machines, { ...machine, chosen: machine.chosen || open.cause !== "asked", grant: open.id });
+  if (machine.tokenRun !== undefined && machine.tokenRun !== open.id) endToken(tx, machine.tokenRun);
+  tx.put(runSecrets, secrets);
+  tx.put(machines, { ...after(machine, { type: "runStarted", cause: open.cause }), tokenRun: open.id });
 
   const begun = open.state === "Pending" ? { ...open, started: now, steps: pendingSteps(workflow) } : open;
   const run = { ...begun, state: "Running", message: undefined } as const;
   const step = stepOf(tx, run);
   if (step.do === "assert") return assertHardware(registry, tx, run, step);
-  const hasConfig = IGNITION in grant.handout.files || INSTALL_IGNITION in grant.handout.files;
+  const hasConfig = IGNITION in secrets.rendered.files || INSTALL_IGNITION in secrets.rendered.files;
   const until =
     step.do !== "boot" ? undefined : step.until === "callback" || hasConfig ? (step.until ?? "ignition") : "kernel";
   const { name, attempts, excused, message } = currentStep(run);
@@ -87,7 +88,7 @@ function assertHardware(registry: Registry, tx: Transaction, open: RunRecord, st
 export function succeedStep(registry: Registry, tx: Transaction, open: RunRecord, message?: string): void {
   closeLog(tx, open, message === undefined ? "Succeeded" : `Succeeded: ${message}`);
   const run = withStep(open, { state: "Succeeded", message });
-  if (run.step + 1 === run.steps.length) return endRun(registry, tx, run, "Succeeded");
+  if (run.step + 1 === run.steps.length) return void endRun(registry, tx, run, "Succeeded");
   const next = { ...run, step: run.step + 1 };
   const step = stepOf(tx, next);
   if (step.do === "assert") return assertHardware(registry, tx, next, step);
@@ -97,9 +98,9 @@ export function succeedStep(registry: Registry, tx: Transaction, open: RunRecord
 }
 
 /** Fails the current step and its Run, whatever retries are left. */
-export function stopRun(registry: Registry, tx: Transaction, run: RunRecord, why: string, silent = false): void {
+export function stopRun(registry: Registry, tx: Transaction, run: RunRecord, why: string, reported = false): void {
   if (currentStep(run).state === "Running") closeLog(tx, run, `Failed: ${why}`);
-  endRun(registry, tx, withStep(run, { state: "Failed", message: why }), "Failed", `${titleOf(run)}: ${why}`, silent);
+  endRun(registry, tx, withStep(run, { state: "Failed", message: why }), "Failed", `${titleOf(run)}: ${why}`, reported);
 }
 
 /** How we learnt that an attempt is over: the machine said so, started over, fell silent, or lost its daemon. */
@@ -114,7 +115,7 @@ export function failStep(registry: Registry, tx: Transaction, run: RunRecord, si
   const unsure = sign !== "report" && (configFetched || (sign === "timeout" && until === "callback" && kernel));
   // An `always` workflow needs no retry of a boot: its next netboot is matched afresh.
   const afresh = step.do === "boot" && workflowOf(tx, run).repeat === "always";
-  if (unsure || afresh || attempts - excused > step.retries) return stopRun(registry, tx, run, why, sign === "timeout");
+  if (unsure || afresh || attempts - excused > step.retries) return stopRun(registry, tx, run, why, sign === "report");
   closeLog(tx, run, `Failed: ${why}`);
   const due = step.do === "boot" ? undefined : registry.clock() + milliseconds(arrivalTime(step));
   tx.put(runs, { ...withStep(run, { state: "Pending", excused: excused || undefined, message: why }), due });

@@ -1,11 +1,11 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { boundOf, frozenFiles } from "../claims/config.js";
-import { runSecrets, runs, type RenderedStep, type MachineRecord } from "../records/index.js";
+import { runs, runSecrets, type MachineRecord, type RenderedStep } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
 import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
-import { steer } from "../runs/advance.js";
+import { advanceRun } from "../runs/advance.js";
 import { prepare, stepsOf } from "../runs/plan.js";
 
 /** Of the next boot step, or of the last if none is left. */
@@ -15,13 +15,14 @@ function filesOfRun(
   machine: MachineRecord,
   server: string,
 ): RenderedStep["files"] {
-  const course = steer(registry, tx, machine.id, false);
-  const run = course.action === "run" ? course.run : tx.get(runs, tx.get(runSecrets, machine.grant ?? "")?.id ?? "");
-  if (!run) throw new RenderError(course.reason);
+  const decision = advanceRun(registry, tx, machine.id, false);
+  const run =
+    decision.action === "run" ? decision.run : tx.get(runs, tx.get(runSecrets, machine.tokenRun ?? "")?.id ?? "");
+  if (!run) throw new RenderError(decision.reason);
   const boots = stepsOf(registry, tx, run)?.steps.flatMap((step, index) => (step.do === "boot" ? index : [])) ?? [];
   const step = boots.find((index) => index >= run.step) ?? boots.at(-1);
   if (step === undefined) throw new RenderError(`workflow "${run.workflow}" has no boot step`);
-  return prepare(registry, tx, machine, { run: { ...run, step }, attempt: 1, server, token: "TOKEN" }).handout.files;
+  return prepare(registry, tx, machine, { run: { ...run, step }, attempt: 1, server, token: "TOKEN" }).rendered.files;
 }
 
 /** The Ignition config that the machine would be served, or was. Nothing is started, and TOKEN stands for the token. */

@@ -1,23 +1,18 @@
-import { isAddress } from "../../net/address.js";
+import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { compileMatch } from "../../match/matcher.js";
+import { isAddress } from "../../net/address.js";
 import { HIDDEN } from "../../resources/claim.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";
+import { SLICE } from "../claims/search.js";
 import { ClaimViews } from "../claims/views.js";
-import { leaseView, machineView, runView } from "./status.js";
-import {
-  claims,
-  definitionId,
-  definitions,
-  leaseId,
-  leases,
-  machines,
-  runs,
-  type MachineRecord,
-} from "../records/index.js";
+import { claims, definitionId, definitions, leaseId, leases, machines, runs } from "../records/index.js";
+import type { MachineRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
+import type { BootFiles } from "./forecast.js";
+import { leaseView, machineView, runView } from "./status.js";
 
 export interface Shown {
   readonly kind: Kind;
@@ -42,28 +37,38 @@ export interface Page {
 }
 
 /** `records` holds one more than the limit if there is another page. */
-function pageOf<T>(
+async function pageOf<T>(
   records: Iterable<T>,
   limit: number,
-  show: (record: T) => Shown,
+  show: (record: T) => Shown | Promise<Shown>,
   keep: (record: T) => boolean = () => true,
-): Page {
+): Promise<Page> {
   const found = [...records];
   const last = found.length > limit ? found[limit - 1] : undefined;
-  return { items: found.slice(0, limit).filter(keep).map(show), next: last && show(last).name };
+  const items: Shown[] = [];
+  for (const [index, record] of found.slice(0, limit).entries()) {
+    if (keep(record)) items.push(await show(record));
+    if (index % SLICE === SLICE - 1) await yieldToPackets();
+  }
+  return { items, next: last && (await show(last)).name };
 }
 
 /** How the resources of one kind are read back. */
 export interface ResourceReader {
-  find(reader: Reader, name: string): { resource: Shown; revision: number | undefined } | undefined;
-  list(query: PageQuery): Page;
+  find(reader: Reader, name: string): { show: () => Shown | Promise<Shown>; revision: number | undefined } | undefined;
+  list(query: PageQuery): Promise<Page>;
 }
 
-function machineReader(registry: Registry): ResourceReader {
+function machineReader(registry: Registry, files: BootFiles): ResourceReader {
   return {
     find(reader, name) {
       const machine = findMachine(reader, name);
-      return machine && { resource: machineView(registry, machine), revision: reader.revision(machines, machine.id) };
+      return (
+        machine && {
+          show: () => machineView(registry, machine, files),
+          revision: reader.revision(machines, machine.id),
+        }
+      );
     },
     list({ after, limit, match, available }) {
       const { db } = registry;
@@ -74,7 +79,7 @@ function machineReader(registry: Registry): ResourceReader {
       return pageOf(
         db.list(machines, { index: available ? "free" : "name", after, limit: limit + 1 }),
         limit,
-        (machine) => machineView(registry, machine),
+        (machine) => machineView(registry, machine, files),
         fits,
       );
     },
@@ -85,7 +90,7 @@ function claimReader(registry: Registry): ResourceReader {
   return {
     find(reader, name) {
       const claim = reader.find(claims, "name", name);
-      return claim && { resource: new ClaimViews(registry).show(claim), revision: reader.revision(claims, claim.id) };
+      return claim && { show: () => new ClaimViews(registry).show(claim), revision: reader.revision(claims, claim.id) };
     },
     list({ after, limit }) {
       const views = new ClaimViews(registry);
@@ -101,7 +106,7 @@ function runReader(registry: Registry): ResourceReader {
   return {
     find(reader, name) {
       const run = reader.get(runs, name);
-      return run && { resource: runView(registry, run), revision: reader.revision(runs, name) };
+      return run && { show: () => runView(registry, run), revision: reader.revision(runs, name) };
     },
     list({ after, limit, machine }) {
       const own =
@@ -117,7 +122,7 @@ function leaseReader(registry: Registry): ResourceReader {
   return {
     find(reader, name) {
       const lease = reader.get(leases, idOf(name) ?? "");
-      return lease && { resource: leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
+      return lease && { show: () => leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
     },
     list: ({ after, limit }) =>
       pageOf(registry.db.list(leases, { after: idOf(after), limit: limit + 1 }), limit, (lease) =>
@@ -136,15 +141,15 @@ function definitionReader(registry: Registry, kind: Kind): ResourceReader {
   return {
     find(reader, name) {
       const record = reader.get(definitions, idOf(name));
-      return record && { resource: show(record), revision: reader.revision(definitions, record.id) };
+      return record && { show: () => show(record), revision: reader.revision(definitions, record.id) };
     },
     list: ({ after, limit }) =>
       pageOf(db.list(definitions, { prefix: idOf(""), after: after && idOf(after), limit: limit + 1 }), limit, show),
   };
 }
 
-export function resourceReader(registry: Registry, kind: Kind): ResourceReader {
-  if (kind === "Machine") return machineReader(registry);
+export function resourceReader(registry: Registry, files: BootFiles, kind: Kind): ResourceReader {
+  if (kind === "Machine") return machineReader(registry, files);
   if (kind === "Claim") return claimReader(registry);
   if (kind === "Run") return runReader(registry);
   return kind === "Lease" ? leaseReader(registry) : definitionReader(registry, kind);

@@ -1,85 +1,77 @@
 import { vendorOf } from "../../net/vendor.js";
 import type { Machine } from "../../resources/kinds.js";
 import type { Lease, MachineStatus, Run } from "../../resources/status.js";
-import { onlyLooks } from "../../resources/steps.js";
+import { isoTime, type Clock } from "../../store/clock.js";
 import { prospectOf } from "../claims/availability.js";
-import { boundOf, frozenOf, whyUnready } from "../claims/config.js";
 import { addressOf } from "../leases/address.js";
 import { inForce } from "../leases/leases.js";
-import { isApproved, twinOf } from "../machine/approval.js";
-import { isoTime, type Clock } from "../../store/clock.js";
-import { hardwareOf } from "../rules/hardware.js";
-import { claims, machines, macsOf, type LeaseRecord, type MachineRecord, type RunRecord } from "../records/index.js";
+import { Site } from "../machine/site.js";
+import { isProvisioned, machines, macsOf } from "../records/index.js";
+import type { LeaseRecord, MachineRecord, RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { inventoryOf, matchRules } from "../rules/matches.js";
-import type { Verdict } from "../machine/next-boot.js";
-import { steer } from "../runs/advance.js";
-import { currentStep, openRunOf } from "../runs/run.js";
+import { hardwareOf } from "../rules/hardware.js";
+import { inventoryOf } from "../rules/matches.js";
+import { forecast, type BootFiles } from "./forecast.js";
 
 const optionalTime = (time: number | undefined, clock: Clock): string | undefined =>
   time === undefined ? undefined : isoTime(time, clock);
 
-function nextBoot(registry: Registry, machine: MachineRecord): Verdict {
-  const course = registry.db.preview((tx) => steer(registry, tx, machine.id, false));
-  const run = course.action === "run" ? course.run : undefined;
-  const bound =
-    run?.cause === "claim" && !onlyLooks(currentStep(run)) ? boundOf(registry, registry.db, machine) : undefined;
-  const obstacle = bound && !frozenOf(bound) ? whyUnready(bound).message : run?.message;
-  return obstacle ? { action: "wait", reason: obstacle } : { action: course.action, reason: course.reason };
-}
-
-export function stateOf(
-  machine: MachineRecord,
-  open: RunRecord | undefined,
-  approved: boolean,
-): MachineStatus["state"] {
+export function stateOf(machine: MachineRecord, site: Site): MachineStatus["state"] {
+  const { lifecycle } = machine;
+  const open = site.openRun;
   if (open?.state === "Running") return "Running";
   if (open?.cause === "asked") return "Pending";
-  if (machine.failure) return "Failed";
-  if (machine.provisioned) return "Provisioned";
+  if (lifecycle.failure)
+    return (lifecycle.failure.earlier ?? lifecycle.failure).kind === "occupied" ? "Occupied" : "Failed";
+  if (isProvisioned(lifecycle)) return "Provisioned";
   if (machine.spec.hold) return "Held";
   if (open) return "Pending";
-  if (!approved) return "Unapproved";
-  if (machine.diskless) return "Diskless";
-  return machine.claim ? "Claimed" : machine.released ? "Released" : "Idle";
+  if (!site.approved || site.twin) return "Unapproved";
+  if (lifecycle.diskless) return "Diskless";
+  return lifecycle.claim ? "Claimed" : lifecycle.release && !lifecycle.consent ? "Released" : "Idle";
 }
 
-export function machineView(registry: Registry, machine: MachineRecord): Machine & { status: MachineStatus } {
+export async function machineView(
+  registry: Registry,
+  machine: MachineRecord,
+  files: BootFiles,
+): Promise<Machine & { status: MachineStatus }> {
   const { db, clock } = registry;
-  const { spec, boot, presence } = machine;
-  const approved = isApproved(registry, machine) && !twinOf(db, machine);
-  const catalog = registry.catalog(db);
-  const matched = matchRules(db, machine, catalog);
+  const { spec, boot, presence, lifecycle } = machine;
+  const site = new Site(registry, db, machine);
+  const { catalog, matched } = site;
   const { reasons } = prospectOf(registry, db, machine);
-  return {
-    ...spec,
-    status: {
-      state: stateOf(machine, openRunOf(db, machine), approved),
-      nextBoot: nextBoot(registry, machine),
-      available: reasons.length === 0,
-      reasons,
-      claim: machine.claim && db.get(claims, machine.claim.id)?.spec.name,
-      declared: Boolean(machine.declared),
-      approved,
-      provisioned: Boolean(machine.provisioned),
-      netbooted: boot !== undefined,
-      labels: matched.labels,
-      macs: [...macsOf(machine)],
-      ip: addressOf(registry, db, machine),
-      vendor: spec.macs.map(vendorOf).find(Boolean),
-      reportedHostname: machine.hostname,
-      ...boot,
-      subnet: presence?.subnet,
-      circuitId: presence?.circuitId,
-      run: machine.runs?.at(-1),
-      progress: registry.boots.progressOf(macsOf(machine)),
-      firstSeen: optionalTime(machine.firstSeen, clock),
-      lastSeen: optionalTime(machine.lastSeen, clock),
-      hardware: hardwareOf(machine, matched, catalog),
-      inventoried: optionalTime(machine.inventory?.taken, clock),
-      inventory: inventoryOf(db, machine) as MachineStatus["inventory"],
-    },
+  const status = {
+    state: stateOf(machine, site),
+    available: reasons.length === 0,
+    reasons,
+    claim: site.claim?.name,
+    declared: Boolean(machine.declared),
+    approved: site.approved && !site.twin,
+    provisioned: isProvisioned(lifecycle),
+    disk: lifecycle.disk,
+    consent: site.openRun?.forced ? ("force" as const) : lifecycle.consent?.by,
+    simulated: machine.simulated,
+    netbooted: boot !== undefined,
+    labels: matched.labels,
+    macs: [...macsOf(machine)],
+    ip: addressOf(registry, db, machine),
+    vendor: spec.macs.map(vendorOf).find(Boolean),
+    reportedHostname: machine.hostname,
+    ...boot,
+    subnet: presence?.subnet,
+    circuitId: presence?.circuitId,
+    run: machine.runs?.at(-1),
+    progress: registry.boots.progressOf(macsOf(machine)),
+    firstSeen: optionalTime(machine.firstSeen, clock),
+    lastSeen: optionalTime(machine.lastSeen, clock),
+    hardware: hardwareOf(machine, matched, catalog),
+    inventoried: optionalTime(machine.inventory?.taken, clock),
+    inventory: inventoryOf(db, machine) as MachineStatus["inventory"],
   };
+  // Last, so that all of the above is read in one moment.
+  const { nextBoot } = await db.preview((tx) => forecast(registry, tx, machine, files));
+  return { ...spec, status: { ...status, nextBoot } };
 }
 
 export function runView({ db, clock }: Registry, run: RunRecord): Run {

@@ -1,24 +1,23 @@
 import { vendorOf } from "../../net/vendor.js";
 import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
-import { isApproved, twinOf } from "../machine/approval.js";
-import { hardwareOf } from "../rules/hardware.js";
-import { claims, macsOf, type MachineRecord } from "../records/index.js";
+import { Site } from "../machine/site.js";
+import { macsOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { inventoryOf, matchRules } from "../rules/matches.js";
-import { currentStep, openRunOf } from "../runs/run.js";
+import { hardwareOf } from "../rules/hardware.js";
+import { inventoryOf } from "../rules/matches.js";
+import { currentStep } from "../runs/run.js";
 import { stateOf } from "./status.js";
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
 export function summaryOf(registry: Registry, machine: MachineRecord): MachineSummary {
   const { db, boots } = registry;
   const { spec, boot } = machine;
-  const catalog = registry.catalog(db);
-  const matched = matchRules(db, machine, catalog);
-  const run = openRunOf(db, machine);
+  const site = new Site(registry, db, machine);
+  const { catalog, matched, openRun: run } = site;
   return {
     name: spec.name,
-    state: stateOf(machine, run, isApproved(registry, machine) && !twinOf(db, machine)),
+    state: stateOf(machine, site),
     macs: [...macsOf(machine)],
     ip: addressOf(registry, db, machine),
     vendor: spec.macs.map(vendorOf).find(Boolean),
@@ -26,7 +25,8 @@ export function summaryOf(registry: Registry, machine: MachineRecord): MachineSu
     reportedHostname: machine.hostname,
     arch: boot?.arch,
     labels: matched.labels,
-    claim: machine.claim && db.get(claims, machine.claim.id)?.spec.name,
+    claim: site.claim?.name,
+    simulated: machine.simulated,
     hardware: hardwareOf(machine, matched, catalog)?.state,
     progress: boots.progressOf(macsOf(machine)),
     run: run && { workflow: run.workflow, step: run.step + 1, steps: run.steps.length, name: currentStep(run).name },

@@ -1,10 +1,14 @@
 import type { BootProfile } from "../../resources/kinds.js";
 import type { StepOf } from "../../resources/steps.js";
-import { bootMacOf, type RenderedStep, type MachineRecord, type RenderedFile, type Task } from "../records/index.js";
+import { bootMacOf, type MachineRecord, type RenderedFile, type RenderedStep, type Task } from "../records/index.js";
 import { fileUrl, templateData, type AttemptContext } from "./data.js";
 import { RenderError, type Renderer } from "./renderer.js";
 import { renderTask } from "./task.js";
 import { IGNITION, INSTALL_IGNITION, templateFile } from "./urls.js";
+import { bootWrites } from "./writes.js";
+
+/** The discovery OS gives a machine that may be somebody else's back after this long without reaching the daemon. */
+export const OUTSIDER_PATIENCE_S = 40;
 
 const keyOf = (arg: string): string => arg.split("=", 1).join("");
 
@@ -18,6 +22,12 @@ function withIgnition(args: string[], url: string): string[] {
   if (args.some((arg) => arg.includes(url))) return args;
   return [...withDefaults(args, ["ignition.firstboot", "ignition.platform.id=metal"]), `ignition.config.url=${url}`];
 }
+
+const agentArguments = ({ server, machine, outsider }: AttemptContext): string[] => [
+  `bootsmith.server=${server}`,
+  `bootsmith.mac=${bootMacOf(machine)}`,
+  ...(outsider ? [`bootsmith.patience=${OUTSIDER_PATIENCE_S}`] : []),
+];
 
 export const variantFor = (profile: BootProfile, { boot }: MachineRecord): BootProfile => ({
   ...profile,
@@ -34,7 +44,7 @@ export function renderBoot(
   renderer: Renderer,
   forAgent?: { readonly step: StepOf<Task["do"]>; readonly place: string },
 ): RenderedStep {
-  const { machine, server } = context;
+  const { machine } = context;
   const { kernel, initrd = [], ignition, installIgnition } = profile;
 
   /** Templates by the path that serves them. A token opens only those whose URL was asked for. */
@@ -49,7 +59,7 @@ export function renderBoot(
     (profile.args ?? [])
       .map((arg, index) => renderer.arguments(`${profile.name} args[${index}]`, arg, data))
       .flatMap((text) => text.match(/\S+/g) ?? []),
-    task ? [`bootsmith.server=${server}`, `bootsmith.mac=${bootMacOf(machine)}`] : [],
+    task ? agentArguments(context) : [],
   );
   const forPi = machine.boot?.firmware === "rpi" ? profile.rpi : undefined;
   const rpi = forPi && { firmware: forPi.firmware, config: forPi.config && renderer.lines(forPi.config, data) };
@@ -61,5 +71,8 @@ export function renderBoot(
   if (unchecked)
     throw new RenderError(`Template "${linked.get(unchecked) ?? ""}" has format text; it must be butane or ignition`);
   const args = (ignition ? withIgnition(own, fileUrl(context, IGNITION)) : own).join(" ");
-  return { task, profile: profile.name, kernel, initrd, args, rpi, files };
+  const isConfig = (url: string): boolean =>
+    Object.entries(files).some(([path, { spec }]) => spec !== undefined && url === fileUrl(context, path));
+  const writes = bootWrites(args, files, isConfig) || undefined;
+  return { task, profile: profile.name, kernel, initrd, args, rpi, writes, files };
 }

@@ -1,6 +1,6 @@
 import type { BootProfile } from "../../resources/kinds.js";
-import type { Catalog } from "../rules/catalog.js";
 import type { MachineRecord } from "../records/index.js";
+import type { Catalog } from "./catalog.js";
 
 /** The folder under assets, and the name of the BootProfile that takes the built-in one's place. */
 export const DISCOVERY = "discovery";

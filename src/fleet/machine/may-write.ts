@@ -1,0 +1,51 @@
+import type { Workflow } from "../../resources/kinds.js";
+import { hasSystem, type MachineState, type RunRecord } from "../records/index.js";
+
+export const LOOK_MS = 15 * 60_000;
+
+/** One hand-out of a step that may write a disk. */
+export interface Write {
+  readonly workflow: Pick<Workflow, "name" | "repeat" | "overwrite">;
+  /** Of the hardware that has the machine's NIC now. */
+  readonly uuid: string | undefined;
+  /** Absent for what follows a boot script, such as its kernel: a look doesn't lapse within the boot that it allowed. */
+  readonly now?: number;
+}
+
+export type Permission =
+  | { readonly answer: "yes" }
+  /** Only if the discovery OS finds every disk blank. */
+  | { readonly answer: "look" }
+  /** `moved`: the Run began to write on other hardware. */
+  | { readonly answer: "moved" }
+  | { readonly answer: "occupied" | "unproven"; readonly detail: string };
+
+const YES = { answer: "yes" } as const;
+
+/** Every way to an overwritten disk passes through here, and again at each hand-out: script, kernel, config, agent step. */
+export function mayWrite(
+  state: MachineState,
+  run: Pick<RunRecord, "cause" | "forced" | "wrote" | "look">,
+  { workflow, uuid, now }: Write,
+): Permission {
+  const { disk, consent, writer, failure } = state;
+  const sameHardware = state.uuid === undefined || uuid === state.uuid;
+  const isMeant = (other: string | undefined): boolean => sameHardware || (other !== undefined && uuid === other);
+
+  // An earlier step or attempt wrote it.
+  if (run.wrote) return sameHardware ? YES : { answer: "moved" };
+  // Somebody named it.
+  if (run.forced && isMeant(failure?.uuid)) return YES;
+  if (consent?.by === "reprovision" && isMeant(consent.uuid)) return YES;
+  // It is this workflow's own.
+  const retried = consent?.by === "retry" && sameHardware;
+  if (writer?.workflow === workflow.name && (retried || (workflow.repeat === "always" && sameHardware))) return YES;
+  // It is a claim's.
+  if (disk === "leftByClaim" && (run.cause === "claim" || run.cause === "release") && sameHardware) return YES;
+  // The workflow asks for no look.
+  if (workflow.overwrite && (!hasSystem(state) || retried)) return YES;
+
+  const { look } = run;
+  if (!look || look.uuid !== uuid || (now ?? look.time) - look.time >= LOOK_MS) return { answer: "look" };
+  return look.result === "blank" ? YES : { answer: look.result, detail: look.detail };
+}

@@ -1,0 +1,121 @@
+// Puts `mayWrite`'s answer into effect on a Run.
+import type { Workflow } from "../../resources/kinds.js";
+import { onlyLooks, writesDisk } from "../../resources/steps.js";
+import type { Transaction } from "../../store/transaction.js";
+import { mayWrite, type Permission } from "../machine/may-write.js";
+import { nextBoot, waitOrDisk, type NoStep } from "../machine/next-boot.js";
+import { Site } from "../machine/site.js";
+import { after } from "../machine/transition.js";
+import { isSameWork } from "../machine/work.js";
+import { machines, runs, runSecrets, uuidOf, type MachineRecord, type RunRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { stepWrites } from "../render/writes.js";
+import { isDiscoverable } from "../rules/discovery.js";
+import { closeLog } from "./logs.js";
+import { cancelRun, closeRun, currentStep, factsOf, linked, machineOf, restartRun } from "./run.js";
+
+const LAPSED = "the look at its disks is over 15 minutes old, or was at other hardware";
+
+export const permissionOf = (machine: MachineRecord, run: RunRecord, workflow: Workflow, now?: number): Permission =>
+  mayWrite(machine.lifecycle, run, { workflow, uuid: uuidOf(machine), now });
+
+/** Ends a Run whose look found something, or proved nothing. Its machine boots its own disk from then on. */
+function refuse(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  workflow: Workflow,
+  { answer, detail }: Extract<Permission, { detail: string }>,
+): void {
+  const found = answer === "occupied";
+  const why = `${detail}, so ${found ? "nothing was written" : "its disks aren't known to be blank, and nothing was written"}`;
+  const state = found ? "Cancelled" : "Failed";
+  if (currentStep(run).state === "Running") closeLog(tx, run, `${state}: ${why}`);
+  const closed = closeRun(registry, tx, run, state, why);
+  const message = `${found ? "it is Occupied" : `workflow "${run.workflow}" failed`}: ${why}`;
+  const kind = found ? "occupied" : "look";
+  const machine = tx.put(
+    machines,
+    after(closed, { type: "writeRefused", run: factsOf(run, workflow, closed), kind, message }),
+  );
+  if (found) registry.announce(tx, machine, { type: "occupied", level: "warn", run: run.id, message });
+}
+
+/** Says that there can be no look, and names both ways on. */
+export function withoutLook(machine: MachineRecord, run: RunRecord, why: string): string {
+  const ways = `\`bootsmith reprovision ${machine.spec.name}\`, or \`overwrite: true\` in the workflow, writes without a look`;
+  return `workflow "${run.workflow}" may write only blank disks, and can't look at them: ${why}; ${ways}`;
+}
+
+/**
+ * Decides on a Run whose step `firstWrite` may write a disk, before its current step is handed out. Undefined lets it
+ * go on. A record is the same Run with a look added, for the caller to start. `ended` means that it has been replaced
+ * or stopped.
+ */
+export function guardRun(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  workflow: Workflow,
+  firstWrite: number,
+): RunRecord | NoStep | "ended" | undefined {
+  const machine = machineOf(tx, run);
+  const permission = permissionOf(machine, run, workflow, registry.clock());
+  if (permission.answer === "yes") return undefined;
+  if (permission.answer === "moved")
+    return { action: "disk", reason: `workflow "${run.workflow}" began on hardware with another UUID` };
+  if (permission.answer !== "look") {
+    refuse(registry, tx, run, workflow, permission);
+    return "ended";
+  }
+  if (!isDiscoverable(registry.catalog(tx), machine)) {
+    const isPi = machine.boot?.firmware === "rpi";
+    const kind = isPi ? "a Raspberry Pi's ROM" : (machine.boot?.arch ?? "");
+    const reason = withoutLook(machine, run, `there is no discovery OS for ${kind}`);
+    // A Pi that is given no start file goes on to its card by itself.
+    return isPi ? waitOrDisk(machine, new Site(registry, tx, machine), reason) : { action: "disk", reason };
+  }
+  const before = workflow.steps.slice(0, firstWrite);
+  if (run.state === "Pending" && run.lookBefore === undefined)
+    return { ...run, lookBefore: before.filter((step) => !onlyLooks(step)).length };
+  if (run.lookBefore !== undefined && before.slice(run.step).some((step) => step.do === "inventory")) return undefined;
+  if (!run.acted) {
+    restartRun(registry, tx, run, run.look ? LAPSED : "it must look at the disks first");
+    return "ended";
+  }
+  // Such a step reports the disks afresh before it is told which to write.
+  if (firstWrite > run.step || writesDisk(currentStep(run))) return undefined;
+  refuse(registry, tx, run, workflow, { answer: "unproven", detail: LAPSED });
+  return "ended";
+}
+
+/** Whether a Run that has changed nothing yet is still what the rules, its claim or its asker want. */
+export function isWanted(registry: Registry, tx: Transaction, machine: MachineRecord, run: RunRecord): boolean {
+  const decision = nextBoot(machine, new Site(registry, tx, machine));
+  return decision.action === "run" && isSameWork(decision.work, run);
+}
+
+/**
+ * Records that the machine is about to be given what its current step acts with: a kernel, a config, a script or the
+ * names of disks. Returns the Run as it then is, or if the step may write a disk and mustn't, ends it.
+ */
+export function beginAct(registry: Registry, tx: Transaction, run: RunRecord): RunRecord | undefined {
+  const { plan, rendered } = linked(tx.get(runSecrets, run.id));
+  const { workflow } = plan;
+  if (run.wrote || !stepWrites(workflow, run.step, rendered))
+    return run.acted ? run : tx.put(runs, { ...run, acted: true });
+  const machine = machineOf(tx, run);
+  if (!run.acted && !isWanted(registry, tx, machine, run)) {
+    cancelRun(registry, tx, machine, "it is no longer what the machine should run");
+    return undefined;
+  }
+  const permission = permissionOf(machine, run, workflow);
+  if (permission.answer === "yes") {
+    tx.put(machines, after(machine, { type: "writeBegan", run: factsOf(run, workflow, machine) }));
+    return tx.put(runs, { ...run, acted: true, wrote: true });
+  }
+  if ("detail" in permission) refuse(registry, tx, run, workflow, permission);
+  else if (run.acted) refuse(registry, tx, run, workflow, { answer: "unproven", detail: LAPSED });
+  else restartRun(registry, tx, run, LAPSED);
+  return undefined;
+}

@@ -1,0 +1,51 @@
+import { Refusal } from "../../documents/problems.js";
+import type { Transaction } from "../../store/transaction.js";
+import { putClaim } from "../claims/bind.js";
+import { requireClaim } from "../claims/values.js";
+import { after } from "../machine/transition.js";
+import { bindings, machines, type ClaimRecord } from "../records/index.js";
+import { requireMachine, type Registry } from "../registry.js";
+import { shortfallOf } from "../rules/demand.js";
+import { cancelRun, endToken, linked } from "./run.js";
+
+/** One machine of a claim. With `replace`, the claim takes another in its place. */
+export interface Leaver {
+  readonly machine: string;
+  readonly replace?: boolean;
+}
+
+function releaseMachine(registry: Registry, tx: Transaction, { spec }: ClaimRecord, id: string): void {
+  const { onRelease: workflow, name, vars } = spec;
+  const onRelease = workflow === undefined ? undefined : { workflow, claim: name, vars };
+  // First, so that an install which this cuts short counts as what the claim left, and not as a failure.
+  const released = tx.put(machines, after(linked(tx.get(machines, id)), { type: "released", onRelease }));
+  const machine = cancelRun(registry, tx, released, `claim "${name}" released the machine`);
+  if (machine.tokenRun !== undefined) endToken(tx, machine.tokenRun);
+  tx.delete(bindings, id);
+  const { release } = tx.put(machines, { ...machine, tokenRun: undefined }).lifecycle;
+  const next = release?.onRelease ? `; at its next netboot it runs workflow "${release.onRelease.workflow}"` : "";
+  const message = `released by claim "${name}"${release ? next : ", and keeps what it has, which that claim didn't install"}`;
+  registry.announce(tx, machine, { type: "unclaimed", message });
+}
+
+/** Releases one machine, or all. A claim whose last machine goes is Released. */
+export function release(registry: Registry, tx: Transaction, claim: ClaimRecord, leaver?: Leaver): ClaimRecord {
+  const named = leaver && requireMachine(tx, leaver.machine);
+  if (named && named.lifecycle.claim?.id !== claim.id)
+    throw new Refusal("conflict", `Machine "${named.spec.name}" isn't bound to claim "${claim.spec.name}"`);
+  if (claim.phase === "Released") return claim;
+  const members = claim.members.filter(({ machine }) => named && machine !== named.id);
+  for (const member of claim.members)
+    if (!members.includes(member)) releaseMachine(registry, tx, claim, member.machine);
+  if (named && leaver.replace)
+    return putClaim(tx, { ...claim, phase: "Pending", members, replaced: [...(claim.replaced ?? []), named.id] });
+  const rest = named && { ...claim, members, vacated: [...claim.vacated, named.id] };
+  if (rest && members.length + shortfallOf(rest) > 0) return putClaim(tx, rest);
+  const message = `Claim "${claim.spec.name}" is Released`;
+  tx.afterCommit(() => registry.events.emit({ type: "claim-released", message }));
+  return putClaim(tx, { ...claim, phase: "Released", members, seed: "" });
+}
+
+export function releaseClaim(registry: Registry, name: string, leaver: Leaver | undefined): Promise<ClaimRecord> {
+  return registry.changeClaims((tx) => release(registry, tx, requireClaim(tx, name), leaver));
+}

@@ -1,0 +1,120 @@
+import { dashed, isUnicast, parseMac } from "../../net/mac.js";
+import type { Assumptions, Explanation } from "../../resources/status.js";
+import { onlyLooks } from "../../resources/steps.js";
+import { newId } from "../../store/database.js";
+import type { Transaction } from "../../store/transaction.js";
+import { prospectOf } from "../claims/availability.js";
+import type { Leases } from "../leases/leases.js";
+import { Site } from "../machine/site.js";
+import { newMachine } from "../machine/transition.js";
+import { bootMacOf, machines, macsOf, retiredMacs, type MachineRecord, type RunRecord } from "../records/index.js";
+import { findMachine, requireMachine, type Registry } from "../registry.js";
+import { RenderError } from "../render/renderer.js";
+import { describeHardware, hardwareOf } from "../rules/hardware.js";
+import type { StepClient } from "../runs/dispatch.js";
+import { prepare } from "../runs/plan.js";
+import { withRetired } from "../runs/retired.js";
+import { currentStep, linked, machineOf, openRunOf } from "../runs/run.js";
+import { forecast, type BootFiles, type Forecast } from "./forecast.js";
+
+/** The stored record, or the one that a MAC would be given. */
+function recordFor(tx: Transaction, name: string): MachineRecord {
+  const mac = parseMac(name);
+  if (mac === undefined || !isUnicast(mac) || findMachine(tx, name)) return requireMachine(tx, name);
+  const machine = newMachine(newId(), { kind: "Machine", name: dashed(mac), macs: [mac] });
+  const retired = tx.get(retiredMacs, mac);
+  return retired ? withRetired(machine, retired) : machine;
+}
+
+function rulesFor({ catalog, matched }: Site): Explanation["rules"] {
+  return catalog.rules.map((rule) => {
+    const { name, workflow, enabled } = rule;
+    const mismatches = matched.rules.includes(rule) ? [] : rule.matcher.mismatches(matched.facts);
+    return { name, workflow, enabled, matches: mismatches.length === 0, mismatches };
+  });
+}
+
+function riskyActions({ lifecycle }: MachineRecord, { quarantined, twin }: Site): Explanation["risky"] {
+  const { failure, disk, consent } = lifecycle;
+  // Either action lifts a quarantine.
+  const risky: Explanation["risky"] = quarantined || twin ? ["approve"] : [];
+  if (failure && (quarantined || disk === "probablyInstalled" || consent || failure.rerun?.forced)) risky.push("retry");
+  return risky;
+}
+
+/** What would stop the step that follows the look, unless the look's inventory may cure it. */
+async function problemAfterLook(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  client: StepClient,
+): Promise<string | undefined> {
+  const step = run.steps.findIndex((next) => !onlyLooks(next));
+  if (run.lookBefore === undefined || run.state !== "Running" || step <= run.step) return undefined;
+  const attempt = { run: { ...run, step }, attempt: 1, server: client.server };
+  try {
+    return await client.obstacle(prepare(registry, tx, machineOf(tx, run), attempt).rendered);
+  } catch (error) {
+    if (!(error instanceof RenderError)) throw error;
+    return /inventory/.test(error.message) ? undefined : error.message;
+  }
+}
+
+async function planOf(
+  registry: Registry,
+  tx: Transaction,
+  { machine, nextBoot, served }: Forecast,
+  files: BootFiles,
+  leases: Leases,
+): Promise<{ plan?: Explanation["plan"]; problems: (string | undefined)[] }> {
+  if (!served) return { problems: [nextBoot.reason] };
+  const { network, order, client } = served;
+  const { file, problem } = await files.loader(machine, order);
+  const problems = [
+    network.mode === "authoritative" ? leases.whyNone(network, bootMacOf(machine)) : undefined,
+    problem,
+  ];
+  if (order.action !== "run") return { problems };
+  const run = openRunOf(tx, linked(tx.get(machines, machine.id)));
+  const plan = run && { workflow: run.workflow, steps: run.steps.map(({ name }) => name), loader: file };
+  const obstacle =
+    run && nextBoot.action === "run" ? await problemAfterLook(registry, tx, run, client) : nextBoot.reason;
+  return { plan, problems: [...problems, obstacle] };
+}
+
+/** What a machine, or a MAC that has never been seen, would do if it netbooted now, and why. Nothing is changed. */
+export function explain(
+  registry: Registry,
+  name: string,
+  given: Assumptions,
+  files: BootFiles,
+  leases: Leases,
+): Promise<Explanation> {
+  return registry.db.preview(async (tx) => {
+    const stored = recordFor(tx, name);
+    const known = tx.get(machines, stored.id) !== undefined;
+    const site = new Site(registry, tx, stored);
+    const hardware = hardwareOf(stored, site.matched, site.catalog);
+    const { reasons } = prospectOf(registry, tx, stored);
+    const open = site.openRun;
+    const running = open?.state === "Running" ? { workflow: open.workflow, step: currentStep(open).name } : undefined;
+    const risky = riskyActions(stored, site);
+
+    const boot = await forecast(registry, tx, stored, files, given);
+    const { plan, problems: obstacles } = await planOf(registry, tx, boot, files, leases);
+    registry.boots.findStalls();
+    const progress = registry.boots.progressOf(macsOf(stored));
+    const problems = [
+      ...registry.health.faults.map(({ message }) => message),
+      progress?.stall && `it ${progress.stall}`,
+      hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined,
+      ...obstacles,
+    ].filter((problem) => problem !== undefined);
+    const { assumed, nextBoot } = boot;
+    const rules = rulesFor(new Site(registry, tx, boot.machine));
+    return {
+      ...{ machine: stored.spec.name, known, assumed, running, risky, nextBoot, plan, problems, progress, hardware },
+      ...{ rules, available: reasons.length === 0, reasons, events: registry.events.timelines.of(macsOf(stored)) },
+    };
+  });
+}
