@@ -53,7 +53,9 @@ const tableRow = (row: Row): TemplateResult =>
     </th>
     <td>${badge(row.state)} ${row.claim === undefined ? nothing : html`<small>claim ${row.claim}</small>`}</td>
     <td class="mono">${row.ip} <small>${row.macs[0]}</small></td>
-    <td>${row.vendor} <small>${[row.model, row.arch].filter(Boolean).join(", ")}</small></td>
+    <td>
+      ${row.simulated ? "(pretend)" : row.vendor} <small>${[row.model, row.arch].filter(Boolean).join(", ")}</small>
+    </td>
     <td>${row.hardware && badge(row.hardware, `Hardware ${row.hardware.toLowerCase()}`)}</td>
     <td>${progressOf(row)}</td>
   </tr>`;

@@ -146,7 +146,13 @@ function addWriteRoutes(
     const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
     const { results, warnings } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
     await keeper.settled();
-    const shown = await show(registry, files, kind, source.name, reply.code(results[0]?.result === "created" ? 201 : 200));
+    const shown = await show(
+      registry,
+      files,
+      kind,
+      source.name,
+      reply.code(results[0]?.result === "created" ? 201 : 200),
+    );
     return request.query.warnings ? { ...shown, warnings } : shown;
   });
 

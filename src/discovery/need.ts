@@ -1,21 +1,20 @@
 import { claims, machines, type ClaimRecord, type MachineRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
+import { firstWriteOf } from "../fleet/render/writes.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
 import { compileMatch } from "../match/matcher.js";
 import { typeOf, type Claim } from "../resources/claim.js";
-import type { Definition, Workflow } from "../resources/kinds.js";
+import { BootProfile, type Definition, type Workflow } from "../resources/kinds.js";
 import { variantsOf } from "../resources/references.js";
-import { provisions, writesDisk } from "../resources/steps.js";
 import type { Architecture } from "./architecture.js";
 
+/** A config that partitions isn't known until it is rendered, and the machine that meets it asks for the build. */
 function mayWrite(workflow: Workflow, { profiles }: Catalog): boolean {
-  const installs = (name: string): boolean => {
-    const profile = profiles.get(name);
-    return profile !== undefined && variantsOf(profile).some(([, fields]) => fields.installIgnition !== undefined);
-  };
+  const isInstaller = (profile: BootProfile | undefined): boolean =>
+    profile !== undefined && variantsOf(profile).some(([, fields]) => fields.installIgnition !== undefined);
   return (
-    (provisions(workflow) && workflow.repeat === "once") ||
-    workflow.steps.some((step) => writesDisk(step) || (step.do === "boot" && installs(step.bootProfile)))
+    firstWriteOf(workflow) !== undefined ||
+    workflow.steps.some((step) => step.do === "boot" && isInstaller(profiles.get(step.bootProfile)))
   );
 }
 

@@ -6,6 +6,8 @@ export interface PretendHardware {
   /** In bytes. */
   readonly memory: number;
   readonly disks: readonly number[];
+  /** Its disks aren't blank. */
+  readonly used?: boolean;
 }
 
 export const USUAL_HARDWARE: PretendHardware = { cores: 4, memory: 16 * 2 ** 30, disks: [512e9] };
@@ -13,7 +15,7 @@ export const USUAL_HARDWARE: PretendHardware = { cores: 4, memory: 16 * 2 ** 30,
 const MAX_STEPS = 200;
 
 /** As agent/parts/inventory.sh would print it. */
-function reportOf(mac: string, arch: string, { cores, memory, disks }: PretendHardware): string {
+function reportOf(mac: string, arch: string, { cores, memory, disks, used }: PretendHardware): string {
   const files: Record<string, string> = {
     "proc/sys/kernel/arch": arch,
     "proc/cpuinfo": "model name\t: Simulated CPU\nflags\t\t: fpu lm sse2 vmx",
@@ -34,8 +36,8 @@ function reportOf(mac: string, arch: string, { cores, memory, disks }: PretendHa
       ro: "0",
       removable: "0",
       "queue/rotational": "0",
-      // Zeros at both ends: a blank disk.
-      ends: `0 00\n*\n${2 * Math.min(Math.ceil(size / 512) * 512, 2 ** 20)}`,
+      // Zeros at both ends make a blank disk.
+      ends: used ? "0 00\n*\n510 55aa" : `0 00\n*\n${2 * Math.min(Math.ceil(size / 512) * 512, 2 ** 20)}`,
     };
     for (const [name, value] of Object.entries(fields)) files[`sys/block/nvme${index}n1/${name}`] = value;
   });

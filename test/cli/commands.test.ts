@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { INSTALL_ALL, serve } from "../support/daemon.js";
+import { ipxe } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 import { runInProcess } from "./in-process.js";
 import { launch } from "./process.js";
@@ -49,17 +50,18 @@ t.test("files are validated and applied, and what get prints applies again uncha
 t.test("a machine is approved, fails, is retried, provisioned, reprovisioned and deleted", async (t) => {
   const site = await serve(t, { site: INSTALL_ALL, config: { enrollment: "approve" } });
   await site.apply(`
-- { kind: Workflow, name: install, steps: [{ do: boot, bootProfile: linux, until: callback }] }
+- { kind: Workflow, name: install, overwrite: true, steps: [{ do: boot, bootProfile: linux, until: callback }] }
 - { kind: BootProfile, name: linux, kernel: os/vmlinuz, ignition: node, args: "done={{ .urls.done }} fail={{ .urls.fail }}" }
 `);
   const run = clientOf(site);
-  await site.netboot(MAC);
+  await run(`simulate --mac ${MAC}`);
   t.same(await run(`approve nobody ${MAC}`), {
     code: 3,
     stdout: `${NAME}: at its next netboot it runs workflow "install" by rule "all"\n`,
     stderr: `Machine "nobody" doesn't exist\n`,
   });
-  await fetch((await site.netboot(MAC)).arg("fail"), { method: "POST", body: "no disk" });
+  const pretend = { ...ipxe(), 61: "\0bootsmith-simulate" };
+  await fetch((await site.netboot(MAC, pretend)).arg("fail"), { method: "POST", body: "no disk" });
   t.match(await run(`retry ${NAME}`), { code: 0, stdout: 'it runs workflow "install"' });
   const simulated = await run(`simulate --mac ${MAC} --firmware uefi`);
   t.match(simulated, { code: 0, stdout: /TFTP +ipxe.efi.*\/run\/TOKEN\/ignition.*POST.*Succeeded\n$/s });
@@ -117,7 +119,7 @@ t.test("npm start's demo boots, checks and claims machines, stays up, and leaves
   const [story] = await demo.prints(/^.*Ctrl-C/s);
   t.match(
     story,
-    /"default": Succeeded.*"diskless": Succeeded.*boots its disk.*memory is 8 GiB.*"workers" is Bound.*"install": Succeeded.*#token=/s,
+    /"default": Succeeded.*"diskless": Succeeded.*boots its disk.*Occupied.*memory is 8 GiB.*"workers" is Bound.*"install": Succeeded.*#token=/s,
   );
   const [, script, data] = /node "(.*)" --data (\S+) get runs/.exec(story);
   t.match(

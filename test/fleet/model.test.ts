@@ -1,5 +1,6 @@
 // Random histories against a model of who has asked for what. The model learns which machines a claim was given, and
 // otherwise only what a client or a machine is told: it never reads the daemon's opinion of a machine.
+// Its workflows take no look, so that the registry alone protects each disk. disk-model.test.ts models the disks.
 // To hunt with other seeds: TAP_TIMEOUT=600 SEED=100 SEEDS=20 node dist/test/fleet/model.test.js
 import assert from "node:assert/strict";
 import t from "tap";
@@ -15,9 +16,15 @@ const [MIN_TURNS, MAX_TURNS] = [250, 3000];
 // Each workflow has one kind of asker, and its step shows its name, so a machine can tell on whose behalf it is handed one.
 const boot = (name, step = {}, workflow = {}) => [
   { kind: "BootProfile", name, kernel: "os/vmlinuz", args: [`for=${name}`], ignition: name.split("-")[0] },
-  { kind: "Workflow", name, steps: [{ do: "boot", bootProfile: name, timeout: "10m", ...step }], ...workflow },
+  {
+    kind: "Workflow",
+    name,
+    overwrite: true,
+    steps: [{ do: "boot", bootProfile: name, timeout: "10m", ...step }],
+    ...workflow,
+  },
 ];
-const agent = (name, step) => ({ kind: "Workflow", name, steps: [{ timeout: "10m", ...step }] });
+const agent = (name, step) => ({ kind: "Workflow", name, overwrite: true, steps: [{ timeout: "10m", ...step }] });
 const MACHINES = pool(6).map((machine, at) => ({ ...machine, provisioned: at === 0 }));
 const SITE = [
   ...MACHINES,

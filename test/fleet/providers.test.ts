@@ -2,7 +2,7 @@ import t from "tap";
 import { machineOn } from "../support/agent.js";
 import { pool, printedBy, printing, serveClaims, webhook } from "../support/claims.js";
 import { eventually } from "../support/daemon.js";
-import { nthMac, pxe } from "../support/dhcp-client.js";
+import { ip, nthMac, pxe, request, REQUEST } from "../support/dhcp-client.js";
 
 const SECRET = 's3cr3t: "x"\n- y';
 const vault = printing("out", "{{ .providers.vault.password }}");
@@ -130,7 +130,12 @@ t.test("a claim's config takes the place of installIgnition, and knows its peers
       ignition: "node",
       installIgnition: "node",
     },
-    { kind: "Workflow", name: "w", overwrite: true, steps: [{ do: "boot", bootProfile: "installer", until: "callback" }] },
+    {
+      kind: "Workflow",
+      name: "w",
+      overwrite: true,
+      steps: [{ do: "boot", bootProfile: "installer", until: "callback" }],
+    },
   ]);
   const { machines } = await site.claim("c", spec([], { count: 2, workflow: "w", vars: { x: "claim" } }));
   t.match(machines[1], { ignition: "Pending", message: 'claim "control" doesn\'t exist' });
@@ -175,6 +180,7 @@ t.test("on a proxy network, a config waits for the addresses that it needs", asy
   });
   for (const number of [1, 2]) {
     await site.dhcp.ask({ type: 1, mac: nthMac(number), options: pxe() });
+    site.dhcp.send(request({ type: REQUEST, mac: nthMac(number), options: { 50: ip(`127.0.0.5${number}`) } }));
     await eventually(
       async () =>
         (await site.http(`/boot/${nthMac(number)}/script.ipxe`, { from: `127.0.0.5${number}` })).status === 200,

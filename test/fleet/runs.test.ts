@@ -62,7 +62,13 @@ const stepping = (step, workflow = {}, profile = {}) =>
       args: ["done={{ .urls.done }}", "fail={{ .urls.fail }}"],
       ...profile,
     },
-    { kind: "Workflow", name: "default", overwrite: true, steps: [{ do: "boot", bootProfile: "p", ...step }], ...workflow },
+    {
+      kind: "Workflow",
+      name: "default",
+      overwrite: true,
+      steps: [{ do: "boot", bootProfile: "p", ...step }],
+      ...workflow,
+    },
   ])}`;
 
 t.test(

@@ -59,7 +59,9 @@ t.test("a script gets its values as values, and its output and exit code are kep
 });
 
 t.test("a step that can't be rendered holds back those before it, and a correction is enough", async (t) => {
-  const { site, machine } = await machineWith(t, [WRITE_IMAGE, { do: "script", run: "echo {{ .vars.x }}" }], { overwrite: true });
+  const { site, machine } = await machineWith(t, [WRITE_IMAGE, { do: "script", run: "echo {{ .vars.x }}" }], {
+    overwrite: true,
+  });
   const vars = (x) => site.apply({ kind: "Machine", name: "m", macs: [MAC], vars: { x } });
   await vars("a; reboot");
   t.match(await machine.discover("writeImage"), { action: "wait", reason: /use shellQuote/ });

@@ -14,7 +14,7 @@ function rowOf(item: Shown): Row {
   const { name } = item;
   switch (item.kind) {
     case "Machine": {
-      const { state, claim, ip, arch, firmware, hardware, vendor, progress } = item.status;
+      const { state, claim, ip, arch, firmware, hardware, vendor, progress, simulated } = item.status;
       const stage = progress && `${progress.stage}${progress.stall ? " (stalled)" : ""}`;
       return {
         name,
@@ -26,7 +26,7 @@ function rowOf(item: Shown): Row {
         arch,
         firmware,
         hardware: hardware?.state,
-        vendor,
+        vendor: simulated ? "(pretend)" : vendor,
       };
     }
     case "Claim": {

@@ -12,7 +12,9 @@ import { aligned } from "../client/tables.js";
 function provisionLines(provisions: readonly Provision[]): string[] {
   if (provisions.length === 0) return ["", "No machine that is known would be provisioned."];
   const listed = (already: boolean): string[] => {
-    const rows = provisions.filter((one) => one.already === already).map(({ machine, reason, ifBlank }) => [machine, ifBlank ? `${reason}, if its disks are blank` : reason]);
+    const rows = provisions
+      .filter((one) => one.already === already)
+      .map(({ machine, reason, ifBlank }) => [machine, ifBlank ? `${reason}, if its disks are blank` : reason]);
     return rows.length > 0 ? aligned(rows).split("\n") : [];
   };
   return [

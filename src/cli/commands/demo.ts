@@ -31,10 +31,11 @@ const PRETEND_FILES = [
 ];
 
 const PC = "52:54:00:ab:cd:ef";
+const LAPTOP = "52:54:00:12:34:56";
 const [GOOD, BAD] = ["3c:ec:ef:00:00:01", "3c:ec:ef:00:00:02"];
 const GIB = 2 ** 30;
 const CLAIM = {
-  ...{ kind: "Claim", name: "workers", match: { "labels.pool": "ci" }, workflow: "install" },
+  ...{ kind: "Claim", name: "workers", match: { "labels.pool": "ci", simulated: true }, workflow: "install" },
   providers: ["networking", "vault"],
 };
 
@@ -55,9 +56,16 @@ async function supply(client: Client): Promise<void> {
 }
 
 const STORY: Scene[] = [
-  ["An unknown PC is switched on. No rule names it, so it gets the default workflow.", boot(PC, "bios")],
+  [
+    "An unknown PC is switched on. No rule names it, so it gets the default workflow, once a look has found its disk blank.",
+    boot(PC, "bios"),
+  ],
   ["A Raspberry Pi is switched on. A rule catches it by its OUI.", boot("dc:a6:32:12:34:56", "uefi-arm64")],
   ["The PC is switched on again. It is provisioned now, so nothing reinstalls it.", boot(PC, "bios")],
+  [
+    "A laptop with somebody's files on it tries the network. The look finds them, and nothing is written.",
+    boot(LAPTOP, "uefi", { ...SERVER, disks: [512e9], used: true }),
+  ],
   ["Somebody claims a server, although there is none yet.", claim],
   [
     "A server is switched on. The discovery OS finds half the memory that was promised, and a disk missing.",

@@ -40,7 +40,10 @@ export async function narrateBoot(
 
   const explanation = await client.call<Explanation>("GET", `${pathOf("Machine", mac)}/explain`);
   if (!explanation.known) {
-    tell("Machine", "isn't registered: enrollment is closed, or the limit of machines is reached");
+    tell(
+      "Machine",
+      "isn't registered: enrollment is closed, the limit of machines is reached, or a deleted machine had that MAC",
+    );
     return false;
   }
   const { machine, nextBoot } = explanation;
@@ -52,8 +55,16 @@ export async function narrateBoot(
   return !stuck;
 }
 
+/** The daemon would only stay silent. */
+async function refuseIfReal(client: Client, mac: string): Promise<void> {
+  const { known, machine } = await client.call<Explanation>("GET", `${pathOf("Machine", mac)}/explain`);
+  if (!known || (await client.call<ShownMachine>("GET", pathOf("Machine", mac))).status.simulated) return;
+  const way = `\`bootsmith explain ${machine}\` says what it would do`;
+  throw new Refusal("conflict", `--mac: ${mac} belongs to Machine "${machine}", which is real: ${way}`);
+}
+
 export const simulateCommand = new Command("simulate")
-  .description("boot a pretend machine against a daemon on this host; it is registered and provisioned like a real one")
+  .description("boot a pretend machine against a daemon on this host; it never stands in for a real one")
   .option("--mac <mac>", "its MAC (default: a random one)")
   .addOption(
     new Option("--firmware <kind>", "what it boots with").choices(["bios", "uefi", "uefi-arm64"]).default("bios"),
@@ -64,6 +75,7 @@ export const simulateCommand = new Command("simulate")
     if (mac === undefined || !isUnicast(mac))
       throw new Refusal("invalid", `--mac: "${flags.mac ?? ""}" isn't a NIC's MAC, such as 52:54:00:ab:cd:ef`);
     const client = Client.for(command);
+    await refuseIfReal(client, mac);
     console.log(`${mac} (${flags.firmware}) is switched on`);
     if (!(await narrateBoot(client, { mac, platform: flags.firmware }, flags.interface))) process.exitCode = 1;
   });

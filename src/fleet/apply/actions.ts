@@ -5,6 +5,7 @@ import type { Transaction } from "../../store/transaction.js";
 import { didYouMean } from "../../text/spelling.js";
 import { freshBinding } from "../claims/bind.js";
 import { checked } from "../machine/due-work.js";
+import { hardwareMeant } from "../machine/may-write.js";
 import { whyForce } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
@@ -58,7 +59,8 @@ function ask(
     );
   const free = cancelRun(registry, tx, machine, `workflow "${workflow.name}" was asked for`);
   const forced = (asked.forced && mayNeedForce(workflow)) || undefined;
-  return machineOf(tx, openRun(registry, tx, free, checked(free, site, { ...work, forced })));
+  const forcedFor = forced && hardwareMeant(free.lifecycle, uuidOf(free));
+  return machineOf(tx, openRun(registry, tx, free, checked(free, site, { ...work, forced, forcedFor })));
 }
 
 const approve: Action = (machine, registry, tx) => {

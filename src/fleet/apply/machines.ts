@@ -121,12 +121,10 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
     ...Object.fromEntries(strongestLast.flatMap(defined)),
     ...{ id, inventory, runs: history, nics: settled.flatMap((record) => record.nics ?? []) },
   };
-  const merged = settled
-    .slice(1)
-    .reduce((sum, other) => after(sum, { type: "merged", other: other.lifecycle }), {
-      ...linked(settled[0]),
-      ...fields,
-    });
+  const merged = settled.slice(1).reduce((sum, other) => after(sum, { type: "merged", other: other.lifecycle }), {
+    ...linked(settled[0]),
+    ...fields,
+  });
   return provisioned ? after(merged, { type: "declaredProvisioned" }) : merged;
 }
 

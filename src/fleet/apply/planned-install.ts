@@ -99,7 +99,8 @@ export function plannedInstallOf(
     return {
       machine: name,
       workflow: work.workflow,
-      reason: choice.reason, ifBlank: needsLook(machine, site, work),
+      reason: choice.reason,
+      ifBlank: needsLook(machine, site, work),
       certain: true,
     };
   if (isProvisioned(machine.lifecycle)) return undefined;

@@ -21,22 +21,34 @@ export type Permission =
   | { readonly answer: "occupied" | "unproven"; readonly detail: string };
 
 const YES = { answer: "yes" } as const;
+const NO_UUID = "";
+
+/**
+ * The hardware that somebody means by naming a machine, whose NIC may have been moved: what was found Occupied, else
+ * what has its system, else what netbooted last. Asking a second time accepts what netbooted last.
+ */
+export function hardwareMeant(state: MachineState, latest: string | undefined): string[] | undefined {
+  const { failure, uuid, consent } = state;
+  if (failure?.uuid !== undefined) return latest === uuid && uuid !== undefined ? [failure.uuid, uuid] : [failure.uuid];
+  if (uuid === undefined) return undefined;
+  return [hasSystem(state) && consent?.by !== "reprovision" ? uuid : (latest ?? NO_UUID)];
+}
 
 /** Every way to an overwritten disk passes through here, and again at each hand-out: script, kernel, config, agent step. */
 export function mayWrite(
   state: MachineState,
-  run: Pick<RunRecord, "cause" | "forced" | "wrote" | "look">,
+  run: Pick<RunRecord, "cause" | "forced" | "forcedFor" | "wrote" | "look">,
   { workflow, uuid, now }: Write,
 ): Permission {
-  const { disk, consent, writer, failure } = state;
+  const { disk, consent, writer } = state;
   const sameHardware = state.uuid === undefined || uuid === state.uuid;
-  const isMeant = (other: string | undefined): boolean => sameHardware || (other !== undefined && uuid === other);
+  const isMeant = (uuids: readonly string[] | undefined): boolean => uuids?.includes(uuid ?? NO_UUID) ?? sameHardware;
 
   // An earlier step or attempt wrote it.
   if (run.wrote) return sameHardware ? YES : { answer: "moved" };
   // Somebody named it.
-  if (run.forced && isMeant(failure?.uuid)) return YES;
-  if (consent?.by === "reprovision" && isMeant(consent.uuid)) return YES;
+  if (run.forced && isMeant(run.forcedFor)) return YES;
+  if (consent?.by === "reprovision" && isMeant(consent.uuids)) return YES;
   // It is this workflow's own.
   const retried = consent?.by === "retry" && sameHardware;
   if (writer?.workflow === workflow.name && (retried || (workflow.repeat === "always" && sameHardware))) return YES;

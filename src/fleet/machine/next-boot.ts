@@ -40,7 +40,12 @@ function askedWork(machine: MachineRecord, site: Site): Work | undefined {
   const workflow = run?.cause === "asked" ? workflowFor(site.catalog, run) : undefined;
   if (!run || !workflow || machine.spec.hold) return undefined;
   if (!run.forced && overwrites(workflow) && (whyForce(machine, site) ?? site.twin)) return undefined;
-  return checked(machine, site, { workflow: run.workflow, cause: run.cause, forced: run.forced });
+  return checked(machine, site, {
+    workflow: run.workflow,
+    cause: run.cause,
+    forced: run.forced,
+    forcedFor: run.forcedFor,
+  });
 }
 
 export const describeFailure = ({ message, earlier }: Failure): string =>

@@ -5,6 +5,7 @@ import type { Cause, DiskState } from "../../resources/status.js";
 import { changed } from "../../store/table.js";
 import { hasSystem, isProvisioned, isUnfinished } from "../records/index.js";
 import type { Approval, Consent, Failure, FixedAddress, MachineRecord, MachineState } from "../records/index.js";
+import { hardwareMeant } from "./may-write.js";
 
 /** A device that makes up a UUID at each boot mustn't grow its record for ever. */
 const MAX_UUIDS = 64;
@@ -170,11 +171,11 @@ const TRANSITIONS = {
     return { failure: undefined, consent: consent ?? (repeats ? { by: "retry", before: undoOf(state) } : undefined) };
   },
 
-  /** `uuid` is of the hardware that has its NIC now. That is covered only if somebody was told that it differs. */
+  /** `uuid` is of the hardware that has its NIC now. */
   reprovisioned: (state, { uuid }: { uuid?: string }) => ({
     consent: {
       by: "reprovision",
-      uuid: state.failure?.uuid ?? (state.consent?.by === "reprovision" ? uuid : undefined),
+      uuids: hardwareMeant(state, uuid),
       before: undoOf(state),
     },
     failure: undefined,
@@ -218,6 +219,8 @@ const TRANSITIONS = {
   restored: (state, { underWay }: { underWay?: string }) => ({
     ...withoutConsent(state),
     unquarantined: undefined,
+    // Another claim may have installed it since.
+    ...(state.disk === "leftByClaim" && { disk: "unknown", writer: undefined }),
     ...(underWay !== undefined && {
       disk: higher(DISKS, state.disk, "probablyInstalled"),
       failure: { kind: "run", message: `workflow "${underWay}" was under way when the backup was made` },

@@ -8,7 +8,7 @@ import { isDiscoverable } from "../rules/discovery.js";
 /** What a Run is for. */
 export type Work = Pick<
   RunRecord,
-  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced"
+  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced" | "forcedFor"
 >;
 
 const TAKE_INVENTORY = Step.parse({ do: "inventory" });

@@ -42,6 +42,8 @@ export interface RunRecord {
   readonly look?: Look & { readonly time: number; readonly uuid?: string };
   /** Whoever asked for it agreed to lose the machine's system. */
   readonly forced?: boolean;
+  /** The hardware that this is for, as in a `Consent`. */
+  readonly forcedFor?: readonly string[];
   readonly state: RunState;
   readonly message?: string;
   readonly opened: number;

@@ -28,8 +28,8 @@ export interface Failure {
 export interface Consent {
   /** `retry` only lets the workflow that wrote the disk write it again. */
   readonly by: "reprovision" | "retry";
-  /** Other hardware that it covers, which had netbooted with this machine's NIC and been refused. */
-  readonly uuid?: string;
+  /** The hardware that it is for. Absent if none was known, which leaves it to the machine's `uuid`. */
+  readonly uuids?: readonly string[];
   /** What `cancel` puts back. */
   readonly before: Pick<MachineState, "failure" | "diskless" | "rulesRun" | "unquarantined"> & {
     readonly done?: string;
@@ -39,7 +39,7 @@ export interface Consent {
 /** All that decides whether a machine's disk may be written. Only fleet/machine/transition.ts makes one. */
 export interface MachineState {
   readonly disk: DiskState;
-  /** The hardware that `disk`, `writer` and `consent` are about. A NIC can be moved to other hardware. */
+  /** The hardware that `disk` and `writer` are about. A NIC can be moved to other hardware. */
   readonly uuid?: string;
   /** Every UUID that it has shown. Here and above, a UUID is a `uuidKey`. */
   readonly uuids?: readonly string[];

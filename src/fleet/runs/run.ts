@@ -49,7 +49,7 @@ export function withStep(run: RunRecord, change: Partial<StepRecord>): RunRecord
 
 export function openRun(registry: Registry, tx: Transaction, machine: MachineRecord, work: Work): RunRecord {
   const catalog = registry.catalog(tx);
-  const { workflow, cause, rule, claim, hardwareProfile, inventoryFirst, forced } = work;
+  const { workflow, cause, rule, claim, hardwareProfile, inventoryFirst, forced, forcedFor } = work;
   const steps = pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work));
   const run = tx.put(runs, {
     id: newId(),
@@ -61,6 +61,7 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
     hardwareProfile,
     inventoryFirst,
     forced,
+    forcedFor,
     state: "Pending",
     opened: registry.clock(),
     step: 0,
