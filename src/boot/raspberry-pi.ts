@@ -55,7 +55,7 @@ export class PiFiles {
     // Asking for the step, with an obstacle that always stands, puts the reason where the user looks.
     const obstacle = async (rendered: RenderedStep): Promise<string> =>
       (await this.obstacle(known, rendered)) ?? `${rendered.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
-    await serveBootScript(this.#registry, { ...asker, mac: known.presence?.mac ?? "", obstacle });
+    await serveBootScript(this.#registry, { ...asker, piRom: true, mac: known.presence?.mac ?? "", obstacle });
     return missing();
   }
 
@@ -67,13 +67,14 @@ export class PiFiles {
       const instruction = await serveBootScript(registry, {
         ...asker,
         mac,
+        piRom: true,
         serial,
         obstacle: (rendered) => this.obstacle(pi, rendered),
       });
       return instruction.action === "run" ? accessOf(registry, instruction.token) : undefined;
     }
     const secrets = pi.tokenRun === undefined ? undefined : registry.db.get(runSecrets, pi.tokenRun);
-    return secrets && (await isAt(registry, registry.db, pi, mac, asker.address))
+    return secrets && (await isAt(registry, registry.db, pi, { ...asker, mac, piRom: true }))
       ? accessOf(registry, secrets.token)
       : undefined;
   }

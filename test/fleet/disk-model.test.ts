@@ -48,7 +48,7 @@ const RULED = ["rule-boot", "rule-boot", "rule-callback", "rule-callback", "rule
 const WEIGHTS = {
   ...{ boot: 44, moveAdapter: 4, installByHand: 2, timeout: 1, restart: 1, rule: 7, deleteRule: 1 },
   ...{ declare: 3, delete: 2, approve: 2, retry: 6, reprovision: 7, cancel: 3, run: 6, putInventory: 1, simulate: 1 },
-  ...{ claim: 5, release: 4, deleteClaim: 1 },
+  ...{ claim: 4, release: 5, deleteClaim: 1 },
 };
 /** With `overwrite: true`, only the registry protects a disk, so losing it is left out. */
 const LOSSES = { backup: 2, restore: 1, unquarantine: 3, rebuildFromExport: 1, loseData: 1 };
@@ -232,7 +232,9 @@ async function play(t, seed, overwrite) {
       const { known, nextBoot } = await site.get(`machines/${mac}/explain`);
       if (known || nextBoot.action === "run") await runOn(site, "simulate", "--mac", mac);
     },
+    /** With the rules gone, since they would leave a claim no machine. */
     async claim() {
+      for (const name of ["x", "y"]) await site.api("DELETE", `rules/${name}`);
       const path = anyClaim();
       if ((await site.api("GET", path)).body.status?.phase === "Released") await admin("DELETE", path);
       const workflow = random.pick(["claim-boot", "claim-boot", "claim-boot", undefined]);

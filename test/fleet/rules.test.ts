@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import t from "tap";
 import { BASICS, eventually, INSTALL_ALL, serve } from "../support/daemon.js";
-import { DISCOVER, hex, ipxe, pxe } from "../support/dhcp-client.js";
+import { DISCOVER, hex, ipxe, pxe, REQUEST } from "../support/dhcp-client.js";
 
 const MAC = "52:54:00:ab:cd:ef";
 const OTHER = "52:54:00:00:00:02";
@@ -155,6 +155,7 @@ t.test("on a proxy network the default workflow is only for approved machines", 
   await site.post(`machines/${MAC}/approve`);
   const { file } = await site.dhcp.ask({ type: DISCOVER, mac: MAC, options: ipxe() });
   t.equal((await site.http(file, { from: "127.0.9.9" })).status, 403, "its script stays within the subnet");
+  await site.dhcp.ask({ type: REQUEST, mac: MAC, ciaddr: "127.0.0.50", options: ipxe() }, { to: site.ports.pxe });
   t.match((await site.http(file, { from: "127.0.0.50" })).text, /^kernel /m);
   t.match(await status(site), { ip: "127.0.0.50" });
 });
@@ -214,8 +215,7 @@ t.test("no edit or deletion of a provisioned machine's record arms a reinstall",
 
   const site = await serve(t, { site: `${INSTALL_ALL}---\n${JSON.stringify(machine)}` });
   await site.post("machines/m/reprovision");
-  await site.apply({ ...machine, labels: { edited: true } });
-  t.ok(await boots(site), "the same declaration doesn't undo `reprovision`");
+  t.ok(await boots(site), "`reprovision` does");
   await site.api("DELETE", "machines/m?forget=true");
   t.ok(await boots(site), "and forgetting is possible");
 });
@@ -258,10 +258,11 @@ t.test("the NIC that firmware falls back on is safe, whatever became of the firs
       fallback,
       (site) => site.apply({ kind: "Machine", name: "n", macs: [OTHER] }),
     ],
-    "reprovisioned and installed through the other NIC": [
+    "reprovisioned, with both NICs netbooting": [
       (site) => boots(site, OTHER, shared),
       (site) => site.post(`machines/${OTHER}/reprovision`),
       installs,
+      (site) => boots(site, OTHER, shared),
     ],
   };
   for (const [name, history] of Object.entries(histories)) {

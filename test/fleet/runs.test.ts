@@ -150,7 +150,7 @@ t.test(
     const { script } = await site.netboot(MAC);
     t.match(
       script,
-      /^#!ipxe\necho [\w .,:/()[-]+no disk \[2Jevil reboot[\w -]+\n:poll\nsleep 3\nchain \S+ \S+ \S+ \|\| goto poll\n$/,
+      /^#!ipxe\nisset .*\necho [\w .,:/()[-]+no disk \[2Jevil reboot[\w -]+\n:poll\nprompt .*\nchain \S+ \S+ \S+ \|\| goto poll\n:leave\n/,
     );
     await site.post(`machines/${MAC}/retry`);
     t.match((await site.http(first.file)).text, /^kernel /m, "its next poll starts it");

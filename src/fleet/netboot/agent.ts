@@ -62,7 +62,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
     return { action: "refuse", reason: `${mac} hasn't asked the daemon for an address, and no Machine declares it` };
   if (isUnproven(machine, mac))
     return { action: "reboot", reason: forConsole(registry, machine, unprovenReason(machine, mac)) };
-  if (!(await isAt(registry, tx, machine, mac, address)) && !isAtFixedAddress(registry, tx, machine, poll))
+  if (!(await isAt(registry, tx, machine, poll)) && !isAtFixedAddress(registry, tx, machine, poll))
     return { action: "refuse", reason: `${address} isn't this machine's address` };
 
   const interrupted = openRunOf(tx, machine);

@@ -9,13 +9,10 @@ import { subjectOf, type Registry } from "../registry.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { CLOSED, isShutOut } from "./dhcp-request.js";
-import { isAt } from "./whereabouts.js";
+import { isAt, type Requester } from "./whereabouts.js";
 
 /** A boot loader asks what to boot. */
-export interface ScriptRequest extends StepClient {
-  readonly mac: string;
-  /** The address that it asks from. */
-  readonly address: string;
+export interface ScriptRequest extends StepClient, Requester {
   /** A Pi 3 tells its serial number only in the names that it asks for. */
   readonly serial?: string;
 }
@@ -46,7 +43,7 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     const reason = forConsole(registry, machine, unprovenReason(machine, request.mac));
     return { machine: machine.spec.name, boot: machine.boot, action: "disk", reason, localBoot };
   }
-  if (!(await isAt(registry, tx, machine, request.mac, request.address))) {
+  if (!(await isAt(registry, tx, machine, request))) {
     const message = `its boot script was refused to ${request.address}, which isn't its address`;
     tx.afterCommit(() =>
       registry.events.emitSparingly({ ...subjectOf(machine), type: "script-refused", level: "warn", message }),

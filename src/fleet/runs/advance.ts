@@ -7,7 +7,7 @@ import type { Registry } from "../registry.js";
 import { OUTSIDER_PATIENCE_S } from "../render/boot.js";
 import { IGNITION } from "../render/urls.js";
 import { hardwareOf } from "../rules/hardware.js";
-import { isWanted } from "./guard.js";
+import { isChained, isWanted } from "./guard.js";
 import { cancelRun, currentStep, linked, machineOf, openRun, openRunOf, workflowOf } from "./run.js";
 import { awaited, failStep, stopRun } from "./steps.js";
 
@@ -48,9 +48,7 @@ function noteReboot(registry: Registry, tx: Transaction, machine: MachineRecord,
   // The discovery OS has given up on reaching us, and another try would keep somebody's PC from its disk again.
   const gaveUp = step.do === "inventory" && registry.clock() - (run.started ?? 0) > OUTSIDER_PATIENCE_S * 1000;
   if (gaveUp && new Site(registry, tx, machine).outsider) return stopRun(registry, tx, run, why);
-  // A Pi whose ROM was given U-Boot or UEFI asks again as that, in the same boot.
-  const chained = tx.get(runSecrets, run.id)?.rendered.rpi !== undefined && machine.boot?.firmware !== "rpi";
-  if (workflowOf(tx, run).repeat === "always" && !chained && run.cause !== "asked")
+  if (workflowOf(tx, run).repeat === "always" && !isChained(tx, machine, run) && run.cause !== "asked")
     cancelRun(registry, tx, machine, "the machine netbooted again");
 }
 

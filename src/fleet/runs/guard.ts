@@ -89,8 +89,15 @@ export function guardRun(
   return "ended";
 }
 
+/** A Pi whose ROM was given U-Boot or UEFI asks again as that, in the same boot. */
+export const isChained = (tx: Transaction, machine: MachineRecord, run: RunRecord): boolean =>
+  machine.boot?.firmware !== "rpi" && tx.get(runSecrets, run.id)?.rendered.rpi !== undefined;
+
 /** Whether a Run that has changed nothing yet is still what the rules, its claim or its asker want. */
-export function isWanted(registry: Registry, tx: Transaction, machine: MachineRecord, run: RunRecord): boolean {
+export function isWanted(registry: Registry, tx: Transaction, stored: MachineRecord, run: RunRecord): boolean {
+  const machine = isChained(tx, stored, run)
+    ? { ...stored, boot: { ...stored.boot, firmware: "rpi" as const } }
+    : stored;
   const decision = nextBoot(machine, new Site(registry, tx, machine));
   return decision.action === "run" && isSameWork(decision.work, run);
 }
