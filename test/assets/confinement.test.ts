@@ -55,7 +55,7 @@ t.test("no name or link leaves the assets, by HTTP or TFTP", async (t) => {
 t.test("nor does one that a Raspberry Pi asks for", async (t) => {
   const resources = [
     { kind: "BootProfile", name: "pi", rpi: { firmware: "pi" } },
-    { kind: "Workflow", name: "pi", steps: [{ do: "boot", bootProfile: "pi" }] },
+    { kind: "Workflow", name: "pi", overwrite: true, steps: [{ do: "boot", bootProfile: "pi" }] },
     { kind: "Rule", name: "pi", workflow: "pi" },
   ];
   const site = await serve(t, { site: JSON.stringify(resources), assets: { "pi/start4.elf": "start" } });

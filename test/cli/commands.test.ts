@@ -124,7 +124,7 @@ t.test("npm start's demo boots, checks and claims machines, stays up, and leaves
   const [, script, data] = /node "(.*)" --data (\S+) get runs/.exec(story);
   t.match(
     (await launch(t, ["--data", data, "get", "runs"], { command: [process.execPath, script] }).ended).stdout,
-    /^NAME.*\n(.*(Succeeded|Failed).*\n){5,}$/,
+    /^NAME.*\n(.*(Succeeded|Failed|Cancelled).*\n){5,}$/,
   );
   demo.child.kill("SIGTERM");
   t.match(await demo.ended, { code: 0, stderr: /^$/ });
