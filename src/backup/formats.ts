@@ -3,6 +3,7 @@ import * as records from "../fleet/records/index.js";
 import type { Store } from "../store/contract.js";
 import { FORMAT_KEY } from "../store/database.js";
 import { indexKey, isRecordKey, tableNameOf, type Identified, type Table } from "../store/table.js";
+import { fromFormat1 } from "./format-1.js";
 
 const { FORMAT } = records;
 const INDEXES_KEY = "!indexes";
@@ -12,7 +13,7 @@ export type KeyedRecord = readonly [key: string, record: Identified];
 /** Looks over a store of an older format, and returns what makes today's record of each of its records. */
 export type Conversion = (old: Store) => (record: KeyedRecord) => KeyedRecord;
 
-const CONVERSIONS = new Map<number, Conversion>();
+const CONVERSIONS = new Map<number, Conversion>([[1, fromFormat1]]);
 
 const isTable = (value: unknown): value is Table<Identified, string> =>
   typeof value === "object" && value !== null && "indexes" in value;

@@ -53,7 +53,7 @@ async function upgrade(old: Store, file: string, kept: string | undefined): Prom
       linkSync(file, kept);
       chmodSync(kept, 0o600);
     }
-    rmSync(`${file}-lock`, { force: true });
+    for (const path of [file, draft]) rmSync(`${path}-lock`, { force: true });
     replaceFile(draft, file);
   } finally {
     discard(draft);

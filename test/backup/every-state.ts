@@ -27,7 +27,7 @@ const declared = (role, fields = "") => `- { kind: Machine, name: ${role}, macs:
 const SITE = `${BASICS}---
 - { kind: BootProfile, name: live, kernel: os/live }
 - { kind: Workflow, name: live, repeat: always, steps: [{ do: boot, bootProfile: live }] }
-- { kind: Workflow, name: slow, steps: [{ do: boot, bootProfile: linux, until: callback }] }
+- { kind: Workflow, name: slow, overwrite: true, steps: [{ do: boot, bootProfile: linux, until: callback }] }
 - { kind: Workflow, name: burn, steps: [{ do: script, run: "echo 0644 'no'\\n" }] }
 - { kind: Workflow, name: shred, provisions: false, steps: [{ do: boot, bootProfile: linux }] }
 - { kind: Provider, name: vault, url: "http://127.0.0.1:1/" }

@@ -20,7 +20,7 @@ t.test("an export rebuilds a site that has a machine in every state, and none ge
   t.match(stderr, /new secrets.*: workers\n/);
   t.match(stderr, /middle of a workflow.*: installing\n/);
   t.match(stderr, /until `reprovision`: gone, released, silent\n/);
-  t.match(stderr, /Passers-by.*: 1\n/);
+  t.match(stderr, /passers-by.*: 1\n/);
   t.match(stderr, /enrollment: approve/);
   t.notMatch(yaml, MACS.phone);
 
@@ -43,11 +43,13 @@ t.test("an export rebuilds a site that has a machine in every state, and none ge
   await check(["twin", "deletedTwin", "reportedNic", "trustedNic"]);
 
   await site.post("machines/failed/retry");
-  await site.post(`machines/${MACS.selfMade}/reprovision`);
   const { results, warnings } = await site.apply(yaml);
-  t.same(new Set(results.map(({ result }) => result)), new Set(["unchanged"]), "the same file undoes nothing");
+  t.same(new Set(results.map(({ result }) => result)), new Set(["unchanged"]), "the same file undoes no retry");
   t.notMatch(JSON.stringify(warnings), "past");
-  t.ok((await site.netboot(MACS.selfMade, firmwareOf("selfMade"))).kernel);
+  await site.post(`machines/${MACS.selfMade}/reprovision`);
+  await site.apply(yaml);
+  const { kernel } = await site.netboot(MACS.selfMade, firmwareOf("selfMade"));
+  t.notOk(kernel, "its `provisioned: true` takes a reprovision back");
 
   await site.apply({ kind: "Machine", name: "named", macs: [MACS.deleted] });
   t.equal((await site.get("machines/named")).status.state, "Provisioned", "the site's own files adopt its records");

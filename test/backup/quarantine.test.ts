@@ -26,16 +26,16 @@ async function siteWith(t, resources) {
   return { site, install, installs, restore };
 }
 
-t.test("declaring a machine provisioned counts even if it was so declared before a reprovision", async (t) => {
-  const declared = [machine("a", 1, { provisioned: true }), machine("b", 2, { provisioned: true })];
-  const { site, install, installs, restore } = await siteWith(t, declared);
+t.test("a reprovision doesn't survive a restore", async (t) => {
+  const { site, install, installs, restore } = await siteWith(t, [machine("a", 1, { provisioned: true })]);
   await site.post("machines/a/reprovision");
   const backup = await backupOf(site);
   await install(1);
   await restore(backup);
-  t.match((await site.apply(declared)).results, [{ result: "updated" }, { result: "unchanged" }]);
   await runOn(site, "unquarantine");
-  t.same([await installs(1), await installs(2)], [false, false]);
+  t.notOk(await installs(1), "once the quarantine is lifted");
+  await restore(backup, "--no-quarantine");
+  t.notOk(await installs(1), "or without one");
 });
 
 t.test("in quarantine, running a workflow that overwrites takes --force", async (t) => {

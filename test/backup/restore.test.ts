@@ -28,7 +28,7 @@ async function backedUp(t) {
   return { site, folder, file, install, installs };
 }
 
-t.test("a restored backup has every entry", async (t) => {
+t.test("a restored backup has every entry, but for the force that a Run was given", async (t) => {
   const { site, folder, file, installs } = await backedUp(t);
   t.equal(statSync(file).mode & 0o777, 0o600);
   writeFileSync(join(folder, "config.yaml"), "\ufeffdata: new\r\nnetworks: [{ interface: nowhere0 }]\r\n");
@@ -40,8 +40,13 @@ t.test("a restored backup has every entry", async (t) => {
   t.same(readdirSync(data), ["daemon.lock", "registry.mdb", "registry.place"]);
   t.equal(statSync(join(data, "registry.mdb")).mode & 0o777, 0o600);
   await site.restart({ data });
-  t.same(entriesOf(await backupOf(site)), entriesOf(readFileSync(file)));
-  t.same([await installs(1), await installs(2)], [false, true]);
+  const forced = (await site.runs("m4")).at(-1);
+  t.match(forced.status, { state: "Cancelled", message: /restored from a backup/ });
+  const others = (backup) => entriesOf(backup).filter((entry) => !JSON.stringify(entry).includes(forced.name));
+  t.same(others(await backupOf(site)), others(readFileSync(file)));
+  t.notOk(await installs(1), "an installed machine");
+  t.ok(await installs(2), "a blank one");
+  t.notOk(await installs(4), "the one that was forced");
 });
 
 t.test("a stale backup installs nothing until somebody says so", async (t) => {

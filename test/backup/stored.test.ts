@@ -2,19 +2,17 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { fileURLToPath } from "node:url";
 import { gunzipSync, gzipSync } from "node:zlib";
 import t from "tap";
 import { backupText } from "../../src/backup/backup-file.js";
 import * as records from "../../src/fleet/records/index.js";
 import { LmdbStore } from "../../src/store/lmdb.js";
 import { folderWith } from "../support/folder.js";
-import { backupOf, entriesOf, linesOf, restoreInto } from "./commands.js";
+import { linesOf, restoreInto } from "./commands.js";
 import { firmwareOf, LIVE, MACS, serveEmpty } from "./every-state.js";
+import { storedPath as stored } from "./format-1.js";
 
-const stored = (name) => fileURLToPath(new URL(`../../../test/backup/format-1/${name}`, import.meta.url));
 const [header] = linesOf(readFileSync(stored("backup.gz")));
-const entries = entriesOf(readFileSync(stored("backup.gz")));
 const storedFolder = (t) => folderWith(t, { "registry.mdb": gunzipSync(readFileSync(stored("registry.mdb.gz"))) });
 
 t.test("a stored database and a stored backup of format 1 serve as they did", async (t) => {
@@ -24,7 +22,6 @@ t.test("a stored database and a stored backup of format 1 serve as they did", as
   site.advance(Date.parse(header.time) - Date.now());
   for (const data of [storedFolder(t), restored]) {
     await site.restart({ data });
-    t.equal(JSON.stringify(entriesOf(await backupOf(site))), JSON.stringify(entries));
     t.match(await site.http(readFileSync(stored("config-path.txt"), "utf8")), { status: 200, text: /"ignition"/ });
     t.match(await site.netboot(MACS.installed, firmwareOf("installed")), { address: "127.0.0.50", file: /^$/ });
     t.match(await site.get("claims/workers"), { status: { phase: "Bound", machines: [{ ignition: "Ready" }] } });
