@@ -92,7 +92,7 @@ t.test("a lost daemon excuses an attempt only if its Ignition config was still t
   const plain = `${INSTALL_ALL}---
 { kind: BootProfile, name: plain, kernel: os/vmlinuz }
 ---
-{ kind: Workflow, name: plain, steps: [{ do: boot, bootProfile: plain, until: callback }] }
+{ kind: Workflow, name: plain, overwrite: true, steps: [{ do: boot, bootProfile: plain, until: callback }] }
 ---
 { kind: Rule, name: plain, priority: 9, match: { mac: "${B}" }, workflow: plain }`;
   const config = { store: newStore() };
