@@ -15,6 +15,7 @@ arch:
 ---
 kind: Workflow
 name: default
+overwrite: true
 steps:
   - do: boot
     bootProfile: debian

@@ -144,7 +144,12 @@ async function asksFirst(t, site, { page, see, button }, { action, name, reason 
 t.test("Retry and Approve ask first where a system may be lost", async (t) => {
   const site = await serveDiscovery(t, BASICS);
   await site.apply([
-    { kind: "Workflow", name: "w", steps: [{ do: "boot", bootProfile: "linux", until: "callback", timeout: "1m" }] },
+    {
+      kind: "Workflow",
+      name: "w",
+      overwrite: true,
+      steps: [{ do: "boot", bootProfile: "linux", until: "callback", timeout: "1m" }],
+    },
     { kind: "Rule", name: "all", workflow: "w" },
   ]);
   const uuid = uuidOption("4c4c4544-0042-3510-8052-b4c04f564433");

@@ -35,7 +35,7 @@ body: |
 ---
 { kind: BootProfile, name: sugar, kernel: os/vmlinuz, ignition: sugar }
 ---
-{ kind: Workflow, name: default, steps: [{ do: boot, bootProfile: sugar }] }
+{ kind: Workflow, name: default, overwrite: true, steps: [{ do: boot, bootProfile: sugar }] }
 `;
 
 const validator = join(await debianPackage("ignition"), "usr/bin/ignition-validate");

@@ -15,7 +15,7 @@ t.test("an unknown guest with two NICs is inventoried, has an image written, and
   const compressed = join(lab.folder("image"), "system.img.gz");
   writeFileSync(compressed, gzipSync(image));
   const step = { do: "writeImage", url: "system.img.gz", sha256: sha256Of(compressed), disk: { size: "32MiB" } };
-  const site = JSON.stringify({ kind: "Workflow", name: "default", steps: [step] });
+  const site = JSON.stringify({ kind: "Workflow", name: "default", overwrite: true, steps: [step] });
   const { lan, daemon, assets } = await discoveryLan(lab, site, { "system.img.gz": compressed });
   const sizes = ["vmlinuz", "initrd.img"].map((name) => statSync(join(assets, "discovery/x86_64", name)).size);
   t.ok(sizes[0] + sizes[1] < 60e6, "the discovery OS is under 60 MB");

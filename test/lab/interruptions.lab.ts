@@ -11,6 +11,7 @@ const site = `
 kind: Workflow
 name: default
 provisions: false
+overwrite: true
 steps:
   - do: script
     name: through-a-reset

@@ -17,7 +17,7 @@ kernel: ${kernel}
 initrd: [shell.img, overlay.cpio]
 args: [console=ttyS0, quiet, cryptomgr.notests, mitigations=off, "note=a;b"]
 ---
-{ kind: Workflow, name: layered, steps: [{ do: boot, bootProfile: layered }] }
+{ kind: Workflow, name: layered, overwrite: true, steps: [{ do: boot, bootProfile: layered }] }
 ---
 { kind: Rule, name: all, workflow: layered }
 `;

@@ -18,7 +18,7 @@ t.test("on a proxy network, two Pi 3s that send no prefix each get their own fil
     writeFiles(join(assets, name), { "bootcode.bin": `${name}'s bootcode`, "start.elf": `${name}'s start` });
     return [
       { kind: "BootProfile", name, rpi: { firmware: name }, args: ["mac={{ .machine.mac }}"] },
-      { kind: "Workflow", name, steps: [{ do: "boot", bootProfile: name }] },
+      { kind: "Workflow", name, overwrite: true, steps: [{ do: "boot", bootProfile: name }] },
       { kind: "Rule", name, match: { mac }, workflow: name },
     ];
   });

@@ -20,8 +20,8 @@ admin: { listen: "127.0.0.1:0" }
 `,
   "site.yaml": `${BASICS}---
 - { kind: BootProfile, name: caller, kernel: os/vmlinuz, args: ["done={{ .urls.done }}"], ignition: node }
-- { kind: Workflow, name: call-back, steps: [{ do: boot, bootProfile: caller, until: callback }] }
-- { kind: Workflow, name: work, steps: [{ do: inventory }, { do: script, run: "true" }] }
+- { kind: Workflow, name: call-back, overwrite: true, steps: [{ do: boot, bootProfile: caller, until: callback }] }
+- { kind: Workflow, name: work, overwrite: true, steps: [{ do: inventory }, { do: script, run: "true" }] }
 - { kind: Rule, name: installs, match: { oui: "${KINDS.installs}:00" }, workflow: call-back }
 - { kind: Rule, name: works, match: { oui: "${KINDS.works}:00" }, workflow: work }
 `,

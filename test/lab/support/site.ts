@@ -5,7 +5,7 @@ import { createLan } from "./lan.js";
 
 export const SERVER = "10.77.0.1";
 
-/** Resources that have every machine boot the Ignition system once, with a config of its own. */
+/** Resources that have every machine boot the Ignition system once, with a config of its own and no look. */
 export const ignitionSite = `
 kind: Template
 name: node
@@ -56,6 +56,7 @@ ignition: node
 ---
 kind: Workflow
 name: default
+overwrite: true
 steps:
   - do: boot
     bootProfile: debian
