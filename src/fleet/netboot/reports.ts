@@ -100,7 +100,9 @@ export function chooseDisks(registry: Registry, to: Addressee, inventory: Invent
       return { result: "refused", text: why };
     }
     if (!currentStep(open).resolved) {
-      const run = beginAct(registry, tx, withLook(registry, tx, open, inventory));
+      const fresh = withLook(registry, tx, open, inventory);
+      // A report that proves nothing doesn't overrule the look with which this step was just handed out.
+      const run = beginAct(registry, tx, fresh.look?.result === "unproven" && !open.acted ? open : fresh);
       if (!run) return { result: "refused", text: `${tx.get(runs, open.id)?.message ?? ""}; this step ends here` };
       tx.put(runs, withStep(run, { resolved: true }));
       const listed = targets.map(({ description }) => description).join(", ") || "no disk";
