@@ -4,6 +4,7 @@ import { NO_PROXY_WAIT } from "./boot-options.js";
 import { bootFieldsFor, ignore, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { addressBytes, Option, readAddress, Type, typeOf } from "./packet.js";
 import { probe } from "./probe.js";
+import { isRelaysAddress, serverIdOverrideOf } from "./relay.js";
 
 /** Each silent address costs half a second; past these, the client's next DISCOVER goes on with the search. */
 const MAX_PROBES = 8;
@@ -23,7 +24,7 @@ function userOf(
 ): Promise<string | undefined> | string | undefined {
   const { packet, network, link } = exchange;
   if (!fresh) return undefined;
-  if (address === packet.giaddr) return "the relay";
+  if (isRelaysAddress(packet, address)) return "the relay";
   // On loopback every address answers.
   return network.probe && !isLoopback(address) ? probe(link, address, packet.mac, lastHolder) : undefined;
 }
@@ -77,10 +78,10 @@ function nak({ registry }: DhcpServices, mac: string, reason: string): Decision 
   return { kind: "reply", type: Type.nak, extras: new Map([[Option.message, Buffer.from(reason)]]) };
 }
 
-/** iPXE drops an answer from another server than the one that it chose. */
+/** Gives a reply this server id, unless it has one: a Raspberry Pi's must be that of its TFTP server. */
 function signed(decision: Decision, server: string): Decision {
   if (decision.kind === "ignore") return decision;
-  return { ...decision, options: new Map(decision.options).set(Option.serverId, addressBytes(server)) };
+  return { ...decision, options: new Map([[Option.serverId, addressBytes(server)], ...(decision.options ?? [])]) };
 }
 
 // RFC 2131 section 4.3.2.
@@ -88,7 +89,7 @@ const request: Handler = async (services, exchange) => {
   const { packet, network, link } = exchange;
   const { mac, options, ciaddr } = packet;
   const chosen = readAddress(options.get(Option.serverId));
-  const elsewhere = chosen !== undefined && chosen !== link.address;
+  const elsewhere = chosen !== undefined && chosen !== link.address && chosen !== serverIdOverrideOf(packet);
   // A relay may reach us by two links (section 4.1). Two links on one wire have a network each, and only one may answer.
   if (elsewhere && !(network.relayed && services.registry.settings.addresses.includes(chosen))) {
     services.leases.withdraw(network, mac);
@@ -107,15 +108,17 @@ const request: Handler = async (services, exchange) => {
   if (granted.kind === "ignore") return granted;
   const decided =
     granted.kind === "ack" ? lease(services, exchange, Type.ack, address) : nak(services, mac, granted.reason);
+  // iPXE drops an answer from another server than the one that it chose.
   return elsewhere ? signed(await decided, chosen) : decided;
 };
 
 const ending =
   (state: "Released" | "Declined"): Handler =>
-  async ({ leases, registry }, { packet: { mac, options, ciaddr }, link }) => {
+  async ({ leases, registry }, { packet, link }) => {
+    const { mac, options, ciaddr } = packet;
     const server = readAddress(options.get(Option.serverId)) ?? link.address;
     // A relayed client's route to us may end on another link than its relay's did.
-    if (!registry.isOurs(server)) return ignore(`it is for ${server}`);
+    if (!registry.isOurs(server) && server !== serverIdOverrideOf(packet)) return ignore(`it is for ${server}`);
     const address = state === "Declined" ? readAddress(options.get(Option.requestedAddress)) : ciaddr;
     const ended = address !== undefined && (await leases.end(mac, address, state));
     return ended ? passOver("it needs no reply") : ignore("it doesn't hold that address");
@@ -124,7 +127,8 @@ const ending =
 // RFC 2131 section 4.3.5: settings, with no lease time and no address.
 const inform: Handler = (_services, exchange) => {
   const { network, packet } = exchange;
-  if (!contains(network.subnet, packet.ciaddr))
+  // Some clients leave their address out, and the answer is then broadcast.
+  if (packet.ciaddr !== NO_ADDRESS && !contains(network.subnet, packet.ciaddr))
     return Promise.resolve(ignore(`its address isn't in ${network.subnet.cidr}`));
   return Promise.resolve({ kind: "reply", type: Type.ack, extras: extrasFor(exchange) });
 };
@@ -140,5 +144,8 @@ const HANDLERS = new Map<number | undefined, Handler>([
 /** Answers as the network's own DHCP server. */
 export function answerAsAuthority(services: DhcpServices, exchange: Exchange): Promise<Decision> {
   const handler = HANDLERS.get(typeOf(exchange.packet));
-  return handler ? handler(services, exchange) : Promise.resolve(ignore("a server doesn't take this message type"));
+  if (!handler) return Promise.resolve(ignore("a server doesn't take this message type"));
+  const decided = handler(services, exchange);
+  const override = serverIdOverrideOf(exchange.packet);
+  return override === undefined ? decided : decided.then((decision) => signed(decision, override));
 }

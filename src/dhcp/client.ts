@@ -95,13 +95,6 @@ export function identifyClient(packet: Packet): NetbootClient | undefined {
   return { agent, archCode, facts };
 }
 
-/** Option 82's circuit id: text if it is printable, else hex. */
-export function circuitIdOf(packet: Packet): string | undefined {
-  const relayAgent = packet.options.get(Option.relayAgent);
-  const id = relayAgent && subOptions(relayAgent).get(1);
-  return id?.toString(id.every((byte) => byte >= 0x20 && byte < 0x7f) ? "latin1" : "hex");
-}
-
 export const hostnameOf = ({ options }: Packet): string | undefined => clean(options.get(Option.hostname)?.toString());
 
 /** The address that a REQUEST has, or asks for. */

@@ -7,12 +7,13 @@ import { DOCTOR_MAC } from "../net/mac.js";
 import { Recent } from "../store/recent.js";
 import { milliseconds } from "../text/duration.js";
 import { answerAsAuthority } from "./authoritative.js";
-import { addressIn, circuitIdOf, hostnameOf, identifyClient, isSimulated } from "./client.js";
+import { addressIn, hostnameOf, identifyClient, isSimulated } from "./client.js";
 import type { DhcpServices, Exchange } from "./exchange.js";
 import { destinationOf, isLocal, locateNetwork, type Arrival, type Endpoint } from "./locate.js";
 import { nameOfType, Type, typeOf, type Packet } from "./packet.js";
 import { answerAsProxy } from "./proxy.js";
 import { PI_3 } from "./raspberry-pi.js";
+import { circuitIdOf } from "./relay.js";
 import { buildReply, crowdedOut, type ReplyContent } from "./reply.js";
 import type { Silences } from "./silence.js";
 

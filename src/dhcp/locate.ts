@@ -1,10 +1,10 @@
 import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
 import type { Link, Network } from "../fleet/leases/networks.js";
-import { Option, readAddress, subOptions, Type, typeOf, type Packet } from "./packet.js";
+import { Type, typeOf, type Packet } from "./packet.js";
+import { selectedSubnetOf, wantsSourcePort } from "./relay.js";
 
-const BROADCAST = "255.255.255.255";
+export const BROADCAST = "255.255.255.255";
 const CLIENT_PORT = 68;
-const LINK_SELECTION = 5;
 
 export interface Endpoint {
   readonly address: string;
@@ -25,14 +25,8 @@ export interface Arrival {
 /** The network that the client is on, or why there is none. */
 export function locateNetwork({ packet, link, source, bootServer }: Arrival): Network | string {
   const at = (address: string): Network | undefined => link.networks.find(({ subnet }) => contains(subnet, address));
-  if (packet.giaddr !== NO_ADDRESS) {
-    // A relay whose own address is elsewhere names the client's subnet (RFC 3527, RFC 3011).
-    const relayAgent = packet.options.get(Option.relayAgent);
-    const named =
-      (relayAgent && subOptions(relayAgent).get(LINK_SELECTION)) ?? packet.options.get(Option.subnetSelection);
-    const address = readAddress(named) ?? packet.giaddr;
-    return at(address) ?? `it was relayed from ${address}, which is in no configured subnet`;
-  }
+  const named = selectedSubnetOf(packet) ?? packet.giaddr;
+  if (named !== NO_ADDRESS) return at(named) ?? `it was relayed from ${named}, which is in no configured subnet`;
   // A relayed client renews, and asks port 4011, without its relay.
   const own = typeOf(packet) === Type.discover ? undefined : at(packet.ciaddr);
   const network = own ?? (bootServer ? at(source.address) : undefined) ?? link.networks.find(({ relayed }) => !relayed);
@@ -51,7 +45,8 @@ export function destinationOf(arrival: Arrival, reply: Packet, network: Network,
   if (packet.giaddr !== NO_ADDRESS) {
     // Section 4.3.5. A relay delivers to `yiaddr`, which the answer to an INFORM lacks.
     const direct = typeOf(packet) === Type.inform && contains(network.subnet, packet.ciaddr);
-    return direct ? { address: packet.ciaddr, port: CLIENT_PORT } : { address: packet.giaddr, port: serverPort };
+    if (direct) return { address: packet.ciaddr, port: CLIENT_PORT };
+    return { address: packet.giaddr, port: wantsSourcePort(packet) ? source.port : serverPort };
   }
   const reachable = contains(network.subnet, packet.ciaddr) && (typeOf(reply) !== Type.nak || network.relayed);
   return { address: reachable ? packet.ciaddr : BROADCAST, port: source.port };

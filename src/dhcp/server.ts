@@ -3,11 +3,12 @@ import type { Logger } from "pino";
 import type { Link } from "../fleet/leases/networks.js";
 import { attemptOf } from "../fleet/netboot/dhcp-request.js";
 import type { Registry } from "../fleet/registry.js";
+import { NO_ADDRESS } from "../net/address.js";
 import { isUnicast } from "../net/mac.js";
 import type { DhcpServices } from "./exchange.js";
 import { RequestHandler, type Outlet } from "./handler.js";
 import { Intake } from "./intake.js";
-import type { Arrival } from "./locate.js";
+import { BROADCAST, type Arrival } from "./locate.js";
 import { BOOTREQUEST, decodePacket, encodePacket, nameOfType, Type, typeOf, type Packet } from "./packet.js";
 import { Silences } from "./silence.js";
 
@@ -21,7 +22,9 @@ function readRequest(bytes: Buffer): Packet | string {
   if (typeof packet === "string") return packet;
   if (packet.op !== BOOTREQUEST) return "it isn't a request";
   if (typeOf(packet) === undefined) return "it is BOOTP, not DHCP";
-  return isUnicast(packet.mac) ? packet : "no NIC has its MAC";
+  if (!isUnicast(packet.mac)) return "no NIC has its MAC";
+  // No relay has that address, so it means that there is none, as it does to Kea.
+  return packet.giaddr === BROADCAST ? { ...packet, giaddr: NO_ADDRESS } : packet;
 }
 
 /** Reads requests from sockets, and queues them for the handler by MAC. What can't be answered in time is dropped. */

@@ -4,7 +4,8 @@ import fc from "fast-check";
 import { pino } from "pino";
 import t from "tap";
 import { resolveTopology } from "../../src/daemon/topology.js";
-import { circuitIdOf, identifyClient } from "../../src/dhcp/client.js";
+import { identifyClient } from "../../src/dhcp/client.js";
+import { circuitIdOf } from "../../src/dhcp/relay.js";
 import { destinationOf, locateNetwork } from "../../src/dhcp/locate.js";
 import { decodePacket, encodePacket, type Packet } from "../../src/dhcp/packet.js";
 import { buildReply } from "../../src/dhcp/reply.js";
@@ -124,6 +125,11 @@ t.test("a client without an address is answered at 255.255.255.255, whatever its
 t.test("a relayed request is answered at giaddr port 67, whatever its source", async (t) => {
   const relayed = { type: REQUEST, giaddr: "10.0.5.1", ciaddr: "10.0.5.9" };
   for (const type of [OFFER, ACK, NAK]) t.equal(destination(relayed, "10.0.0.254:1067", type), "10.0.5.1:67");
+});
+
+t.test("a relay that asks for it is answered at its source port", async (t) => {
+  const relayed = { type: DISCOVER, giaddr: "10.0.5.1", options: { 82: [19, 0] } };
+  t.equal(destination(relayed, "10.0.0.254:1067", OFFER), "10.0.5.1:1067");
 });
 
 t.test("renewing, rebinding and INFORM are answered at ciaddr", async (t) => {
