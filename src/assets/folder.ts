@@ -7,6 +7,9 @@ import { statRegularFile, unlessMissing } from "./disk-file.js";
 import type { FileCache } from "./file-cache.js";
 import type { Pins } from "./pins.js";
 
+/** A dot hides a name, which covers `..` and partial downloads. But apt sends `./`, and Anaconda needs `.treeinfo`. */
+const HIDDEN = /(^|\/)\.(?!\/|treeinfo$)/;
+
 /** The public files under one folder, opened by names that come from the network. */
 export class AssetFolder {
   /**
@@ -24,8 +27,8 @@ export class AssetFolder {
   ) {}
 
   /**
-   * Undefined for anything that is not a regular file inside the root, and for any name with a segment that starts with
-   * a dot. Symlinks work as long as they end inside the root. A pinned file is there only while its checksum is right.
+   * Undefined for anything that is not a regular file inside the root, and for a hidden name.
+   * Symlinks work as long as they end inside the root. A pinned file is there only while its checksum is right.
    */
   async open(path: string): Promise<Content | undefined> {
     const real = await this.locate(path);
@@ -52,10 +55,7 @@ export class AssetFolder {
   }
 
   private async locate(path: string): Promise<string | undefined> {
-    // The rule on dots covers `..` as well as partial downloads.
-    if (isAbsolute(path) || path.includes("\0") || path.split("/").some((segment) => segment.startsWith("."))) {
-      return undefined;
-    }
+    if (isAbsolute(path) || path.includes("\0") || HIDDEN.test(path)) return undefined;
     // The root is looked up each time: it may appear later, or be a symlink that is moved to a new release.
     const [root, real] = await Promise.all([
       unlessMissing(realpath(this.root)),

@@ -52,6 +52,20 @@ t.test("no name or link leaves the assets, by HTTP or TFTP", async (t) => {
     t.strictSame([await served(site, name), await served(site, `os/${name}`)], [NOTHING, NOTHING], name);
 });
 
+t.test("a repository's ./ and .treeinfo are served, and no other dotfile", async (t) => {
+  const hidden = ["el9/.env", "el9/.treeinfo.bak", ".git/.treeinfo", "old/.treeinfo/key"];
+  const names = ["repo/Packages", "el9/.treeinfo", ...hidden];
+  const site = await serve(t, { assets: Object.fromEntries(names.map((name) => [name, name])) });
+  for (const [asked, file] of Object.entries({
+    "repo/./Packages": "repo/Packages",
+    "./repo/././Packages": "repo/Packages",
+    "el9/.treeinfo": "el9/.treeinfo",
+  }))
+    t.strictSame(await served(site, asked), [file, file], asked);
+  for (const name of [...hidden, "el9/./.env", "repo/../.git/.treeinfo", "../assets/repo/Packages"])
+    t.strictSame(await served(site, name), NOTHING, name);
+});
+
 t.test("nor does one that a Raspberry Pi asks for", async (t) => {
   const resources = [
     { kind: "BootProfile", name: "pi", rpi: { firmware: "pi" } },
