@@ -3,6 +3,8 @@ import type { Arch } from "../net/client.js";
 export interface Disk {
   /** The kernel's name, such as sda or nvme0n1. It may be another at the next boot. */
   readonly name?: string;
+  /** The kernel's names for the other paths to a multipath disk. */
+  readonly otherNames?: readonly string[];
   /** In bytes. */
   readonly size?: number;
   readonly rotational?: boolean;

@@ -32,7 +32,9 @@ export function findDisk(disks: readonly Disk[], choice: string | Record<string,
           matches: (disk: Disk) => [`/dev/${disk.name ?? ""}`, disk.path, ...(disk.links ?? [])].includes(choice),
         }
       : compileDiskMatch(choice);
-  const fitting = disks.filter((disk) => wanted.matches(disk));
+  const fitting = disks.filter(
+    (disk) => wanted.matches(disk) || disk.otherNames?.some((name) => wanted.matches({ ...disk, name })),
+  );
   const [only] = fitting;
   if (only && fitting.length === 1) return only;
   const listed = (some: readonly Disk[]): string => some.map(describeDisk).join(", ") || "none";

@@ -46,6 +46,7 @@ const devicePath = line(512).refine((path) => /^\/dev\/\S+$/.test(path), "isn't 
 const Disk = z
   .strictObject({
     name: line(64),
+    otherNames: upTo(256, line(64)).describe("The kernel's names for the other paths to a multipath disk"),
     size,
     rotational: boolean,
     removable: boolean,
