@@ -242,6 +242,8 @@ echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
 { echo sync >/sys/module/scsi_mod/parameters/scan; } 2>/dev/null
 ip link set lo up
 if [ -d /sys/firmware/efi/efivars ]; then mount -t efivarfs efivarfs /sys/firmware/efi/efivars; fi
+# With no udev, nothing else makes the devices that a script's `mount -o loop` needs.
+modprobe -q loop 2>/dev/null
 # shellcheck source=/dev/null
 . "/lib/modules/$release/drivers.sh"
 settle

@@ -68,6 +68,8 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
   root.file("etc/group", "root:*:0:\n");
   root.file("etc/hosts", "127.0.0.1 localhost\n");
   root.link("etc/mtab", "/proc/mounts");
+  // Without -t, busybox's mount tries only these and the drivers that are loaded already. Trying one loads it.
+  root.file("etc/filesystems", "ext4\nxfs\nvfat\niso9660\n");
   // Loading a SCSI driver then returns only when its disks are there.
   root.file("etc/modprobe.d/bootsmith.conf", "options scsi_mod scan=sync\n");
   for (const [path, name] of Object.entries(SCRIPTS))
