@@ -3,6 +3,24 @@ import { echoable, POLL_SECONDS, type Order } from "./script.js";
 
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
+const wordsOf = (args: string): string[] => args.match(/(?:"[^"]*"|\S)+/g) ?? [];
+
+/** Linux drops the double quotes round an argument or its value, and GRUB puts them back round one with a space. */
+const unquoted = (word: string): string => word.replace(/^([^"=]*=)?"([^"]*)"$/, "$1$2");
+
+/**
+ * Why GRUB can't give these arguments to a kernel. It puts a backslash before each quote and backslash, and no script
+ * can stop it. Red Hat's GRUB spares the `\x20` that its installer's labels need, so that is let through.
+ */
+export function grubObstacle(args: string): string | undefined {
+  const word = wordsOf(args).find((one) => /['"]|\\(?!x[\da-f]{2})/i.test(unquoted(one)));
+  // A value may be a secret, and this goes on the machine's screen.
+  const name = word?.split("=", 1)[0];
+  return name === undefined
+    ? undefined
+    : `GRUB would add a backslash to each quote and backslash in the kernel argument ${name}: write it without them, or boot with iPXE`;
+}
+
 // TFTP, because Debian's installer has a signed GRUB with no HTTP module, and a signed GRUB can't load one.
 const device = (server: string): string => `(tftp,${new URL(server).hostname})`;
 
@@ -29,8 +47,7 @@ export function grubScript(order: Order, server: string): string {
   }
   const { args, initrd } = order.rendered;
   const run = device(server) + runPath(order.token);
-  // GRUB puts the double quotes back round a word that holds a space.
-  const words = (args.match(/(?:"[^"]*"|\S)+/g) ?? []).map((word) => quoted(word.replaceAll('"', "")));
+  const words = wordsOf(args).map((word) => quoted(unquoted(word)));
   const boot = initrd.length > 0 ? `if initrd ${run}/initrd; then boot; fi` : "boot";
   return `if ${["linux", `${run}/kernel/linux`, ...words].join(" ")}; then\n  ${boot}\nfi\n`;
 }

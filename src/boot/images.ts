@@ -8,6 +8,7 @@ import { ASSETS_PATH } from "../fleet/render/urls.js";
 import { DISCOVERY } from "../fleet/rules/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { missing, type Delivery } from "./delivery.js";
+import { grubObstacle } from "./grub.js";
 
 /** Linux takes 2,047 on x86 and arm64, and a loader adds paths of its own: PXELINUX's are the longest, at about 110. */
 const MAX_ARGUMENT_BYTES = 1900;
@@ -72,7 +73,8 @@ export async function imageObstacle(from: Source, rendered: RenderedStep, loader
       return `${loader} loads files only from this server, and BootProfile "${profile}" has a URL: make it an Asset`;
     }
   }
-  return commandLineObstacle(rendered) ?? taskObstacle(from, rendered);
+  const altered = loader === "GRUB" ? grubObstacle(rendered.args) : undefined;
+  return altered ?? commandLineObstacle(rendered) ?? taskObstacle(from, rendered);
 }
 
 /** A Run's kernel, whose transfer moves the Run on. */

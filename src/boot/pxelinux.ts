@@ -6,6 +6,9 @@ const lines = (...all: (string | false)[]): string => `${all.filter(Boolean).joi
 
 const DISK = ["label disk", "  localboot 0"];
 
+/** U-Boot drops single quotes and backslashes that aren't escaped. After a backslash, it takes any character as it is. */
+const forUBoot = (args: string): string => args.replace(/\\+.?|'/g, "\\$&");
+
 /** The config for PXELINUX or U-Boot. Undefined if it should find none, and go on to its next boot device. */
 export function pxelinuxConfig(order: Order, mac: string): string | undefined {
   if (order.action === "run") {
@@ -17,7 +20,7 @@ export function pxelinuxConfig(order: Order, mac: string): string | undefined {
       "label bootsmith",
       `  kernel ${run}/kernel/linux`,
       initrd.length > 0 && `  initrd ${run}/initrd`,
-      args !== "" && `  append ${args}`,
+      args !== "" && `  append ${order.boot.firmware === "uboot" ? forUBoot(args) : args}`,
     );
   }
   // U-Boot can neither read its config again nor be relied on to have a `localcmd`.

@@ -166,7 +166,7 @@ t.test("autoexec.ipxe leads to the script of the NIC in use, unless the assets h
 });
 
 t.test("GRUB finds its config under any prefix, and its arguments are quoted", async (t) => {
-  const args = ["ds=nocloud;s={{ .machine.name }}", `note="it's two"`];
+  const args = ["ds=nocloud;s={{ .machine.name }}", `note="a $b"`, '"c=d e"', "label=f\\x20g"];
   const assets = files("os/extra", "debian-installer/amd64/grub/grub.cfg");
   const site = await serve(t, { site: profile({ initrd: ["os/initrd.img", "os/extra"], args }), assets });
   await site.dhcp.lease(MAC, pxe(7));
@@ -185,7 +185,7 @@ done
   const config = await site.tftp(`/boot/${MAC}/grub.cfg`);
   t.equal(
     masked(config),
-    `if linux (tftp,127.0.0.1)/run/TOKEN/kernel/linux 'ds=nocloud;s=${DASHED}' 'note=it'\\''s two'; then
+    `if linux (tftp,127.0.0.1)/run/TOKEN/kernel/linux 'ds=nocloud;s=${DASHED}' 'note=a $b' 'c=d e' 'label=f\\x20g'; then
   if initrd (tftp,127.0.0.1)/run/TOKEN/initrd; then boot; fi
 fi
 `,
@@ -202,6 +202,27 @@ t.test("GRUB exits where a restart would load it again", async (t) => {
   const site = await serve(t, { network: { localBoot: "exit" } });
   await site.dhcp.lease(MAC, pxe(7));
   t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /\nexit 1\n$/);
+});
+
+t.test("an argument that GRUB would alter boots nothing, and its value isn't shown", async (t) => {
+  const site = await serve(t);
+  for (const arg of [`x='["a"]'`, `x=["a"]`, `x="it's two"`, "x=a\\b", `x=a"b c"d`]) {
+    await site.apply(profile({ args: ["quiet", arg] }));
+    await site.dhcp.lease(MAC, pxe(7));
+    t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo .* waits: GRUB would .* argument x: write it/, arg);
+  }
+  t.equal((await site.netboot(MAC, ipxe(7))).args, `quiet x=a"b c"d`, "iPXE passes it as it is");
+});
+
+t.test("U-Boot's quotes and backslashes are escaped, and PXELINUX's aren't", async (t) => {
+  const args = String.raw`x='["a"]' y=a\b\\'`;
+  const site = await serve(t, { site: profile({ args: [args] }) });
+  const appended = async (mac, client) => {
+    await site.dhcp.lease(mac, client);
+    return /append (.*)/.exec(await site.tftp(`pxelinux.cfg/01-${mac.replaceAll(":", "-")}`))[1];
+  };
+  t.equal(await appended(MAC, UBOOT), String.raw`x=\'["a"]\' y=a\\b\\\'`);
+  t.equal(await appended("52:54:00:00:00:02", pxe()), args);
 });
 
 t.test("GRUB is never sent to a URL", async (t) => {
