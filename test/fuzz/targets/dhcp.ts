@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { bootFields } from "../../../src/dhcp/boot-options.js";
-import { circuitIdOf, identifyClient } from "../../../src/dhcp/client.js";
+import { identifyClient } from "../../../src/dhcp/client.js";
+import { circuitIdOf } from "../../../src/dhcp/relay.js";
 import { destinationOf, locateNetwork } from "../../../src/dhcp/locate.js";
 import { decodePacket, encodePacket, Option, Type } from "../../../src/dhcp/packet.js";
 import { buildReply } from "../../../src/dhcp/reply.js";
