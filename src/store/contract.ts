@@ -43,12 +43,10 @@ export interface Store {
   snapshot(): Iterable<[key: string, json: string]>;
   /** Resolves once reads see every commit that anybody had finished before. Rejects with a StoreError if that isn't sure. */
   sync(): Promise<void>;
-  /** Rejects with TooLarge if a commit of that many conditions or changes would. */
-  checkSize(operations: number): Promise<void>;
   /**
    * Makes all the changes if all the conditions hold, and otherwise none. Resolves to true only once they are durable,
    * to false if a condition failed, and rejects with a StoreError if they can't be written, or if whether they
-   * were can't be found out.
+   * were can't be found out. Rejects with TooLarge if they are more bytes than the store takes at once.
    */
   commit(conditions: Conditions, changes: Changes): Promise<boolean>;
   /** The listener hears of each change in commit order, before that commit resolves. */

@@ -77,10 +77,6 @@ export class Database extends Reader {
     return this.#store.sync();
   }
 
-  checkSize(operations: number): Promise<void> {
-    return this.#store.checkSize(operations);
-  }
-
   watchFault(listener: () => void): void {
     this.#store.watchFault(listener);
   }

@@ -48,11 +48,6 @@ export class Transaction extends Reader {
     return this.#changes.size > 0;
   }
 
-  /** How many keys its commit would check. It writes none that it hasn't read. */
-  get size(): number {
-    return this.#read.size;
-  }
-
   /** Runs once, after the commit, and not at all for an attempt that lost a race. */
   afterCommit(effect: () => void): void {
     this.#effects.push(effect);

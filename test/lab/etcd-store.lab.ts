@@ -71,11 +71,76 @@ t.test("a key that is somebody else's is a fault that names it, and no site open
   t.ok(await commit(far, {}, { a: 2 }));
 });
 
+const keys = (count, value) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`k/${n}`, value]));
+const revisionsIn = (store) =>
+  Object.fromEntries(Array.from(store.scan("k/"), ([key, { revision }]) => [key, revision]));
+
+t.test("a commit of any number of keys is one revision, within etcd's default limits", async (t) => {
+  for (const count of [127, 128, 1023, 1024, 5000]) {
+    const { near, far } = await pair(t);
+    t.ok(await commit(near, keys(count, ABSENT), keys(count, 1)), `${count} keys`);
+    await far.sync();
+    t.equal(far.count("k/"), count);
+    t.equal(new Set(Object.values(revisionsIn(far))).size, 1, "in one revision");
+    t.ok(await commit(far, revisionsIn(far), keys(count, undefined)), "and they are deleted");
+    t.equal(far.count("k/"), 0);
+  }
+});
+
+t.test("a large commit fails for a change or a deletion that its own mirror hasn't heard of", async (t) => {
+  for (const value of [2, undefined]) {
+    const { cable, near, far } = await pair(t);
+    await commit(near, {}, keys(300, 1));
+    cable.cut({ requests: false });
+    await commit(far, {}, { "k/299": value });
+    const committing = commit(near, revisionsIn(near), { ...keys(200, 3), made: true });
+    await sleep(100);
+    cable.mend();
+    t.equal(await committing, false);
+    t.equal(near.get("made"), undefined);
+  }
+});
+
+t.test("large and small commits from two stores all get through, and lose no update", async (t) => {
+  const { near, far } = await pair(t);
+  await commit(near, {}, keys(200, 0));
+  await far.sync();
+  const increment = async (store, names) => {
+    for (let tries = 0; tries < 1000; tries++) {
+      const read = (pick) => Object.fromEntries(names.map((name) => [name, pick(store.get(name))]));
+      const conditions = read(({ revision }) => revision);
+      if (
+        await commit(
+          store,
+          conditions,
+          read(({ value }) => value + 1),
+        )
+      )
+        return;
+    }
+  };
+  const lane = async (store, names) => {
+    for (let n = 0; n < 10; n++) await increment(store, names);
+  };
+  const all = Object.keys(keys(200, 0));
+  await Promise.all([near, far].flatMap((store) => [lane(store, all), lane(store, ["k/0"])]));
+  await near.sync();
+  t.equal(near.get("k/0").value, 40);
+  t.equal(near.get("k/199").value, 20);
+});
+
+t.test("a pause that a dead daemon has left holds writes for two seconds", async (t) => {
+  const { far } = await pair(t);
+  await etcd.ctl("put", `/test/${prefixes}/!fence`, "pause");
+  const start = performance.now();
+  t.ok(await commit(far, {}, { a: 1 }));
+  t.ok(performance.now() - start >= 1900, "after it has waited");
+});
+
 t.test("a commit that is too large is refused whole, with the flag that limits it", async (t) => {
   const { near } = await pair(t);
-  const many = Object.fromEntries(Array.from({ length: 128 }, (_, n) => [n, n]));
   for (const [changes, message] of [
-    [many, /129 operations.*--max-txn-ops/],
+    [keys(2000, "x".repeat(1000)), /about 1.9 MiB.*--max-request-bytes/],
     [{ a: "x".repeat(1.6 * 2 ** 20) }, /--max-request-bytes/],
     [{ a: "x".repeat(3 * 2 ** 20) }, /--max-request-bytes/],
   ]) {
@@ -83,8 +148,6 @@ t.test("a commit that is too large is refused whole, with the flag that limits i
     t.type(error, TooLarge);
     t.match(error.message, message);
   }
-  await t.rejects(near.checkSize(128), /129 operations/);
-  await near.checkSize(127);
   t.same([near.count(""), near.fault], [0, undefined]);
 });
 

@@ -6,13 +6,10 @@ import { HIDDEN, type Claim } from "../../resources/claim.js";
 import { parseKind, type Definition, type Machine } from "../../resources/kinds.js";
 import type { Applied } from "../../resources/status.js";
 import { problemIn, validate, type Given } from "../../resources/validate.js";
-import { TooLarge } from "../../store/contract.js";
 import type { Transaction } from "../../store/transaction.js";
-import { sizeOfBinding } from "../claims/bind.js";
-import { claims, configuration, definitionId, definitions } from "../records/index.js";
+import { configuration, definitionId, definitions } from "../records/index.js";
 import { evict, strangers } from "../records/strangers.js";
 import type { Registry } from "../registry.js";
-import { shortfallOf } from "../rules/demand.js";
 import { checkClaims, declareClaim } from "./claims.js";
 import { provisionsAfter } from "./dry-run.js";
 import { checkMachines, declareMachines, type Result } from "./machines.js";
@@ -91,17 +88,6 @@ function applyIn(
   return { results, warnings, resources };
 }
 
-/** A claim is bound in a commit of its own. One that the store would never take is refused now, rather than left Pending. */
-async function checkBindings({ db }: Registry, tx: Transaction, { results }: Applied): Promise<void> {
-  for (const { kind, name, result } of results) {
-    const claim = kind === "Claim" && result !== "unchanged" ? tx.find(claims, "name", name) : undefined;
-    if (claim?.phase !== "Pending") continue;
-    await db.checkSize(sizeOfBinding(shortfallOf(claim))).catch((error: unknown) => {
-      throw error instanceof TooLarge ? new TooLarge(`Claim "${name}" couldn't be bound: ${error.message}`) : error;
-    });
-  }
-}
-
 /** Makes all the changes in one commit, or throws a Refusal that lists every problem with its place. */
 export async function applySources(
   registry: Registry,
@@ -109,16 +95,11 @@ export async function applySources(
   options: ApplyOptions = {},
 ): Promise<Applied> {
   const documents = sources.map(({ value }) => value);
-  const work = async (tx: Transaction): Promise<ReturnType<typeof applyIn>> => {
-    const applied = applyIn(registry, tx, documents, options.guard);
-    if (registry.db.shared) await checkBindings(registry, tx, applied);
-    return applied;
-  };
+  const work = (tx: Transaction): ReturnType<typeof applyIn> => applyIn(registry, tx, documents, options.guard);
   const hasClaims = documents.some((value) => isMap(value) && parseKind(String(value.kind)) === "Claim");
   const commit = (): Promise<Applied> => (hasClaims ? registry.changeClaims(work) : registry.db.transact(work));
   const rehearse = async (tx: Transaction): Promise<Applied> => {
-    const { resources, ...applied } = await work(tx);
-    if (tx.writes) await registry.db.checkSize(tx.size);
+    const { resources, ...applied } = work(tx);
     const given = resources.map(({ resource }) => resource);
     return { ...applied, provisions: await provisionsAfter(registry, tx, given) };
   };

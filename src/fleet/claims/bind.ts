@@ -18,15 +18,12 @@ import type { Registry } from "../registry.js";
 import type { Demand } from "../rules/demand.js";
 import { canBind, prospectOf } from "./availability.js";
 
-/** The most keys that the commit which binds this many machines will check. */
-export const sizeOfBinding = (count: number): number => 15 + 16 * count;
-
 export const newSeed = (): string => randomBytes(32).toString("hex");
 
 /** Every write of a claim goes through here, so that a transaction which looked at the Pending ones is guarded. */
 export function putClaim(tx: Transaction, claim: Omit<ClaimRecord, "version">): ClaimRecord {
   tx.put(configuration, { id: "claims" });
-  return tx.put(claims, { ...claim, version: newId() });
+  return tx.put(claims, { ...claim, version: newId(), obstacle: undefined });
 }
 
 /** With no values and no config, and an id that no earlier answer can name. */

@@ -1,5 +1,4 @@
 import { setImmediate as yieldToPackets } from "node:timers/promises";
-import { TooLarge } from "../../store/contract.js";
 import type { Leases } from "../leases/leases.js";
 import { bindings, claims, configuration, isFree, machines } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -7,6 +6,7 @@ import { prospectOf } from "./availability.js";
 import { bind } from "./bind.js";
 import { reconcile } from "./reconcile.js";
 import { Search, SLICE } from "./search.js";
+import { noteUnbound, noteUnkept } from "./too-large.js";
 
 /** Bindings that are rendered in one turn of the event loop, and share a sync. */
 const RENDERED_AT_ONCE = 10;
@@ -168,15 +168,9 @@ export class ClaimKeeper {
     try {
       if (!(await bind(this.#registry, this.#pool, demand, ids))) this.#searches.delete(demand.claim.version);
     } catch (error) {
-      this.#tellIfTooLarge(error, `Claim "${demand.claim.spec.name}" can't be bound`);
+      await noteUnbound(this.#registry, demand.claim, error);
       search.abandon();
     }
-  }
-
-  /** One that the store won't take must not hold up all the others. */
-  #tellIfTooLarge(error: unknown, what: string): void {
-    if (!(error instanceof TooLarge)) throw error;
-    this.#registry.events.emitSparingly({ type: "limit", level: "warn", message: `${what}: ${error.message}` });
   }
 
   async #reconcileAll(): Promise<void> {
@@ -192,7 +186,7 @@ export class ClaimKeeper {
       const reconciled = (id: string): Promise<void> =>
         registry.db
           .transact((tx) => reconcile(registry, tx, this.#pool, id))
-          .catch((error: unknown) => this.#tellIfTooLarge(error, "a claimed machine's config can't be kept"));
+          .catch((error: unknown) => noteUnkept(registry, id, error));
       await Promise.all(some.map(reconciled));
       if (left > RENDERED_AT_ONCE) await yieldToPackets();
     }

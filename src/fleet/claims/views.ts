@@ -93,7 +93,8 @@ export class ClaimViews {
   #whyPending(demand: Demand): string[] {
     const registry = this.#registry;
     const { db } = registry;
-    const { id, spec, members } = demand.claim;
+    const { id, spec, members, obstacle } = demand.claim;
+    if (obstacle !== undefined) return [obstacle];
     const names = spec.candidates?.slice(0, SURVEYED);
     const found = names?.map((name) => findMachine(db, name));
     const surveyed =

@@ -17,6 +17,8 @@ export interface ClaimRecord {
   readonly vacated: readonly string[];
   /** The machines that were released to be replaced. They aren't taken back either. */
   readonly replaced?: readonly string[];
+  /** Why the store refused to bind this version of it. */
+  readonly obstacle?: string;
   /** Of the secrets that its machines share. */
   readonly seed: string;
 }

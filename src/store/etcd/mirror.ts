@@ -10,6 +10,8 @@ const BTree = sortedBtree.default;
 export const HEAD = "!head";
 /** Every commit is conditional on it. Writing it makes sure that none which is still on its way will be applied. */
 export const FENCE = "!fence";
+/** While FENCE has this value, one daemon has asked the others to let a large commit through. */
+export const PAUSE = "pause";
 
 const PAGE_KEYS = 2000;
 const PAGE_MS = 30_000;
@@ -37,6 +39,8 @@ export class Mirror {
   rows = newRows();
   /** The revisions of HEAD and FENCE. */
   readonly marks = new Map<string, number>();
+  /** FENCE says PAUSE. */
+  paused = false;
   /** By id: whether each commit that is of interest has been seen. */
   readonly seen = new Map<string, boolean>();
   /** Keys whose values aren't JSON, and so were written by somebody else. */
@@ -62,6 +66,10 @@ export class Mirror {
   /** It has to be read again, and until then reaches no revision. */
   get stale(): boolean {
     return this.#stale;
+  }
+
+  get revision(): number {
+    return this.#revision;
   }
 
   discard(): void {
@@ -103,7 +111,7 @@ export class Mirror {
   /** Reads everything as of one revision, and tells of each difference as a change. */
   async load(): Promise<void> {
     const rows = newRows();
-    const marks = new Map<string, number>();
+    const marks = new Map<string, Row>();
     const foreign = new Set<string>();
     let revision = "0";
     for (let { key } = this.#range, more = true; more;) {
@@ -113,7 +121,7 @@ export class Mirror {
       if (revision === "0") revision = page.header.revision;
       for (const pair of page.kvs) {
         const [name, row] = this.#read(pair);
-        if (name === HEAD || name === FENCE) marks.set(name, row.revision);
+        if (name === HEAD || name === FENCE) marks.set(name, row);
         else if (parsed(row.json) === undefined) foreign.add(name);
         else rows.set(name, row);
         key = Buffer.concat([pair.key, Buffer.of(0)]);
@@ -122,7 +130,8 @@ export class Mirror {
     }
     const before = this.rows;
     [this.rows, this.foreign, this.#stale] = [rows, foreign, false];
-    for (const name of [HEAD, FENCE]) this.marks.set(name, marks.get(name) ?? ABSENT);
+    for (const name of [HEAD, FENCE]) this.marks.set(name, marks.get(name)?.revision ?? ABSENT);
+    this.paused = marks.get(FENCE)?.json === PAUSE;
     if (this.loads++ > 0) {
       for (const key of before.keys()) if (!rows.has(key)) this.#tell({ key, value: undefined, existed: true });
       for (const [key, { json, revision: now }] of rows.entries()) {
@@ -167,6 +176,7 @@ export class Mirror {
       const value = deleted || isMark ? undefined : parsed(row.json);
       this.foreign.delete(key);
       if (key === HEAD && this.seen.has(row.json)) this.seen.set(row.json, true);
+      if (key === FENCE) this.paused = row.json === PAUSE;
       if (isMark) this.marks.set(key, deleted ? ABSENT : row.revision);
       else if (deleted) changes.push({ key, value: undefined, existed: this.rows.delete(key) });
       else if (value === undefined) this.foreign.add(key);

@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ICompare, IRequestOp, ITxnRequest, ITxnResponse } from "etcd3";
-import { ABSENT, StoreError, TooLarge } from "../contract.js";
+import type { ICompare, IRequestOp, ITxnResponse } from "etcd3";
+import { ABSENT, StoreError } from "../contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "../contract.js";
+import { KeyedQueue } from "../keyed-queue.js";
+import { MAX_OPERATIONS, nested, tooLarge } from "./limits.js";
 import { causeOf, isRefusal, Link, type EtcdSettings } from "./link.js";
-import { FENCE, HEAD, Mirror, type Row } from "./mirror.js";
+import { FENCE, HEAD, Mirror, PAUSE, type Row } from "./mirror.js";
 
 const READ_MS = 1500;
 const WRITE_MS = 3000;
@@ -12,7 +14,9 @@ const WRITE_MS = 3000;
 const PATIENCE_MS = 4000;
 const RETRY_MS = 100;
 const PULSE_MS = 500;
-const MAX_TRIES = 20;
+const COMMIT_MS = 30_000;
+/** A daemon that has paused the others for this long has probably died. A leader's term outlasts it. */
+const PAUSE_MS = 2000;
 const SCANNED_AT_ONCE = 64;
 const ABOVE_ALL = "\uffff";
 
@@ -29,17 +33,6 @@ interface Faults {
 
 const entryOf = ({ json, revision }: Row): Entry => ({ value: JSON.parse(json), revision });
 
-function tooLarge(error: unknown, { compare = [], success = [] }: ITxnRequest): Error | undefined {
-  const operations = Math.max(compare.length, success.length);
-  const bytes = success.reduce((sum, { request_put }) => sum + (request_put?.value?.length ?? 0), 0);
-  if (!/too many operations|request is too large|larger than max/.test(String(error))) return undefined;
-  const limit = String(error).includes("operations") ? "--max-txn-ops" : "--max-request-bytes, beside --max-txn-ops,";
-  const size = `${operations} operations${bytes > 2 ** 19 ? ` and ${(bytes / 2 ** 20).toFixed(1)} MiB` : ""}`;
-  return new TooLarge(
-    `that takes one etcd transaction of ${size}, which is more than etcd allows. Raise ${limit} on every member, or ask for less at once. Nothing was changed`,
-  );
-}
-
 /** The store on etcd, which several daemons share. Reads come from a mirror, and a commit is a transaction. */
 export class EtcdStore implements Store {
   readonly shared = true;
@@ -49,6 +42,8 @@ export class EtcdStore implements Store {
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #committing = new Set<Promise<unknown>>();
+  /** Two at once would only make each other lose. */
+  readonly #largeCommits = new KeyedQueue();
   readonly #stop = new AbortController();
   #background: Promise<unknown> | undefined;
   #closing = false;
@@ -56,7 +51,7 @@ export class EtcdStore implements Store {
   #syncing: Promise<unknown> = Promise.resolve();
   #nextSync: Promise<void> | undefined;
   #fencing: Promise<void> | undefined;
-  #knownToFit = 0;
+  #awaitingResume: Promise<void> | undefined;
 
   private constructor(settings: EtcdSettings) {
     this.#prefix = settings.prefix.replace(/\/*$/, "/");
@@ -144,18 +139,6 @@ export class EtcdStore implements Store {
     return committing;
   }
 
-  async checkSize(operations: number): Promise<void> {
-    if (operations <= this.#knownToFit) return;
-    // etcd doesn't tell its limit, so it is asked for nothing, under that many conditions.
-    const request = { compare: Array<ICompare>(operations + 1).fill(this.#condition(FENCE, ABSENT)) };
-    await this.#persist(() =>
-      this.#link
-        .call(WRITE_MS, (client, options) => client.kv.txn(request, options))
-        .catch((error: unknown) => Promise.reject(tooLarge(error, request) ?? (error as Error))),
-    );
-    this.#knownToFit = operations;
-  }
-
   watch(listener: (change: Change) => void): void {
     this.#listeners.push(listener);
   }
@@ -210,28 +193,77 @@ export class EtcdStore implements Store {
       : { request_put: { key: this.#key(key), value: Buffer.from(text) } };
   }
 
+  #revisionOf(mark: string): number {
+    return this.#mirror.marks.get(mark) ?? ABSENT;
+  }
+
+  #holds(conditions: Conditions): boolean {
+    for (const [key, revision] of conditions)
+      if ((this.#mirror.rows.get(key)?.revision ?? ABSENT) !== revision) return false;
+    return true;
+  }
+
   async #commit(conditions: Conditions, changes: Changes): Promise<boolean> {
-    const mirror = this.#mirror;
-    const compare = Array.from(conditions, ([key, revision]) => this.#condition(key, revision));
     const writes = Array.from(changes, ([key, value]) =>
       this.#write(key, value === undefined ? undefined : JSON.stringify(value)),
     );
-    for (let tries = 0; tries < MAX_TRIES; tries++) {
+    // HEAD and FENCE take one place each.
+    if (Math.max(conditions.size, changes.size) >= MAX_OPERATIONS)
+      return this.#largeCommits.take("", () => this.#commitLarge(conditions, writes));
+    const compare = Array.from(conditions, ([key, revision]) => this.#condition(key, revision));
+    return this.#retry(conditions, () => this.#attempt(compare, writes));
+  }
+
+  /**
+   * etcd can't check this many conditions, so the mirror does, and the commit requires that nothing has been written
+   * since. On a busy site something always has, so after one loss the other writers are paused. Only progress depends
+   * on their heeding that.
+   */
+  #commitLarge(conditions: Conditions, writes: readonly IRequestOp[]): Promise<boolean> {
+    const unchanged = (): ICompare[] => [this.#condition(HEAD, this.#revisionOf(HEAD))];
+    let tries = 0;
+    return this.#retry(conditions, async () => {
+      if (tries++ === 0) return this.#attempt(unchanged(), writes);
+      if (!(await this.#attempt([], [this.#write(FENCE, PAUSE)]))) return false;
+      if (this.#holds(conditions) && (await this.#attempt(unchanged(), [...writes, this.#write(FENCE, "")])))
+        return true;
+      await this.#persist(() => this.#fence());
+      return false;
+    });
+  }
+
+  /** Calls `attempt`, in the same turn in which the mirror meets the conditions, until it succeeds or they fail. */
+  async #retry(conditions: Conditions, attempt: () => Promise<boolean>): Promise<boolean> {
+    for (const start = performance.now(); performance.now() - start < COMMIT_MS;) {
       if (this.fault !== undefined) throw new StoreError(this.fault);
-      for (const [key, revision] of conditions)
-        if ((mirror.rows.get(key)?.revision ?? ABSENT) !== revision) return false;
-      if (await this.#attempt(compare, writes)) return true;
+      if (!this.#holds(conditions)) return false;
+      if (this.#mirror.paused) await (this.#awaitingResume ??= this.#awaitResume());
+      else if (await attempt()) return true;
     }
-    throw new StoreError(`etcd didn't take a commit in ${MAX_TRIES} tries`);
+    throw new StoreError(`etcd didn't take a commit in ${COMMIT_MS / 1000} s`);
+  }
+
+  /** Resolves at the next write, which ends a pause. If none comes in time, it ends the pause itself. */
+  async #awaitResume(): Promise<void> {
+    const over = new AbortController();
+    try {
+      const written = this.#mirror.reach(this.#mirror.revision + 1, over.signal);
+      const late = await Promise.race([written, sleep(PAUSE_MS, true, { signal: over.signal })]);
+      if (late) await this.#persist(() => this.#fence());
+    } finally {
+      over.abort();
+      this.#awaitingResume = undefined;
+    }
   }
 
   /** False if it is sure that nothing was written. Either way the mirror has then caught up. */
   async #attempt(compare: readonly ICompare[], writes: readonly IRequestOp[]): Promise<boolean> {
     const mirror = this.#mirror;
-    const [id, fence, { loads }] = [randomUUID(), mirror.marks.get(FENCE) ?? ABSENT, mirror];
+    const [id, fence, { loads }] = [randomUUID(), this.#revisionOf(FENCE), mirror];
+    const success = [...writes, this.#write(HEAD, id)];
     const request = {
       compare: [...compare, this.#condition(FENCE, fence)],
-      success: [...writes, this.#write(HEAD, id)],
+      success: success.length > MAX_OPERATIONS ? nested(success) : success,
       failure: [{ request_range: { key: this.#key(HEAD), keys_only: true } }],
     };
     mirror.seen.set(id, false);
@@ -240,7 +272,7 @@ export class EtcdStore implements Store {
       response = await this.#link.call(WRITE_MS, (client, options) => client.kv.txn(request, options));
     } catch (error) {
       if (isRefusal(error))
-        throw tooLarge(error, request) ?? this.#fail("writing", `etcd refuses to write: ${causeOf(error)}`);
+        throw tooLarge(error, writes) ?? this.#fail("writing", `etcd refuses to write: ${causeOf(error)}`);
       // It may have been applied, or may yet be. Once the mirror has a later fence, it has seen it or never will.
       await this.#persist(async () => {
         while (mirror.marks.get(FENCE) === fence && !mirror.seen.get(id)) await this.#fence();
@@ -274,7 +306,7 @@ export class EtcdStore implements Store {
 
   async #catchUp(): Promise<void> {
     const mirror = this.#mirror;
-    const had = mirror.marks.get(HEAD) ?? ABSENT;
+    const had = this.#revisionOf(HEAD);
     const head = mirror.stale ? Infinity : await this.#head();
     // etcd has been restored from a snapshot of its own.
     if (head < had && !mirror.stale) mirror.discard();
@@ -285,7 +317,7 @@ export class EtcdStore implements Store {
     const mirror = this.#mirror;
     // Waiting for it could time out, and so end the very connection by which it is being read.
     if (mirror.stale) return Promise.reject(new Error("its data is being read again"));
-    if ((mirror.marks.get(HEAD) ?? ABSENT) >= revision) return Promise.resolve();
+    if (this.#revisionOf(HEAD) >= revision) return Promise.resolve();
     return this.#link.call(READ_MS, () => mirror.reach(revision, this.#link.session.signal));
   }
 
@@ -295,7 +327,6 @@ export class EtcdStore implements Store {
       try {
         return await work();
       } catch (error) {
-        if (error instanceof TooLarge) throw error;
         if (this.#stop.signal.aborted) throw new StoreError("the store is closed");
         await sleep(RETRY_MS);
         if (performance.now() - start > PATIENCE_MS)
