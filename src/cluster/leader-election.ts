@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { NO_ADDRESS } from "../net/address.js";
 import { newId, type Database } from "../store/database.js";
 import type { Transaction } from "../store/transaction.js";
 import type { Clock } from "../store/clock.js";
 import type { Events } from "../telemetry/events.js";
-import { daemons, errands, leaders, type DaemonRecord } from "./records.js";
+import { daemonAddresses, daemons, errands, leaders, type DaemonRecord } from "./records.js";
 
 const BEAT_MS = 1000;
 /** A leader stands down this long after its last beat began, which is before the others give it up. */
@@ -130,6 +131,8 @@ export class LeaderElection {
 
   #stand(tx: Transaction): boolean {
     tx.put(daemons, this.#record());
+    for (const id of this.#settings.addresses)
+      if (id !== NO_ADDRESS && !tx.get(daemonAddresses, id)) tx.put(daemonAddresses, { id });
     const leader = tx.get(leaders, "leader")?.daemon;
     if (leader !== undefined && leader !== this.#id && !this.#isGone(leader)) return false;
     // Deleting the old leader's record makes this commit fail if it has beaten after all.

@@ -24,6 +24,8 @@ export interface DaemonRecord {
 }
 
 export const daemons: Table<DaemonRecord> = { name: "daemon", indexes: {} };
+/** Each address at which a daemon has shared the store. Its host keeps that while the daemon is stopped. */
+export const daemonAddresses: Table<{ readonly id: string }> = { name: "daemon-address", indexes: {} };
 export const leaders: Table<{ readonly id: "leader"; readonly daemon: string }> = { name: "leader", indexes: {} };
 /** The leader deletes one when it has acted on all that came before it. */
 export const errands: Table<{ readonly id: string }> = { name: "errand", indexes: {} };

@@ -21,4 +21,4 @@ export const linesOf = (backup) =>
 export const entriesOf = (backup) =>
   linesOf(backup)
     .slice(1, -1)
-    .filter(([key]) => !/^(clock\/|\w+\.)/.test(key));
+    .filter(([key]) => !/^(clock\/|daemon-address\/|\w+\.)/.test(key));

@@ -8,9 +8,9 @@ import t from "tap";
 import { backupOf, entriesOf, runOn } from "../backup/commands.js";
 import { serveEveryState } from "../backup/every-state.js";
 import { runInProcess } from "../cli/in-process.js";
-import { machineOn, serveDiscovery } from "../support/agent.js";
+import { serveDiscovery } from "../support/agent.js";
 import { BASICS, INSTALL_ALL, serve } from "../support/daemon.js";
-import { dhcpClient, DISCOVER, hex, ipxe, nthMac } from "../support/dhcp-client.js";
+import { dhcpClient, DISCOVER, hex, ip, ipxe, nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 import { run } from "./support/command.js";
 import { cableTo, startEtcd } from "./support/etcd.js";
@@ -146,26 +146,87 @@ t.test("only the leader binds, calls webhooks and acts on timeouts, and another 
   t.same([two.events("elected").length, counts(two), calls.length], [1, [1, 0], 2]);
 });
 
-t.test(
-  "an apply or a claim that wouldn't fit is refused whole, and the largest claim that is taken binds",
-  async (t) => {
-    const [, two] = await twoDaemons(t, BASICS);
-    for (const path of ["apply?dryRun=true", "apply"])
-      t.match(await two.api("POST", path, machines(50)), { status: 413, body: { message: /--max-txn-ops/ } });
-    t.same((await two.get("machines")).items, []);
-    for (let n = 0; n < 8; n++) {
-      const uuid = `11111111-2222-3333-4444-55555555000${n}`;
-      await machineOn(two, nthMac(n), { uuid }).netboot({ 97: hex(`00${uuid}`) });
-      await two.api("PUT", `machines/${nthMac(n)}/inventory`, { memory: "8GiB" });
+t.test("with etcd's default limits, hundreds of machines are applied, claimed and released under load", async (t) => {
+  const options = { config: { store: newStore() }, network: { range: "127.0.1.1-127.0.255.254", probe: false } };
+  const host = () => ({ interfaces: new Map([["lo", { up: true, addresses: ["127.0.0.1/16"] }]]), mtu: () => 1500 });
+  const [one, two] = [await serve(t, { ...options, host, site: BASICS }), await serve(t, { ...options, host })];
+  let [leased, longest, busy] = [0, 0, true];
+  const load = Array.from({ length: 8 }, async (_, lane) => {
+    for (let n = 0; busy && n < 5000; n++) {
+      const start = performance.now();
+      if ((await two.dhcp.lease(nthMac(10_000 + 5000 * lane + n))).yiaddr !== "0.0.0.0") leased++;
+      longest = Math.max(longest, performance.now() - start);
     }
-    const claim = (count) =>
-      two.api("PUT", "claims/c", { count, match: { memory: { min: "4GiB" } }, workflow: "install" });
-    t.match(await claim(8), { status: 413, body: { message: /Claim "c" couldn't be bound.*--max-txn-ops/ } });
-    t.same((await two.get("claims")).items, []);
-    t.match(await claim(7), { status: 201, body: { status: { phase: "Bound" } } });
-    t.match(await two.post("claims/c/release"), { status: { phase: "Released" } });
-  },
-);
+  });
+  t.teardown(() => (busy = false));
+  const timed = async (what, work) => {
+    const [start, before] = [performance.now(), leased];
+    const result = await work();
+    t.comment(`figure: ${what}: ${Math.round(performance.now() - start)} ms, beside ${leased - before} leases`);
+    return result;
+  };
+  await until("the load", () => leased > 50);
+
+  await timed("apply", () => one.apply(machines(500).map((machine) => ({ ...machine, labels: { pool: "a" } }))));
+  const claim = { count: 500, match: { labels: { pool: "a" } }, workflow: "install" };
+  const { body } = await timed("claim", () => one.api("PUT", "claims/c", claim));
+  t.equal(body.status.phase, "Bound");
+  t.equal(new Set(body.status.machines.map(({ ip }) => ip)).size, 500, "each has an address of its own");
+  t.match(await timed("release", () => one.post("claims/c/release")), { status: { phase: "Released" } });
+  busy = false;
+  await Promise.all(load);
+  t.comment(`figure: the slowest lease took ${Math.round(longest)} ms`);
+  t.same([...one.events("fault"), ...two.events("fault")], []);
+});
+
+t.test("a machine with a long history is deleted", async (t) => {
+  const site = await serve(t, { config: { store: newStore() }, site: BASICS });
+  await site.apply(machines(1, 1));
+  for (let n = 0; n < 22; n++) {
+    await site.api("POST", "machines/m1/run", { workflow: "install", force: true });
+    await site.http((await site.netboot(A)).ignition);
+  }
+  t.equal((await site.runs("m1")).length, 20);
+  t.equal((await site.api("DELETE", "machines/m1")).status, 200);
+  t.same((await site.get("runs")).items, []);
+});
+
+t.test("what is too many bytes for etcd is refused whole, and a claim's status says so", async (t) => {
+  const [, two] = await twoDaemons(t, BASICS);
+  const heavy = machines(8).map((machine) => ({ ...machine, vars: { text: "x".repeat(250_000) } }));
+  t.match(await two.api("POST", "apply", heavy), { status: 413, body: { message: /--max-request-bytes/ } });
+  t.same((await two.get("machines")).items, []);
+  for (const machine of heavy) await two.apply(machine);
+  const claim = async (name, fields) => {
+    await two.api("PUT", `claims/${name}`, { match: {}, ...fields });
+    return (await two.get(`claims/${name}`)).status;
+  };
+  t.match(await claim("c", { count: 8 }), {
+    phase: "Pending",
+    reasons: [/can't be bound.*--max-request-bytes/],
+    machines: { length: 0 },
+  });
+  t.match(await claim("c", { count: 9 }), { reasons: [/it needs 9 machines/] });
+  t.match(await claim("c", { count: 2 }), { phase: "Bound", reasons: { length: 0 } });
+
+  const body = "variant: fcos\nversion: 1.4.0\n";
+  await two.apply({ kind: "Template", name: "big", format: "butane", body: `${body}# ${"x".repeat(800_000)}\n` });
+  await two.apply({ kind: "Machine", name: "m7", macs: [nthMac(7)], vars: { text: "x".repeat(800_000) } });
+  t.match(await claim("d", { candidates: ["m7"], ignition: "big" }), {
+    machines: [{ ignition: "Failed", message: /--max-request-bytes/ }],
+  });
+});
+
+t.test("a stopped daemon's address is leased to nobody but a machine that declares it", async (t) => {
+  const options = { config: { store: newStore() }, network: { range: "127.0.0.100-127.0.0.101", probe: false } };
+  const host = () => ({ interfaces: new Map([["lo", { up: true, addresses: ["127.0.0.100/24"] }]]), mtu: () => 1500 });
+  await (await serve(t, { ...options, host })).daemon.close();
+  const site = await serve(t, options);
+  t.equal((await site.dhcp.lease(A, { 50: ip("127.0.0.100") })).yiaddr, "127.0.0.101");
+  t.ok(await site.dhcp.silence({ type: DISCOVER, mac: B }), "the range is full");
+  await site.apply({ kind: "Machine", name: "heir", macs: [nthMac(3)], ip: "127.0.0.100" });
+  t.equal((await site.dhcp.lease(nthMac(3))).yiaddr, "127.0.0.100");
+});
 
 t.test("backup and restore move a site to etcd and back, and no daemon starts on the empty side", async (t) => {
   const site = await serveEveryState(t);

@@ -4,6 +4,7 @@ import type { Reader } from "../../store/table.js";
 import {
   ANYWHERE,
   countIn,
+  daemonAddresses,
   fixedAddressesOf,
   holderKey,
   isStranger,
@@ -237,6 +238,7 @@ export class Leases {
       return hold.holder ? "is offered to another client" : "is in use by an unknown host";
     }
     if (reserved.has(address)) return "belongs to a router or a server";
+    if (this.#registry.db.shared && reader.get(daemonAddresses, address)) return "belongs to a daemon that is stopped";
     return range && contains(range, address) ? undefined : "is outside the range";
   }
 
