@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { open, type RangeOptions, type RootDatabase } from "lmdb";
 import { StoreError } from "./contract.js";
 import { findDamage } from "./lmdb-damage.js";
+import { Displaced, FileIdentity } from "./lmdb-identity.js";
 
 /** Only address space. lmdb doubles a map that is full, but keeps the old ones and doesn't check that it got the new. */
 const MAP_BYTES = 2 ** 30;
@@ -40,6 +41,7 @@ export class LmdbFile {
   /** Of the ranges that are being read. A cursor that outlived its environment would point into freed memory. */
   readonly #enders = new Set<() => void>();
   #open: RootDatabase<string, string> | undefined;
+  #identity: FileIdentity | undefined;
   #hasFailed = false;
 
   constructor(path: string) {
@@ -53,6 +55,7 @@ export class LmdbFile {
     // LMDB would map a sparse file, and on a full disk die of SIGBUS when it first wrote there.
     if (isEmpty(`${path}-lock`)) appendFileSync(`${path}-lock`, Buffer.alloc(LOCK_BYTES), { mode: 0o600 });
     this.#open = openEnvironment(path);
+    this.#identity = new FileIdentity(path, (this.#open.getStats() as { pageSize: number }).pageSize);
     if (!isNew) return;
     // LMDB syncs the file, but not the folder's entry for it.
     const folder = openSync(dirname(path), "r");
@@ -97,8 +100,15 @@ export class LmdbFile {
     }
   }
 
-  /** In one transaction, which lmdb's own thread carries out. */
+  /** In one transaction, which lmdb's own thread carries out. Rejects unless the next start would find it. */
   async write(writes: readonly Write[]): Promise<void> {
+    const identity = this.#identity;
+    if (!identity?.isIntact) throw new Displaced();
+    await this.#write(writes).finally(() => identity.noteWrite());
+    if (!identity.isInPlace) throw new Displaced();
+  }
+
+  async #write(writes: readonly Write[]): Promise<void> {
     // lmdb keeps a list of free pages from one transaction to the next, which isn't trusted after a failure.
     if (this.#hasFailed) await this.#reopen();
     const db = this.#db;
@@ -131,11 +141,18 @@ export class LmdbFile {
   }
 
   async #reopen(): Promise<void> {
-    await this.close();
+    if (!this.#identity?.isInPlace) throw new Displaced();
+    await this.#closeEnvironment();
     this.#open = openEnvironment(this.#path);
   }
 
   async close(): Promise<void> {
+    await this.#closeEnvironment();
+    this.#identity?.close();
+    this.#identity = undefined;
+  }
+
+  async #closeEnvironment(): Promise<void> {
     for (const end of this.#enders) end();
     this.#enders.clear();
     const db = this.#open;

@@ -4,6 +4,7 @@ import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./c
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
 import { LmdbFile, type Write } from "./lmdb-file.js";
+import { Displaced } from "./lmdb-identity.js";
 import { Recent } from "./recent.js";
 
 const REVISION_KEY = "!revision";
@@ -100,10 +101,6 @@ export class LmdbStore implements Store {
   }
 
   sync(): Promise<void> {
-    return Promise.resolve();
-  }
-
-  checkSize(): Promise<void> {
     return Promise.resolve();
   }
 
@@ -214,7 +211,9 @@ export class LmdbStore implements Store {
       sleep(ms, true, { signal: this.#closing.signal }).catch(() => false);
     this.#undo = undo;
     // LMDB reports a write that only partly fits as an I/O error.
-    const fault = this.#fail(causeOf((await failureOf(tryDisk(this.#probePath))) ?? error));
+    const fault = this.#fail(
+      error instanceof Displaced ? error.message : causeOf((await failureOf(tryDisk(this.#probePath))) ?? error),
+    );
     clearTimeout(stall);
     for (const commit of batch) commit.reject(fault);
 
