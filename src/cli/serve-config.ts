@@ -1,4 +1,5 @@
 import { dirname, resolve } from "node:path";
+import { describeFolder, whyPublic } from "../daemon/assets-guard.js";
 import { resolveTopology, type Circumstances, type Host, type Topology } from "../daemon/topology.js";
 import { isMap } from "../match/condition.js";
 import { Config, LEASE_FIELDS } from "../resources/config.js";
@@ -17,6 +18,7 @@ export interface ServeFlags {
   data?: string;
   assets?: string;
   enrollment?: string;
+  httpPort?: string;
   adminListen?: string;
   logLevel?: string;
 }
@@ -62,6 +64,9 @@ function overlay(fields: Fields, flags: ServeFlags): Map<string, string> {
   };
   const section = (key: string): Fields => (isMap(fields[key]) ? fields[key] : (fields[key] = {}));
   set(fields, ["enrollment"], "--enrollment", flags.enrollment);
+  const { httpPort } = flags;
+  if (httpPort !== undefined)
+    set(section("ports"), ["ports", "http"], "--http-port", /^\d+$/.test(httpPort) ? Number(httpPort) : httpPort);
   if (flags.adminListen !== undefined) set(section("admin"), ["admin", "listen"], "--admin-listen", flags.adminListen);
   if (flags.logLevel !== undefined) set(section("log"), ["log", "level"], "--log-level", flags.logLevel);
 
@@ -107,6 +112,18 @@ export function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" |
   };
 }
 
+function findPublicSecrets({ assets, admin, store: { etcd } }: Config): Problem[] {
+  const files = {
+    "admin.tls.key": admin.tls?.key,
+    "store.etcd.tls.key": etcd?.tls?.key,
+    "store.etcd.passwordFile": etcd?.passwordFile,
+  };
+  return Object.entries(files).flatMap(([field, file]) => {
+    const exposure = file && whyPublic(file, describeFolder(assets));
+    return exposure ? { path: field.split("."), message: `${exposure}. Move it out` } : [];
+  });
+}
+
 /** The config file with the flags over it, checked against the host. A problem names its flag, or its file and line. */
 export function loadConfig(
   flags: ServeFlags,
@@ -117,7 +134,9 @@ export function loadConfig(
   const fields = (source?.value ?? {}) as Fields;
   const origins = overlay(fields, flags);
   const problems: Problem[] = [];
-  const config = check(Config, fields, problems);
+  const checked = check(Config, fields, problems);
+  const config = checked && withFullPaths(checked, flags);
+  if (config) problems.push(...findPublicSecrets(config));
   const topology = config && resolveTopology(config.networks, host, problems, circumstances);
   if (!topology || problems.length > 0) {
     const place = (problem: Problem): Problem => {
@@ -127,5 +146,5 @@ export function loadConfig(
     };
     throw Refusal.of(problems.map(place));
   }
-  return { config: withFullPaths(config, flags), topology };
+  return { config, topology };
 }

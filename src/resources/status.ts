@@ -307,7 +307,14 @@ export const Applied = z.object({
 });
 export type Applied = z.output<typeof Applied>;
 
+const AssetsPlace = z.object({
+  path: z.string(),
+  identity: z.string().optional().describe("Its device, inode and time of birth, if it exists"),
+});
+export type AssetsPlace = z.output<typeof AssetsPlace>;
+
 export const ServerInfo = z.object({
+  assets: AssetsPlace.describe("The public folder, which `backup` and `export` keep out of"),
   version: z.string(),
   interfaces: z.array(z.object({ name: z.string(), address: z.string() })),
   ports: z.object({ dhcp: z.int(), pxe: z.int(), tftp: z.int(), http: z.int() }),

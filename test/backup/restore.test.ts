@@ -118,7 +118,10 @@ t.test("damage is found, and a bad backup never replaces a good one", async (t) 
     (response) => response.write(good.subarray(0, 99), () => response.destroy()),
   ];
   let answer;
-  const server = createServer((_request, response) => answer(response));
+  const server = createServer(({ url }, response) =>
+    // As a daemon that is too old to name its assets folder.
+    url.endsWith("/server") ? response.setHeader("content-type", "application/json").end("{}") : answer(response),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.teardown(() => server.close().closeAllConnections());
   const backup = (target) =>

@@ -7,6 +7,7 @@ import { replaceFile } from "../../daemon/replace-file.js";
 import { BackupReader } from "../../backup/backup-file.js";
 import { Refusal } from "../../documents/problems.js";
 import { Client } from "../client/client.js";
+import { checkPrivateOutput } from "../client/private-output.js";
 import { withProgress } from "../client/progress.js";
 
 /** Resolves to the number of entries. */
@@ -50,7 +51,9 @@ export const backupCommand = new Command("backup")
       // The rename would replace a device or a pipe, such as /dev/stdout, rather than write to it.
       if (file !== "-" && statSync(file, { throwIfNoEntry: false })?.isFile() === false)
         throw new Refusal("invalid", `${file} isn't a regular file: name one, or - for standard output`);
-      const body = await Client.for(command).stream("backup");
+      const client = Client.for(command);
+      await checkPrivateOutput(client, file === "-" ? undefined : file);
+      const body = await client.stream("backup");
       await (file === "-" ? print(body) : save(body, file));
     } catch (error) {
       if (error instanceof Refusal) throw error;

@@ -7,6 +7,7 @@ import type { Resource } from "../../resources/kinds.js";
 import { Refusal } from "../../documents/problems.js";
 import { Client } from "../client/client.js";
 import { toYaml } from "../client/output.js";
+import { checkPrivateOutput } from "../client/private-output.js";
 import { withProgress } from "../client/progress.js";
 
 /** Within every limit on one file, however dense its YAML. */
@@ -57,18 +58,21 @@ export const exportCommand = new Command("export")
   .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
   .option("--into <dir>", "write a new folder of files instead, for a site too large for one")
   .action(async ({ output, into }: { output: keyof typeof FORMATS; into?: string }, command: Command) => {
+    const client = Client.for(command);
+    const folder = into === undefined ? undefined : resolve(into);
+    await checkPrivateOutput(client, folder);
     const { items, notes } = await withProgress("Exporting", () =>
-      Client.for(command).call<{ items: Resource[]; notes: string[] }>("GET", "export"),
+      client.call<{ items: Resource[]; notes: string[] }>("GET", "export"),
     );
     const { one, all } = FORMATS[output];
     const texts = items.map(one);
     const parts = partsOf(texts);
     try {
-      if (into === undefined) {
+      if (folder === undefined) {
         if (parts.length > 1) notes.push("This may be too much for one file: `export --into DIR` writes several");
         await pipeline([all(texts)], process.stdout, { end: false });
       } else {
-        writeFolder(resolve(into), parts.map(all), output);
+        writeFolder(folder, parts.map(all), output);
       }
     } catch (error) {
       throw new Refusal("conflict", `the export wasn't written: ${(error as Error).message}`);

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
 import { Command } from "commander";
+import { describeFolder, whyPublic } from "../../daemon/assets-guard.js";
 import type { RestoreOptions } from "../../daemon/restore.js";
 import { BackupReader } from "../../backup/backup-file.js";
 import { Config } from "../../resources/config.js";
@@ -37,7 +38,9 @@ export const restoreCommand = new Command("restore")
       );
     if ((flags.data ?? flags.config) === undefined)
       throw new Refusal("invalid", "name the data folder with --data or --config");
-    const { data, store } = await configOf(flags);
+    const { data, assets, store } = await configOf(flags);
+    const exposure = whyPublic(data, describeFolder(assets));
+    if (exposure) throw new Refusal("invalid", `the data folder ${data} ${exposure}. Move one of them`);
     const { restore } = await import("../../daemon/restore.js");
     const open = (): Readable => (file === "-" ? process.stdin : createReadStream(file));
     const backup = new BackupReader(file === "-" ? "standard input" : file, open);
