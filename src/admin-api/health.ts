@@ -18,6 +18,11 @@ export function addHealthRoute(app: FastifyInstance, { health }: Registry): void
     security: [],
     response: { 200: Report, 503: Report },
   };
+  // The listener outlasts the rest of the daemon only so that it can say so.
+  app.addHook("onRequest", ({ routeOptions }, reply, next) => {
+    if (health.phase !== "stopping" || routeOptions.url === "/healthz") return next();
+    void reply.code(503).send({ message: "the daemon is stopping", problems: [] });
+  });
   app.get("/healthz", { schema }, (_request, reply) => {
     const { faults } = health;
     return faults.length === 0 ? { status: "ok" } : reply.code(503).send({ status: "failing", faults });

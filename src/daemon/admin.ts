@@ -11,13 +11,13 @@ import type { Config } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import { AdminCertificate } from "./admin-certificate.js";
 import { ADMIN_TOKEN_FILE, VIEWER_TOKEN_FILE } from "./data-files.js";
-import { GRACE_MS } from "./listeners.js";
-import { closeTcp, listenTcp } from "./sockets.js";
+import { adminPurpose, closeTcp, listenTcp } from "./sockets.js";
 
 export interface AdminListener {
   readonly url: string;
   readonly token: string;
-  close(): Promise<unknown>;
+  /** Replies that are under way have `graceMs` to finish. */
+  close(graceMs: number): Promise<unknown>;
 }
 
 function tokenAt(path: string): string {
@@ -47,10 +47,7 @@ export async function openAdmin(config: Config, options: Omit<AdminOptions, "tok
   const app = await buildAdminApi({ ...options, tokens, tls });
   await app.ready();
   const { host, port } = config.admin.listen;
-  const bound = await listenTcp(app.server, host, port, {
-    service: `the admin API on ${host}`,
-    setting: "admin.listen (--admin-listen)",
-  });
+  const bound = await listenTcp(app.server, host, port, adminPurpose(host));
   if (!certificate && !isLoopback(host) && host !== "::1" && host !== "localhost")
     log.warn("the admin API on %s has no TLS, so its tokens cross the network in the clear. Set admin.tls", host);
 
@@ -63,9 +60,9 @@ export async function openAdmin(config: Config, options: Omit<AdminOptions, "tok
   return {
     url: `${certificate ? "https" : "http"}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${bound}`,
     token: tokens.admin,
-    close() {
+    close(graceMs) {
       stop.abort();
-      return Promise.all([closeTcp(app.server, GRACE_MS), app.close(), renewing]);
+      return Promise.all([closeTcp(app.server, graceMs), app.close(), renewing]);
     },
   };
 }

@@ -23,11 +23,13 @@ import { StoreError, TooLarge } from "../store/contract.js";
 import { AssetKeeper } from "../assets/asset-keeper.js";
 import { sweep } from "./sweeper.js";
 import { callWebhooks } from "../webhooks/providers.js";
-import { openAdmin } from "./admin.js";
+import { openAdmin, type AdminListener } from "./admin.js";
+import { describeFolder } from "./assets-guard.js";
 import { openDataFolder } from "./data-folder.js";
 import { placeOf } from "./etcd.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
+import { GRACE_MS } from "./listeners.js";
 import type { Host, Topology } from "./topology.js";
 import { version } from "./version.js";
 
@@ -92,13 +94,24 @@ export async function startDaemon({
   const data = await openDataFolder(config.data, config.assets, config.store.etcd, log);
   const closers: (() => Promise<unknown>)[] = [];
   let closed: Promise<void> | undefined;
-  const close = (): Promise<void> =>
-    (closed ??= Promise.all(closers.map((closer) => closer())).then(() => data.close()));
+  let admin: AdminListener | undefined;
+  const closeAll = async (): Promise<void> => {
+    const deadline = performance.now() + GRACE_MS;
+    await Promise.all(closers.map((closer) => closer()));
+    // Last, so that /healthz answers for as long as transfers go on.
+    await admin?.close(Math.max(0, deadline - performance.now()));
+    await data.close();
+  };
+  const close = (): Promise<void> => (closed ??= closeAll());
   try {
     const timekeeper = new Timekeeper(data.db, clocks);
     const { clock } = timekeeper;
     const settings = { enrollment: config.enrollment, limits: config.limits, ...settingsOf(topology) };
     const registry = new Registry(data.db, clock, new Events(log, clock), settings);
+    closers.push(() => {
+      registry.health.phase = "stopping";
+      return Promise.resolve();
+    });
     logStore(config, registry, log);
     const cache = new FileCache();
     const pins = new Pins(config.assets);
@@ -126,9 +139,16 @@ export async function startDaemon({
     const interfaces = new Interfaces(services, topology);
     closers.push(() => interfaces.close());
     await interfaces.open();
-    const info = { version, ports: interfaces.ports, interfaces: interfaces.served };
-    const admin = await openAdmin(config, { boot: services.boot, leases, keeper: claims, info, log });
-    closers.push(() => admin.close());
+    const info = {
+      version,
+      ports: interfaces.ports,
+      interfaces: interfaces.served,
+      // The folder may appear later, or be a symlink that is moved.
+      get assets() {
+        return describeFolder(config.assets);
+      },
+    };
+    admin = await openAdmin(config, { boot: services.boot, leases, keeper: claims, info, log });
 
     const stop = new AbortController();
     if (data.db.shared) {
@@ -140,6 +160,8 @@ export async function startDaemon({
       });
     }
     await timekeeper.keep(registry.events);
+    // The writes so far don't reject, since a running daemon outlasts the store's faults.
+    if (data.db.fault) throw new StoreError(data.db.fault);
     closers.push(() => timekeeper.save());
     if (site.length > 0)
       for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
@@ -163,6 +185,7 @@ export async function startDaemon({
 
     const { url: adminUrl, token } = admin;
     data.announce(adminUrl);
+    registry.health.phase = "serving";
     log.info({ admin: adminUrl, ports: info.ports }, "ready");
     return { info, adminUrl, token, close };
   } catch (error) {

@@ -1,5 +1,5 @@
-import { closeSync, existsSync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { join, sep } from "node:path";
+import { closeSync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Logger } from "pino";
 import { currentMarks } from "../backup/formats.js";
 import { claims, FORMAT, machines, runs } from "../fleet/records/index.js";
@@ -7,6 +7,8 @@ import type { EtcdConfig } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import { ABSENT, StoreError, type Store } from "../store/contract.js";
 import { Database, FORMAT_KEY, isEmptyStore } from "../store/database.js";
+import { tryDisk } from "../store/disk.js";
+import { describeFolder, whyPublic } from "./assets-guard.js";
 import { ADMIN_URL_FILE, STORE_FILE } from "./data-files.js";
 import { connect, placeOf } from "./etcd.js";
 import { lock } from "./libc.js";
@@ -23,14 +25,23 @@ export interface DataFolder {
 
 export const LOCK_FILE = "daemon.lock";
 
-/** Keeps others out of the folder until the descriptor is closed. Throws EAGAIN if another has it. */
-export function lockFolder(folder: string): number {
-  const fd = openSync(join(folder, LOCK_FILE), "a", 0o600);
-  try {
+/**
+ * Keeps others out until the function that it returns is called. Throws EAGAIN if another has the folder. The lock is on
+ * the folder itself, since a file can be deleted. Earlier versions know only LOCK_FILE, so that is locked too.
+ */
+export function lockFolder(folder: string): () => void {
+  const held: number[] = [];
+  const unlock = (): void => held.splice(0).forEach((fd) => closeSync(fd));
+  const hold = (fd: number): void => {
+    held.push(fd);
     lock(fd);
-    return fd;
+  };
+  try {
+    hold(openSync(folder, "r"));
+    hold(openSync(join(folder, LOCK_FILE), "a", 0o600));
+    return unlock;
   } catch (error) {
-    closeSync(fd);
+    unlock();
     throw error;
   }
 }
@@ -63,15 +74,14 @@ export async function openDataFolder(
   etcd?: EtcdConfig,
   log?: Logger,
 ): Promise<DataFolder> {
-  let lockFd: number | undefined;
+  let unlock: (() => void) | undefined;
   try {
+    const exposure = whyPublic(folder, describeFolder(assets));
+    if (exposure) throw new Error(`it ${exposure}. Move one of them`);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    if (existsSync(assets) && join(realpathSync(folder), sep).startsWith(join(realpathSync(assets), sep))) {
-      throw new Error(
-        `it is inside the assets folder, ${assets}, which anybody on the network can read. Move one of them`,
-      );
-    }
-    const fd = (lockFd = lockFolder(folder));
+    unlock = lockFolder(folder);
+    // A full disk still takes the few small writes of a start.
+    await tryDisk(join(folder, `${STORE_FILE}-probe`));
     const db = await openRegistry(folder, etcd, log);
     const urlFile = join(folder, ADMIN_URL_FILE);
     return {
@@ -80,11 +90,11 @@ export async function openDataFolder(
       async close() {
         rmSync(urlFile, { force: true });
         await db.close();
-        closeSync(fd);
+        unlock?.();
       },
     };
   } catch (error) {
-    if (lockFd !== undefined) closeSync(lockFd);
+    unlock?.();
     if (error instanceof Refusal) throw error;
     const { code, message } = error as NodeJS.ErrnoException;
     if (etcd && error instanceof StoreError) throw new Refusal("conflict", `can't use ${placeOf(etcd)}: ${message}`);

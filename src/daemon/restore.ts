@@ -1,4 +1,4 @@
-import { chownSync, closeSync, linkSync, mkdirSync, rmSync, statSync } from "node:fs";
+import { chownSync, linkSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import type { BackupReader } from "../backup/backup-file.js";
@@ -122,10 +122,10 @@ async function replace(backup: BackupReader, folder: string, options: RestoreOpt
 }
 
 export async function restore(backup: BackupReader, folder: string, options: RestoreOptions): Promise<Restored> {
-  let lockFd: number | undefined;
+  let unlock: (() => void) | undefined;
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    lockFd = lockFolder(folder);
+    unlock = lockFolder(folder);
     const restored = await replace(backup, folder, options);
     markPlace(folder, options.etcd ? "etcd" : "lmdb");
     giveToOwner(folder, [join(folder, PLACE_FILE)]);
@@ -136,6 +136,6 @@ export async function restore(backup: BackupReader, folder: string, options: Res
     const cause = code === "EAGAIN" ? "a Bootsmith is using it. Stop that first" : message;
     throw new Refusal("conflict", `can't restore into ${options.etcd ? placeOf(options.etcd) : folder}: ${cause}`);
   } finally {
-    if (lockFd !== undefined) closeSync(lockFd);
+    unlock?.();
   }
 }

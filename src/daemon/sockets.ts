@@ -5,6 +5,7 @@ import type { AddressInfo } from "node:net";
 import { isLoopback, NO_ADDRESS } from "../net/address.js";
 import type { Link } from "../fleet/leases/networks.js";
 import { Refusal } from "../documents/problems.js";
+import type { Ports } from "../resources/config.js";
 import { socketOnDevice } from "./libc.js";
 
 /** Holds a burst of requests while a commit is synced. The kernel caps it at net.core.rmem_max. */
@@ -14,19 +15,31 @@ const BACKLOG = 4096;
 export interface Purpose {
   /** Such as "DHCP on eth1". */
   readonly service: string;
-  /** The config key that moves it. */
-  readonly setting: string;
+  /** What else to do if its port is in use, as sentences. */
+  readonly advice: string;
 }
 
-export const purposeOn = ({ name }: Link, key: string): Purpose => ({
+const ADVICE: Record<keyof Ports, string> = {
+  dhcp: "Firmware asks only at port 67. Its owner is usually dnsmasq, Kea or dhcpd. A dnsmasq can stay if it has `bind-interfaces` and one `interface=`, which is another. For libvirt's, remove <dhcp> with `virsh net-edit` and restart that network. If the LAN needs that server, run Bootsmith on another host, with --proxy",
+  pxe: "Firmware asks only at port 4011. Its owner is usually another netboot server, or a dnsmasq with `pxe-service` lines, which you can remove",
+  tftp: "Firmware asks only at port 69. Its owner is usually tftpd-hpa, atftpd, or a dnsmasq with `enable-tftp`, which you can remove",
+  http: "Or choose another port with --http-port (ports.http): machines are told which",
+};
+
+export const purposeOn = ({ name }: Link, key: keyof Ports): Purpose => ({
   service: `${key.toUpperCase()} on ${name}`,
-  setting: `ports.${key}`,
+  advice: ADVICE[key],
+});
+
+export const adminPurpose = (host: string): Purpose => ({
+  service: `the admin API on ${host}`,
+  advice: "Or choose another with --admin-listen (admin.listen)",
 });
 
 async function explained<R>(
   protocol: "tcp" | "udp",
   port: number,
-  { service, setting }: Purpose,
+  { service, advice }: Purpose,
   open: () => Promise<R>,
 ): Promise<R> {
   try {
@@ -36,10 +49,10 @@ async function explained<R>(
     const privileges =
       "it needs privileges. Run Bootsmith as root, with sudo, or give it CAP_NET_BIND_SERVICE (and before Linux 5.7, CAP_NET_RAW)";
     const remedies: Record<string, string> = {
-      EADDRINUSE: `the port is in use. Find its owner with \`ss -lnp --${protocol} sport = :${port}\` and stop it, or change ${setting}`,
+      EADDRINUSE: `the port is in use. Find its owner with \`ss -lnp --${protocol} sport = :${port}\` and stop it. ${advice}`,
       EACCES: privileges,
       EPERM: privileges,
-      EADDRNOTAVAIL: `this host doesn't have that address. Change ${setting}`,
+      EADDRNOTAVAIL: "this host doesn't have that address. Check --admin-listen (admin.listen) and the interface",
     };
     throw new Refusal(
       "conflict",

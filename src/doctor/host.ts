@@ -1,12 +1,14 @@
-import { accessSync, constants, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { createServer } from "node:http";
-import { dirname } from "node:path";
-import { closeTcp, listenTcp, openUdp, purposeOn, type Purpose } from "../daemon/sockets.js";
+import { dirname, join } from "node:path";
+import { describeFolder, whyPublic } from "../daemon/assets-guard.js";
+import { adminPurpose, closeTcp, listenTcp, openUdp, purposeOn, type Purpose } from "../daemon/sockets.js";
 import type { Topology } from "../daemon/topology.js";
 import type { Link } from "../fleet/leases/networks.js";
 import type { Config } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import type { Finding } from "../resources/status.js";
+import { causeOf, tryDisk } from "../store/disk.js";
 
 export function checkInterfaces({ links, faults }: Topology): Finding[] {
   const check = "interface";
@@ -35,7 +37,7 @@ export async function checkPorts({ ports, admin }: Config, { links }: Topology):
   const keys = ["dhcp", "pxe", "tftp", "http"] as const;
   const attempts = [
     ...links.flatMap((link) => keys.map((key) => () => tryPort(link, key, ports[key]))),
-    () => tryTcp(host, port, { service: `the admin API on ${host}`, setting: "admin.listen (--admin-listen)" }),
+    () => tryTcp(host, port, adminPurpose(host)),
   ];
   const findings: Finding[] = [];
   for (const attempt of attempts) {
@@ -50,14 +52,19 @@ export async function checkPorts({ ports, admin }: Config, { links }: Topology):
   return [{ check: "ports", result: "ok", message: `${tried} can be had, with the privileges of this user` }];
 }
 
-export function checkDataFolder({ data }: Config): Finding {
+export async function checkDataFolder({ data, assets }: Config): Promise<Finding> {
+  const problem = (message: string): Finding => ({ check: "data", result: "problem", message });
+  const exposure = whyPublic(data, describeFolder(assets));
+  if (exposure) return problem(`${data} ${exposure}. Move one of them`);
   let folder = data;
   while (!existsSync(folder)) folder = dirname(folder);
   try {
-    accessSync(folder, constants.R_OK | constants.W_OK | constants.X_OK);
+    await tryDisk(join(folder, `.bootsmith-probe-${process.pid}`));
     return { check: "data", result: "ok", message: `${data} can be written` };
-  } catch {
-    const message = `this user can't write ${folder}. Run as its owner, or name another data folder with --data`;
-    return { check: "data", result: "problem", message };
+  } catch (error) {
+    const remedy = (error as NodeJS.ErrnoException).code === "EACCES" ? "Run as its owner" : "Mend that";
+    return problem(
+      `this user can't write ${folder}: ${causeOf(error)}. ${remedy}, or name another data folder with --data`,
+    );
   }
 }

@@ -26,7 +26,10 @@ const WAITS_MS = [1000, 3500];
 
 /** By the server's address. It asks for an address as any host would, and takes none. */
 async function offersOn(link: Link): Promise<Map<string, Packet>> {
-  const purpose = { service: `a DHCP client on ${link.name}`, setting: "the host that this runs on" };
+  const purpose = {
+    service: `a DHCP client on ${link.name}`,
+    advice: "It is usually this host's own DHCP client. Or run doctor on another host of that LAN",
+  };
   const socket = await openUdp(link, CLIENT_PORT, true, purpose);
   const xid = randomInt(2 ** 32);
   const offers = new Map<string, Packet>();

@@ -2,6 +2,8 @@ import type { Events } from "./events.js";
 
 /** What keeps the daemon from serving just now. Each fault is told when it begins and when it ends. */
 export class Health {
+  /** Starting and stopping count as faults, but are no news. */
+  phase: "starting" | "serving" | "stopping" = "starting";
   readonly #events: Events;
   readonly #faults = new Map<string, string>();
 
@@ -21,6 +23,9 @@ export class Health {
   }
 
   get faults(): { part: string; message: string }[] {
-    return Array.from(this.#faults, ([part, message]) => ({ part, message }));
+    const faults = Array.from(this.#faults, ([part, message]) => ({ part, message }));
+    return this.phase === "serving"
+      ? faults
+      : [{ part: "the daemon", message: `the daemon is ${this.phase}` }, ...faults];
   }
 }

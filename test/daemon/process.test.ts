@@ -78,6 +78,11 @@ t.test("a daemon keeps its secrets, turns rivals away, and on SIGTERM finishes a
   const [download] = await once(get(`${daemon.http}/assets/big`), "response");
   daemon.child.kill("SIGTERM");
   await daemon.prints(/"stopping"/);
+  const health = await fetch(`${daemon.admin}/healthz`);
+  t.equal(health.status, 503);
+  t.match(await health.json(), { faults: [{ message: "the daemon is stopping" }] });
+  const headers = { authorization: `Bearer ${daemon.token}` };
+  t.equal((await fetch(`${daemon.admin}/api/v1/machines`, { headers })).status, 503, "it takes no new request");
   t.equal(await download.reduce((sum, chunk) => sum + chunk.length, 0), size);
   const { code, stdout, stderr } = await daemon.ended;
   t.same([code, stderr], [0, ""]);

@@ -1,4 +1,4 @@
-import { closeSync, mkdirSync, openSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import koffi from "koffi";
 import t from "tap";
@@ -8,6 +8,7 @@ import { commit } from "../store/contract.js";
 import { eventually } from "../support/daemon.js";
 import { DISCOVER, ip, REQUEST } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
+import { bootsmithCommand } from "./support/daemon.js";
 import { macOf, serveOnLoopback, siteFolder } from "./support/loopback.js";
 import { strace, syncingDescriptor } from "./support/strace.js";
 
@@ -148,6 +149,26 @@ t.test("a start on a full disk, or on a registry that was cut short or is gone, 
     await t.rejects(serveOnLoopback(t, folder), { message: /registry.mdb is missing or empty/ });
   }
 });
+
+t.test(
+  "a registry that has free pages, on a disk that is all but full, stops the start and fails doctor",
+  async (t) => {
+    const folder = siteFolder(t);
+    const first = await serveOnLoopback(t, folder);
+    first.child.kill();
+    await first.ended;
+    renameSync(join(folder, "data"), join(folder, "saved"));
+    const fill =
+      "cp saved/* data; head -c 8192 /dev/zero >data/spare; cat /dev/zero >data/filler 2>&- || rm data/spare";
+    const wrapper = onSmallDisk(folder, `${fill}; exec "$@"`);
+    await t.rejects(serveOnLoopback(t, folder, wrapper), { message: /can't use the data folder .*no space left.*\n$/ });
+    const options = { cwd: folder, command: [...wrapper, ...bootsmithCommand()], env: { PATH: process.env.PATH } };
+    t.match(await launch(t, ["doctor", "--config", "bootsmith.yaml"], options).ended, {
+      code: 1,
+      stdout: /PROBLEM +data .*no space left/,
+    });
+  },
+);
 
 const LINES = 10_000;
 const LOGGER = `

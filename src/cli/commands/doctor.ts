@@ -120,7 +120,8 @@ async function examine(flags: Flags): Promise<Finding[]> {
   const others = (await Promise.all(links.map((link) => checkOtherServers(link, running?.peers ?? [])))).flat();
   if (!running) {
     const ofHost = topology ? [...host.checkInterfaces(topology), ...(await host.checkPorts(config, topology))] : [];
-    return [...findings, ...ofHost, host.checkDataFolder(config), ...others, ...(await checkSite(config, flags.apply))];
+    const ofData = await host.checkDataFolder(config);
+    return [...findings, ...ofHost, ofData, ...others, ...(await checkSite(config, flags.apply))];
   }
   if (flags.interface !== undefined || flags.config !== undefined) return [...findings, ...running.findings, ...others];
   const message = "other DHCP servers are looked for only on an interface that you name, with --interface or --config";

@@ -16,6 +16,7 @@ export const withServeOptions = (command: Command): Command =>
     .option("--apply <path...>", "files or folders of resources to apply before serving", collect)
     .option("--assets <dir>", "kernels and other public files (default: ./assets)")
     .option("--enrollment <mode>", "open, approve or closed (default: open)")
+    .option("--http-port <port>", "where machines fetch scripts, kernels and configs (default: 8080)")
     .option("--admin-listen <address:port>", "where the admin API listens (default: 127.0.0.1:8081)")
     .option("--log-level <level>", "debug, info, warn or error (default: info)");
 
