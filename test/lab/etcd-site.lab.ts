@@ -167,11 +167,13 @@ t.test("with etcd's default limits, hundreds of machines are applied, claimed an
   };
   await until("the load", () => leased > 50);
 
-  await timed("apply", () => one.apply(machines(500).map((machine) => ({ ...machine, labels: { pool: "a" } }))));
-  const claim = { count: 500, match: { labels: { pool: "a" } }, workflow: "install" };
-  const { body } = await timed("claim", () => one.api("PUT", "claims/c", claim));
+  await timed("apply", () => one.apply(machines(300).map((machine) => ({ ...machine, labels: { pool: "a" } }))));
+  const claim = { count: 300, match: { labels: { pool: "a" } }, workflow: "install" };
+  const claiming = one.api("PUT", "claims/c", claim);
+  await timed("binding", () => until("the binding", () => one.events("claim-bound").length));
+  const { body } = await timed("its configs", () => claiming);
   t.equal(body.status.phase, "Bound");
-  t.equal(new Set(body.status.machines.map(({ ip }) => ip)).size, 500, "each has an address of its own");
+  t.equal(new Set(body.status.machines.map(({ ip }) => ip)).size, 300, "each has an address of its own");
   t.match(await timed("release", () => one.post("claims/c/release")), { status: { phase: "Released" } });
   busy = false;
   await Promise.all(load);

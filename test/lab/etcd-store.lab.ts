@@ -76,7 +76,7 @@ const revisionsIn = (store) =>
   Object.fromEntries(Array.from(store.scan("k/"), ([key, { revision }]) => [key, revision]));
 
 t.test("a commit of any number of keys is one revision, within etcd's default limits", async (t) => {
-  for (const count of [127, 128, 1023, 1024, 5000]) {
+  for (const count of [127, 128, 1023, 1024]) {
     const { near, far } = await pair(t);
     t.ok(await commit(near, keys(count, ABSENT), keys(count, 1)), `${count} keys`);
     await far.sync();

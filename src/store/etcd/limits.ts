@@ -17,7 +17,7 @@ export function nested(writes: IRequestOp[]): IRequestOp[] {
 }
 
 /** Undefined unless `error` is etcd's refusal of these writes for their size. */
-export function tooLarge(error: unknown, writes: readonly IRequestOp[]): TooLarge | undefined {
+export function tooLarge(error: unknown, writes: readonly IRequestOp[]): Error | undefined {
   if (String(error).includes("too many operations"))
     return new TooLarge(`etcd's --max-txn-ops must be ${MAX_OPERATIONS} or more on every member. Nothing was changed`);
   if (!/request is too large|larger than max/.test(String(error))) return undefined;
