@@ -1,11 +1,15 @@
 import type { Arch, NetbootClient } from "../net/client.js";
 import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
-import { ASSETS_PATH } from "../fleet/render/urls.js";
+import { ASSETS_PATH, machinePath } from "../fleet/render/urls.js";
 import { scriptUrl } from "./ipxe.js";
 import type { LoaderName, Loaders } from "./loaders.js";
 
-/** An empty name is for a client that needs only the server's address, and knows what to ask it for. */
-export type BootFile = { kind: "file"; name: string } | { kind: "none" | "unbootable"; reason: string };
+export type BootFile =
+  /** An empty name is for a client that needs only the server's address, and knows what to ask it for. */
+  | { kind: "file"; name: string }
+  /** UEFI is told to give up the network at once. HTTP boot has no word for that, but a URL that is a 404 does it. */
+  | { kind: "disk"; deadEnd?: string }
+  | { kind: "none" | "unbootable"; reason: string };
 
 export interface BootRequest {
   readonly client: NetbootClient;
@@ -18,8 +22,7 @@ export interface BootRequest {
 /** A loader, and the files that it goes on to load. */
 type Chain = readonly [LoaderName, ...LoaderName[]];
 
-const EFI_IPXE: Record<Arch, LoaderName> = {
-  x86_64: "ipxe.efi",
+const EFI_IPXE: Record<Exclude<Arch, "x86_64">, LoaderName> = {
   i386: "ipxe-i386.efi",
   arm64: "ipxe-arm64.efi",
   arm: "ipxe-arm.efi",
@@ -37,11 +40,24 @@ const NO_GRUB_BY_HTTP = "GRUB has no network after UEFI HTTP boot: switch the fi
 export const leadsToGrub = (file: string): boolean =>
   Object.values(SIGNED).some((chain) => chain.some((name) => name === file));
 
+/**
+ * The iPXE for x64 UEFI. snponly.efi uses the firmware's NIC driver, which has just loaded it. ipxe.efi puts its own in
+ * that one's place, and on some servers then finds no network. One that the user put in the assets was chosen for a reason.
+ */
+export async function x64Ipxe(loaders: Loaders, loader: BootOrder["loader"] = "ipxe"): Promise<LoaderName> {
+  if (loader === "ipxe-native") return "ipxe.efi";
+  if (loader === "ipxe-snp") return "snponly.efi";
+  for (const scope of ["assets", "anywhere"] as const)
+    for (const name of ["snponly.efi", "ipxe.efi"] as const) if (await loaders.has(name, scope)) return name;
+  return "snponly.efi";
+}
+
 /** The chains that would do, best first. Secure Boot is UEFI's and PXELINUX is the BIOS's, so each leaves the other to iPXE. */
-function chainsFor(bios: boolean, arch: Arch, loader: BootOrder["loader"]): Chain[] {
+async function chainsFor(loaders: Loaders, bios: boolean, arch: Arch, loader: BootOrder["loader"]): Promise<Chain[]> {
   if (bios) return [loader === "pxelinux" ? ["pxelinux.0", "ldlinux.c32"] : ["undionly.kpxe"]];
   const signed = SIGNED[arch];
   if (loader === "grub") return signed ? [signed] : [];
+  if (arch === "x86_64") return [[await x64Ipxe(loaders, loader)]];
   // Debian has no iPXE for arm64.
   return arch === "arm64" && signed ? [[EFI_IPXE[arch]], signed, ["grubaa64.efi"]] : [[EFI_IPXE[arch]]];
 }
@@ -56,9 +72,16 @@ async function remediesFor(loaders: Loaders, chain: Chain): Promise<string[]> {
 export async function chooseBootFile(loaders: Loaders, { client, order, mac, server }: BootRequest): Promise<BootFile> {
   const { agent, archCode, facts } = client;
   const scriptless = agent === "rpi" || agent === "uboot";
-  // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
-  if (order.action === "disk" && (order.localBoot === "none" || scriptless))
-    return { kind: "none", reason: order.reason };
+  if (order.action === "disk") {
+    const { localBoot, reason } = order;
+    // edk2 takes an offer with no boot file for no offer, and asks for a minute. A loader might fail Secure Boot.
+    if (localBoot === "auto" && facts.firmware === "uefi") {
+      if (agent === "pxe") return { kind: "disk" };
+      if (agent === "http") return { kind: "disk", deadEnd: `${server}${machinePath(mac)}/boot-from-disk` };
+    }
+    // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
+    if (localBoot === "auto" || localBoot === "none" || scriptless) return { kind: "none", reason };
+  }
   if (scriptless) return { kind: "file", name: "" };
   // An iPXE that names no architecture is at least sure to run a script.
   if (agent === "ipxe" && archCode === undefined) return { kind: "file", name: scriptUrl(server, mac) };
@@ -68,7 +91,7 @@ export async function chooseBootFile(loaders: Loaders, { client, order, mac, ser
   if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
 
   const reasons = new Set<string>();
-  for (const chain of chainsFor(facts.firmware === "bios", facts.arch, order.loader)) {
+  for (const chain of await chainsFor(loaders, facts.firmware === "bios", facts.arch, order.loader)) {
     const obstacles = agent === "http" && leadsToGrub(chain[0]) ? [NO_GRUB_BY_HTTP] : await remediesFor(loaders, chain);
     if (obstacles.length === 0)
       return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${chain[0]}` : chain[0] };

@@ -5,10 +5,12 @@ import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/rule
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import type { Finding } from "../resources/status.js";
+import { x64Ipxe } from "./boot-file.js";
 import type { LoaderName, Loaders } from "./loaders.js";
 
 const CHAINS: Record<string, readonly LoaderName[] | undefined> = {
-  ipxe: ["undionly.kpxe", "ipxe.efi"],
+  "ipxe-snp": ["snponly.efi"],
+  "ipxe-native": ["ipxe.efi"],
   grub: ["shimx64.efi", "grubx64.efi"],
   pxelinux: ["pxelinux.0", "ldlinux.c32"],
 };
@@ -23,8 +25,9 @@ async function lacking(assets: AssetFolder, paths: readonly string[]): Promise<s
 
 /** `chosen` are the loaders that networks ask for. */
 async function checkLoaders(loaders: Loaders, catalog: Catalog, chosen: readonly string[]): Promise<Finding[]> {
-  const kinds = ["ipxe", ...chosen, ...catalog.enabled.flatMap(({ loader }) => loader ?? [])];
-  const names = [...new Set(kinds.flatMap((kind) => CHAINS[kind] ?? []))];
+  const kinds = [...chosen, ...catalog.enabled.flatMap(({ loader }) => loader ?? [])];
+  const usual: LoaderName[] = ["undionly.kpxe", await x64Ipxe(loaders)];
+  const names = [...new Set([...usual, ...kinds.flatMap((kind) => CHAINS[kind] ?? [])])];
   const forArm = [...catalog.profiles.values()].some(({ arch }) => arch?.arm64);
   const problems: Finding[] = [];
   for (const name of names)

@@ -5,7 +5,13 @@ import { chooseBootFile } from "./boot-file.js";
 import type { BootService } from "./boot-service.js";
 import { imageObstacle } from "./images.js";
 
-const LOADER_NAMES = { ipxe: "iPXE", grub: "GRUB", pxelinux: "PXELINUX or U-Boot" };
+const LOADER_NAMES = {
+  ipxe: "iPXE",
+  "ipxe-snp": "iPXE",
+  "ipxe-native": "iPXE",
+  grub: "GRUB",
+  pxelinux: "PXELINUX or U-Boot",
+};
 
 /** The ROM that such a machine usually has. One that is iPXE already needs no loader. */
 function romOf({ boot: facts = {} }: MachineRecord): NetbootClient {

@@ -40,6 +40,10 @@ const LOADERS = {
     installed: ["/usr/lib/ipxe/undionly.kpxe", "/usr/share/ipxe/undionly.kpxe"],
     install: IPXE_PACKAGES,
   },
+  "snponly.efi": {
+    installed: ["/usr/lib/ipxe/snponly.efi", "/usr/share/ipxe/ipxe-snponly-x86_64.efi"],
+    install: IPXE_PACKAGES,
+  },
   "ipxe.efi": {
     installed: ["/usr/lib/ipxe/ipxe.efi", "/usr/share/ipxe/ipxe-x86_64.efi", "/usr/share/ipxe/x86_64/ipxe.efi"],
     install: IPXE_PACKAGES,
@@ -66,35 +70,38 @@ export type LoaderName = keyof typeof LOADERS;
 
 export const isLoader = (name: string): name is LoaderName => Object.hasOwn(LOADERS, name);
 
+/** Where a loader is looked for: only in the assets folder, or on the host too. */
+type Scope = "assets" | "anywhere";
+
 /** Finds boot loaders: in the assets folder first, then where the distribution installed them. */
 export class Loaders {
   readonly #assets: AssetFolder;
   readonly #cache: FileCache;
   /** Keeps DHCP off the disk, while a loader that is installed later is still noticed. */
-  readonly #known = new LRUCache<LoaderName, Promise<boolean>>({ max: 64, ttl: 2000 });
+  readonly #known = new LRUCache<`${Scope} ${LoaderName}`, Promise<boolean>>({ max: 64, ttl: 2000 });
 
   constructor(assets: AssetFolder, cache: FileCache) {
     this.#assets = assets;
     this.#cache = cache;
   }
 
-  async open(name: LoaderName): Promise<Content | undefined> {
+  async open(name: LoaderName, scope: Scope = "anywhere"): Promise<Content | undefined> {
     const { aliases = [], installed }: Loader = LOADERS[name];
     let content: Content | undefined;
     for (const path of [name, ...aliases]) content ??= await this.#assets.open(path);
-    for (const path of installed) content ??= await this.#cache.open(path);
+    if (scope === "anywhere") for (const path of installed) content ??= await this.#cache.open(path);
     return content;
   }
 
-  has(name: LoaderName): Promise<boolean> {
-    let found = this.#known.get(name);
+  has(name: LoaderName, scope: Scope = "anywhere"): Promise<boolean> {
+    let found = this.#known.get(`${scope} ${name}`);
     if (!found) {
       // One that can't be read is as good as missing.
-      found = this.open(name).then(
+      found = this.open(name, scope).then(
         (content) => content?.close().then(() => true) ?? false,
         () => false,
       );
-      this.#known.set(name, found);
+      this.#known.set(`${scope} ${name}`, found);
     }
     return found;
   }

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { FileCache } from "../assets/file-cache.js";
 import { AssetFolder } from "../assets/folder.js";
 import { Pins } from "../assets/pins.js";
+import { x64Ipxe } from "../boot/boot-file.js";
 import { BootService } from "../boot/boot-service.js";
 import { Loaders } from "../boot/loaders.js";
 import { DiscoveryBuilder } from "../discovery/builder.js";
@@ -66,7 +67,7 @@ function logStore({ data, store }: Config, { db, size }: Registry, log: Logger):
 }
 
 async function warnOfGaps({ networks }: Config, loaders: Loaders, log: Logger): Promise<void> {
-  for (const name of ["undionly.kpxe", "ipxe.efi"] as const)
+  for (const name of ["undionly.kpxe", await x64Ipxe(loaders)] as const)
     if (!(await loaders.has(name))) log.warn("%s", loaders.remedy(name));
   for (const { mode, range, subnet, interface: name } of networks) {
     if (mode === "proxy" || range) continue;

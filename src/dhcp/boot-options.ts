@@ -14,10 +14,35 @@ export interface BootFields {
 const PXE_CLIENT = Buffer.from("PXEClient");
 const HTTP_CLIENT = Buffer.from("HTTPClient");
 const BYPASS_DISCOVERY = Buffer.from([6, 1, 8, 255]);
+const PXE_BOOT_MENU = 9;
+const PXE_MENU_PROMPT = 10;
 const PXE_BOOT_ITEM = 71;
 
 /** Spares iPXE its two seconds' wait for a proxy offer. */
 export const NO_PROXY_WAIT = Buffer.from([0xb0, 1, 1]);
+
+const subOption = (code: number, ...bytes: number[]): number[] => [code, bytes.length, ...bytes];
+const MENU_TEXT = [...Buffer.from("Boot from disk")];
+
+/** A PXE menu whose only item has type 0, which means the local disk, and whose prompt lasts 0 seconds. */
+const DISK_MENU = Buffer.from([
+  ...subOption(PXE_BOOT_MENU, 0, 0, MENU_TEXT.length, ...MENU_TEXT),
+  ...subOption(PXE_MENU_PROMPT, 0, ...MENU_TEXT),
+  255,
+]);
+
+function echoedUuid(request: Packet): Options {
+  const uuid = request.options.get(Option.uuid);
+  return new Map(uuid?.length === 17 ? [[Option.uuid, uuid]] : []);
+}
+
+/** The parts of a reply that make UEFI go on to its next boot entry. They name no server, since nothing is loaded. */
+export function diskFields(request: Packet, vehicle: Vehicle, deadEnd: string | undefined): BootFields {
+  const options = echoedUuid(request).set(Option.vendorClass, deadEnd ? HTTP_CLIENT : PXE_CLIENT);
+  if (deadEnd) return { file: deadEnd, options: options.set(Option.bootFile, Buffer.from(`${deadEnd}\0`)) };
+  // edk2 drops a proxy offer that carries option 43, so it gets the menu on port 4011.
+  return { options: vehicle === "proxy-offer" ? options : options.set(Option.vendorSpecific, DISK_MENU) };
+}
 
 /** The parts of a reply that make `client` load `file` from `server`. */
 export function bootFields(
@@ -27,9 +52,7 @@ export function bootFields(
   server: string,
   file: string,
 ): BootFields {
-  const options: Options = new Map();
-  const uuid = request.options.get(Option.uuid);
-  if (uuid?.length === 17) options.set(Option.uuid, uuid);
+  const options = echoedUuid(request);
   // PXEClient in an ordinary lease would send edk2 off to port 4011.
   if (client.agent === "http") options.set(Option.vendorClass, HTTP_CLIENT);
   else if (vehicle !== "lease" || client.agent === "rpi") options.set(Option.vendorClass, PXE_CLIENT);

@@ -5,7 +5,7 @@ import type { Leases } from "../fleet/leases/leases.js";
 import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
 import type { Network } from "../fleet/leases/networks.js";
 import type { Registry } from "../fleet/registry.js";
-import { bootFields, type BootFields, type Vehicle } from "./boot-options.js";
+import { bootFields, diskFields, type BootFields, type Vehicle } from "./boot-options.js";
 import type { Arrival } from "./locate.js";
 import type { ReplyContent } from "./reply.js";
 
@@ -42,6 +42,7 @@ export async function bootFieldsFor(
   const server = `http://${link.address}:${services.httpPort}`;
   const choice = await chooseBootFile(services.loaders, { client, order, mac: packet.mac, server });
   if (choice.kind === "file") return bootFields(packet, client, vehicle, link.address, choice.name);
+  if (choice.kind === "disk") return diskFields(packet, vehicle, choice.deadEnd);
   if (choice.kind === "unbootable") {
     const message = `can't be booted: ${choice.reason}`;
     services.registry.events.emitSparingly({

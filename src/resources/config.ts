@@ -46,7 +46,7 @@ const NetworkConfig = z
     options: z.record(z.string(), z.unknown()).optional().describe("Any DHCP option, by name or code"),
     probe: field.boolean.default(true),
     loader: field.loader.default("ipxe"),
-    localBoot: field.localBoot.default("none"),
+    localBoot: field.localBoot.default("auto"),
     piOfferDelay: field.duration("0s", "10s").default("0s"),
   })
   .superRefine((network, context) => {

@@ -93,12 +93,12 @@ export const match = z
   })
   .describe("Facts and the conditions that they must all meet. An empty match fits every machine.");
 
-export const loader = word("ipxe", "grub", "pxelinux").describe(
-  "grub: the distribution's signed shim and GRUB, for Secure Boot",
+export const loader = word("ipxe", "ipxe-snp", "ipxe-native", "grub", "pxelinux").describe(
+  "grub: the distribution's signed shim and GRUB, for Secure Boot. On x64 UEFI, ipxe-snp uses the firmware's NIC driver and ipxe-native iPXE's own",
 );
 
-export const localBoot = word("none", "exit", "sanboot").describe(
-  "How a machine is sent to its disk: with no boot file, or by a script that runs `exit` or `sanboot`",
+export const localBoot = word("auto", "none", "exit", "sanboot").describe(
+  "How a machine is sent to its disk: in the way that suits its firmware, with no boot file, or by a script that runs `exit` or `sanboot`",
 );
 
 export const isUrl = (source: string): boolean => /^[a-z][a-z0-9+.-]*:\/\//i.test(source);

@@ -20,6 +20,11 @@ const UNHEARD =
 const NO_SYSTEM =
   "Probably the kernel or initrd isn't for this machine, it has too little memory for them, or they have no driver for its NIC: its console will say";
 
+const OTHER_IPXE = new Map([
+  ["snponly.efi", " (try `loader: ipxe-native`)"],
+  ["ipxe.efi", " (try `loader: ipxe-snp`)"],
+]);
+
 function neverAsked({ address, file }: Position): string {
   const port = file?.startsWith("http") ? `TCP port ${new URL(file).port}` : "UDP ports 69 and 4011";
   const lan =
@@ -29,8 +34,8 @@ function neverAsked({ address, file }: Position): string {
 
 function neverReturned({ file = "", firmware }: Position): string {
   const cause =
-    firmware === "uefi" && file.includes("ipxe")
-      ? "Secure Boot refuses iPXE (switch it off, or give the machine `loader: grub`), or iPXE has no driver for its NIC"
+    firmware === "uefi" && /ipxe|snponly/.test(file)
+      ? `Secure Boot refuses iPXE (switch it off, or give the machine \`loader: grub\`), or iPXE can't use its NIC${OTHER_IPXE.get(file) ?? ""}`
       : "the loader doesn't suit the machine, or can't use its NIC";
   return `was sent ${file}, and never asked what to boot. Probably ${cause}`;
 }

@@ -54,7 +54,7 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
     ["pxe", "uefi", "arm64", "ipxe", all, "ipxe-arm64.efi"],
     ["pxe", "uefi", "arm64", "ipxe", without("ipxe-arm64.efi"), "shimaa64.efi"],
     ["pxe", "uefi", "arm64", "ipxe", ["grubaa64.efi"], "grubaa64.efi"],
-    ["pxe", "uefi", "x86_64", "ipxe", without("ipxe.efi"), "unbootable: no ipxe.efi"],
+    ["pxe", "uefi", "x86_64", "ipxe", without("ipxe.efi"), "unbootable: no snponly.efi"],
     ["pxe", "uefi", "x86_64", "grub", without("grubx64.efi"), "unbootable: no grubx64.efi"],
     ["pxe", "uefi", "i386", "ipxe", all, "unbootable: no ipxe-i386.efi"],
     ["pxe", "uefi", "riscv64", "grub", all, "unbootable: there is no signed shim and GRUB for riscv64"],
@@ -63,6 +63,35 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
   ]) {
     t.equal(await choose(agent, firmware, arch, loader, present), expected);
   }
+});
+
+t.test("x64 UEFI gets snponly.efi, unless the assets or `loader` choose ipxe.efi", async (t) => {
+  const BOTH = ["snponly.efi", "ipxe.efi"];
+  for (const [loader, assets, host, expected] of [
+    ["ipxe", [], BOTH, "snponly.efi"],
+    ["ipxe", BOTH, [], "snponly.efi"],
+    ["pxelinux", [], BOTH, "snponly.efi"],
+    ["ipxe", ["ipxe.efi"], BOTH, "ipxe.efi"],
+    ["ipxe", ["snponly.efi"], ["ipxe.efi"], "snponly.efi"],
+    ["ipxe", [], ["ipxe.efi"], "ipxe.efi"],
+    ["ipxe-native", ["snponly.efi"], BOTH, "ipxe.efi"],
+    ["ipxe-snp", ["ipxe.efi"], BOTH, "snponly.efi"],
+    ["ipxe-snp", ["ipxe.efi"], [], "no snponly.efi"],
+  ] as [string, string[], string[], string][]) {
+    const has = async (name, scope) => assets.includes(name) || (scope !== "assets" && host.includes(name));
+    const client = { agent: "pxe", facts: { firmware: "uefi", arch: "x86_64" } };
+    const request = { client, order: { action: "run", loader } };
+    const choice = await chooseBootFile({ has, remedy: (name) => `no ${name}` } as never, request as never);
+    t.match(Object.values(choice), [String, expected], JSON.stringify({ loader, assets, host }));
+  }
+});
+
+t.test("a rule picks the other iPXE", async (t) => {
+  const rule = '{ kind: Rule, name: own-drivers, match: { oui: "02:00:00" }, loader: ipxe-native }';
+  const site = await serve(t, { site: `${INSTALL_ALL}---\n${rule}`, assets: files("snponly.efi") });
+  t.equal(await site.tftp((await site.dhcp.lease(MAC, pxe(7))).file), "snponly.efi");
+  t.equal((await site.dhcp.lease("02:00:00:00:00:01", pxe(7))).file, "ipxe.efi");
+  t.equal((await site.dhcp.lease("02:00:00:00:00:02", pxe(0))).file, "undionly.kpxe");
 });
 
 t.test("a client that can't be booted gets an address, no file, and an event that says why", async (t) => {
@@ -170,14 +199,10 @@ t.test("GRUB finds its config under any prefix, and its arguments are quoted", a
   const assets = files("os/extra", "debian-installer/amd64/grub/grub.cfg");
   const site = await serve(t, { site: profile({ initrd: ["os/initrd.img", "os/extra"], args }), assets });
   await site.dhcp.lease(MAC, pxe(7));
-  const entry = `while true; do
-  source (tftp,127.0.0.1)/boot/$net_default_mac/grub.cfg
-  if ! sleep --interruptible 3; then
-    echo 'Bootsmith: leaving the network boot: Esc was pressed'
-    exit 1
-  fi
-done
-`;
+  const entry = await site.tftp("grub.cfg");
+  t.match(entry, /^while true; do\n {2}source \(tftp,127.0.0.1\)\/boot\/\$net_default_mac\/grub.cfg\n/);
+  t.match(entry, /Esc was pressed[^]*chainloader/);
+  t.notMatch(entry, /\b(exit|reboot)\b/, "one leads to edk2's menu, and the other back here");
   for (const name of ["/grub/grub.cfg", "debian-installer/amd64/grub/grub.cfg", `grub.cfg-01-${DASHED}`])
     t.equal(await site.tftp(name), entry);
   t.match(await site.runs(MAC), [{ status: { state: "Pending" } }]);
@@ -194,7 +219,7 @@ fi
   t.equal(await site.tftp(kernel), "os/vmlinuz");
   await eventually(() => site.events("run-succeeded").length);
   t.equal(await site.tftp(initrd), "os/initrd.img\0\0\0os/extra");
-  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']*'\nreboot\n$/);
+  t.match(await site.tftp(`boot/${MAC}/grub.cfg`), /^echo '[^']*'\n[^]*\nreboot\n$/);
   t.equal(await site.tftp(kernel.replace(/[0-9a-f]{32}/, "0".repeat(32))), undefined);
 });
 

@@ -203,18 +203,18 @@ t.test("iPXE is told not to wait for a proxy offer only by the authoritative ser
   t.equal((await proxyOffer(ipxe())).options[175], undefined);
 });
 
-t.test("a proxy gives iPXE a URL without a token, and a machine that should boot its disk no offer", async (t) => {
+t.test("a proxy gives iPXE a URL without a token, and BIOS or iPXE that should boot its disk no offer", async (t) => {
   const mac = newMac();
   const { file } = await proxyOffer(ipxe(7), mac);
   t.match(file, scriptOf(proxy, mac));
   t.notMatch(file, /[0-9a-f]{32}/);
-  const asks = [pxe(0), pxe(7), ipxe(), httpBoot()].map((options) => ({ type: DISCOVER, mac: INSTALLED, options }));
-  t.same(await Promise.all(asks.map((ask) => proxy.dhcp.silence(ask))), [true, true, true, true]);
+  const asks = [pxe(0), ipxe(), ipxe(7)].map((options) => ({ type: DISCOVER, mac: INSTALLED, options }));
+  t.same(await Promise.all(asks.map((ask) => proxy.dhcp.silence(ask))), [true, true, true]);
 });
 
 t.test("a user's options reach hosts, but 43, 60, 66, 67 and split ones never reach a netboot client", async (t) => {
   const options = { 43: "01:02:03", 60: "PXEClient", 66: "tftp.lab", 67: "phone.cfg", 224: "x".repeat(300), wpad: "u" };
-  const { dhcp } = await serve(t, { site: SITE, network: { options } });
+  const { dhcp } = await serve(t, { site: SITE, network: { options, localBoot: "none" } });
   const asking = { 55: [43, 60, 66, 67, 224, 252], 57: hex("05c0") };
   const sent = (reply) => asking[55].filter((code) => reply.options[code]);
   t.same(sent(await dhcp.lease(newMac(), asking)), asking[55]);

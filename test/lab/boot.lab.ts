@@ -48,7 +48,7 @@ for (const { firmware, mac, fact } of [
     t.equal(runs.length, 1);
     t.has(runs[0], { machine: machines[0].name, workflow: "default", status: { state: "Succeeded" } });
 
-    const serial = await guest.powerOn({ fastClock: firmware !== "bios" });
+    const serial = await guest.powerOn();
     await serial.prints(new RegExp(DISK_MARKER));
     t.match(serial.output, /Configuring \(net0|Start PXE over IPv4/, "the network was tried first");
     t.strictSame(await daemon.list("runs"), runs, "no Run is opened");

@@ -12,6 +12,6 @@ t.test("UEFI HTTP boot loads iPXE, and reaches Ignition", async (t) => {
   const serial = await guest.powerOn();
   const root = await writtenByIgnition(serial);
   t.equal(root["/etc/hostname"].content, name);
-  t.match(serial.output, `URI: http://${SERVER}:8080/assets/ipxe.efi`);
+  t.match(serial.output, `URI: http://${SERVER}:8080/assets/snponly.efi`);
   t.has(await daemon.list("runs"), [{ machine: name, status: { state: "Succeeded" } }]);
 });

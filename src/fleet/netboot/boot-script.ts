@@ -8,7 +8,7 @@ import { machines, type MachineRecord, type RenderedStep } from "../records/inde
 import { subjectOf, type Registry } from "../registry.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
-import { CLOSED, isShutOut } from "./dhcp-request.js";
+import { CLOSED, isShutOut, isStranger } from "./dhcp-request.js";
 import { isAt, type Requester } from "./whereabouts.js";
 
 /** A boot loader asks what to boot. */
@@ -23,6 +23,8 @@ export type Instruction =
       readonly machine: string;
       readonly boot: BootFacts;
       readonly localBoot: NetworkConfig["localBoot"];
+      /** A restart might bring the machine back to this loader, rather than to its disk. */
+      readonly mayLoop?: boolean;
     } & BootDecision<{
       readonly token: string;
       readonly rendered: RenderedStep;
@@ -60,9 +62,10 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   const { action, reason } = result;
   if (action === "run")
     return { ...about, action, reason, token: result.secrets.token, rendered: result.secrets.rendered };
-  // With its Run still open, DHCP would give a loader that restarts the machine a boot file again.
-  const leaves = localBoot === "none" && tx.get(machines, machine.id)?.openRun !== undefined;
-  return { ...about, action, reason: forConsole(registry, machine, reason), localBoot: leaves ? "exit" : localBoot };
+  // With its Run still open, DHCP would give it a boot file again. A stranger may have its boot file from another server.
+  const open = tx.get(machines, machine.id)?.openRun !== undefined;
+  const mayLoop = open || (localBoot === "auto" && isStranger(registry, machine));
+  return { ...about, action, reason: forConsole(registry, machine, reason), mayLoop };
 }
 
 function putOnTimeline({ boots, events }: Registry, mac: string, instruction: Instruction): void {

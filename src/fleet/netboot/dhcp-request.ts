@@ -7,8 +7,9 @@ import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
 import type { BootDecision } from "../machine/next-boot.js";
+import { isOutsider } from "../machine/site.js";
 import { after, newMachine } from "../machine/transition.js";
-import { machines, retiredMacs, type MachineRecord } from "../records/index.js";
+import { hasSystem, machines, retiredMacs, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
 import { advanceRun } from "../runs/advance.js";
@@ -53,6 +54,10 @@ export function isShutOut(registry: Registry, machine: MachineRecord | undefined
   return registry.settings.enrollment === "closed" && (!machine?.declared || isUnproven(machine, mac));
 }
 
+/** An outsider that we haven't installed. Even an answer with no file would keep it from its owner's netboot server. */
+export const isStranger = (registry: Registry, machine: MachineRecord): boolean =>
+  isOutsider(registry, machine) && !hasSystem(machine.lifecycle);
+
 /** The machine's own choice of loader comes first, then its rules', then its network's. */
 export function preferencesOf(
   registry: Registry,
@@ -64,9 +69,10 @@ export function preferencesOf(
   const byRule = catalog.givesLoaders
     ? matchRules(reader, machine, catalog).rules.find(({ loader }) => loader)
     : undefined;
+  const localBoot = machine.spec.localBoot ?? network.localBoot;
   return {
     loader: machine.spec.loader ?? byRule?.loader ?? network.loader,
-    localBoot: machine.spec.localBoot ?? network.localBoot,
+    localBoot: localBoot === "auto" && isStranger(registry, machine) ? "none" : localBoot,
   };
 }
 

@@ -68,14 +68,9 @@ export async function createGuest(lan: Lan, options: Options) {
 
   let boots = 0;
   return {
-    /**
-     * The program's output and input are the guest's serial console. `fastClock` is for a boot that only waits for its
-     * network entries to fail, on each of which edk2 spins for a minute. A kernel wouldn't keep up with that clock.
-     */
-    async powerOn({ fastClock = false } = {}) {
+    /** The program's output and input are the guest's serial console. */
+    async powerOn() {
       const extra = options.plainRom ? await plainRom(lab, "lan0") : [];
-      // Each instruction counts as 64 ns.
-      if (fastClock) extra.push("-icount", "shift=6");
       const serial = lan.hub.start(`${options.firmware} guest, power-on ${++boots}`, [...command, ...extra]);
       if (options.firmware === "u-boot") await netbootUBoot(serial);
       return serial;
