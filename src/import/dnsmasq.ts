@@ -1,3 +1,4 @@
+import { isAddress } from "../net/address.js";
 import { parseMac } from "../net/mac.js";
 import { asName, type FoundMachine, type Harvest, type Origin } from "./harvest.js";
 import { addressFrom, macFrom } from "./values.js";
@@ -15,28 +16,40 @@ const ADVICE = new Map([
   ),
 ]);
 
-const linesOf = (text: string): string[] => text.split("\n").map((line) => line.replace(/(^|\s)#.*/, "").trim());
+const KEYWORD = /^[ \t]*(--)?(dhcp-[a-z-]+|conf-(file|dir)|pxe-service|tftp-root|interface|listen-address)[ \t]*=/im;
 
-const isHostLine = (line: string): boolean =>
-  line.includes(",") && line.split(",").some((part) => HARDWARE.test(part.trim()));
+/** A # starts a comment only after a space, and outside quotes. */
+const linesOf = (text: string): string[] =>
+  text.split("\n").map((line) => line.replace(/("[^"]*")|(?:^|\s)#.*/g, "$1").trim());
 
-export const isDnsmasqConfig = (text: string): boolean => /^\s*(--)?dhcp-(host|range)\s*=/im.test(text);
+/** Quotes around a whole value are a shell's, as on dnsmasq's command line. Any others hide the commas in them. */
+const partsOf = (value: string): string[] =>
+  (value.replace(/^"([^"]*)"$|^'(.*)'$/, "$1$2").match(/(?:"[^"]*"|[^,])+/g) ?? []).map((part) =>
+    part.replace(/"([^"]*)"/g, "$1").trim(),
+  );
+
+const isHostLine = (line: string): boolean => line.includes(",") && partsOf(line).some((part) => HARDWARE.test(part));
+
+export const isDnsmasqConfig = (text: string): boolean => KEYWORD.test(text);
 
 export const isDnsmasqLeases = (text: string): boolean =>
   linesOf(text).some((line) => parseMac(LEASE.exec(line)?.[1] ?? ""));
 
-/** What `dhcp-hostsfile` names: a host a line, without the option's name. */
-export const isHostsFile = (text: string): boolean => isHostLine(linesOf(text).find(Boolean) ?? "");
+/** What `dhcp-hostsfile` names: a host a line, without the option's name. Not every host has a MAC. */
+export function isHostsFile(text: string): boolean {
+  const namesNoMac = (line: string): boolean => partsOf(line).some((part) => isAddress(part) || part.startsWith("id:"));
+  return isHostLine(linesOf(text).find((line) => line && (isHostLine(line) || !namesNoMac(line))) ?? "");
+}
 
-function readHost(value: string, origin: Origin, harvest: Harvest): void {
+function machineOf(value: string, origin: Origin, harvest: Harvest): FoundMachine {
   const machine: FoundMachine = { macs: [] };
   const leave = (what: string): void => harvest.note(origin, `${what} isn't carried over`);
-  const problems = harvest.problems.length;
-  for (const part of value.split(",").map((one) => one.trim().replace(/^"(.*)"$/, "$1"))) {
+  for (const part of partsOf(value)) {
     const hardware = HARDWARE.exec(part)?.[1] ?? parseMac(part);
     const tag = /^(?:set|net):(.*)/.exec(part)?.[1];
     if (part === "" || part === "id:*") continue;
-    if (hardware?.includes("*")) leave(`the pattern ${part}, which a Rule can match as a regex,`);
+    if (part.includes('"')) harvest.fail(origin, "a quote is never closed");
+    else if (hardware?.includes("*")) leave(`the pattern ${part}, which a Rule can match as a regex,`);
     else if (hardware) machine.macs.push(...[macFrom(hardware, origin, harvest) ?? []].flat());
     else if (tag !== undefined) machine.labels = { ...machine.labels, [asName(tag)]: "true" };
     else if (part.startsWith("id:")) leave("a client id");
@@ -53,25 +66,62 @@ function readHost(value: string, origin: Origin, harvest: Harvest): void {
         `"${part}" would be a second name, beside "${machine.name}". A spreadsheet needs a header that names its column of MACs`,
       );
   }
-  if (harvest.problems.length > problems) return;
-  if (machine.macs.length === 0) return harvest.note(origin, "a host without a whole MAC isn't carried over");
-  if (machine.hold)
-    harvest.note(origin, "`ignore` becomes `hold: true`, which runs nothing but still gives an address");
-  if (machine.macs.length > 1 && machine.ip) harvest.note(origin, "the address is kept for the first MAC only");
-  // dnsmasq allows a host one entry for each subnet.
-  harvest.addMachine({ ...machine, macs: [...new Set(machine.macs)] }, origin, "loose");
+  return { ...machine, macs: [...new Set(machine.macs)] };
 }
 
-export function readDnsmasqConfig(text: string, file: string, harvest: Harvest): void {
-  linesOf(text).forEach((line, index) => {
-    const origin = { file, line: index + 1 };
-    const [, name, value = ""] = OPTION.exec(line) ?? [];
-    const key = name?.toLowerCase();
-    if (key === "dhcp-host") readHost(value, origin, harvest);
-    else if (key !== undefined)
-      harvest.note(origin, [`${key} isn't carried over`, ADVICE.get(key) ?? []].flat().join(": "));
-    else if (line !== "") readHost(line, origin, harvest);
-  });
+const BECOMES_HOLD = "becomes `hold: true`, which runs nothing but still gives an address";
+
+/** dnsmasq's config and hosts files are read together, since one may ignore a tag that another sets. */
+export class DnsmasqFiles {
+  readonly #machines: FoundMachine[] = [];
+  readonly #ignores: { conditions: string[]; origin: Origin }[] = [];
+
+  constructor(private readonly harvest: Harvest) {}
+
+  add(text: string, file: string): void {
+    linesOf(text).forEach((line, index) => {
+      const origin = { file, line: index + 1 };
+      const [, name, value = ""] = OPTION.exec(line) ?? [];
+      const key = name?.toLowerCase();
+      if (key === "dhcp-host") this.#readHost(value, origin);
+      else if (key === "dhcp-ignore") this.#ignores.push({ conditions: partsOf(value), origin });
+      else if (key !== undefined)
+        this.harvest.note(origin, [`${key} isn't carried over`, ADVICE.get(key) ?? []].flat().join(": "));
+      else if (line !== "") this.#readHost(line, origin);
+    });
+  }
+
+  /** Holds the hosts that meet all the conditions of a `dhcp-ignore`. */
+  finish(): void {
+    // dnsmasq gives the tag `known` to every host that it has a line for.
+    const tagsOf = ({ labels = {} }: FoundMachine): string[] => ["known", ...Object.keys(labels)];
+    const ofHosts = new Set(this.#machines.flatMap(tagsOf));
+    for (const { conditions, origin } of this.#ignores) {
+      const tests = conditions
+        .map((condition) => condition.replace(/^(tag|net):/, ""))
+        .map((condition) => ({ tag: asName(condition), wanted: !/^[!#]/.test(condition) }));
+      // Any other tag depends on the request.
+      const held = this.#machines.filter((machine) =>
+        tests.every(({ tag, wanted }) => ofHosts.has(tag) && tagsOf(machine).includes(tag) === wanted),
+      );
+      for (const machine of held) machine.hold = true;
+      const outcome = "isn't carried over: give `hold: true` to the machines that it is meant for";
+      this.harvest.note(origin, `dhcp-ignore ${held.length > 0 ? BECOMES_HOLD : outcome}`);
+    }
+  }
+
+  #readHost(value: string, origin: Origin): void {
+    const { harvest } = this;
+    const problems = harvest.problems.length;
+    const machine = machineOf(value, origin, harvest);
+    if (harvest.problems.length > problems) return;
+    if (machine.macs.length === 0) return harvest.note(origin, "a host without a whole MAC isn't carried over");
+    if (machine.hold) harvest.note(origin, `\`ignore\` ${BECOMES_HOLD}`);
+    if (machine.macs.length > 1 && machine.ip) harvest.note(origin, "the address is kept for the first MAC only");
+    this.#machines.push(machine);
+    // dnsmasq allows a host one entry for each subnet.
+    harvest.addMachine(machine, origin, "loose");
+  }
 }
 
 export function readDnsmasqLeases(text: string, file: string, harvest: Harvest): void {

@@ -27,6 +27,9 @@ interface MachineDraft extends Draft {
   readonly value: Draft["value"] & { macs: string[]; hold?: boolean; provisioned?: boolean };
 }
 
+/** Why a config, or the group that needs it, can't be carried over. */
+export class Unfit extends Error {}
+
 export const describeOrigin = ({ file, line, resource }: Origin): string =>
   [[file, line].filter(Boolean).join(":"), resource].filter(Boolean).join(", ");
 

@@ -4,9 +4,13 @@ import { isMap } from "../match/condition.js";
 import { readDocuments, type Source } from "../documents/documents.js";
 import { Refusal, type Problem } from "../documents/problems.js";
 import { validate } from "../resources/validate.js";
-import { layoutOf, readCsv } from "./csv.js";
-import { isDhcpdConfig, readDhcpdConfig } from "./dhcpd.js";
-import { isDnsmasqConfig, isDnsmasqLeases, isHostsFile, readDnsmasqConfig, readDnsmasqLeases } from "./dnsmasq.js";
+import { unixLines } from "../text/line-ends.js";
+import { isConfigFile, readConfigFile } from "./config-file.js";
+import { ColumnChoices } from "./csv/columns.js";
+import { layoutOf, readCsv } from "./csv/sheet.js";
+import { DhcpdFiles } from "./dhcpd/files.js";
+import { isDhcpdFile } from "./dhcpd/syntax.js";
+import { DnsmasqFiles, isDnsmasqConfig, isDnsmasqLeases, isHostsFile, readDnsmasqLeases } from "./dnsmasq.js";
 import { Fields } from "./fields.js";
 import { Harvest, type Draft } from "./harvest.js";
 import { matchboxRootOf, type ReadText } from "./matchbox/folder.js";
@@ -20,7 +24,7 @@ const MAX_FILES = 100_000;
 const BINARY = /\.(png|jpe?g|gif|webp|ico|bmp|pdf|woff2?|ttf|mp4|iso|img|qcow2|efi|k*pxe|c32)$/i;
 
 const FORMATS =
-  "a Matchbox data folder, Tinkerbell Hardware, a ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, or a CSV with a column of MACs";
+  "a Matchbox data folder, Tinkerbell Hardware, a ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, a Butane or Ignition config, or a CSV with a column of MACs";
 
 function readObject(object: Fields, harvest: Harvest): void {
   const [version, kind] = ["apiVersion", "kind"]
@@ -42,36 +46,23 @@ function readObject(object: Fields, harvest: Harvest): void {
     );
 }
 
-/** False if it is in no known format. */
-function readFile(text: string, file: string, harvest: Harvest): boolean {
-  const layout = (): ReturnType<typeof layoutOf> => layoutOf(text);
-  const sheet = /^\.[ct]sv$/i.test(extname(file)) ? layout() : undefined;
-  if (sheet) readCsv(text, sheet, file, harvest);
-  else if (
-    /^[\s{-]*"?apiVersion"?\s*:|"apiVersion"\s*:|"interfaces"\s*:/m.test(text.slice(0, 2 ** 20).replace(/\n\s+/g, "\n"))
-  )
-    for (const source of readDocuments(text, file, harvest.problems)) readObject(new Fields(source, harvest), harvest);
-  else if (/^tasks:/m.test(text) && /^ *(- )?actions:/m.test(text)) harvest.note({ file }, describeTemplate(text));
-  else if (isDnsmasqConfig(text)) readDnsmasqConfig(text, file, harvest);
-  else if (isDhcpdConfig(text)) readDhcpdConfig(text, file, harvest);
-  else if (isDnsmasqLeases(text)) readDnsmasqLeases(text, file, harvest);
-  else {
-    const found = layout();
-    if (found) readCsv(text, found, file, harvest);
-    else if (isHostsFile(text)) readDnsmasqConfig(text, file, harvest);
-    else return false;
-  }
-  return true;
-}
+const isKubernetes = (text: string): boolean =>
+  /^[\s{-]*"?apiVersion"?\s*:|"apiVersion"\s*:|"interfaces"\s*:/m.test(text.slice(0, 2 ** 20).replace(/\n\s+/g, "\n"));
 
 /** Goes through the paths that the user named, and the folders under them. */
 class Walk {
   #files = 0;
+  readonly #dhcpd: DhcpdFiles;
+  readonly #dnsmasq: DnsmasqFiles;
 
   constructor(
     private readonly readText: ReadText,
+    private readonly choices: ColumnChoices,
     private readonly harvest: Harvest,
-  ) {}
+  ) {
+    this.#dhcpd = new DhcpdFiles(harvest);
+    this.#dnsmasq = new DnsmasqFiles(harvest);
+  }
 
   read(path: string, named: boolean): void {
     const { harvest } = this;
@@ -81,7 +72,9 @@ class Walk {
     try {
       if (path !== "-" && statSync(path, { throwIfNoEntry: false })?.isDirectory()) return this.#readFolder(path);
       if (!named && BINARY.test(path)) return harvest.note({ file }, "isn't text, so it isn't carried over");
-      if (readFile(this.readText(path), file, harvest)) return;
+      // dhcpd keeps its last lease file under such a name, with hosts that have since been deleted.
+      if (!named && path.endsWith("~")) return harvest.note({ file }, "is a backup, so it isn't carried over");
+      if (this.#readFile(unixLines(this.readText(path)), file, named)) return;
       if (named) harvest.fail({ file }, `isn't ${FORMATS}`);
       else
         harvest.note(
@@ -96,6 +89,36 @@ class Walk {
       else if (error instanceof Error && "syscall" in error) harvest.fail({ file }, error.message);
       else throw error;
     }
+  }
+
+  /** For the formats whose files refer to each other. */
+  finish(): void {
+    this.#dhcpd.finish();
+    this.#dnsmasq.finish();
+  }
+
+  /** False if it is in no known format. */
+  #readFile(text: string, file: string, named: boolean): boolean {
+    const { harvest, choices } = this;
+    const sheet = /^\.[ct]sv$/i.test(extname(file)) ? layoutOf(text, choices) : undefined;
+    if (sheet) readCsv(text, sheet, choices, file, harvest);
+    // A config may hold a file of any of the other formats.
+    else if (isConfigFile(text, file)) readConfigFile(text, file, named, harvest);
+    else if (isKubernetes(text))
+      for (const source of readDocuments(text, file, harvest.problems))
+        readObject(new Fields(source, harvest), harvest);
+    else if (/^tasks:/m.test(text) && /^ *(- )?actions:/m.test(text)) harvest.note({ file }, describeTemplate(text));
+    else if (isDnsmasqConfig(text)) this.#dnsmasq.add(text, file);
+    else if (isDhcpdFile(text)) this.#dhcpd.add(text, file);
+    else if (isDnsmasqLeases(text)) readDnsmasqLeases(text, file, harvest);
+    else {
+      const layout = layoutOf(text, choices);
+      if (layout) readCsv(text, layout, choices, file, harvest);
+      else if (isHostsFile(text)) this.#dnsmasq.add(text, file);
+      else if (/^[ \t]*[^\s#]/m.test(text)) return false;
+      else harvest.note({ file }, "is empty, or has only comments");
+    }
+    return true;
   }
 
   #readFolder(path: string): void {
@@ -127,10 +150,14 @@ export function importPaths(
   paths: readonly string[],
   readText: ReadText,
   provisioned: boolean,
+  columns: readonly string[] = [],
 ): { drafts: Draft[]; notes: Problem[] } {
   const harvest = new Harvest(provisioned);
-  const walk = new Walk(readText, harvest);
+  const choices = new ColumnChoices(columns);
+  const walk = new Walk(readText, choices, harvest);
   for (const path of paths) walk.read(path, true);
+  walk.finish();
+  for (const flag of choices.unused) harvest.fail({}, `--column "${flag}": no spreadsheet has that header`);
   const drafts = harvest.finish();
   if (harvest.problems.length === 0) check(drafts, harvest);
   if (harvest.problems.length > 0) throw Refusal.of(harvest.problems);

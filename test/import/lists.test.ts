@@ -164,7 +164,7 @@ t.test("dhcpd's host blocks, at any depth", async (t) => {
     ":3: range",
     ":5: only the first",
     ":9: the fixed-address two.example.org is a name",
-    ":10,11: filename",
+    ":10: filename",
     ":11: if",
     ":15: a host without",
   ];
@@ -222,7 +222,7 @@ t.test("placeholders, prefixes, an FQDN, a picture and an option's record are no
     machine("b", [B]),
     machine("c", [C]),
   ]);
-  t.match(stderr, /"FQDN" is a label.*row 2: "N\/A".*prefix.*row 3: "-".*"DHCP".*option routes.*rack.png: isn't text/s);
+  t.match(stderr, /"FQDN" is a label.*row 2: "N\/A".*prefix.*row 3: "-".*"DHCP".*rack.png: isn't text.*option routes/s);
   t.match(await imported(t, { d: `option x code 1 = text\nhost c { hardware ethernet ${C}; }` }), { code: 1 });
 });
 

@@ -2,8 +2,9 @@ import { gzipSync } from "node:zlib";
 import t from "tap";
 import { withVariablesUnder } from "../../src/import/matchbox/variables.js";
 import { parseTemplate, renderText } from "../../src/template/index.js";
-import { serve } from "../support/daemon.js";
+import { serveDiscovery } from "../support/agent.js";
 import { nthMac } from "../support/dhcp-client.js";
+import { pcOn } from "../support/pc.js";
 import { imported } from "./run.js";
 
 const [A, B, C] = [1, 2, 3].map(nthMac);
@@ -72,11 +73,11 @@ t.test("groups become rules in Matchbox's order, and a catch-all is switched off
     stderr,
     /pair.json:\d+: colour isn't.*old.json: the group isn't carried over: .*Container Linux Config.*"all" has `enabled: false`.*spare.json: no group/s,
   );
-  const site = await serve(t, { site: stdout });
-  const boot = await site.netboot(A);
+  const site = await serveDiscovery(t, stdout);
+  const boot = await pcOn(site, A).toInstaller();
   t.equal(await contentsOf(site, boot.ignition), `db k1/db k2/db ${A}\n`);
   t.same([(await site.http(boot.arg("note"))).text, boot.arg("id")], [`${A} is db`, "52-54-00-00-00-01"]);
-  t.equal((await site.netboot(B)).kernel, undefined);
+  t.equal((await pcOn(site, B).toInstaller()).kernel, undefined);
 
   const marked = await imported(t, files, "--provisioned");
   t.same(
@@ -86,8 +87,8 @@ t.test("groups become rules in Matchbox's order, and a catch-all is switched off
       .map(({ name }) => name),
     ["host", "all"],
   );
-  const other = await serve(t, { site: marked.stdout });
-  for (const mac of [A, B, C]) t.equal((await other.netboot(mac)).kernel, undefined);
+  const other = await serveDiscovery(t, marked.stdout);
+  for (const mac of [A, B, C]) t.equal((await pcOn(other, mac).toInstaller()).kernel, undefined);
 });
 
 t.test("an installer for all, with a second stage for each machine, becomes a rule for each", async (t) => {
@@ -115,11 +116,13 @@ t.test("an installer for all, with a second stage for each machine, becomes a ru
     ],
   );
   t.match(of("Workflow"), { length: 1, 0: { repeat: "once" } });
-  const site = await serve(t, { site: stdout });
-  const [, name, url, base] = /^(\w+) "(.*)" (.*)/.exec(await contentsOf(site, (await site.netboot(B)).ignition));
+  const site = await serveDiscovery(t, stdout);
+  const [, name, url, base] = /^(\w+) "(.*)" (.*)/.exec(
+    await contentsOf(site, (await pcOn(site, B).toInstaller()).ignition),
+  );
   t.same([name, base], ["live", `http://127.0.0.1:${site.ports.http}/assets/os`]);
   t.equal(await contentsOf(site, url), "I am b\n");
-  for (const mac of [B, C]) t.equal((await site.netboot(mac)).kernel, undefined);
+  for (const mac of [B, C]) t.equal((await pcOn(site, mac).toInstaller()).kernel, undefined);
 });
 
 t.test("a config that was served as it was stays the same but for its URLs, in compressed files too", async (t) => {
@@ -155,13 +158,13 @@ t.test("a config that was served as it was stays the same but for its URLs, in c
     of("Workflow").map(({ repeat }) => repeat),
     ["once", "once"],
   );
-  const site = await serve(t, { site: stdout });
+  const site = await serveDiscovery(t, stdout);
   const ours = `http://127.0.0.1:${site.ports.http}`;
-  const { ignition } = await site.netboot(A);
+  const { ignition } = await pcOn(site, A).toInstaller();
   const url = ignition.replace(/ignition$/, "install-ignition");
   const source = `data:;base64,${Buffer.from(script(ours, url)).toString("base64")}`;
   t.same(JSON.parse((await site.http(ignition)).text), config({ source }, `${ours}/assets/y`));
-  const fcos = await site.netboot(B);
+  const fcos = await pcOn(site, B).toInstaller();
   t.equal(fcos.ignition, undefined);
   for (const from of [url, fcos.arg("coreos.inst.ignition_url")])
     t.same(JSON.parse((await site.http(from)).text), installed);
@@ -177,9 +180,9 @@ const single = (config, metadata = {}) => ({
 t.test("an installer that shows no sign of being one still runs once", async (t) => {
   const { stdout, stderr } = await imported(t, single(butane(`curl ${HOST}/assets/go.sh | sh`)));
   t.match(stderr, /p.json: Workflow "p" runs once.*`repeat: always`/);
-  const site = await serve(t, { site: stdout });
-  await site.http((await site.netboot(A)).ignition);
-  t.equal((await site.netboot(A)).kernel, undefined);
+  const site = await serveDiscovery(t, stdout);
+  await site.http((await pcOn(site, A).toInstaller()).ignition);
+  t.equal((await pcOn(site, A).toInstaller()).kernel, undefined);
 });
 
 t.test("no rule is on for a machine that Matchbox may have given to a higher group", async (t) => {
@@ -227,9 +230,9 @@ t.test("a URL of Matchbox's is rewritten or named, wherever it hides", async (t)
   const { stdout, stderr } = await imported(t, single(config, { repo: { url }, mirrors: [url] }));
   t.match(stderr, /the var mirrors may point.*the hash of line 12.*inside the data of line 19 stays/s);
   t.notMatch(stderr, "the var repo");
-  const site = await serve(t, { site: stdout });
+  const site = await serveDiscovery(t, stdout);
   const ours = `http://127.0.0.1:${site.ports.http}/assets/x`;
-  const { ignition } = await site.netboot(A);
+  const { ignition } = await pcOn(site, A).toInstaller();
   t.equal(await contentsOf(site, ignition), `${ours} ${url}\n`);
   const { contents, append } = JSON.parse((await site.http(ignition)).text).storage.files[1];
   t.notOk(contents.compression || contents.verification?.hash);

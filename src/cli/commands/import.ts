@@ -24,15 +24,29 @@ function noteLines(notes: readonly Problem[]): string[] {
 const asDocument = ({ value, comment }: Draft): string =>
   (comment === undefined ? "" : `# ${comment}\n`) + toYaml(value);
 
+interface Flags {
+  provisioned?: boolean;
+  column?: string[];
+  output: string;
+}
+
 export const importCommand = new Command("import")
-  .description("print resources made from Matchbox, Tinkerbell, metal-operator, dnsmasq or dhcpd files, or a CSV")
+  .description(
+    "print resources made from Matchbox, Tinkerbell, metal-operator, dnsmasq, dhcpd or Butane files, or a CSV",
+  )
   .argument("<path...>", "files, folders, or - for standard input")
   .option("--provisioned", "the machines have a system already, so no rule may install them")
+  .option(
+    "--column <header=role>",
+    "what a CSV's column is: mac, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY or skip",
+    (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
+  )
   .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
-  .action(async (paths: string[], { provisioned = false, output }: { provisioned?: boolean; output: string }) => {
+  .action(async (paths: string[], { provisioned = false, column, output }: Flags) => {
     const { importPaths } = await import("../../import/import.js");
     const input = paths.includes("-") ? decode(await readInput(), "standard input") : "";
-    const { drafts, notes } = importPaths(paths, (file) => (file === "-" ? input : readText(file)), provisioned);
+    const read = (file: string): string => (file === "-" ? input : readText(file));
+    const { drafts, notes } = importPaths(paths, read, provisioned, column);
     for (const line of noteLines(notes)) console.error(`note: ${line}`);
     if (drafts.length === 0) throw new Refusal("invalid", `nothing in ${paths.join(", ")} can be imported`);
     if (provisioned && drafts.some(({ value }) => value.kind === "Machine"))

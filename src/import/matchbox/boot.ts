@@ -3,9 +3,11 @@ import { isDeepStrictEqual } from "node:util";
 import { formatProblem } from "../../documents/problems.js";
 import { validate } from "../../resources/validate.js";
 import { TemplateError } from "../../template/index.js";
-import type { Harvest, Origin } from "../harvest.js";
+import { unixLines } from "../../text/line-ends.js";
+import { Unfit, type Harvest, type Origin } from "../harvest.js";
+import { describeNeed, fromTerraform, TERRAFORM_REFERENCE } from "../terraform.js";
 import { withSourcesEdited } from "./butane.js";
-import { CONFIG_KINDS, Unfit, type ConfigKind, type Group, type MatchboxFolder, type Profile } from "./folder.js";
+import { CONFIG_KINDS, type ConfigKind, type Group, type MatchboxFolder, type Profile } from "./folder.js";
 import { ignitionTemplate, type Editor } from "./ignition.js";
 import { hasUrl, IDENTITY, withOurUrls, type Request } from "./urls.js";
 import { asLiteral, variablesUsed, withValuesOf, withVariablesUnder } from "./variables.js";
@@ -14,6 +16,8 @@ type Slot = "ignition" | "installIgnition";
 
 /** Nothing shows that a boot leaves the disk alone: the installer may be in a script or a config that it fetches. */
 const ONCE = "runs once, since it may write a disk. If it is for diskless machines, give it `repeat: always`";
+
+const INSTALLER = /\b(flatcar-install|coreos-installer install|coreos-install)(?=\s)/;
 
 /** These names mean something here: a Workflow named `default` would run on every machine. */
 const RESERVED = ["default", "inventory", "discovery"];
@@ -34,6 +38,13 @@ export interface Site {
   readonly verdicts: Map<string, string>;
 }
 
+/** Why `apply` would refuse a Template with these fields. Empty if it wouldn't. */
+export const templateFaults = (fields: object, file: string): string =>
+  validate([{ kind: "Template", name: "it", ...fields }], [])
+    .problems.filter(({ message }) => !message.includes("doesn't exist"))
+    .map(({ message, textLine }) => formatProblem({ file, line: textLine, path: [], message }))
+    .join("; ");
+
 export const customLabels = ({ selector }: Group): [string, string][] =>
   [...selector].filter(([key]) => !IDENTITY.includes(key));
 
@@ -44,6 +55,8 @@ export class Boot {
   readonly #templates = new Map<string, string | undefined>();
   /** Whether the two stages' variables clash, so that the second's need a place of their own. */
   readonly #apart: boolean;
+  /** The installer that one of its configs runs. */
+  #installer?: string;
 
   constructor(
     private readonly site: Site,
@@ -73,6 +86,11 @@ export class Boot {
     for (const kind of CONFIG_KINDS)
       if (profile.configs[kind] !== undefined && !this.#templates.has(`${kind} ${this.first.id}`))
         harvest.note(origin, `${kind}_id isn't carried over, since nothing in the profile fetches it`);
+    if (this.#installer && !this.#slots.installIgnition)
+      harvest.note(
+        origin,
+        `${this.#installer} fetches no second Ignition config, so the Run ends before it has run. Make the script POST to .urls.done after it, and give the step \`until: callback\``,
+      );
     const name = RESERVED.includes(id.toLowerCase()) ? `matchbox-${id}` : id;
     const bootProfile = harvest.share("BootProfile", name, { ...images, args, ...this.#slots }, origin);
     const fields = { repeat: "once", steps: [{ do: "boot", bootProfile }] };
@@ -100,6 +118,7 @@ export class Boot {
   }
 
   #argument(arg: string, { origin }: Profile): string {
+    if (TERRAFORM_REFERENCE.test(arg)) throw new Unfit(`Terraform never filled in the argument "${arg}"`);
     const slot = /\binst\.ignition_url=/.test(arg) ? "installIgnition" : "ignition";
     return this.#withOurUrls(asLiteral(arg), this.first, origin, slot).replace(
       /\$\{(?:net0\/)?mac:hexhyp\}/g,
@@ -141,12 +160,19 @@ export class Boot {
     const { folder, harvest } = this.site;
     const given = folder.profile(group.profile).configs[kind];
     if (given === undefined) throw new Unfit(`/${kind} is fetched, and profile "${group.profile}" has no ${kind}_id`);
-    const { text, file } = folder.config(kind, given);
+    const { text: saved, file } = folder.config(kind, given);
+    const text = kind === "ignition" ? unixLines(saved) : saved;
     const [name, origin] = [basename(given, extname(given)), { file }];
     const editor: Editor = {
-      rewrite: (template) => this.#withOurUrls(template, group, origin),
+      rewrite: (template) => {
+        this.#installer ??= INSTALLER.exec(template)?.[0];
+        return this.#withOurUrls(template, group, origin);
+      },
       keep: (path, body) => harvest.share("Template", `${name}-${basename(path)}`, { format: "text", body }, origin),
       note: (message) => harvest.note(origin, message),
+      needs: (variable) => {
+        if (!Object.hasOwn(group.vars, variable)) harvest.note(origin, describeNeed(variable));
+      },
     };
     let fields: { format: string; body: string };
     if (kind === "ignition" && /\.ign(ition)?$/.test(given)) {
@@ -154,7 +180,7 @@ export class Boot {
     } else {
       if (kind === "ignition" && !/^\s*["']?variant["']?\s*:/m.test(text))
         throw new Unfit(`${file} has no \`variant\`: a Container Linux Config must first be converted to Butane`);
-      const body = this.#withOurVariables(text, group, file);
+      const body = this.#withOurVariables(fromTerraform(text, file, kind === "ignition", editor), group, file);
       fields =
         kind === "ignition"
           ? { format: "butane", body: editor.rewrite(withSourcesEdited(body, editor)) }
@@ -188,11 +214,7 @@ export class Boot {
   #check(fields: object, file: string): void {
     const { verdicts } = this.site;
     const key = JSON.stringify(fields);
-    const faults = (): string[] =>
-      validate([{ kind: "Template", name: "it", ...fields }], [])
-        .problems.filter(({ message }) => !message.includes("doesn't exist"))
-        .map(({ message, textLine }) => formatProblem({ file, line: textLine, path: [], message }));
-    const verdict = verdicts.get(key) ?? faults().join("; ");
+    const verdict = verdicts.get(key) ?? templateFaults(fields, file);
     verdicts.set(key, verdict);
     if (verdict) throw new Unfit(verdict);
   }

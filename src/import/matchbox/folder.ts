@@ -3,7 +3,8 @@ import { basename, dirname, extname, join, resolve } from "node:path";
 import { isMap } from "../../match/condition.js";
 import { readDocuments } from "../../documents/documents.js";
 import { Fields } from "../fields.js";
-import type { Harvest, Origin } from "../harvest.js";
+import { Unfit, type Harvest, type Origin } from "../harvest.js";
+import { holdsPlaceholder } from "../terraform.js";
 import { macFrom } from "../values.js";
 
 export type ReadText = (file: string) => string;
@@ -30,8 +31,7 @@ export interface Profile {
   readonly configs: Readonly<Partial<Record<ConfigKind, string>>>;
 }
 
-/** A group can't be carried over. */
-export class Unfit extends Error {}
+const MAX_SELECTORS = 10_000;
 
 const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
 const entriesOf = (folder: string): string[] =>
@@ -127,31 +127,62 @@ export class MatchboxFolder {
     return undefined;
   }
 
-  #group(file: string, prefix: string): Group | [] {
+  #group(file: string, prefix: string): Group[] {
     if (extname(file).toLowerCase() !== ".json") {
       this.harvest.note({ file }, "isn't a group's .json file, so it isn't carried over");
       return [];
     }
     const fields = this.#fields(file);
     if (!fields) return [];
-    const selector = new Map(
-      fields
-        .at("selector")
-        .pairs()
-        .map(([key, value]) => [key.toLowerCase(), value]),
-    );
-    const spelling = selector.get("mac");
-    const mac = spelling === undefined ? undefined : macFrom(spelling, fields.at("selector.mac").origin, this.harvest);
-    if (spelling !== undefined && mac === undefined) return [];
-    if (mac !== undefined) selector.set("mac", mac);
-    const metadata = fields.at("metadata");
-    if (metadata.take() !== undefined && !isMap(metadata.value)) metadata.fail("must be a map");
-    const vars = { ...(isMap(metadata.value) && metadata.value), ...Object.fromEntries(selector) };
+    const selectors = this.#selectors(fields.at("selector"));
+    const metadata = this.#metadata(fields.at("metadata"));
     const id = prefix + (fields.at("id").text() ?? basename(file, extname(file)));
-    const group = { id, origin: { file }, profile: fields.at("profile").text() ?? "", selector, vars };
+    const profile = fields.at("profile").text() ?? "";
     fields.at("name").leave("resources have no titles");
     fields.leaveRest();
-    return group;
+    return selectors.map((pairs) => {
+      const vars = { ...metadata, ...Object.fromEntries(pairs) };
+      return { id, origin: { file }, profile, selector: new Map(pairs), vars };
+    });
+  }
+
+  /** A list means any of its items, so there is a selector for each. */
+  #selectors(fields: Fields): [string, string][][] {
+    if (fields.keys.length === 0) return [fields.pairs()];
+    let selectors: [string, string][][] = [[]];
+    for (const name of fields.keys) {
+      const key = name.toLowerCase();
+      const values = this.#selectorValues(key, fields.child(name));
+      if (selectors.length * values.length > MAX_SELECTORS) {
+        fields.fail(`has lists that make over ${MAX_SELECTORS.toLocaleString("en-US")} combinations`);
+        return [];
+      }
+      selectors = selectors.flatMap((pairs) => values.map((value): [string, string][] => [...pairs, [key, value]]));
+    }
+    return selectors;
+  }
+
+  #selectorValues(key: string, fields: Fields): string[] {
+    const items = Array.isArray(fields.value) ? fields.list() : [fields];
+    if (items.length === 0) fields.fail("is an empty list, which selects nothing");
+    if (items.length > 1 && key === "mac")
+      this.harvest.note(fields.origin, "each MAC of the list is taken for a machine: join those that are one's NICs");
+    const values = items.flatMap((item) => {
+      const problems = this.harvest.problems.length;
+      const text = item.text() ?? "";
+      if (this.harvest.problems.length > problems) return [];
+      return key === "mac" ? (macFrom(text, item.origin, this.harvest) ?? []) : text;
+    });
+    return [...new Set(values)];
+  }
+
+  #metadata(fields: Fields): Record<string, unknown> {
+    if (fields.take() !== undefined && !isMap(fields.value)) fields.fail("must be a map");
+    const unfilled = fields.keys.filter((key) => holdsPlaceholder(fields.child(key).value));
+    for (const key of unfilled)
+      fields.child(key).leave("it is a placeholder that Terraform never filled in. Give the rule that var");
+    const filled = fields.keys.filter((key) => !unfilled.includes(key));
+    return Object.fromEntries(filled.map((key) => [key, fields.child(key).value]));
   }
 
   #readProfile(id: string): Profile | undefined {

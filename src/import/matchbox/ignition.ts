@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { gunzipSync } from "node:zlib";
 import { isMap } from "../../match/condition.js";
-import { Unfit } from "./folder.js";
+import { Unfit } from "../harvest.js";
+import { withPlaceholdersAsVars } from "../terraform.js";
 import { asLiteral } from "./variables.js";
 
 const MAX_CONTENT_BYTES = 64 * 2 ** 20;
@@ -12,6 +13,8 @@ export interface Editor {
   /** Keeps a file's contents as a text Template of their own, and returns its name. */
   keep(path: string, template: string): string;
   note(message: string): void;
+  /** Hears of a var that takes the place of one of Terraform's placeholders. */
+  needs(variable: string): void;
 }
 
 /** Of a `data:` URL. Undefined unless they are text. */
@@ -47,14 +50,22 @@ export function editResource(
   return { ...rest, source: `data:;base64,{{ include \`${editor.keep(path, edited)}\` $ | b64enc }}` };
 }
 
-function edit(value: unknown, path: string, editor: Editor): unknown {
-  if (typeof value === "string") return editor.rewrite(asLiteral(value));
-  if (Array.isArray(value)) return value.map((item) => edit(item, path, editor));
+/** Fields in which systemd, a shell or GRUB gives `${name}` a meaning. */
+const EXPANDED = ["contents", "shouldExist", "shouldNotExist"];
+
+function editText(text: string, field: string, editor: Editor): string {
+  const template = editor.rewrite(asLiteral(text));
+  return EXPANDED.includes(field) ? template : withPlaceholdersAsVars(template, (name) => editor.needs(name));
+}
+
+function edit(value: unknown, path: string, editor: Editor, field = ""): unknown {
+  if (typeof value === "string") return editText(value, field, editor);
+  if (Array.isArray(value)) return value.map((item) => edit(item, path, editor, field));
   if (!isMap(value)) return value;
   const here = typeof value.path === "string" ? value.path : path;
   if (typeof value.source === "string" && /^data:/i.test(value.source))
     return editResource(value, value.source, here, editor);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, edit(item, here, editor)]));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, edit(item, here, editor, key)]));
 }
 
 /** An Ignition config that Matchbox served as it was, as a template that gives the same but for its URLs. */

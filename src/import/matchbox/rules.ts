@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { parseArch } from "../../net/client.js";
-import type { Harvest } from "../harvest.js";
+import { Unfit, type Harvest } from "../harvest.js";
 import { Boot, customLabels, SecondStage, type Site } from "./boot.js";
-import { MatchboxFolder, Unfit, type Group, type ReadText } from "./folder.js";
+import { MatchboxFolder, type Group, type ReadText } from "./folder.js";
 import { hostsIn, IDENTITY, type Request } from "./urls.js";
 
 const PRIORITY_STEP = 10;

@@ -1,0 +1,131 @@
+import { parse } from "csv-parse/sync";
+import { parseMac } from "../../net/mac.js";
+import { parseBoolean } from "../../text/boolean.js";
+import type { FoundMachine, Harvest, Origin } from "../harvest.js";
+import { addressFrom, macFrom } from "../values.js";
+import { columnsOf, holdsMac, mentionsMac, type Column, type ColumnChoices } from "./columns.js";
+
+const SEPARATORS = [",", ";", "\t", "|"];
+const HEADER_WITHIN = 50;
+const MAX_ROWS = 200_000;
+
+const PLACEHOLDER = /^([-–—?]+|n\/?a|none|null|tb[ad]|unknown|dhcp|dynamic|auto)$/i;
+
+const SHORT_ANSWERS = new Map([
+  ...["y", "t", "1"].map((word) => [word, true] as const),
+  ...["n", "f", "0"].map((word) => [word, false] as const),
+]);
+
+const answerIn = (cell: string): boolean | undefined => parseBoolean(cell) ?? SHORT_ANSWERS.get(cell.toLowerCase());
+
+/** `="..."` and a leading apostrophe are how a spreadsheet is told that digits are text. */
+const cleaned = (cell: string): string => cell.trim().replace(/^="(.*)"$|^'(?=[\da-f]{12}$)/i, "$1");
+
+const rowsOf = (text: string, delimiter: string, to?: number): string[][] =>
+  parse(text, { delimiter, relax_column_count: true, relax_quotes: true, ltrim: delimiter !== "\t", to }).map((row) =>
+    row.map(cleaned),
+  );
+
+export interface Layout {
+  readonly delimiter: string;
+  /** The index of the header's row. */
+  readonly header: number;
+}
+
+/** Undefined unless some row names a column of MACs. */
+export function layoutOf(text: string, choices: ColumnChoices): Layout | undefined {
+  const found = SEPARATORS.flatMap((delimiter) => {
+    let rows: string[][];
+    try {
+      rows = rowsOf(text, delimiter, HEADER_WITHIN);
+    } catch {
+      // A quote that is never closed is for the reader to report.
+      rows = text.split("\n", HEADER_WITHIN).map((line) => line.split(delimiter));
+    }
+    // A title may mention MACs too, so it is the last such row above the data.
+    const data = rows.findIndex((row) => row.some((cell) => parseMac(cell) !== undefined));
+    const headsMacs = (cell: string, index: number): boolean =>
+      mentionsMac(cell) && !cell.startsWith("#") && parseMac(rows[data]?.[index] ?? "") !== undefined;
+    const above = rows.slice(0, data < 0 ? undefined : data);
+    const plain = above.findLastIndex((row) => row.some((cell) => choices.headsMacs(cell)));
+    const header = Math.max(
+      plain,
+      above.findLastIndex((row) => row.length === rows[data]?.length && row.some(headsMacs)),
+    );
+    return header < 0 ? [] : { delimiter, header, columns: rows[header]?.length ?? 0 };
+  });
+  return found.sort((a, b) => b.columns - a.columns)[0];
+}
+
+function addressIn(cell: string, origin: Origin, harvest: Harvest): string | undefined {
+  const address = cell.replace(/\/([12]?\d|3[0-2])$/, "");
+  if (address !== cell) harvest.note(origin, `the prefix of ${cell} isn't carried over: it is the network's`);
+  return addressFrom(address, origin, harvest);
+}
+
+function macsIn(cell: string, origin: Origin, harvest: Harvest): string[] {
+  const spellings = parseMac(cell) === undefined && !/E\+/i.test(cell) ? cell.split(/[\s,;/|]+/) : [cell];
+  return spellings.flatMap((spelling) => macFrom(spelling, origin, harvest) ?? []);
+}
+
+/** As text, an N would count as true in a template. */
+const varIn = (cell: string, { cells }: Column): unknown =>
+  /^[yn]$/i.test(cell) && cells.every((other) => answerIn(other) !== undefined) ? answerIn(cell) : cell;
+
+function readCell(cell: string, column: Column, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
+  const { role, key } = column;
+  if (role !== "mac" && /[\r\n]/.test(cell) && holdsMac(cell))
+    harvest.fail(origin, `the cell under "${key}" has several lines and a MAC: a stray quote may have swallowed a row`);
+  else if ((role === "mac" || role === "ip") && PLACEHOLDER.test(cell))
+    harvest.note(origin, `"${cell}" under "${key}" is taken for an empty cell`);
+  else if (role === "label") machine.labels = { ...machine.labels, [key]: cell };
+  else if (role === "var") machine.vars = { ...machine.vars, [key]: varIn(cell, column) };
+  else if (role === "name" || role === "hostname") machine[role] = cell;
+  else if (role === "ip") machine.ip = addressIn(cell, origin, harvest);
+  else if (role === "mac") machine.macs.push(...macsIn(cell, origin, harvest));
+  else if (role !== "skip") {
+    const answer = answerIn(cell);
+    if (answer === undefined) harvest.fail(origin, `${role} must be yes or no, not "${cell}"`);
+    else if (answer) machine[role] = true;
+  }
+}
+
+function readRow(cells: readonly string[], columns: readonly Column[], origin: Origin, harvest: Harvest): void {
+  const machine: FoundMachine = { macs: [] };
+  const problems = harvest.problems.length;
+  for (const column of columns) {
+    const cell = cells[column.index];
+    if (cell) readCell(cell, column, machine, origin, harvest);
+  }
+  for (const cell of cells.slice(columns.length).filter(Boolean))
+    harvest.fail(origin, `"${cell}" is in a column that has no header. A cell that holds the separator needs quotes`);
+  if (harvest.problems.length > problems) return;
+  if (machine.macs.length === 0) return harvest.note(origin, "has no MAC, so it is left out");
+  harvest.addMachine({ ...machine, name: machine.name ?? machine.hostname, macs: [...new Set(machine.macs)] }, origin);
+}
+
+export function readCsv(
+  text: string,
+  { delimiter, header }: Layout,
+  choices: ColumnChoices,
+  file: string,
+  harvest: Harvest,
+): void {
+  let rows: string[][];
+  try {
+    rows = rowsOf(text, delimiter, MAX_ROWS + 1);
+  } catch (error) {
+    return harvest.fail({ file }, (error as Error).message);
+  }
+  if (rows.length > MAX_ROWS)
+    return harvest.fail({ file }, `is over the limit of ${MAX_ROWS.toLocaleString("en-US")} rows`);
+  // Excel's hint is no row of the sheet.
+  const hint = Number(/^"?sep=/i.test(text));
+  const originOf = (index: number): Origin => ({ file, resource: `row ${index + 1 - hint}` });
+  const columns = columnsOf(rows[header] ?? [], rows.slice(header + 1), choices, originOf(header), harvest);
+  rows.forEach((cells, index) => {
+    if (index === header || index < hint || cells.every((cell) => cell === "")) return;
+    if (index < header) harvest.note(originOf(index), "is above the header, and is taken for a title");
+    else readRow(cells, columns, originOf(index), harvest);
+  });
+}
