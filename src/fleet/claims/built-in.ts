@@ -42,10 +42,9 @@ function networking(use: ProviderUse, { registry, reader, machine }: Bound): Res
     return { state: "Failed", message: "the machine's address is in no network that is served: give spec.prefix" };
   const mac = fixedAddressesOf(machine)[0]?.mac ?? bootMacOf(machine);
   const values = { address, prefix, gateway: own.gateway ?? network?.router, dns: own.dns ?? network?.dns ?? [], mac };
-  return ready(
-    values,
-    network?.mode === "proxy" ? "the LAN's own DHCP server must keep this address for it" : undefined,
-  );
+  if (network?.mode !== "proxy") return ready(values);
+  const unknown = values.gateway === undefined ? ", and only it knows the gateway: use DHCP, or give spec.gateway" : "";
+  return ready({ ...values, proxy: true }, `the LAN's own DHCP server must keep this address for it${unknown}`);
 }
 
 function storage(use: ProviderUse, { reader, machine }: Bound): Result {
