@@ -8,7 +8,7 @@ import t from "tap";
 import { backupOf, entriesOf, runOn } from "../backup/commands.js";
 import { serveEveryState } from "../backup/every-state.js";
 import { runInProcess } from "../cli/in-process.js";
-import { serveDiscovery } from "../support/agent.js";
+import { machineOn, serveDiscovery } from "../support/agent.js";
 import { BASICS, INSTALL_ALL, serve } from "../support/daemon.js";
 import { dhcpClient, DISCOVER, hex, ip, ipxe, nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
@@ -182,13 +182,17 @@ t.test("with etcd's default limits, hundreds of machines are applied, claimed an
 });
 
 t.test("a machine with a long history is deleted", async (t) => {
-  const site = await serve(t, { config: { store: newStore() }, site: BASICS });
+  const steps = Array.from({ length: 15 }, () => ({ do: "script", run: "true" }));
+  const workflow = JSON.stringify({ kind: "Workflow", name: "w", overwrite: true, steps });
+  const site = await serveDiscovery(t, workflow, { config: { store: newStore() } });
   await site.apply(machines(1, 1));
-  for (let n = 0; n < 22; n++) {
-    await site.api("POST", "machines/m1/run", { workflow: "install", force: true });
-    await site.http((await site.netboot(A)).ignition);
+  const machine = machineOn(site, A);
+  // Each step leaves a log, which is a key.
+  for (let n = 0; n < 9; n++) {
+    await site.api("POST", "machines/m1/run", { workflow: "w", force: true });
+    await machine.discover();
   }
-  t.equal((await site.runs("m1")).length, 20);
+  t.same(await machine.history(), Array(9).fill("w Succeeded"));
   t.equal((await site.api("DELETE", "machines/m1")).status, 200);
   t.same((await site.get("runs")).items, []);
 });
