@@ -16,7 +16,10 @@ function otherRule(index) {
   return rule(`other-${index}`, RULES - index, matches[index % matches.length]);
 }
 
-/** Every UEFI client gets a Run that boots a kernel and an initrd, with an Ignition config of its own. */
+/**
+ * Every UEFI client gets a Run that boots a kernel and an initrd, with an Ignition config of its own. The workflow has
+ * `overwrite: true`, since no peer has anything like the look.
+ */
 export const rulesSite = [
   ignitionSite.replace("name: default", "name: install"),
   ...Array.from({ length: RULES - 1 }, (_, index) => otherRule(index)),

@@ -179,7 +179,9 @@ t.test(`${KILLS} kills under mixed load lose nothing that was acknowledged`, asy
     const db = await Database.open(new LmdbStore(copy), records.FORMAT);
     const view = await viewOf(daemon, db);
     const claims = [...view.claims.values()];
-    const taken = [...db.list(records.machines)].flatMap(({ id, claim }) => (claim ? `${claim.id} ${id}` : []));
+    const taken = [...db.list(records.machines)].flatMap(({ id, lifecycle: { claim } }) =>
+      claim ? `${claim.id} ${id}` : [],
+    );
     const members = [...db.list(records.claims)].flatMap(({ id, members }) => members.map((m) => `${id} ${m.machine}`));
     t.same(
       {

@@ -7,6 +7,7 @@ import { GiB, machineOn, send, serveDiscovery, uuidOption } from "../support/age
 import { BASICS, eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
+import { disk, pcOn, serveInstall } from "../support/pc.js";
 
 const [A, B] = [1, 2].map(nthMac);
 const NAME = "52-54-00-00-00-01";
@@ -82,6 +83,23 @@ t.test("a machine appears live, its markup stays text, and its page says why it 
   await button("Retry").click();
   await see("Done. At its next netboot");
   t.not((await site.get(`machines/${A}`)).status.state, "Failed");
+  t.same(faults, []);
+});
+
+t.test("an Occupied machine says what was found, and Retry has it looked at again", async (t) => {
+  const site = await serveInstall(t);
+  const pc = pcOn(site, A, { disks: [disk("system")] });
+  const { page, faults, see, button } = await open(t, site);
+  await pc.powerOn();
+  await page.getByRole("row", { name: NAME }).getByText("Occupied", { exact: true }).waitFor();
+
+  await page.getByRole("link", { name: NAME }).click();
+  await see("Timeline");
+  t.match(await page.getByRole("region", { name: "At its next netboot" }).innerText(), /sda holds ext4/);
+  t.ok(await button("Retry").isEnabled(), "Retry is enabled");
+  await button("Retry").click();
+  await see("Done. At its next netboot");
+  t.same([await pc.powerOn(), pc.looks], ["disk", 2], "Retry brings a second look, and no installer");
   t.same(faults, []);
 });
 

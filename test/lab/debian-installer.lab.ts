@@ -42,6 +42,7 @@ t.test("the Debian installer starts from its own shim and GRUB under Secure Boot
   });
   const { lan, daemon } = await netbootLan(lab, { assets }, machine);
   await daemon.cli("apply", "-f", join(projectRoot, "fixtures/debian"));
+  await daemon.api("PUT", "workflows/debian", { ...(await daemon.get("workflow", "debian")), overwrite: true });
   // With less memory the installer stops to say so.
   const guest = await createGuest(lan, { firmware: "secure-boot", mac, memory: 1024 });
 

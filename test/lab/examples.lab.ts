@@ -3,10 +3,11 @@ import { join } from "node:path";
 import t from "tap";
 import { parseAllDocuments } from "yaml";
 import { readSite } from "../../src/cli/site/files.js";
-import { machineOn, serveDiscovery } from "../support/agent.js";
+import { serveDiscovery } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
+import { pcOn } from "../support/pc.js";
 import { attempt } from "./support/command.js";
 import { debianPackage } from "./support/debian.js";
 import { projectRoot } from "./support/paths.js";
@@ -88,7 +89,7 @@ async function servedBy(t, documents) {
   const declared = machinesFor(documents);
   await site.apply([...documents, ...declared]);
 
-  const machines = declared.map(({ macs }) => machineOn(site, macs[0]));
+  const machines = declared.map(({ macs }) => pcOn(site, macs[0]));
   const everyClaim = (holds) =>
     eventually(async () => (await site.get("claims")).items.every(({ status }) => holds(status)));
   // A claim binds only once all its machines have been seen.
@@ -100,8 +101,8 @@ async function servedBy(t, documents) {
   }
   const served = [];
   for (const machine of machines) {
-    const boot = await machine.netboot();
-    if (!boot.kernel) throw new Error(`${machine.mac} wasn't given a kernel: ${boot.script}`);
+    const boot = await machine.toInstaller();
+    if (!boot.kernel) throw new Error(`${machine.mac} wasn't given a kernel: ${boot.script ?? boot.waits}`);
     const run = await machine.lastRun();
     const { bootProfile } = named("Workflow", run.workflow).steps.find((step) => step.do === "boot");
     const { ignition, installIgnition } = named("BootProfile", bootProfile);

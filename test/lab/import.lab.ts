@@ -6,15 +6,15 @@ import { imported } from "../import/run.js";
 import { serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
+import { discoveryLan, diskFile, MiB } from "./support/discovery.js";
 import { createGuest } from "./support/guest.js";
-import { writtenByIgnition } from "./support/ignition-os.js";
+import { ignitionOs, writtenByIgnition } from "./support/ignition-os.js";
 import { Lab } from "./support/lab.js";
-import { netbootLan } from "./support/site.js";
 
 const MAC = "52:54:00:00:00:01";
 const MATCHBOX = "http://boot.example.org:8080";
 
-t.test("an imported Matchbox site boots a guest to Ignition", async (t) => {
+t.test("an imported Matchbox site takes a blank guest through the look to Ignition", async (t) => {
   const { stdout } = await imported(t, {
     "groups/web.json": {
       id: "web",
@@ -50,8 +50,12 @@ storage:
 `,
     "generic/motd.tmpl": '{{index . "domain_name"}} is {{.mac}}',
   });
-  const { lan } = await netbootLan(new Lab(t), {}, stdout);
-  const root = await writtenByIgnition(await (await createGuest(lan, { firmware: "bios", mac: MAC })).powerOn());
+  const lab = new Lab(t);
+  const { lan } = await discoveryLan(lab, stdout, { "./": await ignitionOs() });
+  const disks = [{ bus: "virtio", file: diskFile(lab, 16 * MiB) } as const];
+  const serial = await (await createGuest(lan, { firmware: "bios", mac: MAC, disks, reboots: true })).powerOn();
+  const root = await writtenByIgnition(serial);
+  t.match(serial.output, "bootsmith: discovery OS", "the guest was looked at first");
   t.same([root["/etc/hostname"].content, root["/etc/motd"].content], ["web.example.org", `web.example.org is ${MAC}`]);
 });
 

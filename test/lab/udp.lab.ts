@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import t from "tap";
 import { ACK, DISCOVER, hex, INFORM, ip, NAK, nthMac, parse, request, REQUEST } from "../support/dhcp-client.js";
 import { noise, request as readRequest } from "../tftp/wire.js";
 import { startDaemon } from "./support/daemon.js";
+import { sendUdp } from "./support/dhcp-clients.js";
 import { Lab } from "./support/lab.js";
 import { createLan } from "./support/lan.js";
 import { ROUTER } from "./support/router.js";
@@ -14,10 +14,6 @@ const SECOND = "10.88.0.1";
 const RELAY = "10.78.0.1";
 const FAR_HOST = "10.78.0.9";
 const relayed = { subnet: "10.78.0.0/24", range: "10.78.0.100-10.78.0.199", router: RELAY, probe: false };
-
-const SEND_UDP = fileURLToPath(new URL("support/send-udp.js", import.meta.url));
-const send = (host, to, listen, datagrams) =>
-  host.run([process.execPath, SEND_UDP, to, listen, ...datagrams.map((bytes) => bytes.toString("hex"))]);
 
 t.test("behind a router", async (t) => {
   const lab = new Lab(t);
@@ -34,7 +30,7 @@ t.test("behind a router", async (t) => {
   writeFileSync(join(assets, "file"), noise(100_000));
   await startDaemon(server, { config: { assets, networks: [network, { interface: "eth1" }, relayed] } });
   const ask = async (host, listen, ...messages) =>
-    parse(hex((await send(host, `${SERVER}:67`, listen, messages.map(request))).trim()));
+    parse(hex((await sendUdp(host, `${SERVER}:67`, listen, messages.map(request))).trim()));
 
   t.test("a relayed REQUEST may name the server by its other link, and is answered in that name", async (t) => {
     const select = (n, address, giaddr = RELAY) => ({
@@ -76,8 +72,8 @@ t.test("replies that can't leave, since the interface is down, make one line of 
   program.signal("SIGSTOP");
   const discovers = many((n) => request({ type: DISCOVER, mac: nthMac(n) }));
   const reads = many((n) => readRequest(`file-${n}`));
-  await send(client, `${SERVER}:67`, "-", discovers);
-  await send(client, `${SERVER}:69`, "-", reads);
+  await sendUdp(client, `${SERVER}:67`, "-", discovers);
+  await sendUdp(client, `${SERVER}:69`, "-", reads);
   await server.ip("link", "set", "eth0", "down");
   program.signal("SIGCONT");
 

@@ -1,5 +1,6 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { debianPackage } from "./debian.js";
 import type { Host } from "./host.js";
 import { supportFile } from "./paths.js";
@@ -60,3 +61,9 @@ export async function dhclient(host: Host) {
     },
   };
 }
+
+const SEND_UDP = fileURLToPath(new URL("send-udp.js", import.meta.url));
+
+/** Sends datagrams from a host to ADDRESS:PORT. Unless `listen` is "-", gives the first that comes there, in hex. */
+export const sendUdp = (host: Host, to: string, listen: string, datagrams: Buffer[]) =>
+  host.run([process.execPath, SEND_UDP, to, listen, ...datagrams.map((bytes) => bytes.toString("hex"))]);

@@ -9,9 +9,9 @@ import { netbootLan } from "./site.js";
 export const MiB = 2 ** 20;
 
 /** A LAN whose daemon has the x86_64 discovery OS, and these files, among its assets. */
-export async function discoveryLan(lab: Lab, site: string, files = {}) {
+export async function discoveryLan(lab: Lab, site: string, files = {}, config = {}) {
   const assets = assetsOf(lab, { ".": await discoveryOs("x86_64"), ...files });
-  return { ...(await netbootLan(lab, { assets }, site)), assets };
+  return { ...(await netbootLan(lab, { ...config, assets }, site)), assets };
 }
 
 /** A disk's file, which starts with `content`. */

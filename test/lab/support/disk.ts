@@ -1,5 +1,7 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { run } from "./command.js";
 
 /** What the system on a guest's disk prints before it halts. */
 export const DISK_MARKER = "lab: booted from disk";
@@ -28,6 +30,20 @@ export function efiDisk(folder: string) {
   mkdirSync(join(folder, "EFI/BOOT"), { recursive: true });
   writeFileSync(join(folder, "EFI/BOOT/BOOTX64.EFI"), efiApplication(program));
   return `fat:${folder}`;
+}
+
+/** Makes a raw image of 2 MiB that this firmware boots. No two are alike, so a hash shows one written over another. */
+export async function systemImage(folder: string, firmware: "bios" | "uefi-pxe") {
+  if (firmware === "bios") {
+    const file = biosDisk(folder);
+    appendFileSync(file, randomBytes(2 ** 20));
+    return file;
+  }
+  efiDisk(folder);
+  writeFileSync(join(folder, "EFI/random"), randomBytes(512));
+  await run(["mkfs.vfat", "-C", "disk.img", "2048"], folder);
+  await run(["mcopy", "-s", "-i", "disk.img", "EFI", "::"], folder);
+  return join(folder, "disk.img");
 }
 
 /** A PE32+ image with one section. The offsets are those of Microsoft's "PE Format". */

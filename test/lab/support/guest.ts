@@ -8,8 +8,8 @@ import type { Program } from "./program.js";
 /** Debian's U-Boot for QEMU uses this MAC, whatever the NIC's is. */
 export const U_BOOT_MAC = "52:52:52:52:52:52";
 
-/** A raw image, which the guest may write. */
-type Disk = { file: string; bus: "virtio" | "sata" | "nvme"; serial?: string };
+/** A raw image, which the guest may write. `boots: false` leaves it out of the boot order. */
+type Disk = { file: string; bus: "virtio" | "sata" | "nvme"; serial?: string; boots?: boolean };
 
 type Options = {
   firmware: FirmwareName;
@@ -58,20 +58,22 @@ export async function createGuest(lan: Lan, options: Options) {
     command.push("-drive", `if=none,id=disk,format=raw,readonly=on,file=${firmware.disk(lab.folder("disk"))}`);
     addBootDevice("virtio-blk-pci,drive=disk");
   }
-  for (const [index, { file, bus, serial = `lab${index}` }] of disks.entries()) {
+  for (const [index, { file, bus, serial = `lab${index}`, boots = true }] of disks.entries()) {
     command.push("-drive", `if=none,id=disk${index},format=raw,file=${file}`);
     if (bus === "sata") command.push("-device", `ahci,id=sata${index}`);
     const device = { virtio: "virtio-blk-pci", sata: `ide-hd,bus=sata${index}.0`, nvme: "nvme" }[bus];
-    addBootDevice(`${device},drive=disk${index},serial=${serial}`);
+    const drive = `${device},drive=disk${index},serial=${serial}`;
+    if (boots) addBootDevice(drive);
+    else command.push("-device", drive);
   }
   command.push(...(options.qemu ?? []));
 
-  let boots = 0;
+  let powerOns = 0;
   return {
     /** The program's output and input are the guest's serial console. */
     async powerOn() {
       const extra = options.plainRom ? await plainRom(lab, "lan0") : [];
-      const serial = lan.hub.start(`${options.firmware} guest, power-on ${++boots}`, [...command, ...extra]);
+      const serial = lan.hub.start(`${options.firmware} guest, power-on ${++powerOns}`, [...command, ...extra]);
       if (options.firmware === "u-boot") await netbootUBoot(serial);
       return serial;
     },

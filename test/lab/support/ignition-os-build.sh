@@ -21,7 +21,7 @@ for tool in useradd usermod groupadd; do add_program "/usr/sbin/$tool"; done
 
 # Numbered, because each needs some of those before it.
 index=10
-for module in virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci failover net_failover virtio_net; do
+for module in virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci failover net_failover virtio_net virtio_blk; do
   cp "$(find "$kernel/lib/modules" -name "$module.ko")" "root/modules/$((index++))-$module.ko"
 done
 

@@ -1,5 +1,6 @@
 #!/bin/sh
 # The guest's init. It has Ignition fill an empty root, prints that root on the console, and powers off.
+# With the kernel argument lab_image=URL it is an installer too, and writes that image to its first virtio disk.
 export PATH=/bin
 
 start_system() {
@@ -30,6 +31,11 @@ stage() {
   ignition -platform metal -root /sysroot -log-to-stdout -stage "$1"
 }
 
+write_image() {
+  [ -n "${lab_image-}" ] || return 0
+  [ -b /dev/vda ] && wget -q -O /dev/vda "$lab_image" && sync
+}
+
 print_root() {
   find /sysroot -mindepth 1 | while read -r path; do
     if [ -L "$path" ]; then
@@ -48,7 +54,7 @@ make_root
 echo
 echo "lab: kernel arguments $(cat /proc/cmdline)"
 echo "lab: lockdown $(cat /sys/kernel/security/lockdown)"
-if udhcpc -f -q -n -t 30 -i eth0 -s /bin/udhcpc-hook && stage fetch && stage files; then
+if udhcpc -f -q -n -t 30 -i eth0 -s /bin/udhcpc-hook && stage fetch && stage files && write_image; then
   print_root
   echo 'lab: ignition applied'
 else

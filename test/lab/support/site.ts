@@ -62,6 +62,9 @@ steps:
     bootProfile: debian
 `;
 
+/** The same with default settings, so that only a machine whose disks are seen to be blank boots that system. */
+export const lookingSite = ignitionSite.replace("overwrite: true\n", "");
+
 /** A LAN with a server on it at SERVER, whose daemon isn't started. */
 export async function serverOnLan(lab: Lab) {
   const lan = await createLan(lab);
