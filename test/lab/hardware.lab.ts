@@ -35,12 +35,13 @@ t.test("a guest that fails its profile is left alone, and passes after a repair 
   t.equal(sha256Of(sata.file), before, "its disk is byte-identical");
   t.has(failed.status.steps.at(-1), { name: "boot debian", attempts: 0 }, "its system was never handed out");
   t.same(daemon.program.output.match(/was sent .*kernel/g), ["was sent the discovery OS's kernel"]);
+  const { nextBoot } = (await daemon.get("machine", mac)).status;
+  t.equal(nextBoot.action, "disk", "with something on a disk, it isn't kept polling");
 
+  await daemon.cli("retry", mac);
   const repaired = await (
     await createGuest(lan, { ...common, memory: 768, cores: 2, disks: [sata, nvme], reboots: true })
   ).powerOn();
-  await repaired.prints(/ waits: /);
-  await daemon.cli("retry", mac);
   t.equal((await endOfRun(daemon, repaired, 2)).status.state, "Succeeded");
   const { status } = await daemon.get("machine", mac);
   t.has(status, { state: "Provisioned", hardware: { state: "Passed" } });
