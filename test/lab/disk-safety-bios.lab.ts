@@ -1,0 +1,4 @@
+import t from "tap";
+import { testDiskSafety } from "./support/disk-safety.js";
+
+await testDiskSafety(t, "bios");
