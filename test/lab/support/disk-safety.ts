@@ -15,24 +15,6 @@ const DISCOVERY_OS = "bootsmith: discovery OS";
 const INSTALLER = "lab: kernel arguments";
 const systemsBooted = (output: string) => output.match(new RegExp(`${DISCOVERY_OS}|${INSTALLER}|${DISK_MARKER}`, "g"));
 
-/** Powers a guest on, and gives its console's output once it has started an installer or its disk's system. */
-async function bootToSystem(guest, firmware) {
-  const system = new RegExp(`${INSTALLER}|${DISK_MARKER}`);
-  let serial = await guest.powerOn();
-  let earlier = "";
-  // edk2 spins for minutes before it tries a disk, and only a new QEMU can have a faster clock.
-  if (firmware !== "bios") {
-    await serial.prints(new RegExp(`${DISCOVERY_OS}[^]*Start PXE over IPv4|${system.source}`));
-    await serial.stop();
-    if (system.test(serial.output)) return serial.output;
-    earlier = serial.output;
-    serial = await guest.powerOn({ fastClock: true });
-  }
-  await serial.prints(system);
-  await serial.stop();
-  return earlier + serial.output;
-}
-
 /** Each firmware has a file of its own, since both together could outlast a file's time on a busy machine. */
 export async function testDiskSafety(t, firmware: "bios" | "uefi-pxe") {
   const lab = new Lab(t);
@@ -55,7 +37,10 @@ export async function testDiskSafety(t, firmware: "bios" | "uefi-pxe") {
   async function checkLeftAlone(t, daemon, { mac, disks, guest }, found) {
     const hashes = () => disks.map(({ file }) => sha256Of(file));
     const before = hashes();
-    const output = await bootToSystem(guest, firmware);
+    const serial = await guest.powerOn();
+    await serial.prints(new RegExp(`${INSTALLER}|${DISK_MARKER}`));
+    await serial.stop();
+    const { output } = serial;
     t.strictSame(systemsBooted(output), [DISCOVERY_OS, DISK_MARKER], "it is looked at once, and boots its system");
     t.strictSame(hashes(), before, "every disk is byte for byte as before");
     const { name, status } = await daemon.get("machine", mac);
