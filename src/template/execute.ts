@@ -1,20 +1,17 @@
+import { holds, spellsFalse, usesDot } from "./conditions.js";
 import { Fault, type Source } from "./error.js";
 import { Budget, charging, checkDepth, checkItems, checkLength } from "./limits.js";
 import { print } from "./print.js";
 import { toJson } from "./serialize.js";
-import {
-  type Branch,
-  type Expression,
-  ParsedTemplate,
-  type Pipeline,
-  type Statement,
-  type Template,
-} from "./syntax/tree.js";
-import { field, isDict, isInteger, isList, isNil, isTrue, keysOf, kindOf } from "./values.js";
+import { ParsedTemplate } from "./syntax/tree.js";
+import type { Branch, Expression, Pipeline, Statement, Template } from "./syntax/tree.js";
+import { field, isDict, isInteger, isList, isNil, isTrue, keysOf, kindOf, UNKNOWN } from "./values.js";
 
 export interface RenderOptions {
   /** Other Templates, for `{{ template "NAME" . }}`. */
   lookup?: (name: string) => Template | undefined;
+  /** For data that holds UNKNOWN. `branch` is the one taken where that decides; without it, neither is. */
+  unknown?: { readonly branch?: "body" | "otherwise"; met?(): void };
 }
 
 /** A value, and how the expression's outermost function came to it. */
@@ -75,6 +72,13 @@ function costOf(value: unknown): number {
   checkItems(value.length);
   return value.length / 16;
 }
+
+/** No getter is run. */
+const holdsUnknown = (value: unknown): boolean =>
+  value === UNKNOWN ||
+  (typeof value === "object" &&
+    value !== null &&
+    Object.values(Object.getOwnPropertyDescriptors(value)).some((item) => item.value === UNKNOWN));
 
 /** The literals in a message's expression. Errors reach logs and statuses, so what it takes from the data is left out. */
 function authorsWords(expression: Expression | undefined): string {
@@ -153,6 +157,7 @@ class Frame {
         const result = this.pipeline(pipeline, dot);
         if (pipeline.variables.length > 0) return undefined;
         if (result.pieces) for (const piece of result.pieces) this.emit(piece);
+        else if (result.value === UNKNOWN) this.emit(this.placeholder(result, offset, followsHash));
         else this.emit({ text: print(result.value), source, offset, action: { result, followsHash } });
         return undefined;
       }
@@ -174,6 +179,14 @@ class Frame {
     }
   }
 
+  /** Structure that isn't known is left out, and any other value is one word. */
+  private placeholder({ call }: Result, offset: number, followsHash: boolean): Piece {
+    this.rendering.options.unknown?.met?.();
+    const { source } = this;
+    if (/indent$|^raw$|^to\w*(Yaml|Json)$/.test(call?.name ?? "")) return { text: "", source, offset };
+    return { text: "x", source, offset, action: { result: { value: "x" }, followsHash } };
+  }
+
   private emit(piece: Piece): void {
     checkLength((this.rendering.length += piece.text.length));
     this.pieces.push(piece);
@@ -181,8 +194,20 @@ class Frame {
 
   private branch({ kind, pipeline, body, otherwise }: Branch, dot: unknown): Jump {
     const { value } = this.pipeline(pipeline, dot);
-    if (kind !== "range")
-      return isTrue(value) ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);
+    if (value === UNKNOWN) {
+      const { unknown } = this.rendering.options;
+      unknown?.met?.();
+      // What a branch that isn't taken would have assigned isn't known either.
+      for (const variable of this.variables.slice(1)) variable.value = UNKNOWN;
+      if (unknown?.branch === "body") this.run(body, kind === "if" ? dot : UNKNOWN);
+      else if (unknown?.branch) this.run(otherwise, dot);
+      return undefined;
+    }
+    if (kind !== "range") {
+      const isUsed = kind === "with" && typeof value === "string" && (pipeline.variables.length > 0 || usesDot(body));
+      const taken = isUsed && !spellsFalse(value) ? isTrue(value) : holds(value, pipeline.expression);
+      return taken ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);
+    }
     const [itemName, keyName] = pipeline.variables.toReversed();
     let empty = true;
     for (const [key, item] of iterate(value, pipeline.variables.length)) {
@@ -248,18 +273,25 @@ class Frame {
       let value: unknown;
       for (const expression of expressions) {
         value = this.evaluate(expression, dot).value;
-        if (isTrue(value) === (callee === "or")) return { value };
+        // `or` also picks a value, so what may be text is left to whatever tests its result.
+        const isLast = !piped && expression === expressions.at(-1);
+        const ends = callee === "or" ? isTrue(value) && !spellsFalse(value) : !isLast && !holds(value, expression);
+        if (value === UNKNOWN || ends) return { value };
       }
       return { value: last ? last.value : value };
     }
     const args = expressions.map((expression) => this.evaluate(expression, dot));
     if (last) args.push(last);
     const values = args.map((arg) => arg.value);
-    if (callee === "include") {
+    if (callee === "include" && values[0] !== UNKNOWN) {
       const pieces: Piece[] = [];
       this.invoke(print(values[0]), values[1], pieces);
       return { value: joinPieces(pieces), pieces };
     }
+    const isTrial = this.rendering.options.unknown !== undefined;
+    if (callee === "include" || (isTrial && values.some(holdsUnknown))) return { value: UNKNOWN, call: { name, args } };
+    if (name === "not" || name === "all" || name === "any")
+      (piped ? [...expressions, piped] : expressions).forEach((test, at) => (values[at] = holds(values[at], test)));
     if (name === "fail" || name === "required") values[0] = authorsWords(expressions[0] ?? piped);
     for (const arg of values) if (typeof arg === "string") this.rendering.budget.spend(arg.length / 1024);
     const value = this.source.at(offset, () => callee.run(values), `${name}: `);

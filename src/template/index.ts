@@ -8,3 +8,4 @@ export { renderShell } from "./shell.js";
 export { tokensOf, type Token } from "./syntax/lexer.js";
 export { parseTemplate } from "./syntax/parser.js";
 export type { Template } from "./syntax/tree.js";
+export { UNKNOWN } from "./values.js";

@@ -3,6 +3,9 @@ import { spend } from "./limits.js";
 
 export type Dict = Record<string, unknown>;
 
+/** Stands for data that isn't known yet, in a trial render. Its every key is unknown, as is all that is made from it. */
+export const UNKNOWN: object = Object.freeze({});
+
 export const isNil = (value: unknown): value is null | undefined => value === null || value === undefined;
 export const isList = (value: unknown): value is readonly unknown[] => Array.isArray(value);
 export const isDict = (value: unknown): value is Dict => typeof value === "object" && value !== null && !isList(value);
@@ -47,6 +50,7 @@ export function isTrue(value: unknown): boolean {
 const keysShown = 30;
 
 export function field(value: unknown, key: string): unknown {
+  if (value === UNKNOWN) return UNKNOWN;
   if (!isDict(value)) throw new Fault(`can't read the key "${key}" of ${kindOf(value)}`);
   if (hasKey(value, key)) return value[key];
   const advice = "Read an optional key with index, get or dig";
