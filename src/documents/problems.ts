@@ -7,6 +7,7 @@ export const Problem = z.object({
   resource: z.string().optional().describe('Such as: Rule "pis"'),
   document: z.int().optional().describe("Which of the documents, counted from 0"),
   textLine: z.int().optional().describe("The line within the field's own text"),
+  stops: z.boolean().optional().describe("On a warning: a machine that is known can't be served until it is put right"),
   file: z.string().optional(),
   line: z.int().optional(),
 });

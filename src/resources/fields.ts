@@ -1,9 +1,9 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
+import { compileMatch } from "../match/matcher.js";
+import { isUnicast, parseMac } from "../net/mac.js";
 import { parseBoolean } from "../text/boolean.js";
 import { milliseconds } from "../text/duration.js";
-import { isUnicast, parseMac } from "../net/mac.js";
-import { compileMatch } from "../match/matcher.js";
 
 const quoted = (input: unknown): string => JSON.stringify(input);
 
@@ -111,7 +111,19 @@ const assetPathError = ({ input }: { input: unknown }): string =>
 
 const withoutDots = (path: string): string => path.replace(/^(\.\/)+|\/+$/g, "");
 
-export const assetPath = textual(z.string().overwrite(withoutDots).refine(isAssetPath, { error: assetPathError }));
+const isLiteral = (text: string): boolean => !text.includes("{{");
+export const LITERAL = [
+  isLiteral,
+  { error: "isn't a template, so its {{ would be taken as it stands", abort: true },
+] as const;
+
+export const assetPath = textual(
+  z
+    .string()
+    .overwrite(withoutDots)
+    .refine(...LITERAL)
+    .refine(isAssetPath, { error: assetPathError }),
+);
 
 /** A kernel or initrd. A URL goes into a boot script as it is, so it must be one word. */
 export const image = textual(
@@ -119,6 +131,7 @@ export const image = textual(
     .string()
     .trim()
     .overwrite((source) => (isUrl(source) ? source : withoutDots(source)))
+    .refine(...LITERAL)
     .refine((source) => isUrl(source) || isAssetPath(source), { error: assetPathError })
     .refine((source) => !isUrl(source) || /^(https?|tftp):\/\/[!-~]+$/i.test(source), {
       error: ({ input }) => `${quoted(input)} isn't an http, https or tftp URL without spaces`,

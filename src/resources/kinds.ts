@@ -101,7 +101,9 @@ export const Machine = z
     kind: z.literal("Machine"),
     name: field.name,
     macs: field.list(field.mac).check(z.minLength(1), z.maxLength(64)),
-    ip: field.address.optional().describe("A fixed address for the first MAC"),
+    ip: field.address
+      .optional()
+      .describe("A fixed address for the first MAC, which the others may have while it is free"),
     hostname: field.name.optional().describe("Default: the name"),
     labels: field.labels.optional(),
     vars: field.vars.optional(),
@@ -148,6 +150,7 @@ export const Asset = z
       .string()
       .trim()
       .max(8192)
+      .refine(...field.LITERAL)
       .refine(isDownloadUrl, "must be an http or https URL, with any user and password percent-encoded"),
     sha256: field.sha256,
     path: field.assetPath.describe("Where the file goes, under the assets folder"),

@@ -25,9 +25,10 @@ export const MachinePast = z
     nics: field.list(field.mac).check(z.maxLength(64)).optional().describe("NICs that it reported, not yet trusted"),
     inventory: Inventory.optional().describe("One that was PUT"),
     failure: field.text.optional().describe("It is stopped until `retry`"),
-    occupied: field.boolean.optional().describe("That failure is that its disks hold something"),
+    failureKind: z.enum(["occupied", "look"]).optional().describe("Its look found something, or proved nothing"),
     chosen: field.boolean.optional().describe("With nothing to do, it waits rather than boots its disk"),
     diskless: field.boolean.optional(),
+    writer: field.name.optional().describe("The `always` workflow whose scratch disk a diskless machine has"),
     released: field.boolean.optional(),
     rulesRun: field.list(field.text).optional().describe("Rules whose `once` workflow has succeeded on it"),
   })
@@ -39,7 +40,7 @@ const Member = z.strictObject({
   index: z.int().min(0),
   address: z.strictObject({ ip: field.address, mac: field.mac }).optional(),
   done: field.name.optional().describe("The claim's workflow, if it has succeeded on this machine"),
-  ownsSystem: field.boolean.optional().describe("Its system is the claim's even without `done`, so onRelease runs"),
+  ownsSystem: field.boolean.optional().describe("Its system is the claim's, so onRelease runs. Default: `done`"),
 });
 
 export const ClaimPast = z

@@ -1,6 +1,7 @@
-import { parseTemplate } from "../template/index.js";
-import type { BootProfile, Definition, Resource } from "./kinds.js";
 import type { Path } from "../documents/problems.js";
+import { parseTemplate } from "../template/index.js";
+import { isUrl } from "./fields.js";
+import type { BootProfile, Definition, Resource } from "./kinds.js";
 import type { Step } from "./steps.js";
 
 export interface Reference {
@@ -15,6 +16,25 @@ type BootFields = NonNullable<NonNullable<BootProfile["arch"]>[string]>;
 export function variantsOf(profile: BootProfile): [Path, BootFields][] {
   const overrides = Object.entries(profile.arch ?? {});
   return [[[], profile], ...overrides.map(([arch, fields = {}]): [Path, BootFields] => [["arch", arch], fields])];
+}
+
+/** The files that a resource names under the assets folder, with their fields. */
+export function filesOf(resource: Resource): [Path, string][] {
+  const named: [Path, string | undefined][] =
+    resource.kind === "BootProfile"
+      ? variantsOf(resource).flatMap(([path, { kernel, initrd = [] }]): [Path, string | undefined][] => [
+          [[...path, "kernel"], kernel],
+          ...initrd.map((file, index): [Path, string] => [[...path, "initrd", index], file]),
+        ])
+      : resource.kind === "Workflow"
+        ? resource.steps.map((step, index) => [
+            ["steps", index, "url"],
+            step.do === "writeImage" ? step.url : undefined,
+          ])
+        : [];
+  return named.filter(
+    (entry): entry is [Path, string] => entry[1] !== undefined && !isUrl(entry[1]) && !entry[1].includes("{{"),
+  );
 }
 
 function templatesInStep(step: Step): [Path, string][] {

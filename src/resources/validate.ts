@@ -1,11 +1,12 @@
 import { isUtf8 } from "node:buffer";
-import { didYouMean } from "../text/spelling.js";
+import { check, MAX_PROBLEMS, type Path, type Problem } from "../documents/problems.js";
 import { isMap } from "../match/condition.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
+import { didYouMean } from "../text/spelling.js";
 import { BUILT_IN, typeOf } from "./claim.js";
+import { structureFaults } from "./config-structure.js";
 import { renderConfig } from "./config-template.js";
 import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource, type Template } from "./kinds.js";
-import { check, MAX_PROBLEMS, type Path, type Problem } from "../documents/problems.js";
 import { referencesOf, templatesIn, variantsOf } from "./references.js";
 import { hiddenIn } from "./secrets.js";
 
@@ -125,11 +126,22 @@ function checkReferences(given: Given, site: Site, namesOf: Names, problems: Pro
   });
 }
 
-/** A config without actions is the same for every machine, so its faults needn't wait for one. */
-function checkConstantConfig(given: Given<Template>, { problems, warnings }: Validation): void {
+/** The faults that a config has for every machine needn't wait for one. */
+function checkConfig(given: Given<Template>, site: Site, { problems, warnings }: Validation): void {
   const { name, format, body } = given.resource;
   const template = parseTemplate(name, body);
-  if (format === "text" || template.hasActions) return;
+  if (format === "text") return;
+  if (template.hasActions) {
+    const lookup = (other: string): ReturnType<typeof parseTemplate> | undefined => {
+      const found = site.get(titleOf({ kind: "Template", name: other }))?.given?.resource;
+      return found?.kind === "Template" ? parseTemplate(other, found.body) : undefined;
+    };
+    for (const { place, message } of structureFaults(template, given.resource, lookup)) {
+      const elsewhere = place && place.template !== name ? ` (line ${place.line} of Template "${place.template}")` : "";
+      problems.push(problemIn(given, ["body"], message + elsewhere, elsewhere ? undefined : place?.line));
+    }
+    return;
+  }
   try {
     const result = renderConfig(template, given.resource, {});
     const [into, faults] = "faults" in result ? [problems, result.faults] : [warnings, result.warnings];
@@ -221,7 +233,7 @@ export function validate(documents: readonly unknown[], existing: readonly Defin
   );
   for (const { resource, document } of resources) {
     if (resource.kind === "Template" && !fragments.has(resource.name))
-      checkConstantConfig({ resource, document }, validation);
+      checkConfig({ resource, document }, site, validation);
   }
   for (const given of resources) {
     checkProviderTypes(given, namesOf, validation.warnings);

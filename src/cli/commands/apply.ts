@@ -1,13 +1,13 @@
 import { Command } from "commander";
 import { located, locateProblems } from "../../documents/documents.js";
-import { titleOf } from "../../resources/kinds.js";
 import { formatProblem } from "../../documents/problems.js";
+import { titleOf } from "../../resources/kinds.js";
 import type { Applied, Provision } from "../../resources/status.js";
 import { Client } from "../client/client.js";
-import { fileOption, readSite } from "../site/files.js";
 import { outputOption, print, section, type Output } from "../client/output.js";
 import { withProgress } from "../client/progress.js";
 import { aligned } from "../client/tables.js";
+import { fileOption, readSite } from "../site/files.js";
 
 function provisionLines(provisions: readonly Provision[]): string[] {
   if (provisions.length === 0) return ["", "No machine that is known would be provisioned."];
@@ -41,6 +41,7 @@ export const applyCommand = new Command("apply")
     const { results, provisions } = applied;
     const warnings = locateProblems(applied.warnings, sources);
     for (const warning of warnings) console.error(`warning: ${formatProblem(warning)}`);
+    if (dryRun && warnings.some(({ stops }) => stops)) process.exitCode = 1;
     const changes = results.map((entry) => `${titleOf(entry)} ${entry.result}${dryRun ? " (dry run)" : ""}`);
     print(output, { ...applied, warnings }, () =>
       [...changes, ...(provisions ? provisionLines(provisions) : [])].join("\n"),

@@ -14,6 +14,9 @@ export const validateCommand = new Command("validate")
       [],
     );
     if (problems.length > 0) throw Refusal.of(locateProblems(problems, sources));
-    for (const warning of locateProblems(warnings, sources)) console.error(`warning: ${formatProblem(warning)}`);
+    const { readinessWarnings } = await import("../../fleet/apply/readiness.js");
+    const found = locateProblems([...warnings, ...(await readinessWarnings(resources))], sources);
+    for (const warning of found.filter(({ stops }) => !stops)) console.error(`warning: ${formatProblem(warning)}`);
+    if (found.some(({ stops }) => stops)) throw Refusal.of(found.filter(({ stops }) => stops));
     console.log(resources.length === 1 ? "1 resource is valid" : `${resources.length} resources are valid`);
   });

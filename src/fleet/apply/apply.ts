@@ -13,6 +13,7 @@ import type { Registry } from "../registry.js";
 import { checkClaims, declareClaim } from "./claims.js";
 import { provisionsAfter } from "./dry-run.js";
 import { checkMachines, declareMachines, type Result } from "./machines.js";
+import { readinessWarnings } from "./readiness.js";
 
 export interface ApplyOptions {
   readonly dryRun?: boolean;
@@ -97,14 +98,21 @@ export async function applySources(
   const documents = sources.map(({ value }) => value);
   const work = (tx: Transaction): ReturnType<typeof applyIn> => applyIn(registry, tx, documents, options.guard);
   const hasClaims = documents.some((value) => isMap(value) && parseKind(String(value.kind)) === "Claim");
-  const commit = (): Promise<Applied> => (hasClaims ? registry.changeClaims(work) : registry.db.transact(work));
-  const rehearse = async (tx: Transaction): Promise<Applied> => {
-    const { resources, ...applied } = work(tx);
-    const given = resources.map(({ resource }) => resource);
+  type Worked = ReturnType<typeof work>;
+  const commit = (): Promise<Worked> => (hasClaims ? registry.changeClaims(work) : registry.db.transact(work));
+  const rehearse = async (tx: Transaction): Promise<Worked> => {
+    const applied = work(tx);
+    const given = applied.resources.map(({ resource }) => resource);
     return { ...applied, provisions: await provisionsAfter(registry, tx, given) };
   };
-  const { results, warnings, provisions } = await located(sources, () =>
+  const { results, warnings, provisions, resources } = await located(sources, () =>
     options.dryRun ? registry.db.preview(rehearse) : commit(),
   );
-  return { results, warnings: locateProblems(warnings, sources), provisions };
+  const { db, hasAsset } = registry;
+  const unready = await readinessWarnings(resources, {
+    reader: db,
+    definitions: registry.catalog(db).definitions,
+    hasAsset,
+  });
+  return { results, warnings: locateProblems([...warnings, ...unready], sources), provisions };
 }

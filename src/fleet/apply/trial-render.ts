@@ -1,0 +1,148 @@
+// Renders what known machines would be served, so that a fault shows when its file is applied and not when one boots.
+import type { Problem } from "../../documents/problems.js";
+import type { Claim } from "../../resources/claim.js";
+import { titleOf, type Workflow } from "../../resources/kinds.js";
+import type { Given } from "../../resources/validate.js";
+import type { Reader } from "../../store/table.js";
+import { renderText, UNKNOWN } from "../../template/index.js";
+import { isProvisioned, type MachineRecord, type RenderedFile } from "../records/index.js";
+import type { AttemptContext } from "../render/data.js";
+import { NotReady, Renderer, RenderError } from "../render/renderer.js";
+import { renderStep } from "../render/step.js";
+import type { Catalog } from "../rules/catalog.js";
+import { discoveryProfile } from "../rules/discovery.js";
+import { inventoryOf, matchRules, varsOf } from "../rules/matches.js";
+import { mayMatchFor } from "./undecided.js";
+
+const NAMED = 3;
+
+/** Leaves alone whatever hangs on a value that isn't known yet, and so fails only where the machine surely would. */
+class TrialRenderer extends Renderer {
+  #met = false;
+  protected override readonly unknown = { met: () => (this.#met = true) };
+
+  #needsUnknown(place: string, source: string, data: unknown): boolean {
+    this.#met = false;
+    this.render(renderText, place, source, data);
+    return this.#met;
+  }
+
+  override file(name: string, data: unknown): RenderedFile {
+    const { body, format } = this.require(name);
+    if (!this.#needsUnknown(name, body, data)) return super.file(name, data);
+    return { body: "{}", spec: format === "text" ? undefined : "" };
+  }
+
+  override text(place: string, source: string, data: unknown): string {
+    if (this.#needsUnknown(place, source, data)) throw new NotReady();
+    return super.text(place, source, data);
+  }
+}
+
+const unknowns = (keys: readonly string[]): Record<string, unknown> =>
+  Object.fromEntries(keys.map((key) => [key, UNKNOWN]));
+
+interface Trial {
+  readonly workflow: Workflow;
+  /** The rule or claim that gives it. */
+  readonly by: string;
+  readonly ignition?: string;
+  readonly context: AttemptContext;
+}
+
+function trialsOf(reader: Reader, catalog: Catalog, machine: MachineRecord, claim: Claim | undefined): Trial[] {
+  const matched = matchRules(reader, machine, catalog);
+  const mayMatch = mayMatchFor(catalog, machine, matched.facts);
+  // A rule that hangs on a first netboot, or on inventory, may yet give a var or a label.
+  const undecided = catalog.enabled.filter(
+    (rule) => (rule.vars ?? rule.labels) && !matched.rules.includes(rule) && mayMatch(rule.matcher),
+  );
+  const mayCome = (field: "vars" | "labels"): Record<string, unknown> =>
+    unknowns(undecided.flatMap((rule) => Object.keys(rule[field] ?? {})));
+  const { spec, boot } = machine;
+  const frozen = {
+    ...unknowns(["arch", "firmware", "uuid", "model", "serial"]),
+    ...boot,
+    ip: spec.ip ?? UNKNOWN,
+    inventory: UNKNOWN,
+    labels: { ...mayCome("labels"), ...matched.labels },
+  };
+  const trial = (name: string | undefined, by: string, vars: object, more: object = {}): Trial[] => {
+    const workflow = catalog.workflows.get(name ?? "");
+    const context: AttemptContext = {
+      ...{ machine, frozen, inventory: inventoryOf(reader, machine), address: spec.ip, outsider: false, labels: {} },
+      ...{ vars: { ...mayCome("vars"), ...vars }, claims: { all: UNKNOWN }, ...more },
+      ...{ server: "http://192.0.2.1", token: "TOKEN", step: 0, attempt: 1 },
+    };
+    return workflow ? [{ workflow, by, ignition: claim?.ignition, context }] : [];
+  };
+  if (claim) {
+    const vars = { ...varsOf(machine, matched, undefined), ...claim.vars };
+    const providers = unknowns(claim.providers?.map(({ name }) => name) ?? []);
+    return trial(claim.workflow, titleOf(claim), vars, { claim: UNKNOWN, providers });
+  }
+  const rule = matched.rules.find(({ workflow }) => workflow !== undefined);
+  return trial(rule?.workflow ?? "default", rule ? titleOf(rule) : "", varsOf(machine, matched, rule?.name));
+}
+
+/** The faults, each with the titles of the resources that have a part in it, the likeliest to hold it first. */
+function* faultsOf(
+  catalog: Catalog,
+  { workflow, by, ignition, context }: Trial,
+): Generator<[message: string, parts: string[]]> {
+  const script = { workflow, profiles: [...catalog.profiles.values()], discovery: discoveryProfile(catalog), ignition };
+  for (const [step, definition] of workflow.steps.entries()) {
+    const renderer = new TrialRenderer(catalog.templates);
+    try {
+      renderStep(script, { ...context, step }, renderer);
+    } catch (error) {
+      if (!(error instanceof RenderError)) throw error;
+      if (error instanceof NotReady) continue;
+      const profile = definition.do === "boot" ? [titleOf({ kind: "BootProfile", name: definition.bootProfile })] : [];
+      const templates = [...renderer.used].reverse().map(titleOf);
+      yield [error.message, [...templates, ...profile, titleOf(workflow), by, titleOf(context.machine.spec)]];
+    }
+  }
+}
+
+/** Gathers the render faults that the given resources have a part in, one for all the machines that share it. */
+export class TrialRenders {
+  readonly #given: ReadonlyMap<string, Given>;
+  readonly #found = new Map<string, { given: Given; machines: string[] }>();
+
+  constructor(
+    private readonly reader: Reader,
+    private readonly catalog: Catalog,
+    given: readonly Given[],
+  ) {
+    this.#given = new Map(given.map((one) => [titleOf(one.resource), one]));
+  }
+
+  add(machine: MachineRecord, claim: Claim | undefined): void {
+    const { lifecycle, spec } = machine;
+    if (isProvisioned(lifecycle) || spec.hold || spec.provisioned || (lifecycle.release && !lifecycle.consent)) return;
+    for (const trial of trialsOf(this.reader, this.catalog, machine, claim)) {
+      for (const [message, parts] of faultsOf(this.catalog, trial)) {
+        const given = parts.flatMap((title) => this.#given.get(title) ?? [])[0];
+        if (!given) continue;
+        const fault = this.#found.get(message) ?? { given, machines: [] };
+        this.#found.set(message, fault);
+        fault.machines.push(spec.name);
+      }
+    }
+  }
+
+  get problems(): Problem[] {
+    return Array.from(this.#found, ([fault, { given, machines }]) => {
+      const more = machines.length > NAMED ? ` and ${machines.length - NAMED} more` : "";
+      const [, name, line] = /^template "([^"]*)":(\d+)/.exec(fault) ?? [];
+      const isOwn = given.resource.kind === "Template" && given.resource.name === name;
+      return {
+        ...{ document: given.document, resource: titleOf(given.resource), path: isOwn ? ["body"] : [] },
+        textLine: isOwn ? Number(line) : undefined,
+        message: `${machines.slice(0, NAMED).join(", ")}${more} can't be served: ${fault}`,
+        stops: true,
+      };
+    });
+  }
+}
