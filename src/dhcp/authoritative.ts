@@ -1,5 +1,5 @@
-import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
 import { noAddressIn, type Offer } from "../fleet/leases/leases.js";
+import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
 import { NO_PROXY_WAIT } from "./boot-options.js";
 import { bootFieldsFor, ignore, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { addressBytes, Option, readAddress, Type, typeOf } from "./packet.js";
@@ -104,7 +104,13 @@ const request: Handler = async (services, exchange) => {
   }
   const address = readAddress(options.get(Option.requestedAddress)) ?? ciaddr;
   if (address === NO_ADDRESS) return ignore("its REQUEST names no address");
-  const granted = await services.leases.grant(network, mac, address, chosen === undefined ? "confirming" : "selecting");
+  const granted = await services.leases.grant(
+    network,
+    mac,
+    address,
+    chosen === undefined ? "confirming" : "selecting",
+    exchange.client !== undefined,
+  );
   if (granted.kind === "ignore") return granted;
   const decided =
     granted.kind === "ack" ? lease(services, exchange, Type.ack, address) : nak(services, mac, granted.reason);

@@ -117,7 +117,6 @@ export class DnsmasqFiles {
     if (harvest.problems.length > problems) return;
     if (machine.macs.length === 0) return harvest.note(origin, "a host without a whole MAC isn't carried over");
     if (machine.hold) harvest.note(origin, `\`ignore\` ${BECOMES_HOLD}`);
-    if (machine.macs.length > 1 && machine.ip) harvest.note(origin, "the address is kept for the first MAC only");
     this.#machines.push(machine);
     // dnsmasq allows a host one entry for each subnet.
     harvest.addMachine(machine, origin, "loose");

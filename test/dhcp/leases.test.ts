@@ -152,10 +152,10 @@ t.test("a reply keeps within option 57's size, with what was asked for first", a
   t.same(crowded.order.slice(-3), [1, 3, 82], "nothing that is echoed displaces the mask or the router");
 });
 
-t.test("a fixed address, in or outside the range, goes to its machine's first MAC alone", async (t) => {
+t.test("a fixed address, in or outside the range, goes to its machine alone", async (t) => {
   const twoNics = `{ kind: Machine, name: two, macs: ["${B}", "${C}"], ip: ${at(11)} }`;
   const site = await pool(t, 102, { site: fixed(A, 100) + twoNics });
-  t.same([await site.leased(C), await site.leased(B), await site.leased(A)], [at(101), at(11), at(100)]);
+  t.same([await site.leased(B), await site.leased(C), await site.leased(A)], [at(11), at(101), at(100)]);
   t.equal(await site.answer(select(A, at(102))), NAK);
   t.equal(await site.answer(select(D, at(11))), NAK);
   await site.tell(release(A, at(100)));
@@ -163,6 +163,15 @@ t.test("a fixed address, in or outside the range, goes to its machine's first MA
   t.equal(await site.answer(select(nthMac(5), at(100))), NAK);
   await site.api("DELETE", "machines/fixed-100");
   t.equal(await site.leased(nthMac(5)), at(100), "it returns to the pool with its machine gone");
+});
+
+t.test("a machine's other NIC has its fixed address while that is free, or was only netbooted with", async (t) => {
+  const site = await pool(t, 102, { site: `{ kind: Machine, name: bond, macs: ["${B}", "${C}"], ip: ${at(11)} }` });
+  t.equal(await site.leased(C), at(11));
+  t.not(await site.leased(B), at(11), "two NICs that are up never share it");
+  await site.tell(release(C, at(11)));
+  t.equal((await site.dhcp.lease(B, pxe())).yiaddr, at(11));
+  t.equal(await site.leased(C), at(11), "the bond comes up as the NIC that didn't netboot");
 });
 
 t.test("a fixed address that another client leases changes hands only once that client has left it", async (t) => {

@@ -2,6 +2,7 @@ import t from "tap";
 import { toAddress, toNumber } from "../../src/net/address.js";
 import { Leases } from "../../src/fleet/leases/leases.js";
 import { Pool } from "../../src/fleet/leases/pool.js";
+import { newMachine } from "../../src/fleet/machine/transition.js";
 import { machines } from "../../src/fleet/records/index.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { randomFrom } from "../support/random.js";
@@ -38,7 +39,11 @@ async function poolOf(t, size) {
     declare: (n, { ip = undefined, subnet = undefined } = {}) =>
       registry.db.transact((tx) => {
         const spec = { kind: "Machine" as const, name: `m${n}`, macs: [nthMac(n)], ip };
-        tx.put(machines, { id: `m${n}`, spec, declared: true, presence: subnet && { mac: nthMac(n), subnet } });
+        tx.put(machines, {
+          ...newMachine(`m${n}`, spec),
+          declared: true,
+          presence: subnet && { mac: nthMac(n), subnet },
+        });
       }),
     /** Resolves to how many addresses strangers get. */
     flood: async () =>

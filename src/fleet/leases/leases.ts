@@ -11,6 +11,7 @@ import {
   leaseId,
   leases,
   machines,
+  trustedMacsOf,
 } from "../records/index.js";
 import type { LeaseRecord, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -132,7 +133,7 @@ export class Leases {
   }
 
   /** Resolves to `ack` only once the lease is on disk. */
-  async grant(network: Network, mac: string, address: string, stage: Stage): Promise<Granted> {
+  async grant(network: Network, mac: string, address: string, stage: Stage, netboot = false): Promise<Granted> {
     const { db, clock, events } = this.#registry;
     const subnet = network.subnet.cidr;
     const holder = holderKey(mac, subnet);
@@ -148,7 +149,16 @@ export class Leases {
       this.#promise(holder, address, Boolean(known));
       if (own && own.ip !== address) tx.delete(leases, own.id);
       const expires = clock() + network.leaseMs;
-      tx.put(leases, { id: leaseId(address), ip: address, mac, subnet, state: "Active", expires, known });
+      tx.put(leases, {
+        id: leaseId(address),
+        ip: address,
+        mac,
+        subnet,
+        state: "Active",
+        expires,
+        known,
+        netboot: netboot || undefined,
+      });
       if (own?.ip !== address || !inForce(own, clock())) {
         tx.afterCommit(() => events.emit({ type: "leased", mac, message: `leased ${address}` }));
       }
@@ -185,7 +195,7 @@ export class Leases {
   ): Granted | undefined {
     const nak = (reason: string): Granted => ({ kind: "nak", reason });
     if (!contains(network.subnet, address)) return nak(`${address} isn't in ${network.subnet.cidr}`);
-    let due = this.#fixedAddress(reader, network, mac, machine);
+    let due = this.#fixedAddress(reader, network, mac, machine, address);
     // Another daemon has just offered it one, which it may be using.
     if (stage === "unasked" && own && !this.#obstacle(reader, network, mac, own.ip)) due ??= own.ip;
     if (stage === "confirming") {
@@ -202,11 +212,21 @@ export class Leases {
     return obstacle === undefined ? undefined : nak(`${address} ${obstacle}`);
   }
 
-  /** The MAC's fixed address, if it can have it now on this network. */
-  #fixedAddress(reader: Reader, network: Network, mac: string, machine: MachineRecord | undefined): string | undefined {
-    const ip =
-      machine && fixedAddressesOf(machine).find((fixed) => fixed.mac === mac && contains(network.subnet, fixed.ip))?.ip;
-    if (ip === undefined) return undefined;
+  /**
+   * The MAC's fixed address, if it can have it now on this network. The machine's other NICs may have it while it is
+   * free, since a bond comes up as any of them, but one that asks to keep another address isn't moved.
+   */
+  #fixedAddress(
+    reader: Reader,
+    network: Network,
+    mac: string,
+    machine: MachineRecord | undefined,
+    asked?: string,
+  ): string | undefined {
+    const fixed = machine ? fixedAddressesOf(machine).filter(({ ip }) => contains(network.subnet, ip)) : [];
+    const ip = fixed.find((one) => one.mac === mac)?.ip;
+    if (ip === undefined)
+      return fixed.find((one) => (asked ?? one.ip) === one.ip && !this.#obstacle(reader, network, mac, one.ip))?.ip;
     const obstacle = this.#obstacle(reader, network, mac, ip);
     if (obstacle === undefined) return ip;
     const message = `can't have its fixed address yet: ${ip} ${obstacle}`;
@@ -222,16 +242,15 @@ export class Leases {
     if (value <= subnet.first || value >= subnet.last) return `isn't a host's address in ${subnet.cidr}`;
     if (this.#registry.isOurs(address)) return "is the server's own";
     const lease = reader.get(leases, leaseId(address));
+    const owner = reader.find(machines, "ip", address);
+    const nics = owner ? trustedMacsOf(owner) : [];
     if (lease && inForce(lease, now)) {
       if (lease.state === "Declined") return "is in use by an unknown host";
-      if (lease.mac !== mac) return `is leased to ${lease.mac}`;
+      const abandoned = lease.netboot && nics.includes(lease.mac) && nics.includes(mac);
+      if (lease.mac !== mac && !abandoned) return `is leased to ${lease.mac}`;
     }
     // A declaration outranks a hold: an offer promises nothing, and what answered a probe may be this very machine.
-    const owner = reader.find(machines, "ip", address);
-    if (owner) {
-      const own = fixedAddressesOf(owner).some((fixed) => fixed.ip === address && fixed.mac === mac);
-      return own ? undefined : `is the fixed address of ${owner.spec.name}`;
-    }
+    if (owner) return nics.includes(mac) ? undefined : `is the fixed address of ${owner.spec.name}`;
     // So does its own lease, which another daemon may have granted while this one had the address on offer.
     const hold = lease && inForce(lease, now) ? undefined : this.#holdOn(address);
     if (hold && hold.holder !== holderKey(mac, subnet.cidr)) {
