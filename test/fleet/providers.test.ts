@@ -84,9 +84,10 @@ t.test("a machine waits for values from outside, which are then frozen and shown
   t.match(await put("machines/m1/providers/vault", "other"), { status: 409, body: { message: /frozen/ } });
   t.match(await put("machines/m1/providers/vault", SECRET), { status: 200 });
 
-  await site.apply(printing("out", "edited"));
   await site.restart();
-  t.same([await site.install(1), await site.printed("m1"), await site.install(2)], [SECRET, SECRET, "for the rest"]);
+  t.same([await site.install(1), await site.install(2)], [SECRET, "for the rest"]);
+  await site.apply(printing("out", "edited"));
+  t.equal(await site.printed("m1"), SECRET);
   t.same((await site.get("claims/c/machines/m1/providers/vault")).values, { password: SECRET });
   const shown = ["claims", "machines", "runs", "machines/m1/explain", "machines/m1/logs"].map(site.get);
   t.notMatch(JSON.stringify([await Promise.all(shown), site.logs]), "s3cr3t");
@@ -95,6 +96,19 @@ t.test("a machine waits for values from outside, which are then frozen and shown
   t.match(await waitsFor(site, 1), /provider vault is Pending/, "reprovision asks again");
   await put("providers/vault", "new");
   t.equal(await site.install(1), "edited");
+});
+
+t.test("a claim's config follows its Template and vars until its machine begins to use it", async (t) => {
+  const [machine] = pool(1, { vars: { key: "old" } });
+  const site = await serveClaims(t, [machine, printing("out", "{{ .vars.key }}")]);
+  await site.claim("c", spec([]));
+  t.equal(await site.printed("m1"), "old");
+  await site.apply({ ...machine, vars: { key: "new" } });
+  t.equal(await site.printed("m1"), "new");
+  await site.apply(printing("out", "{{ .vars.key }}er"));
+  t.equal(await site.install(1), "newer");
+  await site.apply([{ ...machine, vars: { key: "late" } }, printing("out", "{{ .vars.key }}st")]);
+  t.equal(await site.printed("m1"), "newer");
 });
 
 t.test("a template that can't render fails that machine alone, serves nothing, and recovers", async (t) => {
@@ -113,7 +127,7 @@ t.test("a template that can't render fails that machine alone, serves nothing, a
   await site.apply({ kind: "Template", name: "out", format: "text", body: "hello" });
   t.match((await site.status("c")).machines[1], { ignition: "Failed", message: /format text/ });
   await site.apply(printing("out", "fixed"));
-  t.same([await site.install(1), await site.install(2)], ["1", "fixed"]);
+  t.same([await site.install(1), await site.install(2)], ["fixed", "fixed"]);
 });
 
 t.test("a claim's config takes the place of installIgnition, and knows its peers and other claims", async (t) => {

@@ -2,7 +2,7 @@ import type { Facts } from "../../match/facts.js";
 import type { Reader } from "../../store/table.js";
 import { describeFailure } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
-import { isProvisioned, type MachineRecord } from "../records/index.js";
+import { isProvisioned, occupiedBy, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import type { Demand } from "../rules/demand.js";
 import { isDiscoverable } from "../rules/discovery.js";
@@ -28,7 +28,7 @@ export function prospectOf(registry: Registry, reader: Reader, machine: MachineR
   const reasons = [
     !approved && "isn't approved",
     approved && outsider && "is on a proxy network, and nobody has declared or approved it",
-    twin && `is probably a NIC of ${twin}, and isn't approved`,
+    twin && `is probably a NIC of ${twin.name}, and isn't approved`,
     !machine.declared && registry.settings.enrollment === "closed" && "isn't declared, and enrollment is closed",
     !machine.declared && !machine.boot && "was never declared and has never netbooted",
     quarantined && "is quarantined after a restore",
@@ -36,8 +36,7 @@ export function prospectOf(registry: Registry, reader: Reader, machine: MachineR
     claim && `is claimed by "${claim.name}"`,
     isProvisioned(machine.lifecycle) && "is in use: it is provisioned",
     diskless && "is in use: it runs diskless",
-    failure &&
-      (failure.kind === "occupied" ? failure.message.replace(/^it /, "") : `has failed: ${describeFailure(failure)}`),
+    failure && (occupiedBy(failure)?.message.replace(/^it /, "") ?? `has failed: ${describeFailure(failure)}`),
     hardware?.state === "Failed" && describeHardware(hardware),
     release?.onRelease && `has yet to finish workflow "${release.onRelease.workflow}", which its release asked for`,
     openRun && `is in an open Run of workflow "${openRun.workflow}"`,

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { Template } from "../../resources/template.js";
 import type { Reader } from "../../store/table.js";
 import { bindings, claims, isProvisioned, runs, runSecrets } from "../records/index.js";
 import type { Frozen, MachineRecord, RenderedFile } from "../records/index.js";
@@ -21,13 +22,36 @@ export function boundOf(registry: Registry, reader: Reader, machine: MachineReco
 export const fingerprint = (...parts: unknown[]): string =>
   createHash("sha256").update(JSON.stringify(parts)).digest("base64url").slice(0, 22);
 
-/** Changes with what a config must follow until it is used: the claim's own words, what it boots, and the hardware. */
-function configKey({ registry, reader, claim, machine }: Bound): string {
+const digests = new WeakMap<Template, string>();
+
+function digestOf(template: Template | undefined): string | undefined {
+  if (template && !digests.has(template)) digests.set(template, fingerprint(template));
+  return template && digests.get(template);
+}
+
+/** Changes with anything that a config is made from, but for its providers' values and other machines. */
+function configKey({ registry, reader, claim, machine }: Bound, templates: readonly Template[]): string {
   const { workflow: name = "", ignition, providers, vars } = claim.spec;
   const catalog = registry.catalog(reader);
   const workflow = catalog.workflows.get(name);
   const profiles = workflow?.steps.map((step) => step.do === "boot" && catalog.profiles.get(step.bootProfile));
-  return fingerprint(workflow, profiles, ignition, providers, vars, machine.inventory?.version);
+  const matched = matchRules(reader, machine, catalog);
+  const own = [machine.spec.name, machine.spec.hostname, matched.labels, varsOf(machine, matched, undefined)];
+  const bodies = templates.map((template) => digestOf(catalog.templates.get(template.name)));
+  return fingerprint(workflow, profiles, ignition, providers, vars, own, bodies, machine.inventory?.version);
+}
+
+/** Undefined unless the claim is Bound, since a config can't be made again from one that isn't. */
+function membershipOf(reader: Reader, name: string): string | undefined {
+  const claim = reader.find(claims, "name", name);
+  return claim?.phase === "Bound" ? `${claim.id}/${claim.nextIndex}/${claim.members.length}` : undefined;
+}
+
+function isCurrent(bound: Bound, { key, templates, memberships = {} }: Frozen): boolean {
+  const samePeers = Object.entries(memberships).every(
+    ([name, was]) => (membershipOf(bound.reader, name) ?? was) === was,
+  );
+  return samePeers && key === configKey(bound, templates);
 }
 
 /** The config, if it is frozen and either is up to date or has been used. */
@@ -37,7 +61,7 @@ export function frozenOf(bound: Bound): Frozen | undefined {
   const inUse = run?.cause === "claim" && reader.get(runSecrets, run.id)?.plan.settled;
   const used =
     inUse || isProvisioned(machine.lifecycle) || (machine.lifecycle.claim?.done ?? "") === claim.spec.workflow;
-  return used || binding.frozen?.key === configKey(bound) ? binding.frozen : undefined;
+  return binding.frozen && (used || isCurrent(bound, binding.frozen)) ? binding.frozen : undefined;
 }
 
 /** Why the config isn't frozen, to follow "can't go on yet". */
@@ -91,14 +115,9 @@ export function freeze(bound: Bound): Frozen {
   render(bound, subject, renderer, claim.spec.ignition, `http://${registry.settings.addresses[0] ?? ""}`);
   const machine = machineData(subject);
   const { ignition } = claim.spec;
-  return {
-    key: configKey(bound),
-    ignition,
-    templates: [...renderer.used],
-    machine,
-    vars: subject.vars,
-    peers: subject.claims.peers,
-  };
+  const [templates, { peers }] = [[...renderer.used], subject.claims];
+  const memberships = Object.fromEntries(peers.map(([name]) => [name, membershipOf(reader, name) ?? ""]));
+  return { key: configKey(bound, templates), ignition, templates, machine, vars: subject.vars, peers, memberships };
 }
 
 /** The frozen files, as `render` shows them. */

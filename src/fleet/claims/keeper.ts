@@ -76,6 +76,7 @@ export class ClaimKeeper {
         this.#searches = new Map();
         for (const machine of db.owners(machines, "unserved")) this.#stale.add(machine);
       }
+      if (id === "claims") for (const machine of db.owners(bindings, "peered")) this.#stale.add(machine);
       this.#unfrozenAreStale = true;
       this.#wake();
     });

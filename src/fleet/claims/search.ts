@@ -1,5 +1,5 @@
 import { setImmediate as yieldToPackets } from "node:timers/promises";
-import { machines, uuidOf, type MachineRecord } from "../records/index.js";
+import { machines, NO_UUID, uuidOf, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
 import type { Demand } from "../rules/demand.js";
 import { canBind, prospectOf, type Prospect } from "./availability.js";
@@ -9,7 +9,8 @@ export const SLICE = 50;
 
 /** Two records that gave one UUID are probably two NICs, and mustn't count as two machines. */
 function hardwareKey(machine: MachineRecord): string {
-  return (machine.lifecycle.approval === "none" ? uuidOf(machine) : undefined) ?? machine.id;
+  const mayBeNic = machine.lifecycle.approval === "none" && machine.inventory?.by !== "agent";
+  return mayBeNic && uuidOf(machine) !== NO_UUID ? uuidOf(machine) : machine.id;
 }
 
 /** The machines that a Pending claim could have, kept up to date so that the fleet is gone through once. */
