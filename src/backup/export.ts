@@ -7,6 +7,7 @@ import {
   isProvisioned,
   machines,
   macsOf,
+  occupiedBy,
   retiredMacs,
   stakeOf,
   trustedMacsOf,
@@ -81,10 +82,11 @@ function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machin
     failure: run
       ? `workflow "${run.workflow}" was under way when the site was exported`
       : failure && describeFailure(failure),
-    occupied: (!run && failure?.kind === "occupied") || undefined,
+    failureKind: run ? undefined : occupiedBy(failure) ? "occupied" : failure?.kind === "look" ? "look" : undefined,
     ...(!provisioned && {
       chosen: lifecycle.chosen || undefined,
       diskless,
+      writer: diskless ? lifecycle.writer?.workflow : undefined,
       released: Boolean(lifecycle.release) || undefined,
       rulesRun: unlessEmpty([...(lifecycle.rulesRun ?? [])]),
     }),
@@ -108,11 +110,9 @@ function exportClaim(
       if (machine.simulated) return [];
       const { claim, writer } = machine.lifecycle;
       const { address, done } = linked(claim);
-      const ownsSystem =
-        done === undefined &&
-        countsAsProvisioned(site, machine) &&
-        (writer?.byClaim || openRunOf(site, machine)?.cause === "claim");
-      return { name: machine.spec.name, index, address, done, ownsSystem: ownsSystem || undefined };
+      const owns = Boolean(writer?.byClaim) || openRunOf(site, machine)?.cause === "claim";
+      const ownsSystem = countsAsProvisioned(site, machine) && owns === (done === undefined) ? owns : undefined;
+      return { name: machine.spec.name, index, address, done, ownsSystem };
     }),
     vacated: unlessEmpty(vacated.map((id) => site.get(machines, id)?.spec.name ?? id)),
     replaced: unlessEmpty(replaced?.flatMap((id) => site.get(machines, id)?.spec.name ?? []) ?? []),

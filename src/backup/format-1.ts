@@ -1,9 +1,24 @@
 // Converts the records of format 1. A machine goes on doing what it did, except that no disk is written unseen: where
 // the old records don't show a right to write, the machine gets none, and is looked at first.
-import { definitionId, definitions, inventories, machines, retiredMacs, runs } from "../fleet/records/index.js";
-import { runSecrets } from "../fleet/records/index.js";
-import type { Failure, MachineRecord, MachineState, RenderedStep, RetiredMac } from "../fleet/records/index.js";
-import type { RunRecord, RunSecrets } from "../fleet/records/index.js";
+import {
+  definitionId,
+  definitions,
+  inventories,
+  machines,
+  NO_UUID,
+  retiredMacs,
+  runs,
+  runSecrets,
+} from "../fleet/records/index.js";
+import type {
+  Failure,
+  MachineRecord,
+  MachineState,
+  RenderedStep,
+  RetiredMac,
+  RunRecord,
+  RunSecrets,
+} from "../fleet/records/index.js";
 import { runPath } from "../fleet/render/urls.js";
 import { bootWrites, stepWrites } from "../fleet/render/writes.js";
 import { uuidKey } from "../net/client.js";
@@ -174,7 +189,7 @@ function stateOf(old: OldRecords, machine: OldMachine, shared: ReadonlySet<strin
   const uuids = uuidsOf(old, machine);
   const isSeparate = approved && uuids?.some((uuid) => shared.has(uuid));
   const state = {
-    uuid: boot ? uuidKey(boot.uuid) : uuids?.[0],
+    uuid: boot ? (uuidKey(boot.uuid) ?? NO_UUID) : uuids?.[0],
     uuids,
     approval: isSeparate ? "separate" : approved || (declared && !unvouched) ? "approved" : "none",
     unquarantined: machine.cleared,
@@ -210,7 +225,7 @@ function convertRun(old: OldRecords, stored: OldRun): RunRecord {
   const converted = { ...run, inventoryFirst: looksFirst, wrote };
   if (!handedOut || wrote || run.forced || run.step < (firstWriteOf(old, stored) ?? Infinity)) return converted;
   // A look that lapsed long ago: the boot that has its step goes on, and a new netboot looks first.
-  const uuid = uuidKey(old.get(oldMachines, run.machine)?.boot?.uuid);
+  const uuid = uuidKey(old.get(oldMachines, run.machine)?.boot?.uuid) ?? NO_UUID;
   return { ...converted, look: { result: "blank", time: 0, uuid } };
 }
 

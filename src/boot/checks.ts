@@ -4,6 +4,7 @@ import type { Catalog } from "../fleet/rules/catalog.js";
 import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
+import { filesOf } from "../resources/references.js";
 import type { Finding } from "../resources/status.js";
 import { x64Ipxe } from "./boot-file.js";
 import type { LoaderName, Loaders } from "./loaders.js";
@@ -43,17 +44,7 @@ async function checkAssets(assets: AssetFolder, { definitions }: Catalog): Promi
     definitions.flatMap((one) => (one.kind === "Asset" ? [[one.path, one.name] as const] : [])),
   );
   const users = new Map<string, string>();
-  for (const resource of definitions) {
-    const images =
-      resource.kind === "BootProfile"
-        ? [resource, ...Object.values(resource.arch ?? {})].flatMap((fields) => imagesOf(fields))
-        : resource.kind === "Workflow"
-          ? resource.steps.flatMap((step) =>
-              step.do === "writeImage" && !isUrl(step.url) && !step.url.includes("{{") ? step.url : [],
-            )
-          : [];
-    for (const path of images) users.set(path, titleOf(resource));
-  }
+  for (const resource of definitions) for (const [, path] of filesOf(resource)) users.set(path, titleOf(resource));
   const findings = (await lacking(assets, [...users.keys()])).map((path): Finding => {
     const about = `${path}, which ${users.get(path) ?? ""} needs, isn't in ${assets.root}`;
     const asset = downloads.get(path);

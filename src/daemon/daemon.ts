@@ -1,28 +1,27 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
+import { AssetKeeper } from "../assets/asset-keeper.js";
 import { FileCache } from "../assets/file-cache.js";
 import { AssetFolder } from "../assets/folder.js";
 import { Pins } from "../assets/pins.js";
 import { x64Ipxe } from "../boot/boot-file.js";
 import { BootService } from "../boot/boot-service.js";
 import { Loaders } from "../boot/loaders.js";
+import { Timekeeper, type Clocks } from "../cluster/timekeeper.js";
 import { DiscoveryBuilder } from "../discovery/builder.js";
-import { loadVendors } from "../net/vendor.js";
+import type { Source } from "../documents/documents.js";
+import { formatProblem, Refusal } from "../documents/problems.js";
 import { applySources } from "../fleet/apply/apply.js";
 import { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { Leases } from "../fleet/leases/leases.js";
-import { Events } from "../telemetry/events.js";
 import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
-import { Timekeeper, type Clocks } from "../cluster/timekeeper.js";
+import { loadVendors } from "../net/vendor.js";
 import type { Config } from "../resources/config.js";
-import type { Source } from "../documents/documents.js";
-import { formatProblem, Refusal } from "../documents/problems.js";
 import type { ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
-import { AssetKeeper } from "../assets/asset-keeper.js";
-import { sweep } from "./sweeper.js";
+import { Events } from "../telemetry/events.js";
 import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin, type AdminListener } from "./admin.js";
 import { describeFolder } from "./assets-guard.js";
@@ -31,6 +30,7 @@ import { placeOf } from "./etcd.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
 import { GRACE_MS } from "./listeners.js";
+import { sweep } from "./sweeper.js";
 import type { Host, Topology } from "./topology.js";
 import { version } from "./version.js";
 
@@ -117,6 +117,7 @@ export async function startDaemon({
     const cache = new FileCache();
     const pins = new Pins(config.assets);
     const assets = new AssetFolder(config.assets, cache, pins, config.data);
+    registry.hasAsset = (path) => assets.has(path).catch(() => false);
     // Before any port is open, so that the first request already meets the stored checksums.
     const keeper = new AssetKeeper(registry, assets, pins);
     closers.push(() => {

@@ -35,6 +35,8 @@ export class Registry {
   /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
   readonly assetStatuses = new Map<string, AssetStatus>();
   discoveryBuilds: DiscoveryBuilds = NO_DISCOVERY_BUILDS;
+  /** Whether a file is in the assets folder. Undefined where there is none to ask. */
+  hasAsset: ((path: string) => Promise<boolean>) | undefined;
   readonly health: Health;
   readonly election: LeaderElection;
   readonly boots: Boots;

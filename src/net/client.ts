@@ -36,28 +36,36 @@ export interface NetbootClient {
   readonly facts: BootFacts;
 }
 
-// What boards carry when the maker left the field unset.
-const PLACEHOLDER_UUIDS = new Set([
-  "03000200-0400-0500-0006-000700080009",
-  "00020003-0004-0005-0006-000700080009",
-  "12345678-1234-5678-90ab-cddeefaabbcc",
-  "78563412-3412-7856-90ab-cddeefaabbcc",
-  "4c4c4544-0000-2010-8020-80c04f202020",
-]);
-
-/** False for a UUID that many machines share. */
-function identifiesMachine(uuid: string): boolean {
-  const mayRepeat = uuid.startsWith(uuid.slice(2, 4));
-  return !PLACEHOLDER_UUIDS.has(uuid) && !(mayRepeat && /^(..)\1*$/.test(uuid.replaceAll("-", "")));
-}
-
 /** Where each byte of the first three fields comes from when their order is turned round. */
 const SWAPPED = [6, 4, 2, 0, 11, 9, 16, 14];
 
-/** The same for a UUID in either byte order, since firmware disagrees on that. Undefined for a placeholder. */
-export function uuidKey(uuid: string | undefined): string | undefined {
-  if (uuid === undefined || !identifiesMachine(uuid)) return undefined;
+function inLowerOrder(uuid: string): string {
   let swapped = "";
   for (const at of SWAPPED) swapped += (at === 11 || at === 16 ? "-" : "") + uuid.slice(at, at + 2);
   return swapped < uuid.slice(0, 18) ? swapped + uuid.slice(18) : uuid;
+}
+
+/** What boards carry when the maker left the field unset, or gave a whole model one. osquery and Rockstor list most. */
+const PLACEHOLDER_UUIDS = new Set(
+  [
+    "03000200-0400-0500-0006-000700080009",
+    "02000100-0300-0400-0005-000600070008",
+    "03020100-0504-0706-0809-0a0b0c0d0e0f",
+    "10000000-0000-8000-0040-000000000000",
+    "00000000-0000-0000-0807-060504030201",
+    "01234567-8910-1112-1314-151617181920",
+    "12345678-1234-5678-90ab-cddeefaabbcc",
+    "4c4c4544-0000-2010-8020-80c04f202020",
+    "5c4606fa-192f-453a-b299-7b088c63bb9b",
+    "31393138-3538-5a43-3135-353130323750",
+  ].map(inLowerOrder),
+);
+
+const isOneByte = (uuid: string): boolean =>
+  uuid.startsWith(uuid.slice(2, 4)) && /^(..)\1*$/.test(uuid.replaceAll("-", ""));
+
+/** The same for a UUID in either byte order, since firmware disagrees on that. Undefined for one that many machines share. */
+export function uuidKey(uuid: string | undefined): string | undefined {
+  const key = uuid === undefined || isOneByte(uuid) ? undefined : inLowerOrder(uuid);
+  return key !== undefined && PLACEHOLDER_UUIDS.has(key) ? undefined : key;
 }

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { machineOn, send, uuidOption } from "../support/agent.js";
+import { machineOn, send } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";
 import { restoreInto } from "./commands.js";
@@ -133,7 +133,7 @@ t.test("an export of format 1 brings its machines and claims, and hands out no i
 });
 
 t.test(
-  "an agent from before the upgrade, whose report says nothing of blank disks, is given none to write",
+  "an agent from before the upgrade, whose report says nothing of blank disks, goes on with the write that it was handed",
   async (t) => {
     const site = await upgraded(t, "states");
     const { mac, uuid, urls } = answersOf("states").roles.imageTaken;
@@ -141,9 +141,8 @@ t.test(
     const report = machine.report().replace(/^sys\/block\/sda\/ends\n( .*\n)*/m, "");
     t.not(report, machine.report());
     t.match(await send(`http://127.0.0.1:${site.ports.http}${urls.step}/disks`, report), {
-      text: /nothing was written/,
+      status: 200,
+      text: /\/dev\/sda/,
     });
-    await site.post("machines/imageTaken/retry");
-    t.match(await machine.netboot(uuidOption(uuid)), { discovers: true });
   },
 );

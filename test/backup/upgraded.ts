@@ -51,6 +51,8 @@ export async function checkAnswers(t, site, name, { restored = false } = {}) {
   const before = answersOf(name);
   const list = async (kinds) => (await site.get(`${kinds}?limit=1000`)).items;
   const ended = restored ? ENDED_BY_RESTORE[name] : {};
+  // The reply to any POST waits for the claims' configs, of which those not yet used are made again.
+  await site.api("POST", "machines/nobody/cancel");
   t.strictSame(await list("leases"), before.leases, "leases");
   t.strictSame(withoutMessages(await list("claims")), withoutMessages(before.claims), "claims");
   const runs = byName(await list("runs"));

@@ -90,6 +90,7 @@ t.test("release --replace needs --machine", async (t) => {
 
 t.test("run and logs show a step's output and outcome", async (t) => {
   const site = await serveClaims(t, [...pool(1), { kind: "Workflow", name: "w", steps: [{ do: "script", run: "x" }] }]);
+  await site.apply({ kind: "BootProfile", name: "discovery", kernel: "os/vmlinuz" });
   const run = commandsOf(site);
   t.match(await run("logs m1"), { code: 0, stdout: "", stderr: /No step/ });
   t.match((await run("run w m1")).stdout, /it runs workflow "w", as was asked/);

@@ -277,6 +277,7 @@ async function play(t, seed, overwrite) {
       note(`${turn}: ${action} ${pc.name}`);
       await actions[action](pc, random.pick([...pc.macs, ...pc.macs, ...(adapterAt === pc ? [ADAPTER] : [])]));
       missing.delete(action);
+      if (process.env.DBG && turn % 100 === 99) console.error(turn, [...missing].join());
       // The reply to any POST waits for the claims to have caught up.
       await site.api("POST", "machines/nobody/cancel");
     }

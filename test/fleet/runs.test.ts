@@ -171,9 +171,38 @@ t.test("an attempt that timed out serves nothing more, and its retry runs only w
   t.same(await states(site), ["Cancelled"]);
 });
 
+t.test("a machine is Provisioned only once it has read what it installs from", async (t) => {
+  const site = await serve(t, { site: INSTALL_ALL });
+  await site.apply([
+    { kind: "Template", name: "ks", format: "text", body: "autopart" },
+    { kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", args: ["inst.ks={{ .urls.templates.ks }}"] },
+  ]);
+  const { kernel, arg } = await site.netboot(MAC);
+  await site.http(kernel);
+  t.same(await states(site), ["Running"]);
+  await site.http(arg("inst.ks"));
+  t.equal((await site.get(`machines/${MAC}`)).status.state, "Provisioned");
+});
+
+t.test("`retry` starts a stuck installer again once its machine has started over", async (t) => {
+  const site = await serve(t, { site: stepping({ until: "callback" }) });
+  const retry = () => site.api("POST", `machines/${MAC}/retry`);
+  const { kernel, ignition } = await site.netboot(MAC);
+  for (const url of [kernel, ignition]) await site.http(url);
+  t.match(await retry(), { status: 409, body: { message: /if that is stuck, `bootsmith cancel/ } });
+  t.equal((await site.netboot(MAC)).kernel, undefined);
+  t.equal((await retry()).status, 200);
+  t.equal((await site.http(ignition)).status, 404);
+  t.ok((await site.netboot(MAC)).kernel);
+});
+
 t.test("a reboot after any config was fetched isn't retried", async (t) => {
   const site = await serve(t, {
-    site: stepping({ retries: 1 }, {}, { installIgnition: "node", args: ["i={{ .urls.installIgnition }}"] }),
+    site: stepping(
+      { retries: 1, until: "ignition" },
+      {},
+      { installIgnition: "node", args: ["i={{ .urls.installIgnition }}"] },
+    ),
   });
   await site.http((await site.netboot(MAC)).arg("i"));
   t.equal((await site.netboot(MAC)).kernel, undefined);

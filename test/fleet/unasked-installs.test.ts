@@ -33,8 +33,21 @@ eitherWay(
     await pcOn(site, A, hardware).powerOn();
     for (const [index, uuid] of [nthUuid(2), ZERO].entries()) {
       t.equal(await pcOn(site, A, { uuid }).powerOn(), "disk");
-      t.equal((await pcOn(site, nthMac(10 + index), hardware).netboot()).file, "", uuid);
+      t.equal(await pcOn(site, nthMac(10 + index), hardware).powerOn(), "disk", uuid);
     }
+  },
+);
+
+t.test(
+  "boards that share a UUID are separate machines, if it is a known one or their inventories say so",
+  async (t) => {
+    const site = await serveInstall(t);
+    const uuids = ["03020100-0504-0706-0809-0a0b0c0d0e0f", "10000000-0000-8000-0040-000000000000", nthUuid(1)];
+    for (const [index, uuid] of uuids.entries())
+      for (const mac of [10, 20].map((base) => nthMac(base + index)))
+        t.equal(await pcOn(site, mac, { uuid }).powerOn(), "installed", `${uuid} ${mac}`);
+    const withSystem = pcOn(site, C, { uuid: nthUuid(1), disks: [disk("system")] });
+    t.same([await withSystem.powerOn(), await withSystem.state()], ["disk", "Unapproved"]);
   },
 );
 

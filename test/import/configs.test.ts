@@ -119,6 +119,7 @@ t.test("a Flatcar installer is done once it has fetched the config that it insta
   t.notOk(of("Workflow")[0].overwrite);
   const { pc, config, read } = await booted(t, resources);
   const [, second] = /curl "(.*)"/.exec((await config()).script);
+  t.equal(await pc.state(), "Running");
   t.equal((await read(second)).key, "installed");
   t.equal(await pc.state(), "Provisioned");
 

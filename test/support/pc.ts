@@ -59,3 +59,18 @@ export function pcOn(site, mac, hardware: Hardware = {}) {
   };
   return pc;
 }
+
+/** Hardware whose disk holds a system. */
+export const used = (hardware = {}) => ({ disks: [disk("system")], ...hardware });
+
+/** Gives the profile `linux` a config that partitions. */
+export const PARTITIONS = [
+  {
+    ...{ kind: "Template", name: "live", format: "ignition" },
+    body: JSON.stringify({
+      ignition: { version: "3.3.0" },
+      storage: { disks: [{ device: "/dev/sda", wipeTable: true }] },
+    }),
+  },
+  { kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", ignition: "live" },
+];

@@ -10,7 +10,7 @@ import { whyForce } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
 import { overwrites, workflowFor, type Work } from "../machine/work.js";
-import { bindings, isProvisioned, machines, uuidOf, type MachineRecord } from "../records/index.js";
+import { bindings, isProvisioned, machines, occupiedBy, uuidOf, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
 import { requireMachine, type Registry } from "../registry.js";
 import { firstWriteOf } from "../render/writes.js";
@@ -50,7 +50,7 @@ function ask(
   if (!site.approved || site.twin) throw refusal(machine, `needs \`bootsmith approve ${name}\` first`);
   if (open?.state === "Running")
     throw refusal(machine, `is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
-  const occupied = machine.lifecycle.failure?.kind === "occupied" && firstWriteOf(workflow) !== undefined;
+  const occupied = occupiedBy(machine.lifecycle.failure) && firstWriteOf(workflow) !== undefined;
   const stake = occupied ? "is Occupied" : overwrites(workflow) ? whyForce(machine, site) : undefined;
   if (stake && !asked.forced)
     throw refusal(
@@ -64,12 +64,30 @@ function ask(
 }
 
 const approve: Action = (machine, registry, tx) => {
-  const approval = new Site(registry, tx, machine).twin === undefined ? "approved" : "separate";
-  tx.put(machines, after(trusting(machine), { type: "approved", approval }));
+  const approved = after(trusting(machine), { type: "approved", approval: "approved" });
+  // Approving each NIC of one new machine mustn't install it twice, so this takes a twin that has a disk to lose.
+  const { twin } = new Site(registry, tx, approved);
+  tx.put(machines, twin ? after(approved, { type: "approved", approval: "separate" }) : approved);
   return "approved";
 };
 
-const retry: Action = (machine, registry, tx) => {
+/** Gives up on an installer that never called back, although its machine has since started over. */
+function failIfStuck(machine: MachineRecord, registry: Registry, tx: Transaction): MachineRecord {
+  const run = openRunOf(tx, machine);
+  if (run?.state !== "Running" || machine.lifecycle.failure) return machine;
+  const { name } = machine.spec;
+  if (!currentStep(run).rebooted)
+    throw refusal(
+      machine,
+      `is running workflow "${run.workflow}": if that is stuck, \`bootsmith cancel ${name}\` and then retry`,
+    );
+  stopRun(registry, tx, run, "the machine started over before the step ended, and somebody retried it");
+  endToken(tx, run.id);
+  return machineOf(tx, run);
+}
+
+const retry: Action = (named, registry, tx) => {
+  const machine = failIfStuck(named, registry, tx);
   const { failure } = machine.lifecycle;
   if (!failure) {
     const hint = `; to install it again, use \`bootsmith reprovision ${machine.spec.name}\``;

@@ -146,11 +146,17 @@ function releaseNics(tx: Transaction, plans: readonly { spec: Machine; records: 
  * Whether `provisioned: true` acts. Once it has, the same file takes back a consent and settles an install that only
  * never called back, but doesn't stop or cover up a reinstall that is writing.
  */
-function declaresSystem(spec: Machine, previous: MachineRecord | undefined, declared: boolean | undefined): boolean {
+function declaresSystem(
+  tx: Transaction,
+  spec: Machine,
+  previous: MachineRecord | undefined,
+  declared: boolean | undefined,
+): boolean {
   if (!spec.provisioned || !previous) return Boolean(spec.provisioned);
   const { consent, disk } = previous.lifecycle;
   const isNew = !previous.spec.provisioned || previous.declared !== declared;
-  return isNew || disk === "probablyInstalled" || (consent !== undefined && disk !== "touched");
+  const consented = consent !== undefined || Boolean(openRunOf(tx, previous)?.forced);
+  return isNew || disk === "probablyInstalled" || (consented && disk !== "touched");
 }
 
 /** Writes declared machines, adopting the records of MACs that registered themselves. Returns a result for each. */
@@ -168,7 +174,7 @@ export function declareMachines(
     const declared = past?.declared === false ? first?.declared : true;
     const newPast = past && isNewPast(first, past) ? past : undefined;
     const adopts = declared && !first?.declared;
-    const told = declaresSystem(spec, first, declared);
+    const told = declaresSystem(tx, spec, first, declared);
     const same = first && !newPast && !told && isDeepStrictEqual(first.spec, JSON.parse(JSON.stringify(spec)));
     const result: Result = !first ? "created" : adopts ? "adopted" : same ? "unchanged" : "updated";
     // Applying a listing of all machines, with one label added, must not approve them all.

@@ -27,7 +27,10 @@ export async function settleRestore(registry: Registry, quarantine: boolean): Pr
   const { db } = registry;
   if (quarantine) await db.transact((tx) => tx.put(configuration, { id: "quarantine" }));
   for (let batch = [...db.list(machines, { limit: BATCH })]; batch.length > 0;) {
-    const busy = batch.filter(({ openRun, lifecycle }) => openRun ?? lifecycle.consent ?? lifecycle.unquarantined);
+    const busy = batch.filter(
+      ({ openRun, lifecycle: { consent, unquarantined, disk } }) =>
+        openRun ?? consent ?? unquarantined ?? disk === "leftByClaim",
+    );
     await db.transact((tx) => busy.forEach((machine) => stop(registry, tx, machine, quarantine)));
     batch = [...db.list(machines, { after: batch.at(-1)?.id, limit: BATCH })];
   }

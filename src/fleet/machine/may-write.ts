@@ -7,7 +7,7 @@ export const LOOK_MS = 15 * 60_000;
 export interface Write {
   readonly workflow: Pick<Workflow, "name" | "repeat" | "overwrite">;
   /** Of the hardware that has the machine's NIC now. */
-  readonly uuid: string | undefined;
+  readonly uuid: string;
   /** Absent for what follows a boot script, such as its kernel: a look doesn't lapse within the boot that it allowed. */
   readonly now?: number;
 }
@@ -21,17 +21,17 @@ export type Permission =
   | { readonly answer: "occupied" | "unproven"; readonly detail: string };
 
 const YES = { answer: "yes" } as const;
-const NO_UUID = "";
 
 /**
  * The hardware that somebody means by naming a machine, whose NIC may have been moved: what was found Occupied, else
- * what has its system, else what netbooted last. Asking a second time accepts what netbooted last.
+ * what has its system, else what netbooted last.
  */
-export function hardwareMeant(state: MachineState, latest: string | undefined): string[] | undefined {
+export function hardwareMeant(state: MachineState, latest: string): readonly string[] | undefined {
   const { failure, uuid, consent } = state;
-  if (failure?.uuid !== undefined) return latest === uuid && uuid !== undefined ? [failure.uuid, uuid] : [failure.uuid];
-  if (uuid === undefined) return undefined;
-  return [hasSystem(state) && consent?.by !== "reprovision" ? uuid : (latest ?? NO_UUID)];
+  const found = failure?.uuid ?? failure?.earlier?.uuid;
+  if (found !== undefined) return latest === uuid ? [found, uuid] : [found];
+  if (consent?.uuids) return consent.uuids;
+  return uuid === undefined ? undefined : [hasSystem(state) ? uuid : latest];
 }
 
 /** Every way to an overwritten disk passes through here, and again at each hand-out: script, kernel, config, agent step. */
@@ -42,7 +42,7 @@ export function mayWrite(
 ): Permission {
   const { disk, consent, writer } = state;
   const sameHardware = state.uuid === undefined || uuid === state.uuid;
-  const isMeant = (uuids: readonly string[] | undefined): boolean => uuids?.includes(uuid ?? NO_UUID) ?? sameHardware;
+  const isMeant = (uuids: readonly string[] | undefined): boolean => uuids?.includes(uuid) ?? sameHardware;
 
   // An earlier step or attempt wrote it.
   if (run.wrote) return sameHardware ? YES : { answer: "moved" };

@@ -1,7 +1,8 @@
 import { hasSystem, isProvisioned, type Failure, type MachineRecord } from "../records/index.js";
+import { isDiscoverable } from "../rules/discovery.js";
 import { checked, claimWork, hardwareWork, ruleWork } from "./due-work.js";
 import type { Site } from "./site.js";
-import { describeWork, overwrites, workflowFor, type Work } from "./work.js";
+import { describeWork, INVENTORY, overwrites, workflowFor, type Work } from "./work.js";
 
 /** The machine is to poll, or to boot its disk. */
 export type NoStep = { readonly reason: string } & ({ readonly action: "wait" } | { readonly action: "disk" });
@@ -51,6 +52,11 @@ function askedWork(machine: MachineRecord, site: Site): Work | undefined {
 export const describeFailure = ({ message, earlier }: Failure): string =>
   earlier ? `${describeFailure(earlier)}; then ${message}` : message;
 
+function skipsLook(machine: MachineRecord, site: Site, { rerun }: Failure): boolean {
+  const work = rerun ? ({ ...rerun, cause: "asked" } as const) : dueWork(machine, site);
+  return !hasSystem(machine.lifecycle) && "cause" in work && Boolean(workflowFor(site.catalog, work)?.overwrite);
+}
+
 /** What follows a failure, and the ways on. */
 function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
   const { lifecycle } = machine;
@@ -59,6 +65,8 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
     command("retry", machine),
     command("reprovision", machine),
   ];
+  if (failure.kind !== "run" && skipsLook(machine, site, failure))
+    return disk(`${what}; ${retry} erases it, since its workflow now has \`overwrite: true\``);
   if (failure.kind === "occupied") return disk(`${what}; ${retry} looks again, and ${reprovision} erases it`);
   if (failure.kind === "look")
     return disk(
@@ -68,7 +76,12 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
     const again = `${what}; ${retry} runs "${failure.rerun.workflow}" again${failure.rerun.forced ? ", over the system" : ""}`;
     if (isProvisioned(lifecycle)) return disk(`${again}; it is provisioned; ${reprovision} changes that`);
     if (lifecycle.disk !== "probablyInstalled" || !failure.wrote)
-      return idle(machine, site, again, lifecycle.disk !== "probablyInstalled" && !failure.earlier?.uuid);
+      return idle(
+        machine,
+        site,
+        again,
+        lifecycle.disk !== "probablyInstalled" && (failure.earlier?.kind ?? "run") === "run",
+      );
   }
   if (lifecycle.disk === "probablyInstalled") {
     const ways = `if it works, declare it with \`provisioned: true\`; ${retry} installs it again`;
@@ -78,16 +91,18 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
   return lifecycle.disk === "occupied" || isProvisioned(lifecycle) ? disk(reason) : waitOrDisk(machine, site, reason);
 }
 
-/** Why neither rules nor claims may touch the machine. */
-function barrier(machine: MachineRecord, site: Site): NoStep | undefined {
+/** Why neither rules nor claims may touch the machine, or the inventory that must come first. */
+function barrier(machine: MachineRecord, site: Site): Work | NoStep | undefined {
   const { lifecycle, spec } = machine;
   if (lifecycle.failure) return stopped(machine, site, lifecycle.failure);
   if (isProvisioned(lifecycle)) return disk(`it is provisioned; ${command("reprovision", machine)} changes that`);
   if (spec.hold) return disk("it is held");
   const { twin } = site;
   if (twin === undefined) return undefined;
+  if (twin.inventoryMayTell && site.approved && !site.outsider && isDiscoverable(site.catalog, machine))
+    return { workflow: INVENTORY.name, cause: "inventory", twin: twin.name };
   const way = `if it isn't, ${command("approve", machine)}`;
-  return disk(`it has the UUID of ${twin}, so it is probably that machine's second NIC; ${way}`);
+  return disk(`it has the UUID of ${twin.name}, so it is probably that machine's second NIC; ${way}`);
 }
 
 function dueWork(machine: MachineRecord, site: Site): Work | NoStep {

@@ -6,7 +6,7 @@ import type { Registry } from "../registry.js";
 import type { Catalog } from "../rules/catalog.js";
 import type { Demand } from "../rules/demand.js";
 import { matchRules, type RuleMatches } from "../rules/matches.js";
-import { twinOf } from "./twins.js";
+import { twinOf, type Twin } from "./twins.js";
 
 /** Whether the rules may run on it. Open enrollment approves every machine. */
 export const isApproved = ({ settings }: Pick<Registry, "settings">, { lifecycle }: MachineRecord): boolean =>
@@ -50,7 +50,7 @@ export class Site {
     return this.machine.lifecycle.diskless || this.outsider ? [] : this.registry.backlog(this.reader);
   }
 
-  get twin(): string | undefined {
+  get twin(): Twin | undefined {
     return twinOf(this.reader, this.machine);
   }
 

@@ -3,7 +3,7 @@ import { uuidKey } from "../../net/client.js";
 import type { MachinePast } from "../../resources/past.js";
 import type { Cause, DiskState } from "../../resources/status.js";
 import { changed } from "../../store/table.js";
-import { hasSystem, isProvisioned, isUnfinished } from "../records/index.js";
+import { hasSystem, isProvisioned, isUnfinished, NO_UUID, occupiedBy } from "../records/index.js";
 import type { Approval, Consent, Failure, FixedAddress, MachineRecord, MachineState } from "../records/index.js";
 import { hardwareMeant } from "./may-write.js";
 
@@ -34,7 +34,19 @@ export interface RunFacts {
   readonly forced?: boolean;
   readonly wrote?: boolean;
   /** Of the hardware that has the machine's NIC now. */
-  readonly uuid?: string;
+  readonly uuid: string;
+}
+
+interface Stop {
+  readonly run: RunFacts;
+  readonly message: string;
+  readonly failed: boolean;
+  /** It stopped in its look. */
+  readonly looking: boolean;
+  /** It stopped in a check of a machine that nobody has declared or approved, on a proxy network. */
+  readonly outsider: boolean;
+  /** Its installer had its config, and never said how it went. */
+  readonly unheard: boolean;
 }
 
 type Change = Partial<MachineState> | undefined;
@@ -77,7 +89,9 @@ function stoppedBy({ failure: before }: MachineState, run: RunFacts, failure: Fa
   if (run.cause !== "asked") return failure;
   const replaced = before?.rerun && (!before.wrote || before.rerun.workflow === run.workflow);
   const earlier = run.wrote && run.leaves === "system" ? undefined : replaced ? before.earlier : before;
-  return { ...failure, rerun: { workflow: run.workflow, forced: run.forced ?? run.wrote }, earlier };
+  // A forced Run is refused only on hardware that the force wasn't for.
+  const forced = failure.uuid === undefined ? (run.forced ?? run.wrote) : undefined;
+  return { ...failure, rerun: { workflow: run.workflow, forced }, earlier };
 }
 
 /**
@@ -88,8 +102,8 @@ const TRANSITIONS = {
   // What the machine shows.
 
   netbooted(state, { uuid }: { uuid?: string }) {
-    const first = state.uuid === undefined && !state.writer ? uuidKey(uuid) : undefined;
-    return first === undefined ? withUuids(state, [uuid]) : { ...withUuids(state, [uuid]), uuid: first };
+    const untied = !state.writer && (state.uuid === undefined || (state.uuid === NO_UUID && !hasSystem(state)));
+    return { ...withUuids(state, [uuid]), uuid: untied ? (uuidKey(uuid) ?? NO_UUID) : state.uuid };
   },
 
   inventoried: (state, { uuid, look }: { uuid?: string; look?: Look }) => ({
@@ -106,6 +120,15 @@ const TRANSITIONS = {
   writeBegan(state, { run }: { run: RunFacts }) {
     const written = { writer: writerOf(run), uuid: run.uuid };
     if (run.leaves === "system") return { ...INSTALLED, ...written, disk: "touched" };
+    // The system is gone, so taking the `reprovision` back can't make the machine Provisioned again.
+    if (state.disk === "installed" && state.consent?.by === "reprovision") {
+      const failure = {
+        kind: "run",
+        message: `workflow "${run.workflow}" wrote over its system`,
+        wrote: true,
+      } as const;
+      return { ...written, disk: "touched", consent: { ...state.consent, before: { failure } } };
+    }
     return {
       ...(run.cause === "release" || state.disk !== "installed" || state.consent || state.diskless ? written : {}),
       disk: hasSystem(state) ? state.disk : "unknown",
@@ -135,11 +158,13 @@ const TRANSITIONS = {
     };
   },
 
-  /** A failure stops no `always` workflow. A cancelled Run stops its machine only if it leaves half an install. */
-  runStopped(state, event: { run: RunFacts; message: string; failed: boolean; looking: boolean; unheard: boolean }) {
-    const { run, message, failed, looking, unheard } = event;
+  /**
+   * A failure stops no `always` workflow, unless it would keep a machine that may be somebody's in the discovery OS.
+   * A cancelled Run stops its machine only if it leaves half an install.
+   */
+  runStopped(state, { run, message, failed, looking, outsider, unheard }: Stop) {
     const unfinished = run.wrote && run.leaves === "system" && state.disk === "touched";
-    if (failed ? run.repeats : !unfinished) return undefined;
+    if (failed ? run.repeats && !looking && !outsider : !unfinished) return undefined;
     return {
       failure: stoppedBy(state, run, { kind: looking ? "look" : "run", message, wrote: run.wrote }),
       disk: unfinished && unheard ? "probablyInstalled" : state.disk,
@@ -172,7 +197,7 @@ const TRANSITIONS = {
   },
 
   /** `uuid` is of the hardware that has its NIC now. */
-  reprovisioned: (state, { uuid }: { uuid?: string }) => ({
+  reprovisioned: (state, { uuid }: { uuid: string }) => ({
     consent: {
       by: "reprovision",
       uuids: hardwareMeant(state, uuid),
@@ -194,18 +219,22 @@ const TRANSITIONS = {
     chosen: true,
     release: undefined,
     writer:
-      hasSystem(state) && (ownsSystem || claim.done !== undefined)
+      hasSystem(state) && (ownsSystem ?? claim.done !== undefined)
         ? { workflow: claim.done ?? "", byClaim: true }
         : state.writer,
   }),
 
   addressKept: ({ claim }, { address }: { address: FixedAddress }) => ({ claim: claim && { ...claim, address } }),
 
-  released(before, { onRelease }: NonNullable<MachineState["release"]>) {
+  /** `reserved`: the claim had no workflow. */
+  released(before, { onRelease, reserved }: NonNullable<MachineState["release"]> & { reserved: boolean }) {
     const state = { ...before, ...withoutConsent(before), claim: undefined, diskless: undefined };
+    // Whoever held it may have installed it by hand, over what an earlier claim left.
+    if (reserved && !onRelease && state.disk === "leftByClaim")
+      return { ...state, disk: "unknown", writer: undefined, release: {} };
     const left = state.disk === "leftByClaim" || (state.writer?.byClaim && state.disk !== "blank");
     // The claim never wrote this disk, so what is there isn't the claim's to give away, or to erase.
-    if (!left && (hasSystem(state) || state.failure?.kind === "occupied")) return state;
+    if (!left && (hasSystem(state) || occupiedBy(state.failure))) return state;
     // A failed install is no reason to leave its data on the disk.
     const failure = onRelease || state.failure?.rerun ? undefined : state.failure;
     return { ...state, failure, disk: left ? "leftByClaim" : state.disk, release: { onRelease } };
@@ -248,14 +277,16 @@ const TRANSITIONS = {
     rulesRun: union(state.rulesRun, other.rulesRun),
   }),
 
-  /** What an export says adds to what is known, and gives no right to write. */
+  /** What an export says adds to what is known. */
   imported(state, { past }: { past: MachinePast }) {
     const open = !isProvisioned(state);
-    const kind = past.occupied ? "occupied" : "run";
+    const kind = past.failureKind ?? "run";
     return {
       ...withUuids(state, [...(past.uuids ?? []), past.netbooted?.uuid]),
-      uuid: state.uuid ?? uuidKey(past.netbooted?.uuid),
-      disk: past.occupied && !hasSystem(state) ? "occupied" : state.disk,
+      uuid: state.uuid ?? (past.netbooted && (uuidKey(past.netbooted.uuid) ?? NO_UUID)),
+      writer:
+        state.writer ?? (past.diskless && past.writer && !hasSystem(state) ? { workflow: past.writer } : undefined),
+      disk: kind === "occupied" && !hasSystem(state) ? "occupied" : state.disk,
       approval: higher(APPROVALS, state.approval, past.separate ? "separate" : past.approved ? "approved" : "none"),
       failure: state.failure ?? (past.failure === undefined ? undefined : { kind, message: past.failure }),
       chosen: state.chosen ?? past.chosen,

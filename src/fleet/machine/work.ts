@@ -1,5 +1,5 @@
 import type { Workflow } from "../../resources/kinds.js";
-import { onlyLooks, provisions, Step, writesDisk } from "../../resources/steps.js";
+import { provisions, Step, writesDisk } from "../../resources/steps.js";
 import { changed } from "../../store/table.js";
 import type { MachineRecord, RunRecord } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
@@ -8,10 +8,10 @@ import { isDiscoverable } from "../rules/discovery.js";
 /** What a Run is for. */
 export type Work = Pick<
   RunRecord,
-  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced" | "forcedFor"
+  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced" | "forcedFor" | "twin"
 >;
 
-const TAKE_INVENTORY = Step.parse({ do: "inventory" });
+export const TAKE_INVENTORY = Step.parse({ do: "inventory" });
 const CHECK_HARDWARE = Step.parse({ do: "assert" });
 
 export const INVENTORY: Workflow = { kind: "Workflow", name: "inventory", repeat: "once", steps: [TAKE_INVENTORY] };
@@ -29,7 +29,7 @@ export function withChecks(
   catalog: Catalog,
   machine: MachineRecord,
   workflow: Workflow,
-  work: Work & Pick<RunRecord, "lookBefore">,
+  work: Work & Pick<RunRecord, "looks">,
 ): Workflow {
   const steps = [...workflow.steps];
   /** Makes sure that the step at `index` is an inventory, if there can be one, and returns the index after that. */
@@ -49,11 +49,7 @@ export function withChecks(
     const first = steps.findIndex((step) => step.do !== "boot");
     if (first >= 0) inventoryAt(first);
   }
-  if (work.lookBefore !== undefined) {
-    const acting = steps.flatMap((step, index) => (onlyLooks(step) ? [] : index));
-    const start = (acting[work.lookBefore - 1] ?? -1) + 1;
-    if (!steps.slice(start, acting[work.lookBefore]).some((step) => step.do === "inventory")) inventoryAt(start);
-  }
+  if (work.looks) inventoryAt(0);
   return steps.length === workflow.steps.length ? workflow : changed(workflow, { steps });
 }
 
@@ -67,12 +63,13 @@ export const isSameWork = (a: Work, b: Work): boolean =>
 /** What `rulesRun` holds for a rule, or for the `default` workflow. No rule can have that name. */
 export const ruleKey = (rule: string | undefined): string => rule ?? "(default)";
 
-export function describeWork({ workflow, cause, rule, claim = "", hardwareProfile, forced }: Work): string {
+export function describeWork({ workflow, cause, rule, claim = "", hardwareProfile, forced, twin }: Work): string {
   if (cause === "asked")
     return `workflow "${workflow}", as was asked${forced ? ", which may overwrite its system" : ""}`;
   if (cause === "claim") return `workflow "${workflow}" for claim "${claim}"`;
   if (cause === "release") return `workflow "${workflow}", since claim "${claim}" released it`;
   if (cause !== "inventory") return `workflow "${workflow}"${rule === undefined ? "" : ` by rule "${rule}"`}`;
+  if (twin !== undefined) return `inventory, to tell it from ${twin}, which has its UUID`;
   return hardwareProfile === undefined
     ? `inventory, which ${claim ? `claim "${claim}"` : "a rule"} needs`
     : `inventory, for hardware profile "${hardwareProfile}"`;

@@ -109,11 +109,23 @@ function updated(machine: MachineRecord, request: DhcpRequest, now: number): Mac
   const stays = (!client && before) || (samePlace && was.circuitId === circuitId && was.origin === origin);
   const hostname = request.hostname ?? machine.hostname;
   const address = request.address ?? machine.address;
-  const same = !news && stays && hostname === machine.hostname && address === machine.address;
+  // What a Pi's ROM loads asks again in the same boot, and U-Boot gives no UUID.
+  const tellsUuid = client && (facts.uuid !== undefined || (discover && !boot?.serial));
+  const gaveNoUuid = tellsUuid ? (boot?.uuid !== facts.uuid ? true : undefined) : machine.gaveNoUuid;
+  const same =
+    !news && gaveNoUuid === machine.gaveNoUuid && stays && hostname === machine.hostname && address === machine.address;
   if (same && now - (machine.lastSeen ?? 0) < LAST_SEEN_STEP_MS) return machine;
   const presence = stays ? was : { mac, subnet, circuitId, origin };
   const seen = news ? after(machine, { type: "netbooted", uuid: facts.uuid }) : machine;
-  return changed(seen, { boot, presence, hostname, address, firstSeen: machine.firstSeen ?? now, lastSeen: now });
+  return changed(seen, {
+    boot,
+    gaveNoUuid,
+    presence,
+    hostname,
+    address,
+    firstSeen: machine.firstSeen ?? now,
+    lastSeen: now,
+  });
 }
 
 /** Which attempt the machine is in, and how far into it. */

@@ -83,13 +83,14 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
 
 /** Must be durable before the file is sent: with it the machine may install, and then must not be installed again. */
 export function fileFetched(registry: Registry, access: Access, path: string): Promise<boolean> {
-  const awaited = IGNITION in access.secrets.rendered.files ? IGNITION : INSTALL_IGNITION;
+  const { until } = currentStep(access.run);
+  const awaited = until === "ignition" && IGNITION in access.secrets.rendered.files ? IGNITION : INSTALL_IGNITION;
   return acting(registry, access, (tx, run) => {
     const changed = tx.put(runs, withStep(run, { kernel: "sent", configFetched: true }));
     announce(registry, tx, run, "config", `fetched ${path}`);
     // A kernel that asks for its config has plainly arrived, wherever it came from.
-    const { until } = currentStep(run);
-    if (until === "kernel" || (until === "ignition" && path === awaited)) succeedStep(registry, tx, changed);
+    if (until === "kernel" || until === "template" || (until !== "callback" && path === awaited))
+      succeedStep(registry, tx, changed);
   });
 }
 

@@ -62,6 +62,8 @@ export interface Frozen {
   readonly vars: Readonly<Record<string, unknown>>;
   /** The machines of each claim that a template read. */
   readonly peers: readonly (readonly [claim: string, machines: readonly object[]])[];
+  /** Stands for the machines that each of those claims had. */
+  readonly memberships?: Readonly<Record<string, string>>;
 }
 
 /** The secret half of a machine's place in a claim, under the machine's id. */
@@ -75,10 +77,11 @@ export interface BindingRecord {
   readonly frozen?: Frozen;
 }
 
-export const bindings: Table<BindingRecord, "unfrozen" | "due"> = {
+export const bindings: Table<BindingRecord, "unfrozen" | "peered" | "due"> = {
   name: "binding",
   indexes: {
     unfrozen: ({ id, frozen }) => (frozen ? [] : [id]),
+    peered: ({ id, frozen }) => (frozen?.peers.length ? [id] : []),
     due: ({ id, supplies }) => byTime(Math.min(...supplies.map(({ due }) => due ?? Infinity)), id),
   },
 };

@@ -23,6 +23,8 @@ export interface LeaseRecord {
   readonly expires: number;
   /** Its holder was no stranger when it was granted. */
   readonly known?: true;
+  /** It was granted to firmware or a boot loader, which won't keep it once a system is up. */
+  readonly netboot?: true;
 }
 
 export function leaseId(address: string): string {

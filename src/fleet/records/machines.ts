@@ -3,7 +3,8 @@ import { uuidKey, type BootFacts } from "../../net/client.js";
 import type { Machine } from "../../resources/kinds.js";
 import type { Table } from "../../store/table.js";
 import { using } from "./keys.js";
-import { hasSystem, isInUse, isProvisioned, type FixedAddress, type MachineState } from "./state.js";
+import { hasSystem, isInUse, isProvisioned, NO_UUID, occupiedBy } from "./state.js";
+import type { FixedAddress, MachineState } from "./state.js";
 
 /** Where and how a MAC last asked to boot. */
 export interface Presence {
@@ -52,6 +53,8 @@ export interface MachineRecord {
   /** On a proxy network, the address that it last asked the other server for, or asked for its boot files from. */
   readonly address?: string;
   /** What it last called itself in a DHCP request. It is only ever shown. */
+  /** Its latest netboot had no UUID, so the one in `boot` may be of other hardware. */
+  readonly gaveNoUuid?: boolean;
   readonly hostname?: string;
   readonly firstSeen?: number;
   readonly lastSeen?: number;
@@ -63,8 +66,9 @@ export const macsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
 export const trustedMacsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
   nics ? [...spec.macs, ...nics.flatMap(({ mac, trusted }) => (trusted ? mac : []))] : spec.macs;
 
-/** Of the hardware that last netbooted with one of its NICs. Undefined if that gave none, or a placeholder. */
-export const uuidOf = ({ boot }: MachineRecord): string | undefined => uuidKey(boot?.uuid);
+/** Of the hardware that last netbooted with one of its NICs. */
+export const uuidOf = ({ boot, gaveNoUuid }: MachineRecord): string =>
+  uuidKey(gaveNoUuid ? undefined : boot?.uuid) ?? NO_UUID;
 
 export const bootMacOf = ({ presence, spec }: MachineRecord): string => presence?.mac ?? spec.macs[0] ?? "";
 
@@ -86,7 +90,7 @@ export function fixedAddressesOf(machine: MachineRecord): FixedAddress[] {
 const STAKES = ["disk", "claim", "work"] as const;
 
 export function stakeOf({ spec, lifecycle, openRun }: MachineRecord): (typeof STAKES)[number] | undefined {
-  if (hasSystem(lifecycle) || lifecycle.failure?.kind === "occupied" || spec.hold) return "disk";
+  if (hasSystem(lifecycle) || occupiedBy(lifecycle.failure) || spec.hold) return "disk";
   if (isInUse(lifecycle)) return "claim";
   return lifecycle.approval !== "none" || openRun || lifecycle.failure ? "work" : undefined;
 }

@@ -13,11 +13,14 @@ export interface StepRecord {
   /** How many of those were lost with their daemon, and so cost no retry. */
   readonly excused?: number;
   readonly message?: string;
-  /** The rest is about the latest attempt. */
-  readonly until?: StepOf<"boot">["until"];
+  // The rest is about the latest attempt.
+  /** A step that names none may also wait for its `installIgnition`, or for a `template` that its arguments link. */
+  readonly until?: StepOf<"boot">["until"] | "installIgnition" | "template";
   /** Set before the first byte leaves, since from then on the machine may be running it. */
   readonly kernel?: "sending" | "sent";
   readonly configFetched?: boolean;
+  /** The machine has netbooted since it fetched its config, and was sent to its disk. */
+  readonly rebooted?: boolean;
   /** The agent that took it. */
   readonly session?: string;
   /** The agent has been told which disks to write. */
@@ -32,12 +35,14 @@ export interface RunRecord {
   readonly cause: Cause;
   readonly rule?: string;
   readonly claim?: string;
+  /** The machine that its inventory is to tell this one from. */
+  readonly twin?: string;
   /** The profile against which it checks the machine before the workflow's own steps. */
   readonly hardwareProfile?: string;
   /** It starts with inventory, which may show that a rule gives the machine a hardware profile. */
   readonly inventoryFirst?: boolean;
-  /** It has no right to write unless the disks are blank, so it looks after this many steps that do more than look. */
-  readonly lookBefore?: number;
+  /** It has no right to write unless the disks are blank, so it starts with a look. */
+  readonly looks?: boolean;
   /** What its latest inventory found on the disks, when, and on which hardware. */
   readonly look?: Look & { readonly time: number; readonly uuid?: string };
   /** Whoever asked for it agreed to lose the machine's system. */
@@ -111,6 +116,8 @@ export interface RenderedStep {
   readonly rpi?: { readonly firmware: string; readonly config?: string };
   /** It is given an installer's config, or one that partitions or formats. */
   readonly writes?: boolean;
+  /** An argument or a file holds the URL of its installIgnition. */
+  readonly linksInstallIgnition?: boolean;
   /** By their paths under the Run's URL. */
   readonly files: Readonly<Record<string, RenderedFile>>;
 }
@@ -135,6 +142,8 @@ export interface RunSecrets {
   readonly token: string;
   /** The daemon as the step's URLs name it. */
   readonly server: string;
+  /** The NIC that `rendered` is for. */
+  readonly mac?: string;
   readonly plan: Plan;
   readonly rendered: RenderedStep;
 }

@@ -9,6 +9,9 @@ export interface FixedAddress {
   readonly mac: string;
 }
 
+/** Stands for the UUID of hardware that gives none, or a placeholder. */
+export const NO_UUID = "";
+
 /** What stops a machine until `retry`. */
 export interface Failure {
   /** `occupied`: the look found something. `look`: the look proved nothing. `run`: anything else. */
@@ -68,6 +71,10 @@ export interface MachineState {
   /** The rules whose `once` workflow has succeeded on it. */
   readonly rulesRun?: readonly string[];
 }
+
+/** The failure, perhaps under that of a later Run, which is that the look found something. */
+export const occupiedBy = (failure: Failure | undefined): Failure | undefined =>
+  failure === undefined || failure.kind === "occupied" ? failure : occupiedBy(failure.earlier);
 
 /** An install began, and isn't known to have ended. */
 export const isUnfinished = (disk: DiskState): boolean => disk === "touched" || disk === "probablyInstalled";

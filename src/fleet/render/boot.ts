@@ -4,7 +4,7 @@ import { bootMacOf, type MachineRecord, type RenderedFile, type RenderedStep, ty
 import { fileUrl, templateData, type AttemptContext } from "./data.js";
 import { RenderError, type Renderer } from "./renderer.js";
 import { renderTask } from "./task.js";
-import { IGNITION, INSTALL_IGNITION, templateFile } from "./urls.js";
+import { IGNITION, INSTALL_IGNITION } from "./urls.js";
 import { bootWrites } from "./writes.js";
 
 /** The discovery OS gives a machine that may be somebody else's back after this long without reaching the daemon. */
@@ -29,7 +29,7 @@ const agentArguments = ({ server, machine, outsider }: AttemptContext): string[]
   ...(outsider ? [`bootsmith.patience=${OUTSIDER_PATIENCE_S}`] : []),
 ];
 
-export const variantFor = (profile: BootProfile, { boot }: MachineRecord): BootProfile => ({
+export const variantFor = (profile: BootProfile, { boot }: Pick<MachineRecord, "boot">): BootProfile => ({
   ...profile,
   ...(boot?.arch && profile.arch?.[boot.arch]),
 });
@@ -51,8 +51,11 @@ export function renderBoot(
   const linked = new Map<string, string>();
   if (ignition) linked.set(IGNITION, ignition);
   if (installIgnition) linked.set(INSTALL_IGNITION, installIgnition);
-  const configs = { ignition: ignition && IGNITION, installIgnition: installIgnition && INSTALL_IGNITION };
-  const data = templateData(context, configs, renderer.names, (name) => linked.set(templateFile(name), name));
+  let linksInstallIgnition: true | undefined;
+  const data = templateData(context, profile, renderer.names, (path, name) => {
+    linked.set(path, name);
+    if (path === INSTALL_IGNITION) linksInstallIgnition = true;
+  });
 
   const task = forAgent && renderTask(forAgent.step, forAgent.place, data, renderer);
   const own = withDefaults(
@@ -74,5 +77,5 @@ export function renderBoot(
   const isConfig = (url: string): boolean =>
     Object.entries(files).some(([path, { spec }]) => spec !== undefined && url === fileUrl(context, path));
   const writes = bootWrites(args, files, isConfig) || undefined;
-  return { task, profile: profile.name, kernel, initrd, args, rpi, writes, files };
+  return { task, profile: profile.name, kernel, initrd, args, rpi, writes, linksInstallIgnition, files };
 }

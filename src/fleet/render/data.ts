@@ -1,4 +1,5 @@
 import type { Inventory } from "../../inventory/inventory.js";
+import { BootProfile } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
 import { isOutsider } from "../machine/site.js";
@@ -6,7 +7,7 @@ import { bootMacOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { inventoryOf, type RuleMatches } from "../rules/matches.js";
 import { ClaimData } from "./claims.js";
-import { ASSETS_PATH, attemptPath, runPath, templateFile } from "./urls.js";
+import { ASSETS_PATH, attemptPath, IGNITION, INSTALL_IGNITION, runPath, templateFile } from "./urls.js";
 
 type Dict = Readonly<Record<string, unknown>>;
 
@@ -45,7 +46,8 @@ export function subjectFor(
 }
 
 /** Template data for one attempt at a step. */
-export interface AttemptContext extends Subject {
+export interface AttemptContext extends Omit<Subject, "claims"> {
+  readonly claims: Pick<ClaimData, "all">;
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;
   readonly token: string;
@@ -57,7 +59,13 @@ export interface AttemptContext extends Subject {
 const known = (fields: Record<string, unknown>): Record<string, unknown> =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 
-export function machineData({ machine, inventory, address, labels, frozen }: Subject): Record<string, unknown> {
+export function machineData({
+  machine,
+  inventory,
+  address,
+  labels,
+  frozen,
+}: Omit<Subject, "claims">): Record<string, unknown> {
   const { name, hostname = name } = machine.spec;
   return known({ name, hostname, mac: bootMacOf(machine), ip: address, labels, ...machine.boot, inventory, ...frozen });
 }
@@ -65,36 +73,31 @@ export function machineData({ machine, inventory, address, labels, frozen }: Sub
 export const fileUrl = ({ server, token }: AttemptContext, path: string): string =>
   `${server}${runPath(token)}/${path}`;
 
-/**
- * What a template sees as its dot. `configs` holds the paths of the configs that the profile has, by their names in
- * `.urls`. `link` hears of each Template whose URL is asked for.
- */
+/** What a template sees as its dot. `link` hears of each Template whose URL is asked for. */
 export function templateData(
   context: AttemptContext,
-  configs: Readonly<Record<string, string | undefined>>,
+  configs: Pick<BootProfile, "ignition" | "installIgnition">,
   templateNames: Iterable<string>,
-  link: (name: string) => void,
+  link: (path: string, template: string) => void,
 ): Record<string, unknown> {
   const { vars, claims, claim, providers, server, token, step, attempt } = context;
-  const templates = {};
-  for (const template of templateNames) {
+  const offer = (into: object, key: string, path: string, template: string): void => {
     const get = (): string => {
-      link(template);
-      return fileUrl(context, templateFile(template));
+      link(path, template);
+      return fileUrl(context, path);
     };
-    Object.defineProperty(templates, template, { enumerable: true, get });
-  }
+    Object.defineProperty(into, key, { enumerable: true, get });
+  };
+  const reports = server + attemptPath(token, step, attempt);
+  const urls = { done: `${reports}/done`, fail: `${reports}/fail`, assets: server + ASSETS_PATH, templates: {} };
+  for (const template of templateNames) offer(urls.templates, template, templateFile(template), template);
+  if (configs.ignition) offer(urls, "ignition", IGNITION, configs.ignition);
+  if (configs.installIgnition) offer(urls, "installIgnition", INSTALL_IGNITION, configs.installIgnition);
   return {
     machine: machineData(context),
     vars,
     claims: claims.all,
     ...known({ claim, providers }),
-    urls: known({
-      ...Object.fromEntries(Object.entries(configs).map(([key, path]) => [key, path && fileUrl(context, path)])),
-      done: `${server}${attemptPath(token, step, attempt)}/done`,
-      fail: `${server}${attemptPath(token, step, attempt)}/fail`,
-      assets: server + ASSETS_PATH,
-      templates,
-    }),
+    urls,
   };
 }

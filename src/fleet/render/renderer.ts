@@ -30,6 +30,7 @@ function explained<R>(render: () => R): R {
 /** Renders with a set of Templates, and notes which of them it needed. */
 export class Renderer {
   readonly used = new Set<Template>();
+  protected readonly unknown: go.RenderOptions["unknown"];
   readonly #templates: ReadonlyMap<string, Template>;
 
   /** Those in `kept` take the place of today's. */
@@ -42,12 +43,9 @@ export class Renderer {
   }
 
   file(name: string, data: unknown): RenderedFile {
-    const template = this.#require(name);
-    const resource = this.#templates.get(name);
-    const options = { lookup: this.#lookup };
-    if (!resource || resource.format === "text")
-      return { body: explained(() => go.renderText(template, data, options)) };
-    const result = explained(() => renderConfig(template, resource, data, options));
+    const resource = this.require(name);
+    if (resource.format === "text") return { body: this.render(go.renderText, name, resource.body, data) };
+    const result = explained(() => renderConfig(parse(name, resource.body), resource, data, this.#options));
     if ("json" in result) return { body: result.json, spec: result.version };
     const faults = result.faults.slice(0, 10).map(({ place, message }) => {
       const where = place ? `"${place.template}":${place.line}:${place.column}` : `"${name}"`;
@@ -58,32 +56,43 @@ export class Renderer {
 
   /** For a file of one setting a line. */
   lines(name: string, data: unknown): string {
-    const template = this.#require(name);
-    return explained(() => go.renderLines(template, data, { lookup: this.#lookup }));
+    return this.render(go.renderLines, name, this.require(name).body, data);
   }
 
   /** `place` names the arguments in an error. */
   arguments(place: string, source: string, data: unknown): string {
-    return explained(() => go.renderArguments(parse(place, source), data, { lookup: this.#lookup }));
+    return this.render(go.renderArguments, place, source, data);
   }
 
   text(place: string, source: string, data: unknown): string {
-    return explained(() => go.renderText(parse(place, source), data, { lookup: this.#lookup }));
+    return this.render(go.renderText, place, source, data);
   }
 
   shell(place: string, source: string, data: unknown): string {
-    return explained(() => go.renderShell(parse(place, source), data, { lookup: this.#lookup }));
+    return this.render(go.renderShell, place, source, data);
   }
 
-  #require(name: string): go.Template {
-    const template = this.#lookup(name);
+  protected render(as: typeof go.renderText, place: string, source: string, data: unknown): string {
+    return explained(() => as(parse(place, source), data, this.#options));
+  }
+
+  protected require(name: string): Template {
+    const template = this.#find(name);
     if (!template) throw new RenderError(`Template "${name}" doesn't exist`);
     return template;
   }
 
-  readonly #lookup = (name: string): go.Template | undefined => {
+  #find(name: string): Template | undefined {
     const template = this.#templates.get(name);
     if (template) this.used.add(template);
-    return template && parse(name, template.body);
-  };
+    return template;
+  }
+
+  get #options(): go.RenderOptions {
+    const lookup = (name: string): go.Template | undefined => {
+      const template = this.#find(name);
+      return template && parse(name, template.body);
+    };
+    return { lookup, unknown: this.unknown };
+  }
 }

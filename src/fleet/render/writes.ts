@@ -6,12 +6,14 @@ import type { RenderedStep } from "../records/index.js";
 import { INSTALL_IGNITION } from "./urls.js";
 
 /** With one of these, Fedora CoreOS, Anaconda, Debian's installer or Ubuntu's installs and asks nobody. */
-const UNATTENDED = /(^| )(coreos\.inst\.install_dev=|inst\.ks=|preseed\/url=|autoinstall( |$))/;
+const UNATTENDED = /(^| )(coreos\.inst\.install_dev=|(inst\.)?ks=|preseed\/(url|file)=|auto=true|autoinstall( |$))/;
+const CONFIG_URL = /(?<=(?:^| )ignition\.config\.url=)\S+/g;
 
 /** `isOwn` tells the URLs of the step's own files, each of which is judged by itself. */
 export const bootWrites = (args: string, files: RenderedStep["files"], isOwn: (url: string) => boolean): boolean =>
   INSTALL_IGNITION in files ||
   UNATTENDED.test(args) ||
+  !(args.match(CONFIG_URL) ?? []).every(isOwn) ||
   Object.values(files).some(({ spec, body }) => spec !== undefined && configWritesDisks(body, isOwn));
 
 /** Without `rendered`, as far as the workflow alone tells. */

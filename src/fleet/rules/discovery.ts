@@ -30,7 +30,7 @@ const BUILT_IN: BootProfile = {
 export const discoveryProfile = (catalog: Catalog): BootProfile => catalog.profiles.get(DISCOVERY) ?? BUILT_IN;
 
 /** Whether there is a discovery OS for this kind of machine, built yet or not. */
-export function isDiscoverable(catalog: Catalog, { boot }: MachineRecord): boolean {
+export function isDiscoverable(catalog: Catalog, { boot }: Pick<MachineRecord, "boot">): boolean {
   const profile = discoveryProfile(catalog);
   if (boot?.firmware === "rpi") return profile.rpi !== undefined;
   return !boot?.arch || (profile.arch?.[boot.arch]?.kernel ?? profile.kernel) !== undefined;

@@ -2,13 +2,24 @@ import type { Transaction } from "../../store/transaction.js";
 import { nextBoot, type BootDecision } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { describeWork, isSameWork, withChecks, workflowFor } from "../machine/work.js";
-import { machines, runSecrets, type MachineRecord, type RunRecord } from "../records/index.js";
+import { machines, runs, runSecrets, type MachineRecord, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { OUTSIDER_PATIENCE_S } from "../render/boot.js";
 import { IGNITION } from "../render/urls.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { isChained, isWanted } from "./guard.js";
-import { cancelRun, currentStep, linked, machineOf, openRun, openRunOf, workflowOf } from "./run.js";
+import { isPlanStale } from "./plan.js";
+import {
+  cancelRun,
+  currentStep,
+  linked,
+  machineOf,
+  mayBeInstalled,
+  openRun,
+  openRunOf,
+  withStep,
+  workflowOf,
+} from "./run.js";
 import { awaited, failStep, stopRun } from "./steps.js";
 
 type Decision = BootDecision<{ run: RunRecord }>;
@@ -22,6 +33,7 @@ function isOutdated(registry: Registry, tx: Transaction, run: RunRecord, reboote
   const { catalog, matched } = new Site(registry, tx, machine);
   const today = withChecks(catalog, machine, linked(workflowFor(catalog, run)), run);
   if (JSON.stringify(today) !== JSON.stringify(workflowOf(tx, run))) return true;
+  if (rebooted && isPlanStale(registry, tx, machine, run)) return true;
   const done = run.steps.slice(0, run.step).map((step) => step.do);
   if (run.hardwareProfile === undefined || !done.includes("assert")) return false;
   // The one reboot that is expected comes straight after the check, on the way to a boot step.
@@ -56,9 +68,10 @@ function noteReboot(registry: Registry, tx: Transaction, machine: MachineRecord,
 function continueRun(registry: Registry, tx: Transaction, run: RunRecord, rebooted: boolean): Decision | undefined {
   const step = currentStep(run);
   const { repeat } = workflowOf(tx, run);
-  if (step.state === "Running" && step.configFetched && step.until === "callback" && repeat === "once") {
-    const reason = `it has fetched its config, and workflow "${run.workflow}" waits for its callback`;
-    return { action: "disk", reason };
+  if (step.state === "Running" && mayBeInstalled(step) && repeat === "once") {
+    if (rebooted && !step.rebooted) tx.put(runs, withStep(run, { rebooted: true }));
+    const awaits = step.until === "callback" ? "its callback" : "its installIgnition to be fetched";
+    return { action: "disk", reason: `it has fetched its config, and workflow "${run.workflow}" waits for ${awaits}` };
   }
   if (step.state === "Running" && rebooted) noteReboot(registry, tx, machineOf(tx, run), run);
   const machine = machineOf(tx, run);

@@ -1,14 +1,22 @@
 import type { Transaction } from "../../store/transaction.js";
 import { waitOrDisk, type BootDecision, type NoStep } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
-import { machines, runs, runSecrets, type RenderedStep, type RunRecord, type RunSecrets } from "../records/index.js";
+import {
+  bootMacOf,
+  machines,
+  runs,
+  runSecrets,
+  type RenderedStep,
+  type RunRecord,
+  type RunSecrets,
+} from "../records/index.js";
 import { subjectOf, type Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
 import { firstWriteOf } from "../render/writes.js";
 import { advanceRun } from "./advance.js";
-import { guardRun, withoutLook } from "./guard.js";
+import { guardRun, withoutLook, type Ruling } from "./guard.js";
 import { prepare, stepsOf } from "./plan.js";
-import { currentStep, linked, machineOf, openRunOf, previousRun, workflowOf } from "./run.js";
+import { currentStep, linked, machineOf, openRunOf, previousRun } from "./run.js";
 import { startStep } from "./steps.js";
 
 /** A boot loader or an agent that asks for the machine's next step. */
@@ -24,6 +32,8 @@ export interface StepClient {
 export type Dispatched = BootDecision<{ secrets: RunSecrets }>;
 
 const PAUSE_MS = 60_000;
+/** Each turn ends or changes a Run, so this is far more than any site needs. */
+const MAX_TURNS = 1000;
 
 /** A failure stops no `always` workflow, but a machine that can't pass mustn't spin. */
 export const isPausing = (registry: Registry, { ended = 0 }: RunRecord): boolean => registry.clock() - ended < PAUSE_MS;
@@ -31,7 +41,7 @@ export const isPausing = (registry: Registry, { ended = 0 }: RunRecord): boolean
 /** Puts on the Run why it can't go on, where people look for that. */
 function notReady(registry: Registry, tx: Transaction, { id }: RunRecord, decision: NoStep): NoStep {
   const run = linked(tx.get(runs, id));
-  if (run.message !== decision.reason) tx.put(runs, { ...run, message: decision.reason });
+  if (run.ended === undefined && run.message !== decision.reason) tx.put(runs, { ...run, message: decision.reason });
   const happening = { type: "not-ready", level: "warn", message: `can't go on yet: ${decision.reason}` } as const;
   const subject = subjectOf(machineOf(tx, run));
   tx.afterCommit(() => registry.events.emitSparingly({ ...subject, ...happening }));
@@ -41,11 +51,12 @@ function notReady(registry: Registry, tx: Transaction, { id }: RunRecord, decisi
 /** A machine waits for what its step lacks. For its look, it waits only while the discovery OS is being built. */
 function blocked(registry: Registry, tx: Transaction, run: RunRecord, obstacle: string): NoStep {
   const machine = machineOf(tx, run);
-  const looks = run.lookBefore !== undefined && stepsOf(registry, tx, run)?.steps[run.step]?.do === "inventory";
+  const workflow = linked(stepsOf(registry, tx, run));
+  const looks = run.looks && workflow.steps[run.step]?.do === "inventory";
   const building = registry.discoveryBuilds.status(machine.boot?.arch ?? "")?.state === "Building";
   const decision: NoStep =
     looks && !building
-      ? { action: "disk", reason: withoutLook(machine, run, obstacle) }
+      ? { action: "disk", reason: withoutLook(registry, tx, run, workflow, obstacle) }
       : waitOrDisk(machine, new Site(registry, tx, machine), obstacle);
   return notReady(registry, tx, run, decision);
 }
@@ -58,10 +69,11 @@ function render(registry: Registry, tx: Transaction, run: RunRecord, server: str
     return "its architecture is unknown, so no kernel is sure to run on it";
   const { state, attempts } = currentStep(run);
   const earlier = state === "Running" ? linked(tx.get(runSecrets, run.id)) : undefined;
-  // The same attempt by way of another daemon, or another address, needs URLs that lead there.
-  if (earlier?.server === server) return earlier;
+  // The same attempt by way of another daemon, another address or another NIC needs URLs and arguments to suit.
+  if (earlier?.server === server && (earlier.mac ?? bootMacOf(machine)) === bootMacOf(machine)) return earlier;
   try {
-    return prepare(registry, tx, machine, { run, attempt: attempts + Number(!earlier), server });
+    const secrets = prepare(registry, tx, machine, { run, attempt: attempts + Number(!earlier), server });
+    return { ...secrets, mac: bootMacOf(machine) };
   } catch (error) {
     if (error instanceof RenderError) return error.message;
     throw error;
@@ -76,16 +88,14 @@ async function takeStep(
   client: StepClient,
 ): Promise<NoStep | RunSecrets | undefined> {
   const workflow = linked(stepsOf(registry, tx, run));
-  const guard = (firstWrite: number | undefined): ReturnType<typeof guardRun> =>
-    firstWrite === undefined ? undefined : guardRun(registry, tx, run, workflow, firstWrite);
-  const obey = (ruling: NonNullable<ReturnType<typeof guard>>): ReturnType<typeof takeStep> =>
-    ruling === "ended" || "action" in ruling
-      ? Promise.resolve(ruling === "ended" ? undefined : notReady(registry, tx, run, ruling))
-      : takeStep(registry, tx, ruling, client);
+  const obey = (ruling: Ruling): ReturnType<typeof takeStep> | NoStep | undefined => {
+    if ("reason" in ruling) return notReady(registry, tx, run, ruling);
+    return ruling.action === "look" ? takeStep(registry, tx, { ...run, looks: true }, client) : undefined;
+  };
 
   // Before anything is rendered, since the look's inventory may be what a template needs.
-  const plain = guard(firstWriteOf(workflow));
-  if (plain) return obey(plain);
+  const plain = guardRun(registry, tx, run, workflow, firstWriteOf(workflow));
+  if (plain.action !== "go") return obey(plain);
   const judged = workflow.steps[run.step]?.do === "assert";
   const last = judged && workflow.repeat === "always" ? previousRun(tx, run) : undefined;
   if (last && currentStep(last).do === "assert" && isPausing(registry, last))
@@ -96,15 +106,15 @@ async function takeStep(
   const secrets = render(registry, tx, run, client.server);
   if (typeof secrets === "string") return blocked(registry, tx, run, secrets);
   // Only now is it known whether a config partitions.
-  const byConfig = guard(secrets.plan.firstWrite);
-  if (byConfig) return obey(byConfig);
+  const byConfig = guardRun(registry, tx, run, workflow, secrets.plan.firstWrite);
+  if (byConfig.action !== "go") return obey(byConfig);
   const obstacle = judged ? undefined : await client.obstacle(secrets.rendered);
   if (obstacle !== undefined) return blocked(registry, tx, run, obstacle);
   if (currentStep(run).state === "Running") return tx.put(runSecrets, secrets);
   startStep(registry, tx, run, secrets);
   if (!judged) return secrets;
   const { ended, message = "its workflow has ended" } = linked(tx.get(runs, run.id));
-  return ended !== undefined && workflowOf(tx, run).repeat === "always"
+  return ended !== undefined && workflow.repeat === "always" && !machineOf(tx, run).lifecycle.failure
     ? { action: "wait", reason: message }
     : undefined;
 }
@@ -116,7 +126,7 @@ export async function dispatch(
   id: string,
   client: StepClient,
 ): Promise<Dispatched> {
-  for (;;) {
+  for (let turn = 0; turn < MAX_TURNS; turn++) {
     const decision = advanceRun(registry, tx, id, false);
     const taken = decision.action === "run" ? await takeStep(registry, tx, decision.run, client) : decision;
     if (!taken) continue;
@@ -126,4 +136,5 @@ export async function dispatch(
     if (open?.due !== undefined && currentStep(open).state === "Pending") tx.put(runs, { ...open, due: undefined });
     return taken;
   }
+  throw new Error("the machine's next step can't be settled");
 }

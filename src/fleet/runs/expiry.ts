@@ -30,13 +30,7 @@ export async function expireRuns(registry: Registry): Promise<void> {
       const missed = run.due < registry.started;
       if (missed && step.do !== "boot" && clock() < registry.started + RESTART_GRACE_MS) return;
       // Nothing has failed: a machine that was switched off after its look is looked at again when it is back.
-      if (
-        state === "Pending" &&
-        run.lookBefore !== undefined &&
-        run.look &&
-        !run.acted &&
-        currentStep(run).attempts === 0
-      )
+      if (state === "Pending" && run.looks && run.look && !run.acted && currentStep(run).attempts === 0)
         return restartRun(registry, tx, run, "the machine didn't come back within 15 minutes of its look");
       if (state === "Pending")
         return stopRun(registry, tx, run, `timed out after ${arrivalTime(step)}, before the machine came for it`);

@@ -6,18 +6,22 @@ import { mayWrite, type Permission } from "../machine/may-write.js";
 import { nextBoot, waitOrDisk, type NoStep } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
-import { isSameWork } from "../machine/work.js";
+import { isSameWork, TAKE_INVENTORY, workflowFor } from "../machine/work.js";
 import { machines, runs, runSecrets, uuidOf, type MachineRecord, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { stepWrites } from "../render/writes.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { closeLog } from "./logs.js";
-import { cancelRun, closeRun, currentStep, factsOf, linked, machineOf, restartRun } from "./run.js";
+import { cancelRun, closeRun, currentStep, factsOf, linked, machineOf, pendingSteps, restartRun } from "./run.js";
 
 const LAPSED = "the look at its disks is over 15 minutes old, or was at other hardware";
 
-export const permissionOf = (machine: MachineRecord, run: RunRecord, workflow: Workflow, now?: number): Permission =>
-  mayWrite(machine.lifecycle, run, { workflow, uuid: uuidOf(machine), now });
+/** A Run keeps the steps that it started with, but not an `overwrite` that has since been taken away. */
+function permissionOf(registry: Registry, tx: Transaction, run: RunRecord, begun: Workflow, now?: number): Permission {
+  const machine = machineOf(tx, run);
+  const overwrite = begun.overwrite && workflowFor(registry.catalog(tx), run)?.overwrite;
+  return mayWrite(machine.lifecycle, run, { workflow: { ...begun, overwrite }, uuid: uuidOf(machine), now });
+}
 
 /** Ends a Run whose look found something, or proved nothing. Its machine boots its own disk from then on. */
 function refuse(
@@ -41,52 +45,71 @@ function refuse(
   if (found) registry.announce(tx, machine, { type: "occupied", level: "warn", run: run.id, message });
 }
 
-/** Says that there can be no look, and names both ways on. */
-export function withoutLook(machine: MachineRecord, run: RunRecord, why: string): string {
-  const ways = `\`bootsmith reprovision ${machine.spec.name}\`, or \`overwrite: true\` in the workflow, writes without a look`;
+/** There can be no look. Returns the words for that, which name both ways on. */
+export function withoutLook(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  workflow: Workflow,
+  why: string,
+): string {
+  const { spec, lifecycle } = machineOf(tx, run);
+  // Consent was given, for other hardware. As a failure, this is what the next `reprovision` is taken to mean.
+  if (lifecycle.consent?.by === "reprovision") {
+    const detail = `it netboots with another UUID than the one that was meant, and ${why}`;
+    refuse(registry, tx, run, workflow, { answer: "unproven", detail });
+  }
+  const ways = `\`bootsmith reprovision ${spec.name}\`, or \`overwrite: true\` in the workflow, writes without a look`;
   return `workflow "${run.workflow}" may write only blank disks, and can't look at them: ${why}; ${ways}`;
 }
 
-/**
- * Decides on a Run whose step `firstWrite` may write a disk, before its current step is handed out. Undefined lets it
- * go on. A record is the same Run with a look added, for the caller to start. `ended` means that it has been replaced
- * or stopped.
- */
+/** Puts a look before the current step, which hasn't been tried yet. */
+function lookAgain(tx: Transaction, run: RunRecord): void {
+  const secrets = linked(tx.get(runSecrets, run.id));
+  const { workflow: before, firstWrite } = secrets.plan;
+  const workflow = { ...before, steps: before.steps.toSpliced(run.step, 0, TAKE_INVENTORY) };
+  const plan = { ...secrets.plan, workflow, firstWrite: firstWrite === undefined ? undefined : firstWrite + 1 };
+  tx.put(runSecrets, { ...secrets, plan });
+  const steps = [...run.steps.slice(0, run.step), ...pendingSteps(workflow).slice(run.step)];
+  tx.put(runs, { ...run, steps, looks: true, look: undefined });
+}
+
+/** `look`: the caller is to start the Run with a look. `again`: the Run has changed or ended, so decide afresh. */
+export type Ruling = NoStep | { readonly action: "go" | "look" | "again" };
+
+/** Decides on a Run whose step `firstWrite` may write a disk, before its current step is handed out. */
 export function guardRun(
   registry: Registry,
   tx: Transaction,
   run: RunRecord,
   workflow: Workflow,
-  firstWrite: number,
-): RunRecord | NoStep | "ended" | undefined {
-  const machine = machineOf(tx, run);
-  const permission = permissionOf(machine, run, workflow, registry.clock());
-  if (permission.answer === "yes") return undefined;
+  firstWrite: number | undefined,
+): Ruling {
+  if (firstWrite === undefined) return { action: "go" };
+  const permission = permissionOf(registry, tx, run, workflow, registry.clock());
+  if (permission.answer === "yes") return { action: "go" };
   if (permission.answer === "moved")
     return { action: "disk", reason: `workflow "${run.workflow}" began on hardware with another UUID` };
   if (permission.answer !== "look") {
     refuse(registry, tx, run, workflow, permission);
-    return "ended";
+    return { action: "again" };
   }
+  const machine = machineOf(tx, run);
   if (!isDiscoverable(registry.catalog(tx), machine)) {
     const isPi = machine.boot?.firmware === "rpi";
     const kind = isPi ? "a Raspberry Pi's ROM" : (machine.boot?.arch ?? "");
-    const reason = withoutLook(machine, run, `there is no discovery OS for ${kind}`);
+    const reason = withoutLook(registry, tx, run, workflow, `there is no discovery OS for ${kind}`);
     // A Pi that is given no start file goes on to its card by itself.
     return isPi ? waitOrDisk(machine, new Site(registry, tx, machine), reason) : { action: "disk", reason };
   }
-  const before = workflow.steps.slice(0, firstWrite);
-  if (run.state === "Pending" && run.lookBefore === undefined)
-    return { ...run, lookBefore: before.filter((step) => !onlyLooks(step)).length };
-  if (run.lookBefore !== undefined && before.slice(run.step).some((step) => step.do === "inventory")) return undefined;
-  if (!run.acted) {
-    restartRun(registry, tx, run, run.look ? LAPSED : "it must look at the disks first");
-    return "ended";
-  }
-  // Such a step reports the disks afresh before it is told which to write.
-  if (firstWrite > run.step || writesDisk(currentStep(run))) return undefined;
-  refuse(registry, tx, run, workflow, { answer: "unproven", detail: LAPSED });
-  return "ended";
+  if (run.state === "Pending") return { action: run.looks ? "go" : "look" };
+  const step = currentStep(run);
+  // A step of the agent's reports the disks afresh before it is told which to write.
+  if (onlyLooks(step) || (run.acted && (run.step < firstWrite || writesDisk(step)))) return { action: "go" };
+  if (!run.acted) restartRun(registry, tx, run, run.look ? LAPSED : "it must look at the disks first");
+  else if (step.attempts === 0) lookAgain(tx, run);
+  else refuse(registry, tx, run, workflow, { answer: "unproven", detail: LAPSED });
+  return { action: "again" };
 }
 
 /** A Pi whose ROM was given U-Boot or UEFI asks again as that, in the same boot. */
@@ -116,7 +139,7 @@ export function beginAct(registry: Registry, tx: Transaction, run: RunRecord): R
     cancelRun(registry, tx, machine, "it is no longer what the machine should run");
     return undefined;
   }
-  const permission = permissionOf(machine, run, workflow);
+  const permission = permissionOf(registry, tx, run, workflow);
   if (permission.answer === "yes") {
     tx.put(machines, after(machine, { type: "writeBegan", run: factsOf(run, workflow, machine) }));
     return tx.put(runs, { ...run, acted: true, wrote: true });

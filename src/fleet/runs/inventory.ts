@@ -102,10 +102,9 @@ export const withLook = (registry: Registry, tx: Transaction, run: RunRecord, in
 
 /** Tells of a refusal at once, rather than when the machine next asks, unless its inventory has changed the rules' choice. */
 function judgeLook(registry: Registry, tx: Transaction, id: string): void {
-  if (openRunOf(tx, linked(tx.get(machines, id)))?.lookBefore === undefined) return;
+  if (!openRunOf(tx, linked(tx.get(machines, id)))?.looks) return;
   const decision = advanceRun(registry, tx, id, false);
   if (decision.action !== "run" || !decision.run.look) return;
   const workflow = workflowOf(tx, decision.run);
-  const firstWrite = firstWriteOf(workflow);
-  if (firstWrite !== undefined) guardRun(registry, tx, decision.run, workflow, firstWrite);
+  guardRun(registry, tx, decision.run, workflow, firstWriteOf(workflow));
 }

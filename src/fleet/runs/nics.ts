@@ -1,6 +1,6 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import type { Transaction } from "../../store/transaction.js";
-import { claims, inventories, isInUse, machines, macsOf, retiredMacs } from "../records/index.js";
+import { claims, inventories, isInUse, machines, macsOf, occupiedBy, retiredMacs } from "../records/index.js";
 import type { JoinedNic, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { release } from "./release.js";
@@ -58,7 +58,7 @@ const isDisposable = ({ declared, lifecycle, spec }: MachineRecord): boolean =>
   lifecycle.approval === "none" &&
   !lifecycle.diskless &&
   !isInUse(lifecycle) &&
-  lifecycle.failure?.kind !== "occupied";
+  !occupiedBy(lifecycle.failure);
 
 /** Adapters are moved between machines, and some BMCs give every host a virtual NIC with the same made-up MAC. */
 function isCoincidence(machine: MachineRecord, owner: MachineRecord, mac: string): boolean {

@@ -112,6 +112,22 @@ export function prepare(
   return { id: run.id, token, server, plan: settled, rendered };
 }
 
+/** Whether a profile, a Template or a var has changed since the Run took them. */
+export function isPlanStale(registry: Registry, reader: Reader, machine: MachineRecord, run: RunRecord): boolean {
+  const { settled, profiles, templates, vars } = linked(reader.get(runSecrets, run.id)).plan;
+  if (!settled) return false;
+  const catalog = registry.catalog(reader);
+  const bound = run.cause === "claim" ? boundOf(registry, reader, machine) : undefined;
+  const subject = bound
+    ? claimedSubject(bound)
+    : subjectOf(registry, reader, machine, run, linked(upcomingStep(registry, reader, run))).subject;
+  const today = [
+    profiles.map(({ name }) => catalog.profiles.get(name)),
+    templates.map(({ name }) => catalog.templates.get(name)),
+  ];
+  return JSON.stringify([profiles, templates, vars]) !== JSON.stringify([...today, subject.vars]);
+}
+
 /** The profile that the machine's open Run boots next. */
 export function upcomingProfile(registry: Registry, machine: MachineRecord): BootProfile | undefined {
   const { db } = registry;

@@ -18,7 +18,10 @@ function releaseMachine(registry: Registry, tx: Transaction, { spec }: ClaimReco
   const { onRelease: workflow, name, vars } = spec;
   const onRelease = workflow === undefined ? undefined : { workflow, claim: name, vars };
   // First, so that an install which this cuts short counts as what the claim left, and not as a failure.
-  const released = tx.put(machines, after(linked(tx.get(machines, id)), { type: "released", onRelease }));
+  const released = tx.put(
+    machines,
+    after(linked(tx.get(machines, id)), { type: "released", onRelease, reserved: spec.workflow === undefined }),
+  );
   const machine = cancelRun(registry, tx, released, `claim "${name}" released the machine`);
   if (machine.tokenRun !== undefined) endToken(tx, machine.tokenRun);
   tx.delete(bindings, id);

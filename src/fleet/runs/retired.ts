@@ -1,13 +1,14 @@
 // MACs that left the registry while their machines had something to lose.
 import type { Transaction } from "../../store/transaction.js";
 import { after } from "../machine/transition.js";
-import { configuration, isInUse, retiredMacs, type MachineRecord, type RetiredMac } from "../records/index.js";
+import { configuration, isInUse, occupiedBy, retiredMacs } from "../records/index.js";
+import type { MachineRecord, RetiredMac } from "../records/index.js";
 
 /** Remembers MACs that are leaving a machine. Returns what they are if they come back, if that isn't a new machine. */
 export function retire(tx: Transaction, machine: MachineRecord, macs: readonly string[]): string | undefined {
   const { lifecycle, spec } = machine;
   const provisioned = isInUse(lifecycle) || undefined;
-  const occupied = lifecycle.failure?.kind === "occupied" ? lifecycle.failure.message : undefined;
+  const occupied = occupiedBy(lifecycle.failure)?.message;
   const held = spec.hold || undefined;
   const status = provisioned ? "provisioned" : occupied ? "Occupied" : held && "held";
   if (status === undefined || machine.simulated) return undefined;

@@ -1,8 +1,9 @@
 import type { Workflow } from "../../resources/kinds.js";
-import { installs, provisions, stepName } from "../../resources/steps.js";
+import { installs, onlyLooks, provisions, stepName } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
+import { isOutsider } from "../machine/site.js";
 import { after, type RunFacts } from "../machine/transition.js";
 import { describeWork, ruleKey, withChecks, workflowFor, type Work } from "../machine/work.js";
 import { machines, runs, runSecrets, uuidOf } from "../records/index.js";
@@ -20,6 +21,10 @@ export function linked<T>(record: T | undefined): T {
 }
 
 export const currentStep = (run: RunRecord): StepRecord => linked(run.steps[run.step]);
+
+/** The installer has its config, and what the step still waits for may come from the system that it writes. */
+export const mayBeInstalled = ({ configFetched, until }: StepRecord): boolean =>
+  Boolean(configFetched) && (until === "callback" || until === "installIgnition");
 
 export const machineOf = (reader: Reader, run: RunRecord): MachineRecord => linked(reader.get(machines, run.machine));
 
@@ -49,7 +54,7 @@ export function withStep(run: RunRecord, change: Partial<StepRecord>): RunRecord
 
 export function openRun(registry: Registry, tx: Transaction, machine: MachineRecord, work: Work): RunRecord {
   const catalog = registry.catalog(tx);
-  const { workflow, cause, rule, claim, hardwareProfile, inventoryFirst, forced, forcedFor } = work;
+  const { workflow, cause, rule, claim, twin, hardwareProfile, inventoryFirst, forced, forcedFor } = work;
   const steps = pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work));
   const run = tx.put(runs, {
     id: newId(),
@@ -58,6 +63,7 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
     cause,
     rule,
     claim,
+    twin,
     hardwareProfile,
     inventoryFirst,
     forced,
@@ -149,8 +155,9 @@ export function endRun(
     run: facts,
     failed,
     message: `workflow "${run.workflow}" ${failed ? "failed" : "was stopped after it had begun to write"}: ${message ?? ""}`,
-    looking: run.lookBefore !== undefined && !run.look && step.do === "inventory",
-    unheard: !reported && step.until === "callback" && Boolean(step.configFetched),
+    looking: Boolean(run.looks) && !run.look && step.do === "inventory",
+    outsider: onlyLooks(step) && isOutsider(registry, machine),
+    unheard: !reported && mayBeInstalled(step),
   });
   return tx.put(machines, stopped);
 }
@@ -164,7 +171,7 @@ export function cancelRun(registry: Registry, tx: Transaction, machine: MachineR
 
 /** For a Run that has only looked at its machine. */
 export function restartRun(registry: Registry, tx: Transaction, run: RunRecord, why: string): void {
-  const work = { ...run, lookBefore: undefined };
+  const work = { ...run, looks: undefined };
   const machine = cancelRun(registry, tx, machineOf(tx, run), why);
   if (workflowFor(registry.catalog(tx), work)) openRun(registry, tx, machine, work);
 }

@@ -1,11 +1,12 @@
+import { Workflow } from "../../resources/kinds.js";
 import type { Step, StepOf } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { milliseconds } from "../../text/duration.js";
 import { after } from "../machine/transition.js";
-import { machines, runs, runSecrets, type RunRecord, type RunSecrets } from "../records/index.js";
+import { machines, runs, runSecrets, type RunRecord, type RunSecrets, type StepRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { IGNITION, INSTALL_IGNITION, runPath, templateFile } from "../render/urls.js";
 import { describeHardware, judge } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
 import { closeLog } from "./logs.js";
@@ -29,6 +30,21 @@ export function announce(
   registry.announce(tx, linked(tx.get(machines, run.machine)), { type, level, run: run.id, message });
 }
 
+/** What ends a boot step. By default, that is the last thing that the machine must fetch in order to install. */
+function untilOf(
+  { until }: StepOf<"boot">,
+  { repeat }: Workflow,
+  { rendered, token }: RunSecrets,
+): StepRecord["until"] {
+  const { files, args } = rendered;
+  const hasConfig = IGNITION in files || INSTALL_IGNITION in files;
+  if (until !== undefined) return until === "ignition" && !hasConfig ? "kernel" : until;
+  if (repeat === "always") return hasConfig ? "ignition" : "kernel";
+  if (rendered.linksInstallIgnition && IGNITION in files) return "installIgnition";
+  if (hasConfig) return "ignition";
+  return args.includes(`${runPath(token)}/${templateFile("")}`) ? "template" : "kernel";
+}
+
 /** Begins an attempt at the Run's current step, which `secrets` was prepared for. */
 export function startStep(registry: Registry, tx: Transaction, open: RunRecord, secrets: RunSecrets): void {
   const now = registry.clock();
@@ -42,9 +58,7 @@ export function startStep(registry: Registry, tx: Transaction, open: RunRecord, 
   const run = { ...begun, state: "Running", message: undefined } as const;
   const step = stepOf(tx, run);
   if (step.do === "assert") return assertHardware(registry, tx, run, step);
-  const hasConfig = IGNITION in secrets.rendered.files || INSTALL_IGNITION in secrets.rendered.files;
-  const until =
-    step.do !== "boot" ? undefined : step.until === "callback" || hasConfig ? (step.until ?? "ignition") : "kernel";
+  const until = step.do === "boot" ? untilOf(step, workflow, secrets) : undefined;
   const { name, attempts, excused, message } = currentStep(run);
   tx.put(runs, {
     ...run,
@@ -128,5 +142,6 @@ export function awaited(run: RunRecord): string {
   const { do: kind, until, kernel, session } = currentStep(run);
   if (kind !== "boot") return session === undefined ? "the discovery OS came for it" : "the step ended";
   if (until === "kernel" || !kernel) return "its kernel was sent";
-  return until === "ignition" ? "it fetched its Ignition config" : "it called back";
+  if (until === "callback") return "it called back";
+  return `it fetched its ${until === "ignition" ? "Ignition config" : until === "template" ? "answer file" : "installIgnition"}`;
 }

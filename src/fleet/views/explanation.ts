@@ -50,7 +50,7 @@ async function problemAfterLook(
   client: StepClient,
 ): Promise<string | undefined> {
   const step = run.steps.findIndex((next) => !onlyLooks(next));
-  if (run.lookBefore === undefined || run.state !== "Running" || step <= run.step) return undefined;
+  if (!run.looks || run.state !== "Running" || step <= run.step) return undefined;
   const attempt = { run: { ...run, step }, attempt: 1, server: client.server };
   try {
     return await client.obstacle(prepare(registry, tx, machineOf(tx, run), attempt).rendered);

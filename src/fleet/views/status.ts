@@ -6,7 +6,7 @@ import { prospectOf } from "../claims/availability.js";
 import { addressOf } from "../leases/address.js";
 import { inForce } from "../leases/leases.js";
 import { Site } from "../machine/site.js";
-import { isProvisioned, machines, macsOf } from "../records/index.js";
+import { isProvisioned, machines, macsOf, occupiedBy } from "../records/index.js";
 import type { LeaseRecord, MachineRecord, RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { hardwareOf } from "../rules/hardware.js";
@@ -21,8 +21,7 @@ export function stateOf(machine: MachineRecord, site: Site): MachineStatus["stat
   const open = site.openRun;
   if (open?.state === "Running") return "Running";
   if (open?.cause === "asked") return "Pending";
-  if (lifecycle.failure)
-    return (lifecycle.failure.earlier ?? lifecycle.failure).kind === "occupied" ? "Occupied" : "Failed";
+  if (lifecycle.failure) return occupiedBy(lifecycle.failure) ? "Occupied" : "Failed";
   if (isProvisioned(lifecycle)) return "Provisioned";
   if (machine.spec.hold) return "Held";
   if (open) return "Pending";
