@@ -144,11 +144,11 @@ function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined>
       returning.pop();
       const { uuids, provisioned, held, occupied } = linked(retired.get(mac));
       note("retired", mac);
-      const past = {
+      const past: MachinePast = {
         declared: false,
         uuids: uuids && [...uuids],
         failure: occupied,
-        occupied: occupied === undefined ? undefined : true,
+        failureKind: occupied === undefined ? undefined : "occupied",
       };
       yield { kind: "Machine", name: dashed(mac), macs: [mac], provisioned, hold: held, past };
     }

@@ -48,7 +48,7 @@ const RULED = ["rule-boot", "rule-boot", "rule-callback", "rule-callback", "rule
 const WEIGHTS = {
   ...{ boot: 44, moveAdapter: 4, installByHand: 2, timeout: 1, restart: 1, rule: 7, deleteRule: 1 },
   ...{ declare: 3, delete: 2, approve: 2, retry: 6, reprovision: 7, cancel: 3, run: 6, putInventory: 1, simulate: 1 },
-  ...{ claim: 4, release: 5, deleteClaim: 1 },
+  ...{ claim: 4, release: 5, deleteClaim: 1, reclaim: 2, interrupt: 2 },
 };
 /** With `overwrite: true`, only the registry protects a disk, so losing it is left out. */
 const LOSSES = { backup: 2, restore: 1, unquarantine: 3, rebuildFromExport: 1, loseData: 1 };
@@ -76,6 +76,7 @@ async function play(t, seed, overwrite) {
     disk: new DiskOracle(n % 2 === 0),
     writtenBy: undefined,
     unheard: false,
+    namedAdapter: false,
   }));
   let adapterAt = pcs[0];
   /** The PCs whose disks the adapter's record may be about: the first that it netbooted, and the last that it wrote. */
@@ -109,7 +110,10 @@ async function play(t, seed, overwrite) {
     note(`  ${pc.name} writes for ${workflow}, by ${right}`);
     assert.ok(right, `${workflow} overwrote what ${pc.disk.content?.by} put on ${pc.name}`);
     missing.delete(`wrote by ${right}`);
+    // An adapter that was approved as a machine of its own has a record of its own, and spends no other's consent.
+    const unspent = pc.disk.named && mac === ADAPTER && !pc.namedAdapter;
     pc.disk.write(workflow);
+    pc.disk.named ||= unspent;
     Object.assign(pc, { writtenBy: mac, unheard: false });
     if (mac === ADAPTER) adapterHomes.add(pc);
   }
@@ -214,7 +218,13 @@ async function play(t, seed, overwrite) {
       const stopped = (await site.get("fleet")).items.filter(({ state }) => state === "Failed" || state === "Occupied");
       for (const { macs } of stopped) await command(macs[0], "retry", (disk) => (disk.retried = true));
     },
-    reprovision: (_pc, mac) => command(mac, "reprovision", (disk) => (disk.named = true)),
+    async reprovision(_pc, mac) {
+      const { status } = (await site.api("GET", `machines/${mac}`)).body;
+      await command(mac, "reprovision", (disk, pc) => {
+        pc.namedAdapter = status.macs.includes(ADAPTER) && (pc.namedAdapter || !disk.named);
+        disk.named = true;
+      });
+    },
     async cancel(pc) {
       const { items } = await site.get("machines");
       const records = items.filter(({ status }) => status.macs.some((mac) => pc.macs.includes(mac) || mac === ADAPTER));
@@ -244,6 +254,21 @@ async function play(t, seed, overwrite) {
     release: () =>
       release(`${anyClaim()}/release`, "POST", random.pick([undefined, { replace: true }, { replace: false }])),
     deleteClaim: () => release(anyClaim(), "DELETE"),
+    // Two sequences that chance alone would take thousands of turns to come to.
+    async reclaim(pc) {
+      for (const name of ["x", "y"]) await site.api("DELETE", `rules/${name}`);
+      await actions.reprovision(pc, pc.macs[0]);
+      for (let claims = 0; claims < 2; claims++) {
+        await admin("PUT", "claims/c", { candidates: [pc.macs[0]], workflow: "claim-boot" });
+        await actions.boot(pc);
+        await release("claims/c", "DELETE");
+      }
+    },
+    async interrupt(pc) {
+      await admin("PUT", "rules/x", { workflow: "rule-callback", priority: 9 });
+      await actions.reprovision(pc, pc.macs[0]);
+      for (const action of ["boot", "timeout", "retry", "boot"]) await actions[action](pc);
+    },
     async backup() {
       const file = join(folderWith(t), "backup.gz");
       writeFileSync(file, await backupOf(site));
@@ -277,7 +302,6 @@ async function play(t, seed, overwrite) {
       note(`${turn}: ${action} ${pc.name}`);
       await actions[action](pc, random.pick([...pc.macs, ...pc.macs, ...(adapterAt === pc ? [ADAPTER] : [])]));
       missing.delete(action);
-      if (process.env.DBG && turn % 100 === 99) console.error(turn, [...missing].join());
       // The reply to any POST waits for the claims to have caught up.
       await site.api("POST", "machines/nobody/cancel");
     }

@@ -107,6 +107,7 @@ t.test("a failed diagnostic leaves a machine Occupied", async (t) => {
   await pc.script("fail");
   t.equal((await pc.act("run", { workflow: "install" })).status, 409, "run needs --force");
   await site.api("DELETE", `machines/${A}`);
+  t.equal(await pcOn(await moved(t, site), A, used()).powerOn(), "disk", "after a delete and an export");
   t.equal(await pc.powerOn(), "disk", "after a delete");
 });
 
@@ -127,6 +128,15 @@ t.test("approving both NICs of one machine installs it once", async (t) => {
   for (const pc of [a, b]) await pc.netboot();
   for (const pc of [a, b]) await pc.act("approve");
   t.same([await a.powerOn(), await a.powerOn(), await b.powerOn()], ["installed", "disk", "disk"]);
+});
+
+t.test("an adapter that was approved as separate from one machine isn't separate from the next", async (t) => {
+  const site = await serveInstall(t, { overwrite: true });
+  for (const n of [1, 2]) await pcOn(site, nthMac(10 + n), { uuid: nthUuid(n) }).powerOn();
+  const adapter = pcOn(site, A, { uuid: nthUuid(1) });
+  await adapter.netboot();
+  await adapter.act("approve");
+  t.equal(await pcOn(site, A, used({ uuid: nthUuid(2) })).powerOn(), "disk");
 });
 
 t.test("an export gives no claim a system that it didn't install", async (t) => {

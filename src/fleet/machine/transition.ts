@@ -59,7 +59,9 @@ const union = (a: readonly string[] = [], b: readonly string[] = []): string[] =
 function withUuids(state: MachineState, given: readonly (string | undefined)[]): Change {
   const added = given.flatMap((uuid) => uuidKey(uuid) ?? []).filter((key) => !state.uuids?.includes(key));
   if (added.length === 0 || (state.uuids?.length ?? 0) >= MAX_UUIDS) return undefined;
-  return { uuids: union(state.uuids, added).slice(0, MAX_UUIDS) };
+  // Whoever called it separate hadn't been told of this one.
+  const approval = state.approval === "separate" ? "approved" : state.approval;
+  return { uuids: union(state.uuids, added).slice(0, MAX_UUIDS), approval };
 }
 
 function withoutConsent({ consent, claim }: MachineState): Change {
