@@ -30,19 +30,20 @@ function wordsOf(expression: Expression): string {
 /** Whether the value of `expression` counts as true where it is only tested. */
 export function holds(value: unknown, expression: Expression): boolean {
   if (!mayMeanFalse(value)) return isTrue(value) && !spellsFalse(value);
-  const ways = 'Write false for it, or say what is meant with eq, ne or empty, as in `ne VALUE ""`';
+  const ways = 'Write false for it, or say what is meant with eq or ne, as in `ne VALUE ""`';
   throw new Fault(`${wordsOf(expression)} is text that may mean false, and is tested as a condition. ${ways}`);
 }
 
-function readsDot(expression: Expression | undefined): boolean {
-  if (expression?.kind === "call") return argumentsOf(expression).some(readsDot);
-  return expression?.kind === "group" ? readsDot(expression.pipeline.expression) : expression?.kind === "dot";
+function reads(expression: Expression | undefined, variables: readonly string[]): boolean {
+  if (expression?.kind === "call") return argumentsOf(expression).some((argument) => reads(argument, variables));
+  if (expression?.kind === "group") return reads(expression.pipeline.expression, variables);
+  return expression?.kind === "variable" ? variables.includes(expression.name) : expression?.kind === "dot";
 }
 
 /** True if the body of a `with` uses its value, which is then text to it rather than a condition. */
-export const usesDot = (body: readonly Statement[]): boolean =>
+export const usesValue = (body: readonly Statement[], variables: readonly string[]): boolean =>
   body.some(
     (statement) =>
-      ("pipeline" in statement && readsDot(statement.pipeline?.expression)) ||
-      (statement.kind === "if" && usesDot([...statement.body, ...statement.otherwise])),
+      ("pipeline" in statement && reads(statement.pipeline?.expression, variables)) ||
+      ("otherwise" in statement && usesValue([...statement.body, ...statement.otherwise], variables)),
   );

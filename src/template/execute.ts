@@ -1,4 +1,4 @@
-import { holds, spellsFalse, usesDot } from "./conditions.js";
+import { holds, spellsFalse, usesValue } from "./conditions.js";
 import { Fault, type Source } from "./error.js";
 import { Budget, charging, checkDepth, checkItems, checkLength } from "./limits.js";
 import { print } from "./print.js";
@@ -204,7 +204,7 @@ class Frame {
       return undefined;
     }
     if (kind !== "range") {
-      const isUsed = kind === "with" && typeof value === "string" && (pipeline.variables.length > 0 || usesDot(body));
+      const isUsed = kind === "with" && typeof value === "string" && usesValue(body, pipeline.variables);
       const taken = isUsed && !spellsFalse(value) ? isTrue(value) : holds(value, pipeline.expression);
       return taken ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);
     }

@@ -174,6 +174,13 @@ t.test("a machine's other NIC has its fixed address while that is free, or was o
   t.equal(await site.leased(C), at(11), "the bond comes up as the NIC that didn't netboot");
 });
 
+t.test("two NICs that aren't bonded keep their addresses through a netboot", async (t) => {
+  const site = await pool(t, 102, { site: `{ kind: Machine, name: two, macs: ["${B}", "${C}"], ip: ${at(11)} }` });
+  const before = [await site.leased(B), await site.leased(C)];
+  await site.dhcp.lease(B, pxe());
+  t.same([await site.leased(C), await site.leased(B)], before.toReversed());
+});
+
 t.test("a fixed address that another client leases changes hands only once that client has left it", async (t) => {
   const site = await pool(t);
   await site.leased(B);

@@ -111,6 +111,17 @@ t.test("a claim's config follows its Template and vars until its machine begins 
   t.equal(await site.printed("m1"), "newer");
 });
 
+t.test("it follows its machine's MAC and its peers' names too", async (t) => {
+  const [first, second] = pool(2);
+  const action = "{{ .machine.mac }}{{ range .claim.machines }} {{ .hostname }}{{ end }}";
+  const site = await serveClaims(t, [first, second, printing("out", action)]);
+  await site.claim("c", spec([], { count: 2 }));
+  await site.apply({ ...second, hostname: "renamed" });
+  t.equal(await site.printed("m1"), `${nthMac(1)} m1 renamed`);
+  await site.apply({ ...first, macs: [nthMac(9)] });
+  t.equal(await site.install(9), `${nthMac(9)} m1 renamed`);
+});
+
 t.test("a template that can't render fails that machine alone, serves nothing, and recovers", async (t) => {
   const [good, bad] = pool(2);
   const site = await serveClaims(t, [{ ...good, vars: { x: 1 } }, bad, printing("out", "{{ .vars.x }}")]);

@@ -175,10 +175,15 @@ t.test("a machine is Provisioned only once it has read what it installs from", a
   const site = await serve(t, { site: INSTALL_ALL });
   await site.apply([
     { kind: "Template", name: "ks", format: "text", body: "autopart" },
-    { kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", args: ["inst.ks={{ .urls.templates.ks }}"] },
+    {
+      kind: "BootProfile",
+      name: "linux",
+      kernel: "os/vmlinuz",
+      args: ["key={{ .urls.templates.node }}", "inst.ks={{ .urls.templates.ks }}"],
+    },
   ]);
   const { kernel, arg } = await site.netboot(MAC);
-  await site.http(kernel);
+  for (const url of [kernel, arg("key")]) await site.http(url);
   t.same(await states(site), ["Running"]);
   await site.http(arg("inst.ks"));
   t.equal((await site.get(`machines/${MAC}`)).status.state, "Provisioned");

@@ -50,6 +50,18 @@ t.test("templates are rendered for the machines that are known, as far as their 
   t.match(await runOn(site, "apply", "--dry-run", "-f", fileOf(t, later)), { code: 0, stderr: /^$/ });
 });
 
+t.test("a machine is also tried with the rules and claims that it may come to match", async (t) => {
+  const mistyped = butane('contents: { inline: "{{ .vars.tokn }}" }');
+  for (const chooser of [
+    "{ kind: Rule, name: pcs, match: { arch: x86_64 }, workflow: install }",
+    "{ kind: Claim, name: any, match: {}, workflow: install }",
+  ])
+    t.match(await validate(t, around(mistyped, chooser, machine())), {
+      code: 0,
+      stderr: /m1 can't be served, if given this: .*no key "tokn"/,
+    });
+});
+
 t.test("apply says what is missing, and what can't work on the machines that a rule matches", async (t) => {
   const site = await serve(t, { site: BASICS });
   const apply = (...documents) => runOn(site, "apply", "-f", fileOf(t, documents.join("\n---\n")));

@@ -12,6 +12,7 @@ const GUARDS = [
   "{{ with .vars.wipe }}wipe{{ end }}",
   '{{ if index .vars "wipe" }}wipe{{ end }}',
   '{{ if .vars.wipe | default "true" }}wipe{{ end }}',
+  "{{ with $unused := .vars.wipe }}wipe{{ end }}",
   "{{ $w := .vars.wipe }}{{ if $w }}wipe{{ end }}",
 ];
 
@@ -21,6 +22,8 @@ t.test("text that reads as false never counts as true", async (t) => {
     for (const value of ["no", "No", "n", "off", "0"]) t.throws(() => render(guard, value), /may mean false/, guard);
     for (const value of [true, "true", "yes", "sda"]) t.equal(render(guard, value), "wipe", `${guard} ${value}`);
   }
+  for (const guard of ["if not (empty .vars.wipe)", "range compact (list .vars.wipe)"])
+    t.equal(render(`{{ ${guard} }}wipe{{ end }}`, "false"), "", guard);
   t.throws(() => render(GUARDS[0], "no"), /"node":1:\d+: \.vars\.wipe is text/);
 });
 
@@ -29,6 +32,7 @@ t.test("where it is used as text, it stays text", async (t) => {
     "{{ .vars.wipe }}",
     "{{ with .vars.wipe }}{{ . }}{{ end }}",
     '{{ .vars.wipe | default "us" }}',
+    "{{ with $country := .vars.wipe }}{{ $country }}{{ end }}",
     '{{ or .vars.wipe "us" }}',
     '{{ if eq .vars.wipe "no" }}no{{ end }}',
   ])

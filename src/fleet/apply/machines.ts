@@ -5,9 +5,11 @@ import type { Applied } from "../../resources/status.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
+import { putClaim } from "../claims/bind.js";
 import { after, newMachine } from "../machine/transition.js";
 import { twinOf } from "../machine/twins.js";
 import {
+  claims,
   configuration,
   inventories,
   isInUse,
@@ -159,6 +161,8 @@ function declaresSystem(
   return isNew || disk === "probablyInstalled" || (consented && disk !== "touched");
 }
 
+const identityOf = ({ name, hostname, macs }: Machine): unknown[] => [name, hostname, macs];
+
 /** Writes declared machines, adopting the records of MACs that registered themselves. Returns a result for each. */
 export function declareMachines(
   registry: Registry,
@@ -211,6 +215,9 @@ export function declareMachines(
       declared,
       presence: present ? previous.presence : undefined,
     });
+    const claim = record.lifecycle.claim && tx.get(claims, record.lifecycle.claim.id);
+    if (claim && !isDeepStrictEqual(identityOf(previous.spec), identityOf(spec)))
+      putClaim(tx, { ...claim, edits: (claim.edits ?? 0) + 1 });
     const provisioned = told || spec.macs.some((mac) => withSystem.has(mac));
     if (provisioned || retired.some(({ provisioned, occupied }) => provisioned ?? occupied))
       record = cancelRun(registry, tx, record, "the machine has a system already");

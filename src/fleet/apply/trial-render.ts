@@ -1,5 +1,6 @@
 // Renders what known machines would be served, so that a fault shows when its file is applied and not when one boots.
 import type { Problem } from "../../documents/problems.js";
+import { compileMatch } from "../../match/matcher.js";
 import type { Claim } from "../../resources/claim.js";
 import { titleOf, type Workflow } from "../../resources/kinds.js";
 import type { Given } from "../../resources/validate.js";
@@ -46,11 +47,20 @@ interface Trial {
   readonly workflow: Workflow;
   /** The rule or claim that gives it. */
   readonly by: string;
+  /** The machine is sure to be given it. */
+  readonly sure: boolean;
   readonly ignition?: string;
   readonly context: AttemptContext;
 }
 
-function trialsOf(reader: Reader, catalog: Catalog, machine: MachineRecord, claim: Claim | undefined): Trial[] {
+/** `claim` has the machine, or names it. `others` choose by a match. */
+function trialsOf(
+  reader: Reader,
+  catalog: Catalog,
+  machine: MachineRecord,
+  claim: Claim | undefined,
+  others: readonly Claim[],
+): Trial[] {
   const matched = matchRules(reader, machine, catalog);
   const mayMatch = mayMatchFor(catalog, machine, matched.facts);
   // A rule that hangs on a first netboot, or on inventory, may yet give a var or a label.
@@ -67,22 +77,32 @@ function trialsOf(reader: Reader, catalog: Catalog, machine: MachineRecord, clai
     inventory: UNKNOWN,
     labels: { ...mayCome("labels"), ...matched.labels },
   };
-  const trial = (name: string | undefined, by: string, vars: object, more: object = {}): Trial[] => {
+  const trial = (name: string | undefined, by: string, sure: boolean, vars: object, more: object = {}): Trial[] => {
     const workflow = catalog.workflows.get(name ?? "");
     const context: AttemptContext = {
       ...{ machine, frozen, inventory: inventoryOf(reader, machine), address: spec.ip, outsider: false, labels: {} },
       ...{ vars: { ...mayCome("vars"), ...vars }, claims: { all: UNKNOWN }, ...more },
       ...{ server: "http://192.0.2.1", token: "TOKEN", step: 0, attempt: 1 },
     };
-    return workflow ? [{ workflow, by, ignition: claim?.ignition, context }] : [];
+    return workflow ? [{ workflow, by, sure, context }] : [];
   };
-  if (claim) {
-    const vars = { ...varsOf(machine, matched, undefined), ...claim.vars };
-    const providers = unknowns(claim.providers?.map(({ name }) => name) ?? []);
-    return trial(claim.workflow, titleOf(claim), vars, { claim: UNKNOWN, providers });
-  }
-  const rule = matched.rules.find(({ workflow }) => workflow !== undefined);
-  return trial(rule?.workflow ?? "default", rule ? titleOf(rule) : "", varsOf(machine, matched, rule?.name));
+  const claimTrial = (one: Claim): Trial[] => {
+    const vars = { ...varsOf(machine, matched, undefined), ...one.vars };
+    const providers = unknowns(one.providers?.map(({ name }) => name) ?? []);
+    const trials = trial(one.workflow, titleOf(one), one === claim, vars, { claim: UNKNOWN, providers });
+    return trials.map((each) => ({ ...each, ignition: one.ignition }));
+  };
+  if (claim) return claimTrial(claim);
+  // Until it has netbooted, any rule ahead of the first that it surely matches may be its own.
+  const possible = catalog.enabled.filter((rule) => rule.workflow !== undefined && mayMatch(rule.matcher));
+  const first = possible.findIndex((rule) => matched.rules.includes(rule));
+  const rules = first < 0 ? [...possible, undefined] : possible.slice(0, first + 1);
+  const claimed = others.filter(({ match }) => match && mayMatch(compileMatch(match))).flatMap(claimTrial);
+  const sure = rules.length === 1 && claimed.length === 0;
+  const ruled = rules.flatMap((rule) =>
+    trial(rule?.workflow ?? "default", rule ? titleOf(rule) : "", sure, varsOf(machine, matched, rule?.name)),
+  );
+  return [...claimed, ...ruled];
 }
 
 /** The faults, each with the titles of the resources that have a part in it, the likeliest to hold it first. */
@@ -108,7 +128,8 @@ function* faultsOf(
 /** Gathers the render faults that the given resources have a part in, one for all the machines that share it. */
 export class TrialRenders {
   readonly #given: ReadonlyMap<string, Given>;
-  readonly #found = new Map<string, { given: Given; machines: string[] }>();
+  readonly #claims: readonly Claim[];
+  readonly #found = new Map<string, { given: Given; machines: Set<string>; sure: boolean }>();
 
   constructor(
     private readonly reader: Reader,
@@ -116,32 +137,35 @@ export class TrialRenders {
     given: readonly Given[],
   ) {
     this.#given = new Map(given.map((one) => [titleOf(one.resource), one]));
+    this.#claims = given.flatMap(({ resource }) => (resource.kind === "Claim" && !resource.candidates ? resource : []));
   }
 
   add(machine: MachineRecord, claim: Claim | undefined): void {
     const { lifecycle, spec } = machine;
     if (isProvisioned(lifecycle) || spec.hold || spec.provisioned || (lifecycle.release && !lifecycle.consent)) return;
-    for (const trial of trialsOf(this.reader, this.catalog, machine, claim)) {
+    for (const trial of trialsOf(this.reader, this.catalog, machine, claim, this.#claims)) {
       for (const [message, parts] of faultsOf(this.catalog, trial)) {
         const given = parts.flatMap((title) => this.#given.get(title) ?? [])[0];
         if (!given) continue;
-        const fault = this.#found.get(message) ?? { given, machines: [] };
+        const fault = this.#found.get(message) ?? { given, machines: new Set(), sure: false };
         this.#found.set(message, fault);
-        fault.machines.push(spec.name);
+        fault.machines.add(spec.name);
+        fault.sure ||= trial.sure;
       }
     }
   }
 
   get problems(): Problem[] {
-    return Array.from(this.#found, ([fault, { given, machines }]) => {
+    return Array.from(this.#found, ([fault, { given, sure, ...found }]) => {
+      const machines = [...found.machines];
       const more = machines.length > NAMED ? ` and ${machines.length - NAMED} more` : "";
       const [, name, line] = /^template "([^"]*)":(\d+)/.exec(fault) ?? [];
       const isOwn = given.resource.kind === "Template" && given.resource.name === name;
       return {
         ...{ document: given.document, resource: titleOf(given.resource), path: isOwn ? ["body"] : [] },
         textLine: isOwn ? Number(line) : undefined,
-        message: `${machines.slice(0, NAMED).join(", ")}${more} can't be served: ${fault}`,
-        stops: true,
+        message: `${machines.slice(0, NAMED).join(", ")}${more} can't be served${sure ? "" : ", if given this"}: ${fault}`,
+        stops: sure || undefined,
       };
     });
   }

@@ -36,7 +36,13 @@ function configKey({ registry, reader, claim, machine }: Bound, templates: reado
   const workflow = catalog.workflows.get(name);
   const profiles = workflow?.steps.map((step) => step.do === "boot" && catalog.profiles.get(step.bootProfile));
   const matched = matchRules(reader, machine, catalog);
-  const own = [machine.spec.name, machine.spec.hostname, matched.labels, varsOf(machine, matched, undefined)];
+  const own = [
+    machine.spec.name,
+    machine.spec.hostname,
+    machine.spec.macs,
+    matched.labels,
+    varsOf(machine, matched, undefined),
+  ];
   const bodies = templates.map((template) => digestOf(catalog.templates.get(template.name)));
   return fingerprint(workflow, profiles, ignition, providers, vars, own, bodies, machine.inventory?.version);
 }
@@ -44,7 +50,9 @@ function configKey({ registry, reader, claim, machine }: Bound, templates: reado
 /** Undefined unless the claim is Bound, since a config can't be made again from one that isn't. */
 function membershipOf(reader: Reader, name: string): string | undefined {
   const claim = reader.find(claims, "name", name);
-  return claim?.phase === "Bound" ? `${claim.id}/${claim.nextIndex}/${claim.members.length}` : undefined;
+  return claim?.phase === "Bound"
+    ? `${claim.id}/${claim.nextIndex}/${claim.members.length}/${claim.edits ?? 0}`
+    : undefined;
 }
 
 function isCurrent(bound: Bound, { key, templates, memberships = {} }: Frozen): boolean {

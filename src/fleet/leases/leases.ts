@@ -214,7 +214,7 @@ export class Leases {
 
   /**
    * The MAC's fixed address, if it can have it now on this network. The machine's other NICs may have it while it is
-   * free, since a bond comes up as any of them, but one that asks to keep another address isn't moved.
+   * free, since a bond comes up as any of them, but one that has another address, or asks to keep one, isn't moved.
    */
   #fixedAddress(
     reader: Reader,
@@ -225,8 +225,11 @@ export class Leases {
   ): string | undefined {
     const fixed = machine ? fixedAddressesOf(machine).filter(({ ip }) => contains(network.subnet, ip)) : [];
     const ip = fixed.find((one) => one.mac === mac)?.ip;
-    if (ip === undefined)
-      return fixed.find((one) => (asked ?? one.ip) === one.ip && !this.#obstacle(reader, network, mac, one.ip))?.ip;
+    if (ip === undefined) {
+      const own = fixed.length > 0 ? reader.find(leases, "holder", holderKey(mac, network.subnet.cidr)) : undefined;
+      const kept = asked ?? (own && !own.netboot && inForce(own, this.#registry.clock()) ? own.ip : undefined);
+      return fixed.find((one) => (kept ?? one.ip) === one.ip && !this.#obstacle(reader, network, mac, one.ip))?.ip;
+    }
     const obstacle = this.#obstacle(reader, network, mac, ip);
     if (obstacle === undefined) return ip;
     const message = `can't have its fixed address yet: ${ip} ${obstacle}`;

@@ -81,15 +81,24 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
   });
 }
 
+const ANSWER_FILE = /(?:^| )(?:(?:inst\.)?ks|(?:preseed\/)?url)=\S*\/run\/\w+\/(\S+)/;
+
+/** Of several Templates that the arguments link to, the one that is named as the kickstart or preseed, if one is. */
+const mayBeAnswerFile = (args: string, path: string): boolean => (ANSWER_FILE.exec(args)?.[1] ?? path) === path;
+
 /** Must be durable before the file is sent: with it the machine may install, and then must not be installed again. */
 export function fileFetched(registry: Registry, access: Access, path: string): Promise<boolean> {
   const { until } = currentStep(access.run);
-  const awaited = until === "ignition" && IGNITION in access.secrets.rendered.files ? IGNITION : INSTALL_IGNITION;
+  const { args, files } = access.secrets.rendered;
+  const awaited = until === "ignition" && IGNITION in files ? IGNITION : INSTALL_IGNITION;
   return acting(registry, access, (tx, run) => {
     const changed = tx.put(runs, withStep(run, { kernel: "sent", configFetched: true }));
     announce(registry, tx, run, "config", `fetched ${path}`);
     // A kernel that asks for its config has plainly arrived, wherever it came from.
-    if (until === "kernel" || until === "template" || (until !== "callback" && path === awaited))
+    if (
+      until === "kernel" ||
+      (until === "template" ? mayBeAnswerFile(args, path) : until !== "callback" && path === awaited)
+    )
       succeedStep(registry, tx, changed);
   });
 }

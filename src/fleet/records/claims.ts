@@ -15,6 +15,8 @@ export interface ClaimRecord {
   readonly nextIndex: number;
   /** The machines that were released one by one since `count` last changed. They aren't replaced, or taken back. */
   readonly vacated: readonly string[];
+  /** How often a member has been given another name, hostname or MAC, which its peers' configs must follow. */
+  readonly edits?: number;
   /** The machines that were released to be replaced. They aren't taken back either. */
   readonly replaced?: readonly string[];
   /** Why the store refused to bind this version of it. */

@@ -86,11 +86,13 @@ export class Boot {
     for (const kind of CONFIG_KINDS)
       if (profile.configs[kind] !== undefined && !this.#templates.has(`${kind} ${this.first.id}`))
         harvest.note(origin, `${kind}_id isn't carried over, since nothing in the profile fetches it`);
-    if (this.#installer && !this.#slots.installIgnition)
-      harvest.note(
-        origin,
-        `${this.#installer} fetches no second Ignition config, so the Run ends before it has run. Make the script POST to .urls.done after it, and give the step \`until: callback\``,
-      );
+    if (this.#installer) {
+      const early = this.#slots.installIgnition
+        ? "runs after the second Ignition config is fetched"
+        : "fetches no second Ignition config";
+      const way = "Make the script POST to .urls.done after it, and give the step `until: callback`";
+      harvest.note(origin, `${this.#installer} ${early}, so the Run ends before it has run. ${way}`);
+    }
     const name = RESERVED.includes(id.toLowerCase()) ? `matchbox-${id}` : id;
     const bootProfile = harvest.share("BootProfile", name, { ...images, args, ...this.#slots }, origin);
     const fields = { repeat: "once", steps: [{ do: "boot", bootProfile }] };

@@ -1,7 +1,8 @@
+import { spellsFalse } from "../conditions.js";
 import { Fault } from "../error.js";
 import { toJson } from "../serialize.js";
 import { isDict, isInteger, isList, isNil, isTrue } from "../values.js";
-import { anything, fixed, flag, type FunctionTable, text, variadic } from "./signature.js";
+import { anything, fixed, flag, text, variadic, type FunctionTable } from "./signature.js";
 
 /** The names of Go's `reflect.Kind`. */
 function goKind(value: unknown): string {
@@ -21,7 +22,7 @@ function goType(value: unknown): string {
 
 export const defaults: FunctionTable = {
   default: variadic([anything], anything, ([value], fallback) => (isTrue(value) ? value : fallback)),
-  empty: fixed([anything], (value) => !isTrue(value)),
+  empty: fixed([anything], (value) => !isTrue(value) || spellsFalse(value)),
   coalesce: variadic([], anything, (values) => values.find(isTrue)),
   all: variadic([], anything, (values) => values.every(isTrue)),
   any: variadic([], anything, (values) => values.some(isTrue)),

@@ -1,8 +1,9 @@
+import { spellsFalse } from "../conditions.js";
 import { Fault } from "../error.js";
 import { checkItems, mapBounded } from "../limits.js";
 import { toJson } from "../serialize.js";
 import { compareText, isNil, isTrue } from "../values.js";
-import { anything, fixed, type FunctionTable, integer, list, variadic } from "./signature.js";
+import { anything, fixed, integer, list, variadic, type FunctionTable } from "./signature.js";
 import { textsOf } from "./strings.js";
 
 /** Strings that are equal exactly when the items are, however deep. */
@@ -56,7 +57,7 @@ export const lists: FunctionTable = {
   uniq: fixed([list], unique),
   without: variadic([list], anything, without),
   has: fixed([anything, anything], (item, items) => !isNil(items) && identities(list(items)).includes(toJson(item))),
-  compact: fixed([list], (items) => items.filter(isTrue)),
+  compact: fixed([list], (items) => items.filter((item) => isTrue(item) && !spellsFalse(item))),
   chunk: fixed([integer, list], chunk),
   sortAlpha: fixed([anything], (items) => textsOf(items).sort(compareText)),
   until: fixed([integer], (stop) => untilStep(0, stop, Math.sign(stop))),
