@@ -110,7 +110,7 @@ async function play(t, seed, overwrite) {
     note(`  ${pc.name} writes for ${workflow}, by ${right}`);
     assert.ok(right, `${workflow} overwrote what ${pc.disk.content?.by} put on ${pc.name}`);
     missing.delete(`wrote by ${right}`);
-    // An adapter that was approved as a machine of its own has a record of its own, and spends no other's consent.
+    // An adapter that came from another PC has a record of its own, and spends no other record's consent.
     const unspent = pc.disk.named && mac === ADAPTER && !pc.namedAdapter;
     pc.disk.write(workflow);
     pc.disk.named ||= unspent;
@@ -212,7 +212,7 @@ async function play(t, seed, overwrite) {
     async approve(pc, mac) {
       // Whoever approves what is said to be another machine's NIC says that it isn't.
       const { risky } = (await site.api("GET", `machines/${mac}/explain`)).body;
-      await command(mac, "approve", (disk) => (disk.known &&= !risky.includes("approve")));
+      await command(mac, "approve", (disk) => (disk.split ||= risky.includes("approve")));
     },
     async retry() {
       const stopped = (await site.get("fleet")).items.filter(({ state }) => state === "Failed" || state === "Occupied");

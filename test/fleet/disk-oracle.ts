@@ -6,6 +6,8 @@ export class DiskOracle {
   content: { by: string; forClaim?: boolean } | undefined;
   /** The daemon was told of a system here, or wrote one, and hasn't been told to forget it. */
   known = false;
+  /** Somebody approved one of its NICs as a machine of its own, so the daemon takes this disk for two. */
+  split = false;
   /** By `reprovision`. */
   named = false;
   /** The workflows that `run --force` was given for, and which haven't succeeded since. */
@@ -28,7 +30,7 @@ export class DiskOracle {
     if (this.retried && (this.content.by === workflow || overwrite)) return "retry";
     if (this.repeaters.has(workflow)) return "its own";
     if (this.left && /^(claim|release)-/.test(workflow)) return "a claim's";
-    return overwrite && !this.known ? "overwrite" : undefined;
+    return overwrite && (!this.known || this.split) ? "overwrite" : undefined;
   }
 
   write(workflow) {
