@@ -57,30 +57,15 @@ t.test("a kill before any call that changes the folder loses nothing, and the ne
   t.same([...formats].sort(), ["new", "old"], "kills fell on both sides of the swap");
 });
 
-t.test("a full disk leaves format 1 as it was, and the upgrade succeeds once there is room", async (t) => {
-  const folder = folderWith(t);
-  await run(["mount", "-t", "tmpfs", "-o", `size=${OLD.length + 2 ** 17}`, "tmpfs", folder]);
-  try {
-    await run(["cp", join(folderOf(t, "states"), "registry.mdb"), folder]);
-    t.match((await openIn(["env"], folder)).stderr, /format 1 to format 2 failed, and changed nothing: .*no space/);
-    t.same(filesIn(folder), ["registry.mdb"]);
-    t.ok(readFileSync(join(folder, "registry.mdb")).equals(OLD));
-    await run(["mount", "-o", "remount,size=16m", folder]);
-    t.equal(await openIn(["env"], folder), undefined);
-    t.same(filesIn(folder), ["registry.mdb", "registry.mdb.format-1"]);
-  } finally {
-    await run(["umount", "--lazy", folder]);
-  }
-});
-
-t.test("a large site is upgraded in a small heap", async (t) => {
+/** A folder of format 1 with this many more installed machines, in thousands. */
+async function largeSite(t, count) {
   const entries = new Map(linesOf(readFileSync(storedPath("states/backup.gz"))).slice(1, -1));
   const machine = entries.get(`machine/${entries.get("machine.name/imaged")}`);
   const [install, inventory] = [`run/${machine.runs[0]}`, `inventory/${machine.id}`].map((key) => entries.get(key));
   const folder = folderOf(t, "states");
   const store = new LmdbStore(join(folder, "registry.mdb"));
   const before = store.count("machine/");
-  for (let first = 0; first < MACHINES; first += 1000) {
+  for (let first = 0; first < count; first += 1000) {
     const changes = new Map();
     for (let n = first; n < first + 1000; n++) {
       const digits = String(n).padStart(10, "0");
@@ -95,7 +80,30 @@ t.test("a large site is upgraded in a small heap", async (t) => {
     await store.commit(new Map(), changes);
   }
   await store.close();
+  return { folder, before };
+}
 
+t.test("a full disk leaves format 1 as it was, and the upgrade succeeds once there is room", async (t) => {
+  const folder = folderWith(t);
+  const file = join((await largeSite(t, 1000)).folder, "registry.mdb");
+  const old = readFileSync(file);
+  // A little more than the 1 MiB without which no start gets as far.
+  await run(["mount", "-t", "tmpfs", "-o", `size=${old.length + 2 ** 20 + 2 ** 16}`, "tmpfs", folder]);
+  try {
+    await run(["cp", file, folder]);
+    t.match((await openIn(["env"], folder)).stderr, /format 1 to format 2 failed, and changed nothing: .*no space/);
+    t.same(filesIn(folder), ["registry.mdb"]);
+    t.ok(readFileSync(join(folder, "registry.mdb")).equals(old));
+    await run(["mount", "-o", "remount,size=32m", folder]);
+    t.equal(await openIn(["env"], folder), undefined);
+    t.same(filesIn(folder), ["registry.mdb", "registry.mdb.format-1"]);
+  } finally {
+    await run(["umount", "--lazy", folder]);
+  }
+});
+
+t.test("a large site is upgraded in a small heap", async (t) => {
+  const { folder, before } = await largeSite(t, MACHINES);
   const began = performance.now();
   t.equal(await openIn(["env"], folder, "--max-old-space-size=256"), undefined);
   const [seconds, size] = [(performance.now() - began) / 1000, statSync(join(folder, "registry.mdb")).size / 2 ** 20];
