@@ -9,13 +9,14 @@ import { parseArgs, promisify } from "node:util";
 import limit from "p-limit";
 import { Parser } from "tap-parser";
 
-// Tests spend about a third of their time waiting, so three keep two cores busy. The number is fixed so that the same
-// files share a process on every machine.
-const LANES = 3;
+// The numbers are fixed so that the same files share a process on every machine. Lab files keep a core busy each, while
+// the others spend about half of their time waiting.
+const LANES = { lab: 3, other: 5 };
 const STARTS_PROGRAMS = /support\/guest\.js"|\/process\.js"/;
 
 const options = { lab: { type: "boolean" }, long: { type: "boolean" } };
 const { values, positionals: words } = parseArgs({ options, allowPositionals: true });
+const lanes = values.lab ? LANES.lab : LANES.other;
 const root = join(import.meta.dirname, "../dist/test");
 const slow = (file) => STARTS_PROGRAMS.test(readFileSync(file, "utf8"));
 const files = readdirSync(root, { recursive: true })
@@ -27,7 +28,7 @@ const files = readdirSync(root, { recursive: true })
 // Loading and warming up the daemon's code for each file would double the work of `npm test`.
 const batches = values.lab
   ? files.map((file) => [file])
-  : Array.from({ length: Math.min(LANES, files.length) }, (_, lane) => files.filter((_, at) => at % LANES === lane));
+  : Array.from({ length: Math.min(lanes, files.length) }, (_, lane) => files.filter((_, at) => at % lanes === lane));
 const length = values.long ? { TAP_TIMEOUT: "3600", LONG: "1" } : { TAP_TIMEOUT: values.lab ? "900" : "300", LONG: "" };
 // The tests' own web servers are on loopback, where a developer's proxy couldn't reach them.
 const direct = `127.0.0.1,localhost,${process.env.no_proxy ?? process.env.NO_PROXY ?? ""}`;
@@ -62,6 +63,6 @@ async function run(batch) {
     for (const [, figure] of child.stdout.matchAll(/^ *# figure: (.*)/gm)) console.log(`     ${figure}`);
 }
 
-await limit(values.long ? 1 : LANES).map(batches, run);
+await limit(values.long ? 1 : lanes).map(batches, run);
 console.log(`${passed} passed, ${failed} failed`);
 process.exitCode = failed > 0 || passed === 0 ? 1 : 0;

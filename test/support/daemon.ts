@@ -139,7 +139,16 @@ export async function serve(
     async restart(changes = {}) {
       await daemon.close();
       config.data = changes.data ?? config.data;
-      daemon = await startDaemon({ ...options, topology: look(), config: { ...config, ports, ...changes } });
+      // The kernel may have lent one of the ports to another test's socket in the meantime.
+      for (let tries = 1; ; tries++) {
+        try {
+          daemon = await startDaemon({ ...options, topology: look(), config: { ...config, ports, ...changes } });
+          return;
+        } catch (error) {
+          if (tries === 40 || !error.message.includes("the port is in use")) throw error;
+          await sleep(250);
+        }
+      }
     },
     /** Resolves to the file's text, or to undefined if the server hasn't got it. */
     tftp: (name) =>
