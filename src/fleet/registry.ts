@@ -20,6 +20,7 @@ import { evict, strangers, type Place } from "./records/strangers.js";
 import { Catalog } from "./rules/catalog.js";
 import { Demand } from "./rules/demand.js";
 import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./rules/discovery.js";
+import { NO_RELEASES, type Releases } from "./rules/systems.js";
 
 export interface Settings {
   readonly enrollment: Config["enrollment"];
@@ -35,6 +36,7 @@ export class Registry {
   /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
   readonly assetStatuses = new Map<string, AssetStatus>();
   discoveryBuilds: DiscoveryBuilds = NO_DISCOVERY_BUILDS;
+  releases: Releases = NO_RELEASES;
   /** Whether a file is in the assets folder. Undefined where there is none to ask. */
   hasAsset: ((path: string) => Promise<boolean>) | undefined;
   readonly health: Health;
