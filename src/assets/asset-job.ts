@@ -5,12 +5,13 @@ import { statRegularFile } from "./disk-file.js";
 import { download, WrongFile } from "./download.js";
 import type { AssetFolder } from "./folder.js";
 import { PartialFile } from "./partial-file.js";
+import { mirrored } from "./request.js";
+import type { Mirrors } from "../resources/config.js";
 import { printable } from "../telemetry/events.js";
 import type { Registry } from "../fleet/registry.js";
 import { titleOf, type Asset } from "../resources/kinds.js";
 import type { AssetStatus } from "../resources/status.js";
 
-const STALL_MS = 60_000;
 /** How often the file is looked at, so that one that is removed, spoilt or supplied by hand is noticed. */
 const TICK_MS = 500;
 const FIRST_RETRY_MS = 1000;
@@ -33,6 +34,7 @@ export class AssetJob {
     private readonly registry: Registry,
     private readonly assets: AssetFolder,
     private readonly downloads: PQueue,
+    private readonly mirrors: Mirrors,
   ) {
     this.partial = new PartialFile(assets.root, asset);
     this.#show(this.#status);
@@ -80,13 +82,13 @@ export class AssetJob {
   }
 
   async #download(bytes: number): Promise<void> {
-    const { asset, partial } = this;
+    const { asset, partial, mirrors } = this;
     const { signal } = this.#stop;
     if (await this.#isThere()) return;
     this.#show({ state: "Downloading", bytes });
     const resuming = bytes > 0 ? `, with ${bytes} bytes already here` : "";
-    this.#tell("asset-download", `downloading from ${new URL(asset.url).host}${resuming}`);
-    await download(asset, partial, { signal, stallMs: STALL_MS, report: (status) => this.#progress(status) });
+    this.#tell("asset-download", `downloading from ${mirrored(asset.url, mirrors).host}${resuming}`);
+    await download(asset, partial, { signal, mirrors, report: (status) => this.#progress(status) });
     if (!(await this.#isThere())) throw new Error(`${asset.path} changed as soon as it was written`);
   }
 

@@ -4,6 +4,7 @@ import type { Pins } from "./pins.js";
 import { definitionId, definitions } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
+import type { Mirrors } from "../resources/config.js";
 import type { Definition } from "../resources/kinds.js";
 import { AssetJob } from "./asset-job.js";
 
@@ -21,6 +22,7 @@ export class AssetKeeper {
     private readonly registry: Registry,
     private readonly assets: AssetFolder,
     private readonly pins: Pins,
+    private readonly mirrors: Mirrors,
   ) {
     const prefix = definitionId({ kind: "Asset", name: "" });
     for (const { id, resource } of registry.db.list(definitions, { prefix })) this.#follow(id, resource);
@@ -49,7 +51,7 @@ export class AssetKeeper {
       this.#queue.take(old.asset.path, () => old.partial.discard()).catch(() => undefined);
     }
     if (resource?.kind !== "Asset") return;
-    const job = new AssetJob(resource, this.registry, this.assets, this.#downloads);
+    const job = new AssetJob(resource, this.registry, this.assets, this.#downloads, this.mirrors);
     this.#jobs.set(id, job);
     this.pins.add(resource);
     // One commit may hand a path from one Asset to another, and the one that leaves must get in line first.

@@ -2,8 +2,10 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 
-export async function sha256Of(file: string, signal: AbortSignal): Promise<string> {
-  const hash = createHash("sha256");
+export async function hashOf(algorithm: "sha256" | "sha512", file: string, signal: AbortSignal): Promise<string> {
+  const hash = createHash(algorithm);
   await pipeline(createReadStream(file, { highWaterMark: 2 ** 18 }), hash, { signal });
   return hash.digest("hex");
 }
+
+export const sha256Of = (file: string, signal: AbortSignal): Promise<string> => hashOf("sha256", file, signal);

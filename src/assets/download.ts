@@ -1,16 +1,14 @@
 import { open } from "node:fs/promises";
-import { STATUS_CODES } from "node:http";
-import type { Asset } from "../resources/kinds.js";
 import type { AssetStatus } from "../resources/status.js";
-import { sha256Of } from "./checksum.js";
-import type { PartialFile } from "./partial-file.js";
-import { get, headerOf, reasonOf, type Answer, type Patience } from "./request.js";
+import { hashOf } from "./checksum.js";
+import { PartialFile, type RemoteFile } from "./partial-file.js";
+import { get, headerOf, HttpError, reasonOf, type Answer, type RequestOptions } from "./request.js";
 
 /** A body of unknown length has the disk's room checked after each of these. */
 const STRIDE_BYTES = 16 * 2 ** 20;
 const DROPPED = ["ECONNRESET", "UND_ERR_SOCKET", "UND_ERR_RES_CONTENT_LENGTH_MISMATCH"];
 
-export interface DownloadOptions extends Patience {
+export interface DownloadOptions extends RequestOptions {
   readonly report: (status: AssetStatus) => void;
 }
 
@@ -35,19 +33,19 @@ async function placeOf(
     await partial.begin(validatorOf(response));
     return { offset: 0, size: numberIn(headerOf(response, "content-length")) };
   }
-  if (statusCode !== 206 || asked === undefined)
-    throw new Error(`the server answered ${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim());
+  if (statusCode !== 206 || asked === undefined) throw new HttpError(statusCode);
   const [, start, size] = /^bytes (\d+)-\d+\/(\d+|\*)$/.exec(headerOf(response, "content-range") ?? "") ?? [];
   if (numberIn(start) === asked) return { offset: asked, size: numberIn(size) };
   await partial.discard();
   throw new Error("the server sent another part of the file than was asked for");
 }
 
-/** Resolves to the file's length. */
+/** Resolves to the file's length, which is over `maxBytes` if it was left unfinished for that reason. */
 async function receive(
   response: Answer,
   partial: PartialFile,
   { offset, size }: { offset: number; size?: number },
+  maxBytes: number,
   options: DownloadOptions,
 ): Promise<number> {
   const { report } = options;
@@ -63,6 +61,7 @@ async function receive(
       }
       await file.appendFile(chunk);
       bytes += chunk.length;
+      if (bytes > maxBytes) return bytes;
       report({ state: "Downloading", bytes, size });
     }
   } catch (error) {
@@ -76,31 +75,59 @@ async function receive(
   return bytes;
 }
 
+/** Why these bytes aren't the file, if they aren't. */
+async function faultOf(
+  file: RemoteFile,
+  path: string,
+  bytes: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (bytes > (file.maxBytes ?? Infinity)) return `the server sent more than the ${file.maxBytes ?? 0} bytes expected`;
+  for (const algorithm of ["sha256", "sha512"] as const) {
+    const expected = file[algorithm];
+    if (expected === undefined) continue;
+    const found = await hashOf(algorithm, path, signal);
+    if (found !== expected) return `the ${bytes} bytes that came have ${algorithm} ${found}, not ${expected}`;
+  }
+  try {
+    await file.verify?.(path);
+    return undefined;
+  } catch (error) {
+    signal.throwIfAborted();
+    return (error as Error).message;
+  }
+}
+
 /** One attempt to fetch what is lacking, verify the whole and put it in its place. */
-export async function download(asset: Asset, partial: PartialFile, options: DownloadOptions): Promise<void> {
+export async function download(file: RemoteFile, partial: PartialFile, options: DownloadOptions): Promise<void> {
   await partial.prepare();
   const kept = await partial.resumable();
   const range = kept && { range: `bytes=${kept.offset}-`, "if-range": kept.validator };
-  const response = await get(
-    asset.url,
-    { "user-agent": "bootsmith", "accept-encoding": "identity", ...range },
-    options,
-  );
+  const response = await get(file.url, { ...range }, options);
   let bytes;
   try {
     // 416 says that nothing lies past what is here, so it may be the whole file.
     bytes =
       kept && response.statusCode === 416
         ? kept.offset
-        : await receive(response, partial, await placeOf(response, partial, kept?.offset), options);
+        : await receive(
+            response,
+            partial,
+            await placeOf(response, partial, kept?.offset),
+            file.maxBytes ?? Infinity,
+            options,
+          );
   } finally {
     response.body.destroy();
   }
 
   options.report({ state: "Verifying", bytes, size: bytes });
-  const found = await sha256Of(partial.path, options.signal);
-  if (found === asset.sha256) return partial.install(options.signal);
+  const fault = await faultOf(file, partial.path, bytes, options.signal);
+  if (fault === undefined) return partial.install(options.signal);
   await partial.discard();
-  const message = `the ${bytes} bytes that came have sha256 ${found}, not ${asset.sha256}`;
-  throw response.statusCode === 200 ? new WrongFile(message) : new Error(message);
+  throw response.statusCode === 200 ? new WrongFile(fault) : new Error(fault);
 }
+
+/** The same, for a caller that leaves the partial file alone. A later call goes on where a failed one stopped. */
+export const downloadInto = (folder: string, file: RemoteFile, options: DownloadOptions): Promise<void> =>
+  download(file, new PartialFile(folder, file), options);

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { lstat, mkdir, open, readFile, realpath, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
-import type { Asset } from "../resources/kinds.js";
 import { isInDataFolder } from "./data-folders.js";
 import { unlessMissing } from "./disk-file.js";
 
@@ -15,7 +14,21 @@ async function sync(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
-/** What has arrived of an Asset: a dotfile beside its place, and a note of where those bytes came from. */
+/** A file to download. It must pass each of the checks that it has. */
+export interface RemoteFile {
+  readonly url: string;
+  /** Where it goes, below a folder. */
+  readonly path: string;
+  /** In lower-case hex. */
+  readonly sha256?: string;
+  readonly sha512?: string;
+  /** The download ends as soon as it has more bytes than this. */
+  readonly maxBytes?: number;
+  /** Throws if the bytes that came, which are in `file`, aren't the right ones. */
+  readonly verify?: (file: string) => Promise<unknown>;
+}
+
+/** What has arrived of a download: a dotfile beside its place, and a note of where those bytes came from. */
 export class PartialFile {
   readonly path: string;
   readonly #root: string;
@@ -24,14 +37,14 @@ export class PartialFile {
   /** A fingerprint, since the URL may hold a password. */
   readonly #source: string;
 
-  constructor(root: string, { path, url, sha256 }: Asset) {
+  constructor(root: string, { path, url, sha256, sha512 }: RemoteFile) {
     this.#root = root;
     this.#target = join(root, path);
     // The file's own name may already be as long as a name can be.
     const stem = join(dirname(this.#target), `.${fingerprint(basename(path))}`);
     this.path = `${stem}.partial`;
     this.#note = `${stem}.source`;
-    this.#source = fingerprint(`${url} ${sha256}`);
+    this.#source = fingerprint(`${url} ${sha256 ?? sha512 ?? ""}`);
   }
 
   /** Makes the file's folder, and throws if a file there couldn't be served. */
@@ -49,7 +62,7 @@ export class PartialFile {
     await mkdir(folder, { recursive: true });
   }
 
-  /** Where to go on from, if the bytes here are of this Asset and their server named their version. */
+  /** Where to go on from, if the bytes here are of this file and their server named their version. */
   async resumable(): Promise<{ offset: number; validator: string } | undefined> {
     const note = await unlessMissing(readFile(this.#note, "utf8"));
     const [, source, validator] = /^(\w+)\n([ -~]+)\n$/.exec(note ?? "") ?? [];
@@ -71,7 +84,7 @@ export class PartialFile {
     const lacking = bytes + RESERVE_BYTES - bavail * bsize;
     // Some network filesystems report no size at all.
     if (blocks > 0 && lacking > 0)
-      throw new Error(`the assets folder's disk lacks ${Math.ceil(lacking / 2 ** 20)} MiB`);
+      throw new Error(`the disk lacks ${Math.ceil(lacking / 2 ** 20)} MiB for ${this.#target}`);
   }
 
   /** Takes the place of whatever is there, in one step that survives a power cut. */

@@ -1,19 +1,46 @@
+import { STATUS_CODES } from "node:http";
 import type { Dispatcher } from "undici";
+import type { Mirrors } from "../resources/config.js";
 
 const MAX_REDIRECTS = 10;
+const STALL_MS = 60_000;
+const HEADERS = { "user-agent": "bootsmith", "accept-encoding": "identity" };
 
 export type Answer = Dispatcher.ResponseData;
 
-export interface Patience {
+export interface RequestOptions {
+  readonly mirrors: Mirrors;
   readonly signal: AbortSignal;
-  /** How long the server may be silent: in connecting, before its answer or within it. */
-  readonly stallMs: number;
+  /** How long the server may be silent: in connecting, before its answer or within it. Default: a minute. */
+  readonly stallMs?: number;
+}
+
+/** The server answered, but not with the file. */
+export class HttpError extends Error {
+  constructor(
+    readonly status: number,
+    host?: string,
+  ) {
+    super(`${host ?? "the server"} answered ${status} ${STATUS_CODES[status] ?? ""}`.trim());
+  }
+}
+
+/** The URL that is asked in place of `source`. The longest prefix wins, and it must end where a part of the path does. */
+export function mirrored(source: string, mirrors: Mirrors): URL {
+  const { href } = new URL(source);
+  const [upstream, mirror] = Object.entries(mirrors)
+    .filter(([prefix]) => href.startsWith(prefix) && /^($|[/?#])/.test(href.slice(prefix.length)))
+    .reduce((longest, entry) => (entry[0].length > longest[0].length ? entry : longest), ["", ""]);
+  return new URL(mirror + href.slice(upstream.length));
 }
 
 export const headerOf = ({ headers }: Answer, name: string): string | undefined => [headers[name]].flat()[0];
 
 /** Why a request or its body failed. */
-export function reasonOf({ code = "", message }: NodeJS.ErrnoException, { stallMs }: Patience): string {
+export function reasonOf(
+  { code = "", message }: NodeJS.ErrnoException,
+  { stallMs = STALL_MS }: RequestOptions,
+): string {
   if (/^UND_ERR_.*_TIMEOUT$/.test(code)) return `nothing came for ${stallMs / 1000} s`;
   if (message.startsWith("Redirect loop")) return "it redirects in a circle";
   if (message.startsWith("Invalid URL")) return "a redirect or a proxy variable leads to no http or https URL";
@@ -22,16 +49,16 @@ export function reasonOf({ code = "", message }: NodeJS.ErrnoException, { stallM
 }
 
 /**
- * Follows redirects, through the proxies that the environment names. An error names at most a host, since any other
- * part of a URL may be a secret.
+ * Asks the mirror, if there is one, and follows redirects, through the proxies that the environment names.
+ * An error names at most a host, since any other part of a URL may be a secret.
  */
-export async function get(source: string, given: Record<string, string>, patience: Patience): Promise<Answer> {
+export async function get(source: string, given: Record<string, string>, options: RequestOptions): Promise<Answer> {
   // It takes 17 MB, which a daemon that downloads nothing is spared.
   const { EnvHttpProxyAgent, interceptors, request } = await import("undici");
-  const { signal, stallMs } = patience;
-  const url = new URL(source);
+  const { mirrors, signal, stallMs = STALL_MS } = options;
+  const url = mirrored(source, mirrors);
   const login = Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString("base64");
-  const headers = url.username || url.password ? { ...given, authorization: `Basic ${login}` } : given;
+  const headers = { ...HEADERS, ...given, ...((url.username || url.password) && { authorization: `Basic ${login}` }) };
   try {
     // Proxies commonly refuse a tunnel to port 80.
     const agent = new EnvHttpProxyAgent({ connectTimeout: stallMs, proxyTunnel: false });
@@ -44,6 +71,27 @@ export async function get(source: string, given: Record<string, string>, patienc
     answer.body.destroy();
     throw new Error(`it redirects more than ${MAX_REDIRECTS} times`);
   } catch (error) {
-    throw new Error(`${url.host}: ${reasonOf(error as Error, patience)}`, { cause: error });
+    throw new Error(`${url.host}: ${reasonOf(error as Error, options)}`, { cause: error });
+  }
+}
+
+/** A small document, such as an index or a key. Any answer but 200 is an `HttpError`. */
+export async function fetchDocument(source: string, maxBytes: number, options: RequestOptions): Promise<Buffer> {
+  const { host } = mirrored(source, options.mirrors);
+  const { statusCode, body } = await get(source, {}, options);
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    if (statusCode !== 200) throw new HttpError(statusCode, host);
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      if ((bytes += chunk.length) > maxBytes) throw new Error(`it sent more than the limit of ${maxBytes} bytes`);
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
+  } catch (error) {
+    if (error instanceof HttpError) throw error;
+    throw new Error(`${host}: ${reasonOf(error as Error, options)}`, { cause: error });
+  } finally {
+    body.destroy();
   }
 }

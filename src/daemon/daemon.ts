@@ -119,7 +119,7 @@ export async function startDaemon({
     const assets = new AssetFolder(config.assets, cache, pins, config.data);
     registry.hasAsset = (path) => assets.has(path).catch(() => false);
     // Before any port is open, so that the first request already meets the stored checksums.
-    const keeper = new AssetKeeper(registry, assets, pins);
+    const keeper = new AssetKeeper(registry, assets, pins, config.mirrors);
     closers.push(() => {
       keeper.stop();
       pins.close();

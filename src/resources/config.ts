@@ -90,10 +90,36 @@ export type EtcdConfig = z.output<typeof Etcd>;
 const withEndpoints = (given: unknown): unknown =>
   Array.isArray(given) || typeof given === "string" ? { endpoints: given } : given;
 
+/** Spelt as `URL` does, without a last slash. Undefined unless it is an http or https URL that ends with its path. */
+function urlPrefix(text: string): string | undefined {
+  if (!/^https?:\/\/[^\s?#]+$/i.test(text) || /%(?![0-9a-f]{2})/i.test(text) || !URL.canParse(text)) return undefined;
+  return new URL(text).href.replace(/\/+$/, "");
+}
+
+// A mirror's URL isn't quoted, since it may hold a password.
+const Mirrors = z.record(z.string(), field.text).transform((given, context) => {
+  const mirrors: Record<string, string> = {};
+  for (const [key, value] of Object.entries(given)) {
+    const complain = (message: string): void => context.addIssue({ code: "custom", path: [key], message });
+    const [upstream, mirror] = [urlPrefix(key), urlPrefix(value)];
+    if (upstream === undefined)
+      complain("isn't the start of an http or https URL, such as http://deb.debian.org/debian");
+    else if (mirror === undefined)
+      complain("must be an http or https URL, with no query and any password percent-encoded");
+    else if (upstream in mirrors) complain("is listed twice");
+    else mirrors[upstream] = mirror;
+  }
+  return mirrors;
+});
+
+/** From the start of an upstream URL to what takes its place. Neither ends with a slash. */
+export type Mirrors = Readonly<z.output<typeof Mirrors>>;
+
 export const Config = z.strictObject({
   data: field.text.default("./data"),
   assets: field.text.default("./assets"),
   discovery: z.strictObject({ build: field.boolean.default(true) }).prefault({}),
+  mirrors: Mirrors.prefault({}),
   enrollment: field.word("open", "approve", "closed").default("open"),
   networks: z.array(NetworkConfig).default([]),
   ports: z.strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080) }).prefault({}),

@@ -126,7 +126,7 @@ t.test("a download writes nothing outside the assets, or in a data folder", asyn
   const root = join(top, "assets");
   const sha256 = createHash("sha256").update("new").digest("hex");
   const assetAt = (path) => ({ url: `http://127.0.0.1:${ports.http}/assets/new`, sha256, path });
-  const options = { signal: new AbortController().signal, stallMs: 20_000, report: () => undefined };
+  const options = { mirrors: {}, signal: new AbortController().signal, stallMs: 20_000, report: () => undefined };
   const fetchTo = (path) => download(assetAt(path), new PartialFile(root, assetAt(path)), options);
   const links = { out: "../outside", dangling: "../outside/absent", file: "../outside/file", store: "data" };
   for (const [name, target] of Object.entries(links)) symlinkSync(target, join(root, name));

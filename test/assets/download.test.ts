@@ -50,6 +50,7 @@ function attempts(t, web, url = web.url) {
   const attempt = (options = {}) =>
     download(asset, new PartialFile(root, asset), {
       signal: new AbortController().signal,
+      mirrors: {},
       stallMs: 20_000,
       report: () => undefined,
       ...options,
@@ -167,7 +168,7 @@ t.test("a body that comes faster than it is written arrives whole, though its co
   const web = await origin(t, (request, response) => whole(request, response, body));
   const root = folderWith(t);
   const asset = Asset.parse(assetAt(web.url, { sha256: sha256(body) }));
-  const options = { signal: new AbortController().signal, stallMs: 20_000, report: () => undefined };
+  const options = { mirrors: {}, signal: new AbortController().signal, stallMs: 20_000, report: () => undefined };
   await download(asset, new PartialFile(root, asset), options);
   t.equal(sha256(readFileSync(join(root, PATH))), asset.sha256);
 });
