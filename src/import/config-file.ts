@@ -6,7 +6,7 @@ import { templateFaults } from "./matchbox/boot.js";
 import { ignitionTemplate, type Editor } from "./matchbox/ignition.js";
 import { hostsIn } from "./matchbox/urls.js";
 import { asLiteral, withVariablesUnder } from "./matchbox/variables.js";
-import { describeNeed, fromTerraform } from "./terraform.js";
+import { describeNeed, fromTerraform, noteUnassigned } from "./terraform.js";
 
 const ENDINGS = /(\.(bu|butane|fcc|ign|ignition|ya?ml|json|tmpl|tpl|tftpl))+$/i;
 const OUR_DATA = /\{\{[^}]*(?<![\w)])\.(vars|machine|urls|providers|claims?)\b/;
@@ -21,7 +21,10 @@ export const isConfigFile = (text: string, file: string): boolean =>
 
 /** Braces may be actions or a file's text. Taken for actions by mistake they fail to render, which installs nothing. */
 function butaneTemplate(text: string, file: string, editor: Editor): string {
-  if (OUR_DATA.test(text)) return text;
+  if (OUR_DATA.test(text)) {
+    noteUnassigned(text, editor);
+    return text;
+  }
   const convert = (template: string): string =>
     withVariablesUnder(".vars", file, fromTerraform(template, file, true, editor), (variable) =>
       editor.note(`${variable} has no counterpart: give it as a var`),

@@ -1,7 +1,9 @@
 // Terraform's placeholders, in files that it never filled in. A shell and systemd write their variables the same way.
 import { Unfit } from "./harvest.js";
 
-const PLACEHOLDER = /(?<!\$)\$\{(?:(?:var|local)\.)?([a-z_]\w*)\}/gi;
+const PLACEHOLDER = /(?<!\$)\$\{ *(?:(?:var|local)\.)?([a-z_]\w*) *\}/gi;
+/** A placeholder, or more than a name, such as `${keys[0]}`. A colon after the name is iPXE's or a shell's. */
+const EXPRESSION = /(?<!\$)\$\{[ ~]*[a-z_][\w-]*(?![\w:-])[^}\n]{0,500}\}/gi;
 const ANY_SYNTAX = /\$\$\{|%%\{|(?:\$\{|%\{[\s~]*(?:if|for)\s)[^}\n]*\}/g;
 /** A value that has several lines is indented where it is printed, so `indent` needs no counterpart. */
 const ONE_VARIABLE = /^\$\{\s*(?:(?:var|local)\.)?([a-z_]\w*)\s*\}$|^\$\{indent\(\d+, *([a-z_]\w*)\)\}$/i;
@@ -19,18 +21,25 @@ export interface Listener {
 export const describeNeed = (variable: string): string =>
   `Terraform's \${${variable}} becomes the var ${variable}: give it to the rule or the machines`;
 
+const describeExpression = (found: string): string =>
+  `only Terraform can work out ${found}: import the file that it renders`;
+
 /** Whether a value is, or has at any depth, nothing but a placeholder. */
 export const holdsPlaceholder = (value: unknown): boolean =>
   typeof value === "string"
-    ? value !== "" && value.replace(PLACEHOLDER, "") === ""
+    ? value !== "" && value.replace(EXPRESSION, "") === ""
     : typeof value === "object" && Object.values(value ?? {}).some(holdsPlaceholder);
 
 /** For text that nothing on the machine will expand. */
-export const withPlaceholdersAsVars = (template: string, needs: Listener["needs"]): string =>
-  template.replace(PLACEHOLDER, (_placeholder, name: string) => {
+export function withPlaceholdersAsVars(template: string, file: string, needs: Listener["needs"]): string {
+  const converted = template.replace(PLACEHOLDER, (_placeholder, name: string) => {
     needs(name);
     return `{{ $.vars.${name} }}`;
   });
+  const [found] = converted.match(EXPRESSION) ?? [];
+  if (found !== undefined) throw new Unfit(`${file}: ${describeExpression(found)}`);
+  return converted;
+}
 
 type Place = "script" | "comment" | "field";
 
@@ -53,7 +62,8 @@ const isEnvironment = (placeholder: string): boolean => /^\$\{[A-Z][A-Z\d_]*\W/.
 const describeDoubt = (placeholder: string): string =>
   `${placeholder} stays as it is, for a shell. If it is Terraform's, write {{ .vars.NAME }} in its place`;
 
-function noteUnassigned(text: string, listener: Listener): void {
+/** Names the placeholders that stay, unless the text sets them as a shell would. */
+export function noteUnassigned(text: string, listener: Listener): void {
   const assignments = text.matchAll(/\b(\w+)=|\b(?:for|read|local) ([^\n;]*)/g);
   const assigned = new Set(Array.from(assignments).flatMap(([, one, several = ""]) => one ?? several.split(" ")));
   for (const [placeholder, name = ""] of text.matchAll(PLACEHOLDER))
@@ -70,7 +80,7 @@ export function fromTerraform(text: string, file: string, isButane: boolean, lis
   const showsTerraform = (line: string, at: number): boolean =>
     (places[at] !== "comment" && isButane && TERRAFORM_REFERENCE.test(line)) ||
     (places[at] === "field" &&
-      (isButane ? line.replace(/\s#.*/, "").search(PLACEHOLDER) >= 0 : WHOLE_VALUE.test(line)));
+      (isButane ? line.replace(/\s#.*/, "").search(EXPRESSION) >= 0 : WHOLE_VALUE.test(line)));
   if (!file.endsWith(".tftpl") && !lines.some(showsTerraform)) {
     noteUnassigned(text, listener);
     return text;
@@ -83,8 +93,7 @@ export function fromTerraform(text: string, file: string, isButane: boolean, lis
     }
     const [, plain, indented] = ONE_VARIABLE.exec(found) ?? [];
     const name = plain ?? indented;
-    if (name === undefined)
-      throw new Unfit(`${file}:${at + 1}: only Terraform can work out ${found}: import the file that it renders`);
+    if (name === undefined) throw new Unfit(`${file}:${at + 1}: ${describeExpression(found)}`);
     listener.needs(name);
     return `{{ $.${name} }}`;
   };

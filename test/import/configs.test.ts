@@ -105,6 +105,23 @@ t.test("Terraform's placeholders become vars, and are never served", async (t) =
   });
 });
 
+t.test("however Terraform spells a placeholder, it isn't served as a key", async (t) => {
+  for (const [name, config] of [
+    ["a.bu", butane],
+    ["a.ign", ignition],
+  ] as const) {
+    t.match((await imported(t, { [name]: config("${ key }") })).stdout, "{{ $.vars.key }}", name);
+    for (const key of ["${keys[0]}", "${each.value}", "${ssh-key}", "${trimspace(key)}"]) {
+      const { code, stderr } = await imported(t, { [name]: config(key) });
+      t.match([code, stderr], [1, `only Terraform can work out ${key}`], name);
+    }
+  }
+  const ours = await imported(t, { "a.bu": butane("${key}", "echo {{ .machine.name }}") });
+  t.match(ours.stderr, "${key} stays as it is");
+  const { of } = await imported(t, folder(butane("{{.key}}"), { metadata: { key: "${each.value}" } }));
+  t.strictSame(of("Rule")[0].vars, { mac: A });
+});
+
 t.test("a Flatcar installer is done once it has fetched the config that it installs", async (t) => {
   const script = `curl "${URL}?mac=${A}&os=installed" -o it.json\nflatcar-install -d /dev/sda -i it.json\n`;
   const files = [{ path: "/opt/run", contents: { source: `data:,${encodeURIComponent(script)}` } }];

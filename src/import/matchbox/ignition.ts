@@ -53,19 +53,19 @@ export function editResource(
 /** Fields in which systemd, a shell or GRUB gives `${name}` a meaning. */
 const EXPANDED = ["contents", "shouldExist", "shouldNotExist"];
 
-function editText(text: string, field: string, editor: Editor): string {
+function editText(text: string, field: string, file: string, editor: Editor): string {
   const template = editor.rewrite(asLiteral(text));
-  return EXPANDED.includes(field) ? template : withPlaceholdersAsVars(template, (name) => editor.needs(name));
+  return EXPANDED.includes(field) ? template : withPlaceholdersAsVars(template, file, (name) => editor.needs(name));
 }
 
-function edit(value: unknown, path: string, editor: Editor, field = ""): unknown {
-  if (typeof value === "string") return editText(value, field, editor);
-  if (Array.isArray(value)) return value.map((item) => edit(item, path, editor, field));
+function edit(value: unknown, path: string, file: string, editor: Editor, field = ""): unknown {
+  if (typeof value === "string") return editText(value, field, file, editor);
+  if (Array.isArray(value)) return value.map((item) => edit(item, path, file, editor, field));
   if (!isMap(value)) return value;
   const here = typeof value.path === "string" ? value.path : path;
   if (typeof value.source === "string" && /^data:/i.test(value.source))
     return editResource(value, value.source, here, editor);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, edit(item, here, editor, key)]));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, edit(item, here, file, editor, key)]));
 }
 
 /** An Ignition config that Matchbox served as it was, as a template that gives the same but for its URLs. */
@@ -76,7 +76,7 @@ export function ignitionTemplate(text: string, file: string, editor: Editor): st
   } catch (error) {
     throw new Unfit(`${file} isn't JSON: ${(error as Error).message}`);
   }
-  const json = JSON.stringify(edit(config, "an embedded config", editor), undefined, 2);
+  const json = JSON.stringify(edit(config, "an embedded config", file, editor), undefined, 2);
   // An action is read before the JSON around it is, so it must not be escaped as JSON.
   return `${json.replace(/\{\{ \\"\\\\(r|ufeff)\\" \}\}/g, (_action, code: string) => `\\${code}`)}\n`;
 }
