@@ -9,14 +9,17 @@ const sheet = (t, headers, cells, ...columns) =>
   imported(t, { "m.csv": `Name,${headers}\ndb,${cells}\n` }, ...columns.flatMap((column) => ["--column", column]));
 
 t.test("a column that looks like a secret is left out, unless it is asked for", async (t) => {
-  const headers = ["bmc_password", "iLO Pass", "rootPW", "API key", "Join Token", "LUKS passphrase", "SNMP community"];
-  const cells = ["$6$salt$hunter2", "https://admin:hunter2@bmc.lan"];
-  for (const [header, cell] of [...headers.map((one) => [one, "hunter2"]), ...cells.map((one) => ["Notes", one])]) {
+  const headers = ["bmc_password", "iLO Pass", "rootPW", "API key", "Join Token", "LUKS passphrase", "SNMP community", "P/W", "LUKSkey", "Пароль"];
+  const cells = ["$6$salt$hunter2", "https://admin:hunter2@bmc.lan", "pw: hunter2"];
+  for (const [header, cell] of [...headers.map((one) => [one, "hunter2"]), ...cells.map((one) => ["Notes", one]), ["BMC Login", "admin/hunter2"]]) {
     const { resources, stderr } = await sheet(t, `MAC,${header}`, `${A},${cell}`);
     t.strictSame(resources, [DB], header);
     t.match(stderr, `row 1: "${header}" looks like a secret, so it is left out`);
     t.notMatch(stderr, "hunter2");
   }
+  const shifted = await sheet(t, "MAC,Notes,Password", `${A},rack 1, top,hunter2`);
+  t.match(shifted, { code: 1, stderr: "row 2: a cell is in a column that has no header" });
+  t.match((await sheet(t, "MAC,Login", `${A},admin`)).resources, [{ labels: { login: "admin" } }]);
   const kept = await sheet(t, "MAC,bmc_password,Bypass,Keyboard", `${A},hunter2,on,us`, "bmc_password=var");
   t.strictSame(kept.resources, [
     { ...DB, labels: { bypass: "on", keyboard: "us" }, vars: { bmc_password: "hunter2" } },
@@ -27,7 +30,10 @@ t.test("the NIC that netboots is the first, wherever its column is", async (t) =
   const wifi = await sheet(t, "WiFi MAC,Ethernet MAC,IP", `${B},${A},10.0.0.5`);
   t.strictSame(wifi.resources, [{ ...DB, ip: "10.0.0.5", labels: { "wifi-mac": B } }]);
   t.match(wifi.stderr, '"WiFi MAC" holds MACs, but is a label');
+  for (const header of ["WWAN MAC", "W-LAN MAC", "AirPort MAC", "Redfish MAC"])
+    t.strictSame((await sheet(t, `${header},Ethernet MAC`, `${B},${A}`)).resources[0].macs, [A], header);
   for (const [second, first] of [
+    ["IB MAC", "Ethernet MAC"],
     ["MAC 2", "MAC 1"],
     ["eth1 MAC", "eth0 MAC"],
     ["Secondary MAC", "MAC"],
@@ -54,6 +60,7 @@ t.test("a column of addresses is never passed over silently", async (t) => {
 t.test("Y, N, 1 and 0 are answers", async (t) => {
   for (const cells of ["Y,N", "y,n", "1,0"])
     t.strictSame((await sheet(t, "MAC,Provisioned,Hold", `${A},${cells}`)).resources, [{ ...DB, provisioned: true }]);
+  t.strictSame((await sheet(t, "MAC,vars.wipe,vars.raid", `${A},F,T`)).resources[0].vars, { wipe: false, raid: true });
   t.match(await sheet(t, "MAC,Hold", `${A},maybe`), { code: 1, stderr: 'row 2: hold must be yes or no, not "maybe"' });
 });
 

@@ -23,13 +23,15 @@ const PLAIN_HEADERS: readonly (readonly [Role, RegExp])[] = [
 // These are tested against a header's words, in lower case and with spaces between.
 const MAC_WORD = /\bmac(s|add?r[a-z]*)?\b/;
 const NEVER_NETBOOTS =
-  /bmc|\bilo|drac|ipmi|switch|wi ?fi|wlan|wireless|bluetooth|\b(bt|wlp|wlo|imm|xcc|cimc|irmc|oob|pdu|router|gateway)\b/;
+  /bmc|\bilo|drac|ipmi|switch|wi ?fi|\bw lan|wlan|wwan|wireless|airport|bluetooth|redfish|\b(rmm|bt|wlp|wlo|imm|xcc|cimc|irmc|oob|pdu|router|gateway)\b/;
 const BOOT_NIC = /\b(pxe|(net)?boot|primary|provisioning)\b/;
-const SPARE_NIC = /\b(second(ary)?|backup|other|alt|mgmt|management)\b/;
+const SPARE_NIC = /\b(second(ary)?|backup|other|alt|mgmt|management|amt|ib|infiniband)\b/;
 const SECRET_WORD =
-  /passw|passphrase|passcode|secret|token|credential|kennwort|contrase|(api|private|licen[cs]e)key|(pass|pwd?)\b(?<!(by|com)pass)|\b(psk|pin|creds?|community|passe|senha)\b/;
+  /passw|passphrase|passcode|secret|token|credential|kennwort|contrase|wachtwoord|пароль|密码|パスワード|(api|private|licen[cs]e|bmc|ipmi|luks|access|recovery)key|recovery code|(pass|pwd?)\b(?<!(by|com)pass)|\b(p w|psk|pin|creds?|community|passe|senha)\b/;
 
-const SECRET_CELL = /^\$(\d[a-z]?|g?y|argon2\w*)\$|PRIVATE KEY-----|:\/\/[^\s/:@]*:[^\s/@]+@|\b(password|pwd)\s*[:=]/i;
+const SECRET_CELL = /^\$(\d[a-z]?|g?y|argon2\w*)\$|PRIVATE KEY-----|:\/\/[^\s/:@]*:[^\s/@]+@|\b(pass(w(or)?d)?|pwd?)\s*[:=]|\bpassword is\b/i;
+/** A column of these may hold only names, or `admin/hunter2`. */
+const LOGIN_WORD = /\b(log ?[io]ns?|auth|accounts?)\b/;
 const PUBLIC_KEY = /^(ssh|ecdsa|sk)-/;
 /** Broad enough for a MAC that is mistyped, or that a spreadsheet has turned into a number. */
 const LIKE_A_MAC = /([\da-f]{1,4}[:.-]){2}[\da-f]|[\da-f]{10}|\dE\+\d/i;
@@ -110,7 +112,8 @@ export interface Column extends Required<Choice> {
 function looksSecret(header: string, cells: readonly string[]): boolean {
   const words = wordsOf(header);
   const holdsKeys = /\bkeys?\b/.test(words) && !cells.every((cell) => PUBLIC_KEY.test(cell));
-  return SECRET_WORD.test(words) || holdsKeys || cells.some((cell) => SECRET_CELL.test(cell));
+  const holdsLogins = LOGIN_WORD.test(words) && cells.some((cell) => /^[a-z][\w.@-]* ?[:/] ?[^\s/]/i.test(cell));
+  return SECRET_WORD.test(words) || holdsKeys || holdsLogins || cells.some((cell) => SECRET_CELL.test(cell));
 }
 
 function guessRole(header: string, cells: readonly string[]): Role {

@@ -68,9 +68,9 @@ function macsIn(cell: string, origin: Origin, harvest: Harvest): string[] {
   return spellings.flatMap((spelling) => macFrom(spelling, origin, harvest) ?? []);
 }
 
-/** As text, an N would count as true in a template. */
+/** As text, an N or an F would count as true in a template. */
 const varIn = (cell: string, { cells }: Column): unknown =>
-  /^[yn]$/i.test(cell) && cells.every((other) => answerIn(other) !== undefined) ? answerIn(cell) : cell;
+  /^[yntf]$/i.test(cell) && cells.every((other) => answerIn(other) !== undefined) ? answerIn(cell) : cell;
 
 function readCell(cell: string, column: Column, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
   const { role, key } = column;
@@ -97,8 +97,13 @@ function readRow(cells: readonly string[], columns: readonly Column[], origin: O
     const cell = cells[column.index];
     if (cell) readCell(cell, column, machine, origin, harvest);
   }
+  // A separator in or before a password pushes that out of its column.
+  const mayBeSecret = columns.some(({ role }) => role === "skip" || role === "var");
   for (const cell of cells.slice(columns.length).filter(Boolean))
-    harvest.fail(origin, `"${cell}" is in a column that has no header. A cell that holds the separator needs quotes`);
+    harvest.fail(
+      origin,
+      `${mayBeSecret ? "a cell" : `"${cell}"`} is in a column that has no header. A cell that holds the separator needs quotes`,
+    );
   if (harvest.problems.length > problems) return;
   if (machine.macs.length === 0) return harvest.note(origin, "has no MAC, so it is left out");
   harvest.addMachine({ ...machine, name: machine.name ?? machine.hostname, macs: [...new Set(machine.macs)] }, origin);
