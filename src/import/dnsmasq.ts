@@ -115,7 +115,10 @@ export class DnsmasqFiles {
     const problems = harvest.problems.length;
     const machine = machineOf(value, origin, harvest);
     if (harvest.problems.length > problems) return;
-    if (machine.macs.length === 0) return harvest.note(origin, "a host without a whole MAC isn't carried over");
+    if (machine.macs.length === 0) {
+      const advice = machine.hold ? ", nor is its `ignore`: give `hold: true` to the machines that it is meant for" : "";
+      return harvest.note(origin, `a host without a whole MAC isn't carried over${advice}`);
+    }
     if (machine.hold) harvest.note(origin, `\`ignore\` ${BECOMES_HOLD}`);
     this.#machines.push(machine);
     // dnsmasq allows a host one entry for each subnet.

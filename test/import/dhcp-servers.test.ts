@@ -69,6 +69,18 @@ t.test("`deny booting` holds the hosts that dhcpd applies it to", async (t) => {
   t.match(stderr, "c:1: this denies booting on a condition");
 });
 
+t.test("a bar on booting that reaches beyond its own hosts is never lost without a word", async (t) => {
+  const leases = host("a", A, "dynamic;");
+  const client = "option classless-routes code 121 = array of unsigned integer 8;";
+  t.strictSame(heldOf({ "dhclient.conf": client, "dhcpd.conf": "authoritative; deny booting;", leases }), ["a"]);
+  for (const [conf, note] of [
+    [`${SUBNET} { deny booting; }\n${host("a", A)}`, "c:1: this also denies booting to machines that have no fixed"],
+    [`deny booting;\n${host("a", A, "allow booting;")}`, "c:1: this also denies booting to machines that aren't in"],
+    [`dhcp-host=52:54:00:*:*:*,ignore\ndhcp-host=${A},a`, "c:1: a host without a whole MAC isn't carried over, nor is"],
+  ])
+    t.match((await imported(t, { c: conf })).stderr, note);
+});
+
 t.test("dnsmasq's `dhcp-ignore` holds the hosts that have its tags", async (t) => {
   const hosts = `${A},a,set:old\n${B},b,set:old,set:keep\n${C},c\n`;
   t.strictSame(heldOf({ conf: "dhcp-ignore=tag:old", hosts }), ["a", "b"]);

@@ -12,6 +12,8 @@ const OF_A_LEASE_FILE = ["lease", "authoring-byte-order", "server-duid"];
 /** The top level, or a block that passes its parameters on. They hold for all of it, wherever in it they stand. */
 interface Scope {
   booting?: Statement;
+  /** A subnet or a shared network, whose parameters are also for hosts that are declared elsewhere, or nowhere. */
+  readonly isNetwork?: boolean;
 }
 
 interface Host {
@@ -65,10 +67,12 @@ export class DhcpdFiles {
     const included = new Set(includes.map((statement) => this.#fileNamedBy(statement)));
     const all = [...this.#files];
     const configs = all.filter(([, statements]) => !isLeaseFile(statements));
-    const mains = configs.filter(([file]) => !included.has(file));
     // Several main files are several servers', each with a top level of its own.
-    const only: Scope | undefined = mains.length === 1 ? {} : undefined;
-    for (const [file] of [...mains, ...configs, ...all]) this.#walkFile(file, [only ?? {}]);
+    const tops = new Map(configs.filter(([file]) => !included.has(file)).map(([file]): [string, Scope] => [file, {}]));
+    for (const [file, top] of tops) this.#walkFile(file, [top]);
+    // A lease file may be any of theirs, so a top level that denies booting holds its hosts.
+    const strictest = [...tops.values()].find(({ booting }) => booting && !allowsBooting(booting));
+    for (const [file] of [...configs, ...all]) this.#walkFile(file, [strictest ?? {}]);
     for (const host of [...this.#hosts.values()].flat()) this.#addMachine(host);
   }
 
@@ -86,16 +90,15 @@ export class DhcpdFiles {
   }
 
   #walk(statements: readonly Statement[], scopes: readonly Scope[]): void {
-    const scope = scopes.at(-1) ?? {};
     for (const statement of statements) {
       const { keyword, words, body } = statement;
       const file = keyword === "include" ? this.#fileNamedBy(statement) : undefined;
       if (file !== undefined) this.#walkFile(file, scopes);
-      else if (allowsBooting(statement) !== undefined) scope.booting = statement;
+      else if (allowsBooting(statement) !== undefined) this.#readBooting(statement, scopes);
       else if (keyword === "subclass") this.#readSubclass(statement);
       else if (!body) leave(statement, this.harvest);
       else if (keyword === "host") this.#declareHost(statement, scopes);
-      else if (SCOPES.includes(keyword)) this.#enter(statement, [...scopes, {}]);
+      else if (SCOPES.includes(keyword)) this.#enter(statement, [...scopes, { isNetwork: keyword !== "group" }]);
       else if (keyword === "class" && find(statement, "match")?.words.join().toLowerCase() === "hardware") {
         this.#classes.set(words[0] ?? "", statement);
         leave(statement, this.harvest);
@@ -104,6 +107,17 @@ export class DhcpdFiles {
         if (keyword !== "lease") this.#walk(body, [...scopes, {}]);
       }
     }
+  }
+
+  #readBooting(statement: Statement, scopes: readonly Scope[]): void {
+    const scope = scopes.at(-1) ?? {};
+    scope.booting = statement;
+    if (allowsBooting(statement) || (scopes.length > 1 && !scope.isNetwork)) return;
+    const others = scope.isNetwork ? "that have no fixed-address here" : "that aren't in these files";
+    this.harvest.note(
+      statement.origin,
+      `this also denies booting to machines ${others}, which isn't carried over: give those \`hold: true\`, or serve with \`enrollment: approve\``,
+    );
   }
 
   #enter(block: Statement, scopes: readonly Scope[]): void {
