@@ -116,7 +116,9 @@ export class DnsmasqFiles {
     const machine = machineOf(value, origin, harvest);
     if (harvest.problems.length > problems) return;
     if (machine.macs.length === 0) {
-      const advice = machine.hold ? ", nor is its `ignore`: give `hold: true` to the machines that it is meant for" : "";
+      const advice = machine.hold
+        ? ", nor is its `ignore`: give `hold: true` to the machines that it is meant for"
+        : "";
       return harvest.note(origin, `a host without a whole MAC isn't carried over${advice}`);
     }
     if (machine.hold) harvest.note(origin, `\`ignore\` ${BECOMES_HOLD}`);

@@ -79,8 +79,7 @@ export function fromTerraform(text: string, file: string, isButane: boolean, lis
   const places = placesOf(lines);
   const showsTerraform = (line: string, at: number): boolean =>
     (places[at] !== "comment" && isButane && TERRAFORM_REFERENCE.test(line)) ||
-    (places[at] === "field" &&
-      (isButane ? line.replace(/\s#.*/, "").search(EXPRESSION) >= 0 : WHOLE_VALUE.test(line)));
+    (places[at] === "field" && (isButane ? line.replace(/\s#.*/, "").search(EXPRESSION) >= 0 : WHOLE_VALUE.test(line)));
   if (!file.endsWith(".tftpl") && !lines.some(showsTerraform)) {
     noteUnassigned(text, listener);
     return text;

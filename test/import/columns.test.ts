@@ -9,9 +9,24 @@ const sheet = (t, headers, cells, ...columns) =>
   imported(t, { "m.csv": `Name,${headers}\ndb,${cells}\n` }, ...columns.flatMap((column) => ["--column", column]));
 
 t.test("a column that looks like a secret is left out, unless it is asked for", async (t) => {
-  const headers = ["bmc_password", "iLO Pass", "rootPW", "API key", "Join Token", "LUKS passphrase", "SNMP community", "P/W", "LUKSkey", "Пароль"];
+  const headers = [
+    "bmc_password",
+    "iLO Pass",
+    "rootPW",
+    "API key",
+    "Join Token",
+    "LUKS passphrase",
+    "SNMP community",
+    "P/W",
+    "LUKSkey",
+    "Пароль",
+  ];
   const cells = ["$6$salt$hunter2", "https://admin:hunter2@bmc.lan", "pw: hunter2"];
-  for (const [header, cell] of [...headers.map((one) => [one, "hunter2"]), ...cells.map((one) => ["Notes", one]), ["BMC Login", "admin/hunter2"]]) {
+  for (const [header, cell] of [
+    ...headers.map((one) => [one, "hunter2"]),
+    ...cells.map((one) => ["Notes", one]),
+    ["BMC Login", "admin/hunter2"],
+  ]) {
     const { resources, stderr } = await sheet(t, `MAC,${header}`, `${A},${cell}`);
     t.strictSame(resources, [DB], header);
     t.match(stderr, `row 1: "${header}" looks like a secret, so it is left out`);

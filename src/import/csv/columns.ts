@@ -23,13 +23,14 @@ const PLAIN_HEADERS: readonly (readonly [Role, RegExp])[] = [
 // These are tested against a header's words, in lower case and with spaces between.
 const MAC_WORD = /\bmac(s|add?r[a-z]*)?\b/;
 const NEVER_NETBOOTS =
-  /bmc|\bilo|drac|ipmi|switch|wi ?fi|\bw lan|wlan|wwan|wireless|airport|bluetooth|redfish|\b(rmm|bt|wlp|wlo|imm|xcc|cimc|irmc|oob|pdu|router|gateway)\b/;
+  /bmc|\bilo|drac|ipmi|switch|wi ?fi|\bw lan|wlan|wwan|wireless|air ?port|bluetooth|redfish|\b(rmm|bt|wlp|wlo|imm|xcc|cimc|irmc|oob|pdu|router|gateway)\b/;
 const BOOT_NIC = /\b(pxe|(net)?boot|primary|provisioning)\b/;
 const SPARE_NIC = /\b(second(ary)?|backup|other|alt|mgmt|management|amt|ib|infiniband)\b/;
 const SECRET_WORD =
   /passw|passphrase|passcode|secret|token|credential|kennwort|contrase|wachtwoord|пароль|密码|パスワード|(api|private|licen[cs]e|bmc|ipmi|luks|access|recovery)key|recovery code|(pass|pwd?)\b(?<!(by|com)pass)|\b(p w|psk|pin|creds?|community|passe|senha)\b/;
 
-const SECRET_CELL = /^\$(\d[a-z]?|g?y|argon2\w*)\$|PRIVATE KEY-----|:\/\/[^\s/:@]*:[^\s/@]+@|\b(pass(w(or)?d)?|pwd?)\s*[:=]|\bpassword is\b/i;
+const SECRET_CELL =
+  /^\$(\d[a-z]?|g?y|argon2\w*)\$|PRIVATE KEY-----|:\/\/[^\s/:@]*:[^\s/@]+@|\b(pass(w(or)?d)?|pwd?)\s*[:=]|\bpassword is\b/i;
 /** A column of these may hold only names, or `admin/hunter2`. */
 const LOGIN_WORD = /\b(log ?[io]ns?|auth|accounts?)\b/;
 const PUBLIC_KEY = /^(ssh|ecdsa|sk)-/;
