@@ -1,4 +1,5 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { currentMarks } from "../backup/formats.js";
@@ -82,13 +83,17 @@ export async function openDataFolder(
     unlock = lockFolder(folder);
     // A full disk still takes the few small writes of a start.
     await tryDisk(join(folder, `${STORE_FILE}-probe`));
-    const db = await openRegistry(folder, etcd, log);
     const urlFile = join(folder, ADMIN_URL_FILE);
+    // Whatever is there now was left by a daemon that was killed.
+    rmSync(urlFile, { force: true });
+    const db = await openRegistry(folder, etcd, log);
+    let announced: string | undefined;
     return {
       db,
-      announce: (url) => writeFileSync(urlFile, `${url}\n`),
+      announce: (url) => writeFileSync(urlFile, (announced = `${url}\n`)),
       async close() {
-        rmSync(urlFile, { force: true });
+        // If the folder has been replaced, the file may be another daemon's.
+        if ((await readFile(urlFile, "utf8").catch(() => "")) === announced) rmSync(urlFile, { force: true });
         await db.close();
         unlock?.();
       },

@@ -1,4 +1,4 @@
-import { closeSync, copyFileSync, cpSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, copyFileSync, cpSync, existsSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { openDataFolder } from "../../src/daemon/data-folder.js";
@@ -30,6 +30,19 @@ t.test("an older daemon, which locks only daemon.lock, is honoured", async (t) =
   await t.rejects(openDataFolder(data, folderWith(t)), { message: "another Bootsmith is using it" });
   closeSync(fd);
   await (await openDataFolder(data, folderWith(t))).close();
+});
+
+t.test("a daemon whose folder was replaced doesn't take its successor's admin.url away", async (t) => {
+  const [data, assets] = [join(folderWith(t), "data"), folderWith(t)];
+  const first = await openDataFolder(data, assets);
+  first.announce("http://127.0.0.1:1");
+  rmSync(data, { recursive: true });
+  const second = await openDataFolder(data, assets);
+  second.announce("http://127.0.0.1:2");
+  await first.close();
+  t.ok(existsSync(join(data, "admin.url")));
+  await second.close();
+  t.notOk(existsSync(join(data, "admin.url")));
 });
 
 const MISHAPS = {
