@@ -1,7 +1,7 @@
-import { randomBytes } from "node:crypto";
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { randomBytes, X509Certificate } from "node:crypto";
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { isIPv6 } from "node:net";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Server as TlsServer } from "node:tls";
 import type { Tokens } from "../admin-api/access.js";
 import { buildAdminApi, type AdminOptions } from "../admin-api/app.js";
@@ -10,7 +10,9 @@ import { isLoopback } from "../net/address.js";
 import type { Config } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import { AdminCertificate } from "./admin-certificate.js";
-import { ADMIN_TOKEN_FILE, VIEWER_TOKEN_FILE } from "./data-files.js";
+import { ADMIN_TOKEN_FILE, ADMIN_URL_FILE, VIEWER_TOKEN_FILE } from "./data-files.js";
+import { addRunEntry } from "./run-entry.js";
+import type { About } from "./run-folders.js";
 import { adminPurpose, closeTcp, listenTcp } from "./sockets.js";
 
 export interface AdminListener {
@@ -52,15 +54,27 @@ export async function openAdmin(config: Config, options: Omit<AdminOptions, "tok
     log.warn("the admin API on %s has no TLS, so its tokens cross the network in the clear. Set admin.tls", host);
 
   const stop = new AbortController();
-  const renewing = certificate?.follow(
-    (pair) => (app.server as unknown as TlsServer).setSecureContext(pair),
-    stop.signal,
-  );
+  const renewing = certificate?.follow((pair) => {
+    (app.server as unknown as TlsServer).setSecureContext(pair);
+    tls = pair;
+  }, stop.signal);
   const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[host] ?? host;
+  const url = `${certificate ? "https" : "http"}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${bound}`;
+  const about = (): About => ({
+    data: resolve(config.data),
+    url,
+    pid: process.pid,
+    certificate: tls && new X509Certificate(tls.cert).toString(),
+  });
+  // A daemon on a port of the kernel's choosing is a demo or a test, which no command should come upon.
+  const removeRunEntry = port === 0 ? undefined : await addRunEntry(about, tokens, log);
   return {
-    url: `${certificate ? "https" : "http"}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${bound}`,
+    url,
     token: tokens.admin,
     close(graceMs) {
+      // Before the port is free for another user to take.
+      removeRunEntry?.();
+      rmSync(join(config.data, ADMIN_URL_FILE), { force: true });
       stop.abort();
       return Promise.all([closeTcp(app.server, graceMs), app.close(), renewing]);
     },

@@ -10,9 +10,10 @@ import { ABSENT, StoreError, type Store } from "../store/contract.js";
 import { Database, FORMAT_KEY, isEmptyStore } from "../store/database.js";
 import { tryDisk } from "../store/disk.js";
 import { describeFolder, whyPublic } from "./assets-guard.js";
-import { ADMIN_URL_FILE, STORE_FILE } from "./data-files.js";
+import { ADMIN_URL_FILE, LOCK_FILE, STORE_FILE } from "./data-files.js";
 import { connect, placeOf } from "./etcd.js";
 import { lock } from "./libc.js";
+import { isLocked } from "./lock-probe.js";
 import { checkPlace, hasLmdb, markPlace } from "./registry-place.js";
 import { openUpgraded } from "./store-file.js";
 import { upgradeEtcd } from "./upgrade-etcd.js";
@@ -24,7 +25,21 @@ export interface DataFolder {
   close(): Promise<void>;
 }
 
-export const LOCK_FILE = "daemon.lock";
+export { LOCK_FILE };
+
+const LOCK_TRIES = 100;
+
+/** Waits out a command that is probing the lock, which takes it for a moment. */
+function lockPast(fd: number, path: string): void {
+  for (let tries = 1; ; tries++) {
+    try {
+      return lock(fd);
+    } catch (error) {
+      if (tries === LOCK_TRIES || isLocked(path)) throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    }
+  }
+}
 
 /**
  * Keeps others out until the function that it returns is called. Throws EAGAIN if another has the folder. The lock is on
@@ -33,13 +48,16 @@ export const LOCK_FILE = "daemon.lock";
 export function lockFolder(folder: string): () => void {
   const held: number[] = [];
   const unlock = (): void => held.splice(0).forEach((fd) => closeSync(fd));
-  const hold = (fd: number): void => {
+  const hold = (path: string, flags: string): void => {
+    const fd = openSync(path, flags, 0o600);
     held.push(fd);
-    lock(fd);
+    lockPast(fd, path);
   };
   try {
-    hold(openSync(folder, "r"));
-    hold(openSync(join(folder, LOCK_FILE), "a", 0o600));
+    hold(folder, "r");
+    hold(join(folder, LOCK_FILE), "a");
+    // A killed daemon left it, and under the lock it would pass for the address of a live one.
+    rmSync(join(folder, ADMIN_URL_FILE), { force: true });
     return unlock;
   } catch (error) {
     unlock();

@@ -2,6 +2,7 @@ import { Console } from "node:console";
 import { Readable, PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import limit from "p-limit";
+import { UNLISTED } from "./process.js";
 
 const oneAtATime = limit(1);
 let runs = 0;
@@ -24,7 +25,13 @@ export const runInProcess = (args, { cwd = ".", env = {}, input = "" } = {}) =>
     process.chdir(cwd);
     process.exitCode = 0;
     const restores = [
-      replace(process, { argv: [process.execPath, "bootsmith", ...args], env, stdin, stdout, stderr }),
+      replace(process, {
+        argv: [process.execPath, "bootsmith", ...args],
+        env: { ...UNLISTED, ...env },
+        stdin,
+        stdout,
+        stderr,
+      }),
       replace(globalThis, { console: new Console(stdout, stderr) }),
     ];
     let code;

@@ -4,9 +4,12 @@ import { fileURLToPath } from "node:url";
 
 const MAIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 
+/** It can't be a folder, so a command neither lists a daemon nor finds the developer's. */
+export const UNLISTED = { BOOTSMITH_RUN_DIR: "/dev/null" };
+
 /** Runs `bootsmith` with none of the caller's settings. It is killed if it outlives the test. */
 export function launch(t, args, { cwd = undefined, env = {}, input = "", command = [process.execPath, MAIN] } = {}) {
-  const child = spawn(command[0], [...command.slice(1), ...args], { cwd, env });
+  const child = spawn(command[0], [...command.slice(1), ...args], { cwd, env: { ...UNLISTED, ...env } });
   t.teardown(() => child.kill("SIGKILL"));
   child.stdin.end(input);
   const output = { stdout: "", stderr: "" };

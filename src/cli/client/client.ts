@@ -1,14 +1,12 @@
-import { readFileSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
-import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { text as textOf } from "node:stream/consumers";
 import type { Command } from "commander";
-import { ADMIN_CERTIFICATE_FILE, ADMIN_TOKEN_FILE, ADMIN_URL_FILE } from "../../daemon/data-files.js";
 import { didYouMean } from "../../text/spelling.js";
 import { KINDS, parseKind, pluralOf, type Kind } from "../../resources/kinds.js";
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { exitCodeOf, NotFound, Unreachable } from "./exit-codes.js";
+import { findDaemon, type FoundDaemon, type Wanted } from "./find-daemon.js";
 import { withProgress } from "./progress.js";
 import { send } from "./send.js";
 
@@ -31,17 +29,14 @@ const isJson = ({ headers }: IncomingMessage): boolean =>
 
 /** Calls the admin API. What the daemon refuses is thrown as a Refusal. */
 export class Client {
-  readonly #server: string;
-  readonly #token: string;
-  readonly #pin: string | undefined;
+  #wanted: Wanted;
+  /** The daemon's address, as of the latest call. */
+  #server = "";
   /** Ends any call that is still waiting. */
   signal: AbortSignal | undefined;
 
-  /** `pin` is a file with the one certificate that the server may show. */
-  constructor(server: string, token: string, pin?: string) {
-    this.#server = (server.includes("://") ? server : `http://${server}`).replace(/\/+$/, "");
-    this.#token = token;
-    this.#pin = pin;
+  private constructor(wanted: Wanted) {
+    this.#wanted = wanted;
   }
 
   static for(command: Command): Client {
@@ -49,31 +44,27 @@ export class Client {
     return Client.at(server, data);
   }
 
-  /** From the flags, then the environment, then the daemon's data folder. A `tokenFile` there comes before all. */
-  static at(server: string | undefined, data = "./data", tokenFile?: string): Client {
-    const read = (name: string, otherwise: (reason: string) => string): string => {
-      try {
-        return readFileSync(join(data, name), "utf8");
-      } catch (error) {
-        return otherwise((error as Error).message);
-      }
-    };
-    const noToken = (reason: string): never => {
-      throw new Refusal(
-        "missing",
-        `can't read the admin token (${reason}). Name the daemon's data folder with --data, or set BOOTSMITH_TOKEN`,
-      );
-    };
-    const token = (!tokenFile && process.env.BOOTSMITH_TOKEN) || read(tokenFile ?? ADMIN_TOKEN_FILE, noToken);
-    const named = server ?? (process.env.BOOTSMITH_SERVER || undefined);
-    if (named !== undefined) return new Client(named.trim(), token.trim());
-    const url = read(ADMIN_URL_FILE, () => "http://127.0.0.1:8081");
-    return new Client(url.trim(), token.trim(), join(data, ADMIN_CERTIFICATE_FILE));
+  /** Whatever is undefined is looked for, at the first call. */
+  static at(server: string | undefined, data: string | undefined, role: Wanted["role"] = "admin"): Client {
+    return new Client({ server, data, role });
+  }
+
+  static withToken(server: string, token: string): Client {
+    return new Client({ server, token, role: "admin" });
   }
 
   /** A browser sends no fragment, so the token reaches no log. */
-  get signInLink(): string {
-    return `${this.#server}/#token=${encodeURIComponent(this.#token)}`;
+  async signInLink(): Promise<string> {
+    const { url, token } = await this.#find();
+    return `${url}/#token=${encodeURIComponent(token)}`;
+  }
+
+  /** Every call looks again, since a daemon may restart on another port. It stays with the data folder that it found. */
+  async #find(): Promise<FoundDaemon> {
+    const daemon = await findDaemon(this.#wanted);
+    this.#wanted = { ...this.#wanted, data: daemon.data ?? this.#wanted.data };
+    this.#server = daemon.url;
+    return daemon;
   }
 
   async call<R>(method: string, path: string, body?: unknown, headers?: Record<string, string>): Promise<R> {
@@ -110,14 +101,15 @@ export class Client {
     return status === 503 ? new Unreachable("conflict", message) : new Refusal("invalid", message, problems);
   }
 
-  #send(method: string, path: string, body: unknown, extra?: Record<string, string>): Promise<IncomingMessage> {
+  async #send(method: string, path: string, body: unknown, extra?: Record<string, string>): Promise<IncomingMessage> {
+    const daemon = await this.#find();
     const json = body === undefined ? undefined : JSON.stringify(body);
     const headers = {
       ...extra,
-      authorization: `Bearer ${this.#token}`,
+      authorization: `Bearer ${daemon.token}`,
       ...(json !== undefined && { "content-type": "application/json", "content-length": Buffer.byteLength(json) }),
     };
-    return send(new URL(`${this.#server}/api/v1/${path}`), { method, headers, signal: this.signal }, json, this.#pin);
+    return send(daemon, `/api/v1/${path}`, { method, headers, signal: this.signal }, json);
   }
 
   async #reach<R>(exchange: () => Promise<R>): Promise<R> {

@@ -1,13 +1,12 @@
 import { Command } from "commander";
-import { VIEWER_TOKEN_FILE } from "../../daemon/data-files.js";
 import { Client } from "../client/client.js";
 
 export const dashboardCommand = new Command("dashboard")
   .description("print a link that opens the dashboard and signs in; it holds the token")
-  .option("--viewer", "with the data folder's read-only token")
+  .option("--viewer", "with the read-only token")
   .action(async ({ viewer }: { viewer?: boolean }, command: Command) => {
     const { server, data } = command.optsWithGlobals<{ server?: string; data?: string }>();
-    const client = Client.at(server, data, viewer ? VIEWER_TOKEN_FILE : undefined);
+    const client = Client.at(server, data, viewer ? "viewer" : "admin");
     await client.call("GET", "server");
-    console.log(client.signInLink);
+    console.log(await client.signInLink());
   });

@@ -98,7 +98,7 @@ async function start(folder: string): Promise<Daemon> {
 }
 
 async function tour({ adminUrl, token, info }: Daemon, data: string): Promise<void> {
-  const client = new Client(adminUrl, token);
+  const client = Client.withToken(adminUrl, token);
   const { dhcp, tftp, http } = info.ports;
   console.log(
     `Bootsmith is serving on loopback only: DHCP on port ${dhcp}, TFTP on ${tftp}, HTTP on ${http}.\nIts rules are in ${SITE}.`,
@@ -113,7 +113,7 @@ async function tour({ adminUrl, token, info }: Daemon, data: string): Promise<vo
     basename(process.argv[1] ?? "") === "bootsmith" && !process.env.npm_command ? "bootsmith" : `node "${MAIN}"`;
   const commands = ["get runs", `explain ${BAD}`, "events --follow", `reprovision ${PC}`, `simulate --mac ${PC}`];
   console.log(
-    `\nThe daemon stays up. This link opens its dashboard:\n\n  ${client.signInLink}\n\nIn another terminal, try:\n`,
+    `\nThe daemon stays up. This link opens its dashboard:\n\n  ${await client.signInLink()}\n\nIn another terminal, try:\n`,
   );
   console.log(commands.map((command) => `  ${bootsmith} --data ${data} ${command}`).join("\n"));
   console.log("\nCtrl-C stops it and deletes its data.");
