@@ -115,11 +115,27 @@ const Mirrors = z.record(z.string(), field.text).transform((given, context) => {
 /** From the start of an upstream URL to what takes its place. Neither ends with a slash. */
 export type Mirrors = Readonly<z.output<typeof Mirrors>>;
 
+const fingerprint = field.text
+  .transform((text) => text.replaceAll(" ", "").toUpperCase())
+  .pipe(
+    z
+      .string()
+      .regex(/^[0-9A-F]{40}$/, "must be a key's whole fingerprint: 40 hex digits, as `gpg --fingerprint` prints them"),
+  );
+
+/** For a copy of Debian's archive that a site signs itself. */
+const Debian = z.strictObject({
+  fingerprints: field.list(fingerprint).default([]),
+  keyring: field.text.refine(field.isAbsolutePath, "must be a path that starts with /").optional(),
+});
+
 export const Config = z.strictObject({
   data: field.text.default("./data"),
   assets: field.text.default("./assets"),
   discovery: z.strictObject({ build: field.boolean.default(true) }).prefault({}),
+  loaders: z.strictObject({ download: field.boolean.default(true) }).prefault({}),
   mirrors: Mirrors.prefault({}),
+  debian: Debian.prefault({}),
   enrollment: field.word("open", "approve", "closed").default("open"),
   networks: z.array(NetworkConfig).default([]),
   ports: z.strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080) }).prefault({}),
@@ -136,9 +152,13 @@ export const Config = z.strictObject({
 
 export type Config = z.output<typeof Config>;
 
-/** Whether `serve` builds the discovery OS. No real machine can boot from a daemon that serves only loopback. */
-export const buildsDiscoveryOs = ({ discovery, networks }: Config): boolean =>
-  discovery.build && networks.some((network) => network.interface !== undefined && network.interface !== "lo");
+/** No real machine can boot from a daemon that serves only loopback, so that one fetches nothing from Debian. */
+const servesLan = ({ networks }: Config): boolean =>
+  networks.some((network) => network.interface !== undefined && network.interface !== "lo");
+
+export const buildsDiscoveryOs = (config: Config): boolean => config.discovery.build && servesLan(config);
+
+export const downloadsLoaders = (config: Config): boolean => config.loaders.download && servesLan(config);
 
 export type NetworkConfig = Config["networks"][number];
 export type Ports = Config["ports"];
