@@ -21,8 +21,13 @@ export async function statRegularFile(path: string): Promise<BigIntStats | undef
   return stats?.isFile() ? stats : undefined;
 }
 
+export interface DiskFile extends Content {
+  /** As it was when it was opened. */
+  readonly stats: BigIntStats;
+}
+
 /** Reads through one handle, so a file that is replaced by a rename is still sent as it was. */
-export async function openRegularFile(path: string): Promise<Content | undefined> {
+export async function openRegularFile(path: string): Promise<DiskFile | undefined> {
   // Without O_NONBLOCK, opening a FIFO would wait for a writer.
   const handle = await unlessMissing(open(path, constants.O_RDONLY | constants.O_NONBLOCK), NOT_THERE);
   if (!handle) return undefined;
@@ -38,6 +43,7 @@ export async function openRegularFile(path: string): Promise<Content | undefined
   const size = Number(stats.size);
   return {
     size,
+    stats,
     modified: stats.mtime,
     async read(target, position) {
       const wanted = Math.min(target.length, size - position);

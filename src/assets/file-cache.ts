@@ -9,6 +9,16 @@ const ENTRY_BYTES = 256;
 /** File times advance in ticks. A file that changed within the last one could change again and look the same. */
 export const SETTLE_MS = 50;
 
+/** Bytes that may be kept: the whole or a part of one version of a file. */
+interface Source {
+  readonly path: string;
+  readonly stats: BigIntStats;
+  readonly key: string;
+  readonly size: number;
+  /** Resolves to the count, or to undefined if the file has gone. */
+  readonly fill: (bytes: Buffer) => Promise<number | undefined>;
+}
+
 /** One version of a file, while it is being read or sent. */
 interface Loan {
   bytes: Promise<Buffer | undefined>;
@@ -34,20 +44,35 @@ export class FileCache {
   /** Opens a trusted absolute path, following symlinks. Undefined if it isn't a regular file. */
   async open(path: string): Promise<Content | undefined> {
     const stats = await statRegularFile(path);
-    return stats && ((await this.borrow(path, stats)) ?? (await openRegularFile(path)));
+    if (!stats) return undefined;
+    const fill = async (bytes: Buffer): Promise<number | undefined> => {
+      const file = await openRegularFile(path);
+      if (!file) return undefined;
+      return file.read(bytes, 0).finally(() => file.close());
+    };
+    const source = { path, stats, key: versionOf(stats), size: Number(stats.size), fill };
+    return (await this.borrow(source)) ?? openRegularFile(path);
   }
 
-  private async borrow(path: string, stats: BigIntStats): Promise<Content | undefined> {
-    const version = versionOf(stats);
-    const size = Number(stats.size);
-    const loan = this.loans.get(version) ?? this.lend(path, version, stats);
+  /**
+   * A copy in memory of `content`, which is the piece that `part` names of the file that had these `stats`. Undefined
+   * if it must be read from disk. `content` is left open.
+   */
+  openPart(path: string, stats: BigIntStats, part: string, content: Content): Promise<Content | undefined> {
+    const key = `${versionOf(stats)} ${part}`;
+    return this.borrow({ path, stats, key, size: content.size, fill: (bytes) => content.read(bytes, 0) });
+  }
+
+  private async borrow(source: Source): Promise<Content | undefined> {
+    const { key, size, stats } = source;
+    const loan = this.loans.get(key) ?? this.lend(source);
     if (!loan) return undefined;
 
     loan.borrowers++;
     let returned = false;
     const close = (): Promise<void> => {
       if (!returned && --loan.borrowers === 0) {
-        this.loans.delete(version);
+        this.loans.delete(key);
         this.lentBytes -= size;
       }
       returned = true;
@@ -62,32 +87,32 @@ export class FileCache {
     return bytes && { ...contentOf(bytes, stats.mtime), close };
   }
 
-  private lend(path: string, version: string, stats: BigIntStats): Loan | undefined {
-    const size = Number(stats.size);
-    const settled = Math.abs(Date.now() - Number(stats.ctimeMs)) >= SETTLE_MS;
-    if (!settled || size > this.maxBytes / 4 || this.lentBytes + size > this.maxBytes) return undefined;
-    const loan = { bytes: this.load(path, version, size), borrowers: 0 };
-    this.loans.set(version, loan);
+  private lend(source: Source): Loan | undefined {
+    const { key, size, stats } = source;
+    if (!isSettled(stats) || size > this.maxBytes / 4 || this.lentBytes + size > this.maxBytes) return undefined;
+    const loan = { bytes: this.load(source), borrowers: 0 };
+    this.loans.set(key, loan);
     this.lentBytes += size;
     return loan;
   }
 
   /** Undefined if the file changed on the way. */
-  private async load(path: string, version: string, size: number): Promise<Buffer | undefined> {
-    const kept = this.kept.get(version);
+  private async load({ path, stats, key, size, fill }: Source): Promise<Buffer | undefined> {
+    const kept = this.kept.get(key);
     if (kept) return kept;
 
-    const file = await openRegularFile(path);
-    if (!file) return undefined;
     // A slice of Node's shared pool would keep the whole pool alive.
     const bytes = Buffer.allocUnsafeSlow(size);
-    const count = await file.read(bytes, 0).finally(() => file.close());
+    const count = await fill(bytes);
     const after = await statRegularFile(path);
-    if (count < size || !after || versionOf(after) !== version) return undefined;
-    this.kept.set(version, bytes);
+    if (count !== size || !after || versionOf(after) !== versionOf(stats)) return undefined;
+    this.kept.set(key, bytes);
     return bytes;
   }
 }
+
+/** Whether any further write would give the file another version. */
+export const isSettled = (stats: BigIntStats): boolean => Math.abs(Date.now() - Number(stats.ctimeMs)) >= SETTLE_MS;
 
 /** `cp -p` and rsync restore mtime, but nothing restores ctime. */
 export function versionOf(stats: BigIntStats): string {

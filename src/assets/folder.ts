@@ -1,14 +1,30 @@
 import { realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, sep } from "node:path";
 import { LRUCache } from "lru-cache";
+import { IsoError } from "../disk/iso9660.js";
 import type { Content } from "./content.js";
 import { isInDataFolder } from "./data-folders.js";
 import { statRegularFile, unlessMissing } from "./disk-file.js";
 import type { FileCache } from "./file-cache.js";
+import { IsoFiles } from "./iso-files.js";
 import type { Pins } from "./pins.js";
 
 /** A dot hides a name, which covers `..` and partial downloads. But apt sends `./`, and Anaconda needs `.treeinfo`. */
 const HIDDEN = /(^|\/)\.(?!\/|treeinfo$)/;
+
+/** Where a name leads: to a file, or through one that is an ISO. */
+interface Place {
+  readonly path: string;
+  readonly real: string;
+  /** The two halves of a path that goes through an ISO, which `real` then is. */
+  readonly iso?: { readonly path: string; readonly inside: string };
+}
+
+/** Adds the ISO's name to what is wrong with it. */
+const naming = <R>(iso: string, reading: Promise<R>): Promise<R> =>
+  reading.catch((error: unknown) => {
+    throw error instanceof IsoError ? new IsoError(`can't read inside ${iso}: ${error.message}`) : error;
+  });
 
 /** The public files under one folder, opened by names that come from the network. */
 export class AssetFolder {
@@ -17,6 +33,7 @@ export class AssetFolder {
    * file, not by folder, so that a file which has just arrived is always checked.
    */
   private readonly cleared = new LRUCache<string, true>({ max: 1024, ttl: 1000 });
+  private readonly isos: IsoFiles;
 
   constructor(
     readonly root: string,
@@ -24,34 +41,72 @@ export class AssetFolder {
     private readonly pins?: Pins,
     /** The data folder. It may hold the root, and nothing else of it is served. */
     private readonly secret?: string,
-  ) {}
+  ) {
+    this.isos = new IsoFiles(cache);
+  }
 
   /**
    * Undefined for anything that is not a regular file inside the root, and for a hidden name.
    * Symlinks work as long as they end inside the root. A pinned file is there only while its checksum is right.
+   * A path may go on inside a file whose name ends in `.iso`. If that can't be read, an IsoError is thrown.
    */
   async open(path: string): Promise<Content | undefined> {
-    const real = await this.locate(path);
-    if (real === undefined || !(await this.allows(path, real))) return undefined;
-    const content = await this.cache.open(real);
+    const place = await this.find(path);
+    if (!place || !(await this.allows(place))) return undefined;
+    const { real, iso } = place;
+    const content = await (iso ? naming(iso.path, this.isos.open(real, iso.inside)) : this.cache.open(real));
     let allowed = false;
     try {
       // The file or its pin may have changed while it was being opened.
-      allowed = await this.allows(path, real, content?.modified);
+      allowed = await this.allows(place, content?.modified);
     } finally {
       if (!allowed) await content?.close();
     }
     return allowed ? content : undefined;
   }
 
-  /** The same test as `open` makes, which reads only a pinned file, and that once. */
+  /** Whether `open` would give a file. It reads only an ISO's directories and a pinned file, and those once. */
   async has(path: string): Promise<boolean> {
-    const real = await this.locate(path);
-    return real !== undefined && (await statRegularFile(real)) !== undefined && this.allows(path, real);
+    return (await this.check(path)) === true;
   }
 
-  private async allows(path: string, real: string, opened?: Date): Promise<boolean> {
-    return this.pins?.allows(path, real, opened) ?? true;
+  /** Why the ISO that a path goes through can't give its file. Undefined if the file is there, or is merely missing. */
+  async faultOf(path: string): Promise<string | undefined> {
+    const result = await this.check(path);
+    return result instanceof IsoError ? result.message : undefined;
+  }
+
+  private async check(path: string): Promise<boolean | IsoError> {
+    const place = await this.find(path);
+    if (!place || !(await statRegularFile(place.real)) || !(await this.allows(place))) return false;
+    try {
+      const { real, iso } = place;
+      return !iso || (await naming(iso.path, this.isos.has(real, iso.inside)));
+    } catch (error) {
+      if (error instanceof IsoError) return error;
+      throw error;
+    }
+  }
+
+  /** A pin on a path inside an ISO is never met, since its Asset would otherwise pass for verified. */
+  private async allows({ path, real, iso }: Place, opened?: Date): Promise<boolean> {
+    for (const name of iso ? [iso.path, path] : [path])
+      if ((await this.pins?.allows(name, real, opened)) === false) return false;
+    return true;
+  }
+
+  private async find(path: string): Promise<Place | undefined> {
+    // The first that isn't a folder decides, so the lookups are no more than the folders that exist.
+    for (const { index, 0: ending } of path.matchAll(/\.iso(?=\/)/gi)) {
+      const [iso, inside] = [path.slice(0, index + ending.length), path.slice(index + ending.length + 1)];
+      const real = await this.locate(iso);
+      if (real === undefined) return undefined;
+      if (!(await statRegularFile(real))) continue;
+      // The whole ISO is public, so a dot hides nothing in it, and installers read `.disk/info` and `.discinfo`.
+      return inside.split("/").includes("..") ? undefined : { path, real, iso: { path: iso, inside } };
+    }
+    const real = await this.locate(path);
+    return real === undefined ? undefined : { path, real };
   }
 
   private async locate(path: string): Promise<string | undefined> {
