@@ -1,25 +1,57 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { z } from "zod";
 import { decode, locateProblems, readDocuments } from "../documents/documents.js";
 import { check, Refusal, type Problem } from "../documents/problems.js";
+import { ARCHITECTURES } from "../net/client.js";
 import { OperatingSystem } from "./operating-system.js";
 
 const FOLDER = new URL("../../../catalogue/", import.meta.url);
 
-function readEntries(): Map<string, OperatingSystem> {
+/** The entries in these files, by name. A Refusal calls a file by its title. */
+export function readEntries(files: readonly [title: string, path: string | URL][]): Map<string, OperatingSystem> {
   const problems: Problem[] = [];
-  const sources = readdirSync(FOLDER)
-    .filter((name) => name.endsWith(".yaml"))
-    .sort()
-    .flatMap((name) => {
-      const file = `catalogue/${name}`;
-      return readDocuments(decode(readFileSync(new URL(name, FOLDER)), file), file, problems);
-    });
+  const sources = files.flatMap(([title, path]) => readDocuments(decode(readFileSync(path), title), title, problems));
   const entries = sources.flatMap(({ value }, document) => check(OperatingSystem, value, problems, { document }) ?? []);
   if (problems.length > 0) throw Refusal.of(locateProblems(problems, sources));
   return new Map(entries.map((entry) => [entry.name, entry]));
 }
 
-let entries: ReadonlyMap<string, OperatingSystem> | undefined;
+let builtIn: ReadonlyMap<string, OperatingSystem> | undefined;
 
 /** The operating systems that come with Bootsmith, by name. */
-export const catalogue = (): ReadonlyMap<string, OperatingSystem> => (entries ??= readEntries());
+export function catalogue(): ReadonlyMap<string, OperatingSystem> {
+  return (builtIn ??= readEntries(
+    readdirSync(FOLDER)
+      .filter((name) => name.endsWith(".yaml"))
+      .sort()
+      .map((name) => [`catalogue/${name}`, new URL(name, FOLDER)]),
+  ));
+}
+
+export const SystemDownload = z
+  .object({
+    arch: z.enum(ARCHITECTURES),
+    version: z.string().optional().describe("Absent for the work of getting whichever version is current"),
+    state: z.enum(["Preparing", "Ready", "Failed"]),
+    message: z.string().optional(),
+    bytes: z.int().optional().describe("The progress of what the message names"),
+    size: z.int().optional().describe("Of what the message names. When Ready, of the disk that an image unpacks to"),
+  })
+  .describe("One version, as the daemon that answers has it");
+export type SystemDownload = z.output<typeof SystemDownload>;
+
+export const SystemStatus = z
+  .object({
+    name: z.string(),
+    description: z.string().optional(),
+    builtIn: z.boolean().describe("Whether it is the catalogue's entry, and not one that was applied"),
+    architectures: z.array(z.enum(ARCHITECTURES)),
+    installs: z.enum(["image", "installer", "nothing"]),
+    configure: z.enum(["cloud-init", "ignition"]).optional(),
+    verifiedBy: z.enum(["signature", "checksum", "nothing"]).describe("The weakest check that any of its files gets"),
+    tested: z.enum(["booted", "formats"]).optional(),
+    testedWith: z.string().optional(),
+    downloads: z.array(SystemDownload).describe("For each architecture, the latest version first"),
+  })
+  .describe("An operating system that can be named, and its downloads");
+export type SystemStatus = z.output<typeof SystemStatus>;

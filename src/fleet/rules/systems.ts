@@ -8,6 +8,8 @@ export interface Release {
   readonly image?: { readonly id: string; readonly size: number };
   /** Its other files by their names in the entry, as paths under the assets folder. */
   readonly files: Readonly<Record<string, string>>;
+  /** The entry's `repository` for this version, with `mirrors:` applied. */
+  readonly repository?: string;
 }
 
 /** `message` is for people. `bytes` and `size` are the progress of what it names. */
@@ -18,7 +20,7 @@ export type ReleaseStatus =
 
 /** The daemon's downloads of operating systems. */
 export interface Releases {
-  /** Starts whatever it takes to have that version, or else the current one, and answers from memory. */
+  /** Starts whatever it takes to have that version, or else the current one, and answers at once. */
   request(os: OperatingSystem, arch: Arch, version?: string): ReleaseStatus;
 }
 
