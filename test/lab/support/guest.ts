@@ -1,3 +1,4 @@
+import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { firmwares, type FirmwareName } from "./firmware.js";
 import type { Lan } from "./lan.js";
@@ -27,6 +28,8 @@ type Options = {
   disks?: Disk[];
   /** Without this, QEMU ends where the guest would restart. `reset` needs it. */
   reboots?: boolean;
+  /** `false` leaves the NICs out of the boot order. */
+  networkFirst?: boolean;
   /** For BIOS: the ROM doesn't say that it is iPXE. */
   plainRom?: boolean;
   /** More arguments for QEMU. */
@@ -36,7 +39,7 @@ type Options = {
 /** A machine on the LAN, switched off, with the network first in its boot order. */
 export async function createGuest(lan: Lan, options: Options) {
   const { lab } = lan;
-  const { nic = "virtio-net-pci", memory, cores = 1, moreMacs = [], disks = [] } = options;
+  const { nic = "virtio-net-pci", memory, cores = 1, moreMacs = [], disks = [], networkFirst = true } = options;
   const firmware = firmwares[options.firmware];
   const monitor = join(lab.folder("monitor"), "qmp");
   const command = [
@@ -48,23 +51,22 @@ export async function createGuest(lan: Lan, options: Options) {
   ];
 
   let bootIndex = 0;
-  const addBootDevice = (device: string) => command.push("-device", `${device},bootindex=${++bootIndex}`);
+  const addDevice = (device: string, boots = true) =>
+    command.push("-device", boots ? `${device},bootindex=${++bootIndex}` : device);
   for (const [index, mac] of [options.mac, ...moreMacs].entries()) {
     command.push("-netdev", `tap,id=lan${index},ifname=${await lan.addTap()},script=no,downscript=no,vnet_hdr=off`);
-    addBootDevice(`${nic},netdev=lan${index},mac=${mac}${firmware.nicRom ? "" : ",romfile="}`);
+    addDevice(`${nic},netdev=lan${index},mac=${mac}${firmware.nicRom ? "" : ",romfile="}`, networkFirst);
   }
   if (options.disk) {
     if (!firmware.disk) throw new Error(`The lab has no disk that ${options.firmware} can boot.`);
     command.push("-drive", `if=none,id=disk,format=raw,readonly=on,file=${firmware.disk(lab.folder("disk"))}`);
-    addBootDevice("virtio-blk-pci,drive=disk");
+    addDevice("virtio-blk-pci,drive=disk");
   }
   for (const [index, { file, bus, serial = `lab${index}`, boots = true }] of disks.entries()) {
     command.push("-drive", `if=none,id=disk${index},format=raw,file=${file}`);
     if (bus === "sata") command.push("-device", `ahci,id=sata${index}`);
     const device = { virtio: "virtio-blk-pci", sata: `ide-hd,bus=sata${index}.0`, nvme: "nvme" }[bus];
-    const drive = `${device},drive=disk${index},serial=${serial}`;
-    if (boots) addBootDevice(drive);
-    else command.push("-device", drive);
+    addDevice(`${device},drive=disk${index},serial=${serial}`, boots);
   }
   command.push(...(options.qemu ?? []));
 
@@ -83,6 +85,25 @@ export async function createGuest(lan: Lan, options: Options) {
       await sendToMonitor(monitor, [{ execute: "system_reset" }]);
     },
   };
+}
+
+export type InstallGuestOptions = Options & {
+  /** In bytes. */
+  diskSize?: number;
+};
+
+/** A guest with room for a whole system, which restarts by itself. Its first disk, `diskFile`, is blank and sparse. */
+export async function createInstallGuest(lan: Lan, { diskSize = 8e9, disks = [], ...options }: InstallGuestOptions) {
+  const diskFile = join(lan.lab.folder("disk"), "disk.img");
+  writeFileSync(diskFile, "");
+  truncateSync(diskFile, diskSize);
+  const guest = await createGuest(lan, {
+    memory: 1024,
+    reboots: true,
+    ...options,
+    disks: [{ file: diskFile, bus: "virtio" }, ...disks],
+  });
+  return { ...guest, diskFile };
 }
 
 async function netbootUBoot(serial: Program) {
