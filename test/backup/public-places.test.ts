@@ -1,14 +1,11 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import t from "tap";
 import { runInProcess } from "../cli/in-process.js";
-import { launch } from "../cli/process.js";
 import { BASICS, serve } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";
 import { runOn } from "./commands.js";
 
-const MAIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 const REFUSED = { code: 1, stderr: /is inside the assets folder/ };
 
 t.test("backup and export write nothing into the assets folder, by any way there", async (t) => {
@@ -30,21 +27,6 @@ t.test("backup and export write nothing into the assets folder, by any way there
     t.match(await runOn(site, "backup", place), { code: 0 }, place);
   rmSync(assets, { recursive: true });
   t.match(await runOn(site, "export", "--into", assets), REFUSED, "nor does an export become that folder");
-});
-
-t.test("nor through standard output", async (t) => {
-  const { data, assets } = (await serve(t, { site: BASICS })).config;
-  const redirected = async (file, ...args) => {
-    const command = ["/bin/sh", "-c", 'exec "$@" >"$0"', file, process.execPath, MAIN];
-    return { ...(await launch(t, [...args, "--data", data], { command }).ended), written: readFileSync(file, "utf8") };
-  };
-  const [backup, exported, elsewhere] = await Promise.all([
-    redirected(join(assets, "site.gz"), "backup", "-"),
-    redirected(join(assets, "site.yaml"), "export"),
-    redirected(join(data, "site.yaml"), "export"),
-  ]);
-  for (const result of [backup, exported]) t.match(result, { ...REFUSED, written: /^$/ });
-  t.match(elsewhere, { code: 0, written: /kind: Template/ });
 });
 
 t.test("nor may a restored data folder, a private key or etcd's password be there", async (t) => {

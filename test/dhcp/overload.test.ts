@@ -5,6 +5,7 @@ import { Intake } from "../../src/dhcp/intake.js";
 import { pace } from "../../src/net/pace.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { ACK, DISCOVER, ip, nthMac, pxe, REQUEST } from "../support/dhcp-client.js";
+import { replacePerformanceNow } from "../support/performance-now.js";
 
 t.test("an exchange that has begun is finished before the crowd that came after it is served", async (t) => {
   const site = await serve(t);
@@ -20,7 +21,7 @@ t.test("an exchange that has begun is finished before the crowd that came after 
 
 t.test("a backlog is served in order, then newest first, and is bounded in age and in size", async (t) => {
   let now = 0;
-  t.teardown(t.capture(performance, "now", () => now).restore);
+  replacePerformanceNow(t, () => now);
   const [taken, shed] = [[], []];
   const intake = new Intake<number>(taken.push.bind(taken), shed.push.bind(shed));
   intake.count();
@@ -37,7 +38,7 @@ t.test("a backlog is served in order, then newest first, and is bounded in age a
 });
 
 t.test("offers pause while nothing comes in, and go on at a datagram or after the pause", async (t) => {
-  t.teardown(t.capture(performance, "now", () => 0).restore);
+  replacePerformanceNow(t, () => 0);
   mock.timers.enable({ apis: ["setTimeout"] });
   t.teardown(() => mock.timers.reset());
   const taken = [];
@@ -56,7 +57,7 @@ t.test("offers pause while nothing comes in, and go on at a datagram or after th
 
 t.test("a DISCOVER that its machine has got past is never decided, since it would look like a reboot", async (t) => {
   let now = 0;
-  t.teardown(t.capture(performance, "now", () => now).restore);
+  replacePerformanceNow(t, () => now);
   const taken = [];
   const intake = new Intake<string>(taken.push.bind(taken), () => t.fail("nothing is shed"));
   for (const mac of ["repeats", "repeats", "requests", "requests", "patient", "patient"])

@@ -1,6 +1,6 @@
 // Random histories against a model of who has asked for what. The model learns which machines a claim was given, and
 // otherwise only what a client or a machine is told: it never reads the daemon's opinion of a machine.
-// Its workflows take no look, so that the registry alone protects each disk. fleet/disk-model.test.ts models the disks.
+// Its workflows take no look, so that the registry alone protects each disk. disk-model.lab.ts models the disks.
 // To hunt with other seeds: TAP_TIMEOUT=600 SEED=100 SEEDS=20 node dist/test/lab/registry-model.lab.js
 import assert from "node:assert/strict";
 import t from "tap";

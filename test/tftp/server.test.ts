@@ -3,6 +3,7 @@ import t from "tap";
 import tftp from "tftp";
 import { contentOf } from "../../src/assets/content.js";
 import { abort, ack, noise, rawClient, request, serve, streamed } from "./wire.js";
+import { replacePerformanceNow } from "../support/performance-now.js";
 
 const FAILED = "ERROR 0 The server failed to send the file: see its log";
 const raise = (message) => {
@@ -187,7 +188,7 @@ t.test("a failing resolver is logged without the name, and frees its place", asy
 
 t.test("a kind of fault is logged once in ten seconds, and ten kinds at most", async (t) => {
   let now = 0;
-  t.teardown(t.capture(performance, "now", () => now).restore);
+  replacePerformanceNow(t, () => now);
   const { port, faults } = await serve(t, ({ name }) => {
     throw Object.assign(new Error(`try ${++now}`), { code: name });
   });

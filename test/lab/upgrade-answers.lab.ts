@@ -4,9 +4,9 @@ import t from "tap";
 import { machineOn, send } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";
-import { restoreInto } from "./commands.js";
-import { answersOf, folderOf, serveLike, storedPath, unzipped } from "./format-1.js";
-import { checkAnswers, checkRunsGoOn, each, netbootOf } from "./upgraded.js";
+import { restoreInto } from "../backup/commands.js";
+import { answersOf, folderOf, serveLike, storedPath, unzipped } from "../backup/format-1.js";
+import { checkAnswers, checkRunsGoOn, each, netbootOf } from "../backup/upgraded.js";
 
 async function upgraded(t, name, data = folderOf(t, name)) {
   const site = await serveLike(t, name);

@@ -4,8 +4,8 @@ import t from "tap";
 import { BASICS, INSTALL_ALL, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
-import { runOn } from "./commands.js";
-import { firmwareOf, LIVE, MACS, serveEmpty, serveEveryState } from "./every-state.js";
+import { runOn } from "../backup/commands.js";
+import { firmwareOf, LIVE, MACS, serveEmpty, serveEveryState } from "../backup/every-state.js";
 
 const claimsOf = async (site) =>
   (await site.get("claims")).items.map(({ name, status: { phase, machines } }) => ({

@@ -11,7 +11,7 @@ import { pool } from "../support/claims.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
-import { backupOf, entriesOf, restoreInto, runOn } from "./commands.js";
+import { backupOf, entriesOf, restoreInto, runOn } from "../backup/commands.js";
 
 /** m1 is installed before the backup. m2 is blank in it, and m3 and m4 are in a Run. */
 async function backedUp(t) {

@@ -1,6 +1,6 @@
 // Random histories of commands, boots and mishaps. Whenever a PC is given what it would write its disk with, the oracle
 // must know of a reason why it may.
-// To hunt with other seeds: TAP_TIMEOUT=600 SEED=100 SEEDS=20 node dist/test/fleet/disk-model.test.js
+// To hunt with other seeds: TAP_TIMEOUT=600 SEED=100 SEEDS=20 node dist/test/lab/disk-model.lab.js
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -12,7 +12,7 @@ import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 import { disk, nthUuid, pcOn } from "../support/pc.js";
 import { randomFrom } from "../support/random.js";
-import { DiskOracle } from "./disk-oracle.js";
+import { DiskOracle } from "../fleet/disk-oracle.js";
 
 const FIRST_SEED = Number(process.env.SEED ?? 1);
 const SEEDS = Number(process.env.SEEDS ?? 1);

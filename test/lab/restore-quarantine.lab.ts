@@ -4,8 +4,8 @@ import t from "tap";
 import { INSTALL_ALL, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
-import { backupOf, restoreInto, runOn } from "./commands.js";
-import { firmwareOf } from "./every-state.js";
+import { backupOf, restoreInto, runOn } from "../backup/commands.js";
+import { firmwareOf } from "../backup/every-state.js";
 
 const machine = (name, number, fields = {}) => ({ kind: "Machine", name, macs: [nthMac(number)], ...fields });
 
