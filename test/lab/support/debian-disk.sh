@@ -41,11 +41,12 @@ cat >root/etc/fstab <<END
 PARTUUID=$root_partuuid / ext4 rw,discard,errors=remount-ro 0 1
 PARTUUID=$esp_partuuid /boot/efi vfat defaults,umask=077 0 0
 END
-# Without no_timer_check, the kernel panics when a busy host holds back the emulated timer.
+# On a busy host, the kernel would panic at a late timer, and systemd would give up on the ESP after 90 s.
+for_emulation=(no_timer_check systemd.default_device_timeout_sec=900 systemd.default_timeout_start_sec=900)
 cat >root/boot/grub/grub.cfg <<END
 set timeout=0
 menuentry "Debian GNU/Linux" {
-  linux /vmlinuz root=PARTUUID=$root_partuuid ro console=$console,115200 no_timer_check
+  linux /vmlinuz root=PARTUUID=$root_partuuid ro console=$console,115200 ${for_emulation[*]}
   initrd /initrd.img
 }
 END
