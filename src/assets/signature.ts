@@ -41,20 +41,22 @@ async function readOr<T>(complaint: string, reading: Promise<T>): Promise<T> {
   }
 }
 
-async function keysIn(file: Uint8Array): Promise<OpenPgp.Key[]> {
+async function keysIn(file: Uint8Array): Promise<OpenPgp.PublicKey[]> {
   const { readKeys } = await library();
   // The library reads only the first armored block of a text.
   const readings = isBinary(file)
     ? [readKeys({ binaryKeys: file })]
     : (textOf(file).match(ARMORED_KEY) ?? []).map((armoredKeys) => readKeys({ armoredKeys }));
   // A damaged key is as good as none, and the error for a missing key names its fingerprint.
-  return (await Promise.allSettled(readings)).flatMap((read) => (read.status === "fulfilled" ? read.value : []));
+  return (await Promise.allSettled(readings)).flatMap((read) =>
+    read.status === "fulfilled" ? read.value.map((key) => key.toPublic()) : [],
+  );
 }
 
-const fingerprintOf = (key: OpenPgp.Key): string => key.getFingerprint().toUpperCase();
+const fingerprintOf = (key: OpenPgp.PublicKey): string => key.getFingerprint().toUpperCase();
 
 /** The pinned keys that these signatures claim to be by. */
-async function keysFor(ids: OpenPgp.KeyID[], signers: Signers): Promise<OpenPgp.Key[]> {
+async function keysFor(ids: OpenPgp.KeyID[], signers: Signers): Promise<OpenPgp.PublicKey[]> {
   const pins = signers.fingerprints.map((text) => text.replaceAll(" ", "").toUpperCase());
   const offered = (await Promise.all(signers.keys.map(keysIn))).flat();
   const pinned = offered.filter((key) => pins.includes(fingerprintOf(key)));
@@ -79,7 +81,10 @@ function inPlainWords({ message }: Error): string {
 }
 
 /** One good signature is enough: an archive signs with its old and its new key, and a reader may know only one. */
-async function goodSigner(results: OpenPgp.VerifyMessageResult["signatures"], keys: OpenPgp.Key[]): Promise<string> {
+async function goodSigner(
+  results: OpenPgp.VerifyMessageResult["signatures"],
+  keys: OpenPgp.PublicKey[],
+): Promise<string> {
   const faults = [];
   for (const { keyID, verified } of results) {
     const key = keys.find((one) => one.getKeys(keyID).length > 0);
@@ -116,10 +121,10 @@ async function verifyStream(open: () => Readable, detached: Uint8Array, signers:
   const verificationKeys = await keysFor(signature.getSigningKeyIDs(), signers);
   const binary = Readable.toWeb(open(), { strategy: { highWaterMark: 1 } }) as ReadableStream<Uint8Array>;
   const message = await createMessage({ binary });
-  const { data, signatures } = await verify({ message, signature, verificationKeys, format: "binary", config });
+  const result = await verify({ message, signature, verificationKeys, format: "binary", config });
   // The library hashes the data as it is read.
-  await (data as ReadableStream<Uint8Array>).pipeTo(new WritableStream());
-  return goodSigner(signatures, verificationKeys);
+  await (result.data as ReadableStream<Uint8Array>).pipeTo(new WritableStream());
+  return goodSigner(result.signatures, verificationKeys);
 }
 
 /** The signature is armored or binary. Resolves to the fingerprint of the key that made it. */

@@ -1,6 +1,7 @@
 import type { Arch, NetbootClient } from "../net/client.js";
 import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
 import { ASSETS_PATH, machinePath } from "../fleet/render/urls.js";
+import type { Catalog } from "../fleet/rules/catalog.js";
 import { scriptUrl } from "./ipxe.js";
 import type { LoaderName, Loaders } from "./loaders.js";
 
@@ -47,7 +48,7 @@ export const leadsToGrub = (file: string): boolean =>
 export async function x64Ipxe(loaders: Loaders, loader: BootOrder["loader"] = "ipxe"): Promise<LoaderName> {
   if (loader === "ipxe-native") return "ipxe.efi";
   if (loader === "ipxe-snp") return "snponly.efi";
-  for (const scope of ["assets", "anywhere"] as const)
+  for (const scope of ["assets", "host", "anywhere"] as const)
     for (const name of ["snponly.efi", "ipxe.efi"] as const) if (await loaders.has(name, scope)) return name;
   return "snponly.efi";
 }
@@ -58,17 +59,46 @@ async function chainsFor(loaders: Loaders, bios: boolean, arch: Arch, loader: Bo
   const signed = SIGNED[arch];
   if (loader === "grub") return signed ? [signed] : [];
   if (arch === "x86_64") return [[await x64Ipxe(loaders, loader)]];
-  // Debian has no iPXE for arm64.
+  // Debian 12 has no iPXE for arm64.
   return arch === "arm64" && signed ? [[EFI_IPXE[arch]], signed, ["grubaa64.efi"]] : [[EFI_IPXE[arch]]];
 }
 
-async function remediesFor(loaders: Loaders, chain: Chain): Promise<string[]> {
-  const remedies: string[] = [];
-  for (const name of chain) if (!(await loaders.has(name))) remedies.push(loaders.remedy(name));
-  return remedies;
+/** The first chain that is whole. One that the site has itself comes before one that was downloaded. */
+async function wholeChain(loaders: Loaders, chains: readonly Chain[]): Promise<Chain | undefined> {
+  for (const scope of ["host", "anywhere"] as const)
+    for (const chain of chains) if ((await loaders.lacking(chain, scope)).length === 0) return chain;
+  return undefined;
 }
 
-/** The file that a DHCP reply names. A client that we aren't sure of gets none, since a wrong binary hangs it. */
+/**
+ * The loaders that a site's machines will ask for. `chosen` are the `loader`s of its networks and machines, to which
+ * those of its rules are added. Only a site with a BootProfile for arm64 is taken to have such machines.
+ */
+export async function neededLoaders(
+  loaders: Loaders,
+  catalog: Catalog,
+  chosen: readonly BootOrder["loader"][],
+): Promise<Record<"x86" | "arm64", LoaderName[]>> {
+  const kinds = new Set(["ipxe" as const, ...chosen, ...catalog.enabled.flatMap(({ loader }) => loader ?? [])]);
+  const namesFor = async (arch: Arch, bios: boolean): Promise<LoaderName[]> => {
+    const names: LoaderName[] = [];
+    for (const kind of kinds) {
+      const chains = await chainsFor(loaders, bios, arch, kind);
+      names.push(...((await wholeChain(loaders, chains)) ?? chains[0] ?? []));
+    }
+    return [...new Set(names)];
+  };
+  const forArm = [...catalog.profiles.values()].some(({ arch }) => arch?.arm64);
+  return {
+    x86: [...(await namesFor("x86_64", true)), ...(await namesFor("x86_64", false))],
+    arm64: forArm ? await namesFor("arm64", false) : [],
+  };
+}
+
+/**
+ * The file that a DHCP reply names. A client that we aren't sure of gets none, since a wrong binary hangs it.
+ * A loader that is missing is requested, for the client's next try.
+ */
 export async function chooseBootFile(loaders: Loaders, { client, order, mac, server }: BootRequest): Promise<BootFile> {
   const { agent, archCode, facts } = client;
   const scriptless = agent === "rpi" || agent === "uboot";
@@ -90,15 +120,16 @@ export async function chooseBootFile(loaders: Loaders, { client, order, mac, ser
   const wantsPxelinux = facts.firmware === "bios" && order.loader === "pxelinux";
   if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
 
-  const reasons = new Set<string>();
-  for (const chain of await chainsFor(loaders, facts.firmware === "bios", facts.arch, order.loader)) {
-    const obstacles = agent === "http" && leadsToGrub(chain[0]) ? [NO_GRUB_BY_HTTP] : await remediesFor(loaders, chain);
-    if (obstacles.length === 0)
-      return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${chain[0]}` : chain[0] };
-    for (const obstacle of obstacles) reasons.add(obstacle);
-  }
-  return {
-    kind: "unbootable",
-    reason: [...reasons].join("; ") || `there is no signed shim and GRUB for ${facts.arch}`,
-  };
+  const chains = await chainsFor(loaders, facts.firmware === "bios", facts.arch, order.loader);
+  const usable = chains.filter(([first]) => agent !== "http" || !leadsToGrub(first));
+  const [file] = (await wholeChain(loaders, usable)) ?? [];
+  if (file) return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${file}` : file };
+
+  const lacking = await loaders.lacking(usable[0] ?? []);
+  for (const name of lacking) loaders.downloads?.request(name);
+  const reasons = [
+    ...lacking.map((name) => loaders.remedy(name)),
+    ...(usable.length < chains.length ? [NO_GRUB_BY_HTTP] : []),
+  ];
+  return { kind: "unbootable", reason: reasons.join("; ") || `there is no signed shim and GRUB for ${facts.arch}` };
 }

@@ -2,19 +2,24 @@ import type { AssetFolder } from "../assets/folder.js";
 import { definitionNeedingDiscovery } from "../discovery/need.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
 import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
+import type { NetworkConfig } from "../resources/config.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import { filesOf } from "../resources/references.js";
 import type { Finding } from "../resources/status.js";
-import { x64Ipxe } from "./boot-file.js";
-import type { LoaderName, Loaders } from "./loaders.js";
+import { neededLoaders } from "./boot-file.js";
+import { packagedLoaders, type Loaders } from "./loaders.js";
 
-const CHAINS: Record<string, readonly LoaderName[] | undefined> = {
-  "ipxe-snp": ["snponly.efi"],
-  "ipxe-native": ["ipxe.efi"],
-  grub: ["shimx64.efi", "grubx64.efi"],
-  pxelinux: ["pxelinux.0", "ldlinux.c32"],
-};
+/** What a daemon that isn't started yet would fetch for itself. */
+interface Plans {
+  readonly buildsDiscoveryOs: boolean;
+  readonly downloadsLoaders: boolean;
+}
+
+/** A running daemon's builds, or else its plans. */
+type Builds = DiscoveryBuilds | Plans;
+
+type Networks = readonly Pick<NetworkConfig, "loader">[];
 
 const imagesOf = ({ kernel, initrd = [] }: Pick<BootProfile, "kernel" | "initrd"> = {}): string[] =>
   [kernel ?? [], initrd].flat().filter((source) => !isUrl(source));
@@ -24,19 +29,31 @@ async function lacking(assets: AssetFolder, paths: readonly string[]): Promise<s
   return paths.filter((_path, index) => !there[index]);
 }
 
-/** `chosen` are the loaders that networks ask for. */
-async function checkLoaders(loaders: Loaders, catalog: Catalog, chosen: readonly string[]): Promise<Finding[]> {
-  const kinds = [...chosen, ...catalog.enabled.flatMap(({ loader }) => loader ?? [])];
-  const usual: LoaderName[] = ["undionly.kpxe", await x64Ipxe(loaders)];
-  const names = [...new Set([...usual, ...kinds.flatMap((kind) => CHAINS[kind] ?? [])])];
-  const forArm = [...catalog.profiles.values()].some(({ arch }) => arch?.arm64);
-  const problems: Finding[] = [];
-  for (const name of names)
-    if (!(await loaders.has(name)))
-      problems.push({ check: "loaders", result: "problem", message: loaders.remedy(name) });
-  if (forArm && !(await loaders.has("ipxe-arm64.efi")) && !(await loaders.has("grubaa64.efi")))
-    problems.push({ check: "loaders", result: "note", message: `for arm64 UEFI, ${loaders.remedy("grubaa64.efi")}` });
-  return problems.length > 0 ? problems : [{ check: "loaders", result: "ok", message: `found ${names.join(", ")}` }];
+async function checkLoaders(
+  loaders: Loaders,
+  catalog: Catalog,
+  networks: Networks,
+  builds: Builds,
+): Promise<Finding[]> {
+  const { x86, arm64 } = await neededLoaders(
+    loaders,
+    catalog,
+    networks.map(({ loader }) => loader),
+  );
+  const forMachines = packagedLoaders().flatMap(({ name }) => (loaders.downloads?.status(name) ? name : []));
+  const names = [...new Set([...x86, ...arm64, ...forMachines])];
+  const findings = (await loaders.lacking(names)).map((name): Finding => {
+    const note = (message: string): Finding => ({ check: "loaders", result: "note", message });
+    if ("downloadsLoaders" in builds && builds.downloadsLoaders)
+      return note(`the boot loader ${name} is missing: the daemon downloads it when it starts`);
+    // A site that was applied a moment ago may not have been reviewed yet.
+    if (!forMachines.includes(name)) loaders.downloads?.request(name);
+    if (loaders.downloads?.status(name)?.state === "Downloading") return note(loaders.remedy(name));
+    // A profile for arm64 may be meant for U-Boot, which needs no loader.
+    if (arm64.includes(name)) return note(`for arm64 UEFI, ${loaders.remedy(name)}`);
+    return { check: "loaders", result: x86.includes(name) ? "problem" : "note", message: loaders.remedy(name) };
+  });
+  return findings.length > 0 ? findings : [{ check: "loaders", result: "ok", message: `found ${names.join(", ")}` }];
 }
 
 async function checkAssets(assets: AssetFolder, { definitions }: Catalog): Promise<Finding[]> {
@@ -62,9 +79,6 @@ async function checkAssets(assets: AssetFolder, { definitions }: Catalog): Promi
     : [{ check: "assets", result: "note", message: "no resource names a file, so none was looked for" }];
 }
 
-/** A running daemon's builds, or for one that isn't started yet, whether it could build the discovery OS. */
-type Builds = DiscoveryBuilds | { readonly atStart: boolean };
-
 async function checkDiscovery(assets: AssetFolder, catalog: Catalog, builds: Builds): Promise<Finding[]> {
   const finding = (result: Finding["result"], message: string): Finding => ({ check: "discovery", result, message });
   const profile = discoveryProfile(catalog);
@@ -84,9 +98,9 @@ async function checkDiscovery(assets: AssetFolder, catalog: Catalog, builds: Bui
   const user = definitionNeedingDiscovery(catalog);
   if (!user) return [finding("note", "the discovery OS is missing, and nothing needs it yet")];
   const missing = `the discovery OS, which ${titleOf(user)} needs, is missing`;
-  if ("atStart" in builds && builds.atStart)
+  if ("buildsDiscoveryOs" in builds && builds.buildsDiscoveryOs)
     return [finding("note", `${missing}: the daemon builds it when it starts`)];
-  const remedy = `\`bootsmith discovery build --assets ${assets.root}\` builds it, on Debian or Ubuntu`;
+  const remedy = `\`bootsmith discovery build --assets ${assets.root}\` builds it`;
   return [finding("problem", `${missing}: ${remedy}`)];
 }
 
@@ -95,12 +109,11 @@ export async function checkFiles(
   assets: AssetFolder,
   loaders: Loaders,
   catalog: Catalog,
-  networks: readonly { loader: string }[],
+  networks: Networks,
   builds: Builds,
 ): Promise<Finding[]> {
-  const chosen = networks.map(({ loader }) => loader);
   return [
-    ...(await checkLoaders(loaders, catalog, chosen)),
+    ...(await checkLoaders(loaders, catalog, networks, builds)),
     ...(await checkAssets(assets, catalog)),
     ...(await checkDiscovery(assets, catalog, builds)),
   ];

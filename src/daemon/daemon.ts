@@ -7,6 +7,7 @@ import { AssetFolder } from "../assets/folder.js";
 import { Pins } from "../assets/pins.js";
 import { x64Ipxe } from "../boot/boot-file.js";
 import { BootService } from "../boot/boot-service.js";
+import { LoaderDownloads } from "../boot/loader-downloads.js";
 import { Loaders } from "../boot/loaders.js";
 import { Timekeeper, type Clocks } from "../cluster/timekeeper.js";
 import { DiscoveryBuilder } from "../discovery/builder.js";
@@ -18,9 +19,11 @@ import { Leases } from "../fleet/leases/leases.js";
 import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
 import { loadVendors } from "../net/vendor.js";
+import { catalogue } from "../resources/catalogue.js";
 import type { Config } from "../resources/config.js";
 import type { ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
+import { SystemKeeper } from "../systems/keeper.js";
 import { Events } from "../telemetry/events.js";
 import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin, type AdminListener } from "./admin.js";
@@ -47,6 +50,8 @@ export interface DaemonOptions {
   readonly clocks?: Clocks;
   /** Build the discovery OS when it is needed, which downloads packages. Default: false. */
   readonly buildsDiscoveryOs?: boolean;
+  /** Download the boot loaders that are needed and missing. Default: false. */
+  readonly downloadsLoaders?: boolean;
 }
 
 export interface Daemon {
@@ -67,8 +72,9 @@ function logStore({ data, store }: Config, { db, size }: Registry, log: Logger):
 }
 
 async function warnOfGaps({ networks }: Config, loaders: Loaders, log: Logger): Promise<void> {
-  for (const name of ["undionly.kpxe", await x64Ipxe(loaders)] as const)
-    if (!(await loaders.has(name))) log.warn("%s", loaders.remedy(name));
+  if (!loaders.downloads)
+    for (const name of await loaders.lacking(["undionly.kpxe", await x64Ipxe(loaders)]))
+      log.warn("%s", loaders.remedy(name));
   for (const { mode, range, subnet, interface: name } of networks) {
     if (mode === "proxy" || range) continue;
     log.warn(
@@ -91,6 +97,7 @@ export async function startDaemon({
   site = [],
   clocks = hostClocks,
   buildsDiscoveryOs = false,
+  downloadsLoaders = false,
 }: DaemonOptions): Promise<Daemon> {
   const data = await openDataFolder(config.data, config.assets, config.store.etcd, log);
   const closers: (() => Promise<unknown>)[] = [];
@@ -125,12 +132,26 @@ export async function startDaemon({
       pins.close();
       return Promise.resolve();
     });
-    const builder = buildsDiscoveryOs ? new DiscoveryBuilder(registry, assets, resolve(config.data)) : undefined;
+    const systems = await SystemKeeper.start({
+      ...{ assets, config, clock, events: registry.events },
+      entries: () => catalogue().values(),
+      inUse: () => new Set(),
+    });
+    registry.releases = systems;
+    closers.push(() => systems.stop());
+    const builder = buildsDiscoveryOs
+      ? new DiscoveryBuilder(registry, assets, resolve(config.data), config)
+      : undefined;
     if (builder) {
       registry.discoveryBuilds = builder;
       closers.push(() => builder.stop());
     }
     const loaders = new Loaders(assets, cache);
+    const downloads = downloadsLoaders ? new LoaderDownloads(registry, loaders, config) : undefined;
+    if (downloads) {
+      loaders.downloads = downloads;
+      closers.push(() => downloads.stop());
+    }
     loadVendors();
 
     const leases = new Leases(registry);
@@ -168,6 +189,7 @@ export async function startDaemon({
     if (site.length > 0)
       for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
     await warnOfGaps(config, loaders, log);
+    await downloads?.review();
     await builder?.review();
     interfaces.serve();
     keeper.start();
@@ -178,6 +200,7 @@ export async function startDaemon({
       repeat(() => timekeeper.keep(registry.events), stop.signal),
       repeat(() => registry.boots.findStalls(), stop.signal),
       builder && repeat(() => builder.review(), stop.signal),
+      downloads && repeat(() => downloads.review(), stop.signal),
       host && repeat(() => interfaces.follow(host), stop.signal),
     ]);
     closers.push(() => {

@@ -4,7 +4,7 @@ import { downloadInto } from "../assets/download.js";
 import { fetchDocument, HttpError, type RequestOptions } from "../assets/request.js";
 import { UnknownSigner, verifyClearsigned } from "../assets/signature.js";
 import { Refusal } from "../documents/problems.js";
-import type { Config } from "../resources/config.js";
+import type { Config, Mirrors } from "../resources/config.js";
 import { compareVersions, dependenciesOf, stanzasOf } from "./control.js";
 import { unpackDeb } from "./deb.js";
 import { decompressBytes } from "./decompress.js";
@@ -16,8 +16,10 @@ interface Suite {
   readonly codename: string;
 }
 
-const STABLE: Suite = { archive: "http://deb.debian.org/debian", codename: "trixie" };
-const SECURITY: Suite = { archive: "http://deb.debian.org/debian-security", codename: "trixie-security" };
+/** Plain HTTP lets a site's proxy cache the packages, and the signature is what protects them. */
+const ORIGIN = "http://deb.debian.org";
+const STABLE: Suite = { archive: `${ORIGIN}/debian`, codename: "trixie" };
+const SECURITY: Suite = { archive: `${ORIGIN}/debian-security`, codename: "trixie-security" };
 const COMPONENTS = ["main", "non-free-firmware"];
 
 const MiB = 2 ** 20;
@@ -63,6 +65,13 @@ async function about<T>(subject: string, work: () => Promise<T>): Promise<T> {
   }
 }
 
+/** A host that has a proxy only for https probably has no other way out. */
+function mirrorsOf({ mirrors }: ArchiveSettings): Mirrors {
+  const { env } = process;
+  const onlyHttps = (env.https_proxy ?? env.HTTPS_PROXY) && !(env.http_proxy ?? env.HTTP_PROXY);
+  return onlyHttps ? { [ORIGIN]: ORIGIN.replace("http", "https"), ...mirrors } : mirrors;
+}
+
 function newestOf(indexes: readonly Index[], name: string): Package | undefined {
   const versions = indexes.flatMap(({ suite, text }) =>
     stanzasOf(text, name).map((stanza): Package => {
@@ -100,7 +109,7 @@ export class DebianArchive {
     readonly arch: DebianArch,
     private readonly options: ArchiveOptions,
   ) {
-    this.#request = { mirrors: options.settings.mirrors, signal: new AbortController().signal };
+    this.#request = { mirrors: mirrorsOf(options.settings), signal: new AbortController().signal };
   }
 
   static async open(arch: DebianArch, options: ArchiveOptions): Promise<DebianArchive> {

@@ -1,64 +1,25 @@
-import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { once } from "node:events";
-import { lstatSync, renameSync, writeFileSync } from "node:fs";
-import { chmod, lstat, mkdir, mkdtemp, readdir } from "node:fs/promises";
-import { getPriority, hostname, setPriority, tmpdir } from "node:os";
+import { lstatSync, renameSync } from "node:fs";
+import { lstat, mkdir, mkdtemp, readdir } from "node:fs/promises";
+import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
-import { fileURLToPath } from "node:url";
+import type { ArchiveSettings, Reporter } from "../debian/archive.js";
+import { runSubprocess } from "../debian/subprocess.js";
 import { DISCOVERY } from "../fleet/rules/discovery.js";
 import { type Architecture, ARCHITECTURE_NAMES } from "./architecture.js";
 import { runTool } from "./tool.js";
 
-const CHILD = fileURLToPath(new URL("build-child.js", import.meta.url));
-const NICER_BY = 10;
+const CHILD = new URL("build-child.js", import.meta.url);
 
 export const IMAGE_FILES = ["vmlinuz", "initrd.img"];
 
-/** Lets the daemon win the CPU, and makes the build the first to go if memory runs out. */
-function demote(pid: number): void {
-  const nice = Math.min(getPriority() + NICER_BY, 19);
-  const attempts = [
-    () => setPriority(pid, nice),
-    // Linux may schedule each session as a group, and the build has a session of its own.
-    () => writeFileSync(`/proc/${pid}/autogroup`, String(nice)),
-    () => writeFileSync(`/proc/${pid}/oom_score_adj`, "1000"),
-  ];
-  for (const attempt of attempts) {
-    try {
-      attempt();
-    } catch {
-      // Not every host allows each, and the build works without them.
-    }
-  }
-}
-
-async function runChild(args: string[], stop: AbortSignal, onProgress: (line: string) => void): Promise<void> {
-  stop.throwIfAborted();
-  // It leads a process group, so that apt and xz can be ended with it.
-  const child = spawn(process.execPath, [CHILD, ...args], { detached: true });
-  const { pid } = child;
-  if (pid === undefined) throw (await once(child, "error"))[0];
-  const killGroup = (): void => {
-    try {
-      process.kill(-pid, "SIGKILL");
-    } catch {
-      // All of them have ended.
-    }
-  };
-  demote(pid);
-  stop.addEventListener("abort", killGroup);
-  child.once("exit", () => {
-    stop.removeEventListener("abort", killGroup);
-    killGroup();
-  });
-  createInterface({ input: child.stdout }).on("line", onProgress);
-  const [complaint] = await Promise.all([text(child.stderr), once(child, "close")]);
-  stop.throwIfAborted();
-  if (child.signalCode) throw new Error(`the build was ended by ${child.signalCode}, perhaps for lack of memory`);
-  if (child.exitCode !== 0) throw new Error(complaint);
+export interface BuildTask {
+  readonly arch: Architecture;
+  readonly settings: ArchiveSettings;
+  /** For the packages. */
+  readonly scratch: string;
+  /** For the image. */
+  readonly draft: string;
 }
 
 /** Builds images in another process, one at a time, so that the daemon spends neither time nor memory on them. */
@@ -69,6 +30,7 @@ export class BuildProcess {
   constructor(
     private readonly assets: string,
     dataFolder: string,
+    private readonly settings: ArchiveSettings,
   ) {
     this.#mark = createHash("sha256").update(`${hostname()} ${dataFolder}`).digest("hex").slice(0, 12);
   }
@@ -78,16 +40,16 @@ export class BuildProcess {
   }
 
   /** Replaces no file. */
-  async build(arch: Architecture, stop: AbortSignal, onProgress: (line: string) => void): Promise<void> {
+  async build(arch: Architecture, signal: AbortSignal, reporter: Reporter): Promise<void> {
     const draft = this.#draftOf(arch);
     try {
       this.#refuseToReplace(arch);
       // Fail before the download, not after it.
       await mkdir(draft, { recursive: true });
       const scratch = await mkdtemp(join(tmpdir(), this.#scratchPrefix));
-      // Run by root, apt downloads as a user of its own.
-      await chmod(scratch, 0o755);
-      await runChild([arch, scratch, draft], stop, onProgress);
+      const { mirrors, debian } = this.settings;
+      const task: BuildTask = { arch, settings: { mirrors, debian }, scratch, draft };
+      await runSubprocess(CHILD, task, { signal, ...reporter });
       this.#refuseToReplace(arch);
       for (const name of IMAGE_FILES) renameSync(join(draft, name), join(this.folderOf(arch), name));
     } finally {

@@ -6,9 +6,10 @@ import { Refusal } from "../documents/problems.js";
 import { unixText } from "../text/line-ends.js";
 import type { Architecture } from "./architecture.js";
 import { readElf } from "./elf.js";
+import { firmwareFiles } from "./firmware.js";
 import { Initramfs } from "./initramfs.js";
 import { kernelVersion } from "./kernel.js";
-import { moduleFiles } from "./modules.js";
+import { readDrivers } from "./modules.js";
 
 const AGENT_FOLDER = new URL("../../../agent/", import.meta.url);
 const SCRIPTS = { init: "init.sh", "etc/dhcp-hook": "dhcp-hook.sh" };
@@ -23,6 +24,8 @@ export interface Parts {
   busybox: string;
   /** With the folders that hold its libraries. */
   zstd?: { program: string; libraries: string[] };
+  /** A folder like /lib/firmware. */
+  firmware?: string;
 }
 
 export interface Image {
@@ -49,7 +52,8 @@ async function addProgram(root: Initramfs, program: string, folders: string[], a
     const { interpreter, libraries } = readElf(file, bytes, arch);
     for (const needed of [...libraries.map((name) => `lib/${name}`), ...(interpreter ? [interpreter.slice(1)] : [])]) {
       const found = folders.map((folder) => join(folder, basename(needed))).find(existsSync);
-      if (!found) throw new Refusal("missing", `${basename(file)} needs ${basename(needed)}, which apt didn't fetch`);
+      if (!found)
+        throw new Refusal("missing", `${basename(file)} needs ${basename(needed)}, which none of its packages holds`);
       files.set(needed, found);
     }
   }
@@ -69,13 +73,16 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
   root.file("etc/hosts", "127.0.0.1 localhost\n");
   root.link("etc/mtab", "/proc/mounts");
   // Without -t, busybox's mount tries only these and the drivers that are loaded already. Trying one loads it.
-  root.file("etc/filesystems", "ext4\nxfs\nvfat\niso9660\n");
+  root.file("etc/filesystems", "ext4\nxfs\nbtrfs\nvfat\niso9660\n");
   // Loading a SCSI driver then returns only when its disks are there.
   root.file("etc/modprobe.d/bootsmith.conf", "options scsi_mod scan=sync\n");
   for (const [path, name] of Object.entries(SCRIPTS))
     root.file(path, unixText(await readFile(new URL(name, AGENT_FOLDER), "utf8")), 0o755);
-  for (const [path, bytes] of await moduleFiles(parts.modules, arch, version))
-    root.file(`lib/modules/${version}/${path}`, bytes);
+  const { files, nicFirmware } = await readDrivers(parts.modules, arch, version);
+  for (const [path, bytes] of files) root.file(`lib/modules/${version}/${path}`, bytes);
+  if (parts.firmware)
+    for (const [path, bytes] of await firmwareFiles(parts.firmware, nicFirmware))
+      root.file(`lib/firmware/${path}`, bytes);
   for (const folder of includes) await root.include(folder);
 
   return { version, files: { vmlinuz, "initrd.img": gzipSync(root.toCpio()) } };

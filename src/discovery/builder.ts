@@ -1,3 +1,4 @@
+import type { ArchiveSettings } from "../debian/archive.js";
 import { configuration } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { DISCOVERY, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
@@ -41,7 +42,7 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
   readonly #need: DiscoveryNeed;
   readonly #process: BuildProcess;
   readonly #builds = new Map<Architecture, Building | Failed>();
-  /** Builds take turns, since each needs a gigabyte of disk. */
+  /** Builds take turns, since each needs 400 MB of disk. */
   #queue: Promise<void>;
   #stopped = false;
 
@@ -49,9 +50,10 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
     private readonly registry: Registry,
     private readonly assets: { readonly root: string; has(path: string): Promise<boolean> },
     dataFolder: string,
+    settings: ArchiveSettings,
   ) {
     this.#need = new DiscoveryNeed(registry);
-    this.#process = new BuildProcess(assets.root, dataFolder);
+    this.#process = new BuildProcess(assets.root, dataFolder, settings);
     this.#queue = this.#process.clear();
     // So that a `doctor` or `explain` right after an `apply` already sees the build.
     registry.db.watch(configuration, (id) => {
@@ -130,9 +132,15 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
     const started = (build.started = clock());
     const folder = this.#process.folderOf(arch);
     build.progress = "starting";
-    events.emit({ type: "discovery-build", message: `building the discovery OS for ${arch} in ${folder}, with apt` });
+    events.emit({
+      type: "discovery-build",
+      message: `building the discovery OS for ${arch} in ${folder}, from Debian's archive`,
+    });
     try {
-      await this.#process.build(arch, build.stop.signal, (line) => (build.progress = printable(line)));
+      await this.#process.build(arch, build.stop.signal, {
+        say: (line) => (build.progress = printable(line)),
+        warn: (line) => events.emit({ type: "discovery-build", level: "warn", message: printable(line) }),
+      });
       if (!(await this.#isThere(arch))) throw new Error(`${folder} is outside the assets folder, so it isn't served`);
       const seconds = Math.round((clock() - started) / 1000);
       events.emit({ type: "discovery-ready", message: `the discovery OS for ${arch} is ready, after ${seconds} s` });
@@ -160,7 +168,7 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
     const minutes = Math.ceil((retryAt - this.registry.clock()) / MINUTE_MS);
     return [
       `the discovery OS for ${arch} couldn't be built: ${cause}`,
-      `Run \`bootsmith discovery build --arch ${arch}\` on a Debian or Ubuntu host that has a network, and copy its assets/${DISCOVERY} folder into ${this.assets.root}`,
+      `With no way to Debian's archive, name a copy of it under \`mirrors:\`. Or run \`bootsmith discovery build --arch ${arch}\` on a host that has one, and copy ${IMAGE_FILES.join(" and ")} to ${this.#process.folderOf(arch)}`,
       "A workflow with `overwrite: true` writes disks without looking at them first",
       `If it is still needed, the daemon tries again${minutes > 0 ? ` after ${minutes} min` : ""}`,
     ].join(". ");

@@ -28,10 +28,11 @@ const WANTED = [
   "arch/x86/kvm/",
   "drivers/char/tpm/tpm_(crb|tis)$",
   // For the inventory and for scripts
-  "fs/(efivarfs|ext4|fat|isofs|xfs)/",
+  "fs/(btrfs|efivarfs|ext4|fat|isofs|xfs)/",
   "fs/nls/nls_(ascii|cp437|iso8859-1|utf8)$",
   // The kernel asks for checksums by name, at run time.
   "(crypto|lib|arch/[^/]+/crypto)/(lib)?crc",
+  "crypto/(blake2b|xxhash)_generic$",
 ];
 
 const UNWANTED = [

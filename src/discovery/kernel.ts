@@ -1,10 +1,13 @@
+import { compressionOf } from "../debian/decompress.js";
 import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
-import { unpack } from "./unpack.js";
+import { runTool } from "./tool.js";
 
 /** Reads the headers of Linux's x86 boot protocol, of an arm64 Image, or of the EFI zboot wrapper round one. */
 async function identify(file: string, packed: Buffer): Promise<{ arch: Architecture; version?: string } | undefined> {
-  const bytes = await unpack(file, packed);
+  // Debian's kernels aren't packed. Others may be, with a filter for machine code that only the xz program knows.
+  const program = compressionOf(packed);
+  const bytes = program ? await runTool(`unpack ${file}`, program, ["-dc"], packed) : packed;
   const text = (at: number, length: number): string => bytes.toString("latin1", at, at + length);
   if (bytes.length < 0x240) return undefined;
 

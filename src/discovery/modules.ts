@@ -1,14 +1,15 @@
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
+import { compressionOf, decompressBytes } from "../debian/decompress.js";
 import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
 import { driverFinder } from "./driver-finder.js";
 import { isWanted } from "./drivers.js";
 import { readElf } from "./elf.js";
 import { runTool } from "./tool.js";
-import { compressionOf, unpack } from "./unpack.js";
 
 const READERS = 4;
+const MAX_MODULE_BYTES = 2 ** 30;
 /** Busybox reads xz, but not zstd, and checks only CRC32. Higher levels take thrice as long to save 4%. */
 const XZ = ["-1", "--check=crc32", "--threads=1"];
 /** The kernel never asks for these by name, and modprobe would read thousands of them each time that it asks. */
@@ -26,6 +27,8 @@ interface Module {
   packed: Buffer;
   aliases: string[];
   depends: string[];
+  /** Below /lib/firmware. */
+  firmware: string[];
   /** Soft dependencies, by name or alias. */
   before: string[];
   after: string[];
@@ -47,7 +50,9 @@ async function findModules(folder: string): Promise<Map<string, Source>> {
 
 async function readModule({ file, path }: Source, arch: Architecture, version: string): Promise<Module> {
   const stored = await readFile(file);
-  const bytes = await unpack(file, stored);
+  const bytes = await decompressBytes(stored, MAX_MODULE_BYTES).catch((error: unknown) => {
+    throw new Refusal("invalid", `${file}: ${(error as Error).message}`);
+  });
   const { modinfo } = readElf(file, bytes, arch);
   const values = (key: string): string[] =>
     modinfo.filter((entry) => entry.startsWith(`${key}=`)).map((entry) => entry.slice(key.length + 1));
@@ -67,9 +72,10 @@ async function readModule({ file, path }: Source, arch: Architecture, version: s
   // Each module is packed alone and whole, so only those that get loaded are unpacked, and signatures stay valid.
   return {
     path: `kernel/${path}.ko.xz`,
-    packed: compressionOf(stored) === "xz" ? stored : await runTool("pack modules", "xz", XZ, { input: bytes }),
+    packed: compressionOf(stored) === "xz" ? stored : await runTool("pack modules", "xz", XZ, bytes),
     aliases: values("alias"),
     depends: values("depends").flatMap((list) => list.split(",").filter(Boolean).map(moduleName)),
+    firmware: values("firmware"),
     before: before.map(moduleName),
     after: after.map(moduleName),
   };
@@ -130,17 +136,25 @@ function dependencyLine(module: Module, modules: Map<string, Module>): string {
   return [`${module.path}:`, ...paths.slice(1)].join(" ");
 }
 
-/** The files of /lib/modules/VERSION, with the indexes that busybox's modprobe and /init read. */
-export async function moduleFiles(folder: string, arch: Architecture, version: string): Promise<Map<string, Buffer>> {
+export interface Drivers {
+  /** The files of /lib/modules/VERSION, with the indexes that busybox's modprobe and /init read. */
+  files: Map<string, Buffer>;
+  /** What the NICs' drivers may ask for, below /lib/firmware. */
+  nicFirmware: string[];
+}
+
+export async function readDrivers(folder: string, arch: Architecture, version: string): Promise<Drivers> {
   const modules = await readModules(folder, arch, version);
   const all = [...modules.values()];
   const lines = (list: string[]): Buffer => Buffer.from(list.map((line) => `${line}\n`).join(""), "latin1");
   const aliases = [...modules].flatMap(([name, module]) => module.aliases.map((pattern) => ({ pattern, name })));
   const named = aliases.filter(({ pattern }) => !DEVICE_ALIAS.test(pattern));
-  return new Map([
+  const files = new Map([
     ["modules.dep", lines(all.map((module) => dependencyLine(module, modules)))],
     ["modules.alias", lines(named.map(({ pattern, name }) => `alias ${pattern} ${name}`))],
     ["drivers.sh", lines(driverFinder(aliases))],
     ...all.map(({ path, packed }) => [path, packed] as const),
   ]);
+  const nics = all.filter(({ path }) => path.startsWith("kernel/drivers/net/"));
+  return { files, nicFirmware: nics.flatMap(({ firmware }) => firmware) };
 }

@@ -5,9 +5,11 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import t from "tap";
-import { download, WrongFile } from "../../src/assets/download.js";
+import { download, downloadInto, WrongFile } from "../../src/assets/download.js";
 import { PartialFile } from "../../src/assets/partial-file.js";
+import { fetchDocument, mirrored } from "../../src/assets/request.js";
 import { tableOf } from "../../src/cli/client/tables.js";
+import { Config } from "../../src/resources/config.js";
 import { Asset } from "../../src/resources/kinds.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";
@@ -304,4 +306,42 @@ t.test("an Asset that can't work is refused", async (t) => {
     t.notMatch(body.message, /secret/);
   }
   t.match(await site.apply(await site.get("assets/k")), { results: [{ result: "unchanged" }] });
+});
+
+t.test("the longest mirror wins, and only for whole parts of a path", async (t) => {
+  const { mirrors } = Config.parse({
+    mirrors: { "HTTP://A.example:80/": "http://all", "http://a.example/os/": "https://m/x/" },
+  });
+  t.equal(mirrored("http://a.example/os/k?v=1", mirrors).href, "https://m/x/k?v=1");
+  t.equal(mirrored("http://a.example/os-old/k", mirrors).href, "http://all/os-old/k");
+  t.equal(mirrored("http://a.example.org/os/k", mirrors).href, "http://a.example.org/os/k");
+  for (const bad of [
+    { "a.example": "http://m" },
+    { "http://a": "/srv" },
+    { "http://a": "http://m", "http://a/": "http://n" },
+  ])
+    t.equal(Config.safeParse({ mirrors: bad }).success, false, JSON.stringify(bad));
+});
+
+t.test("documents and files come from the mirror, within their limits and checks", async (t) => {
+  const web = await origin(t, whole);
+  const url = "http://upstream.invalid/file";
+  const mirrors = { "http://upstream.invalid": `http://me:secret@${web.host}` };
+  const options = { mirrors, signal: new AbortController().signal, report: () => undefined };
+  t.equal(String(await fetchDocument(url, BODY.length, options)), BODY);
+  t.equal(web.requests[0].headers.authorization, `Basic ${btoa("me:secret")}`);
+  await t.rejects(fetchDocument(url, HALF, options), {
+    message: `${web.host}: it sent more than the limit of 5000 bytes`,
+  });
+
+  const root = folderWith(t);
+  const file = { url, path: "file", sha512: createHash("sha512").update(BODY).digest("hex") };
+  await t.rejects(downloadInto(root, { ...file, sha512: "0" }, options), /have sha512 \w{128}, not 0/);
+  await t.rejects(
+    downloadInto(root, { ...file, verify: () => Promise.reject(new Error("forged")) }, options),
+    /forged/,
+  );
+  t.same(readdirSync(root), []);
+  await downloadInto(root, file, options);
+  t.equal(readFileSync(join(root, "file"), "utf8"), BODY);
 });

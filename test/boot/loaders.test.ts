@@ -1,5 +1,6 @@
 import t from "tap";
 import { chooseBootFile } from "../../src/boot/boot-file.js";
+import { Loaders } from "../../src/boot/loaders.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { DISCOVER, ipxe, pxe, REQUEST } from "../support/dhcp-client.js";
 
@@ -15,16 +16,18 @@ const profile = (fields) =>
     JSON.stringify({ kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", ...fields }),
   );
 
+const loadersWith = (has) => ({ has, lacking: Loaders.prototype.lacking, remedy: (name) => `no ${name}` }) as Loaders;
+
 t.test("each client gets the loader that it can run, or a reason", async (t) => {
   const choose = async (agent, firmware, arch, loader, present) => {
-    const loaders = { has: async (name) => present.includes(name), remedy: (name) => `no ${name}` };
+    const loaders = loadersWith(async (name) => present.includes(name));
     const request = {
       client: { agent, archCode: 99, facts: { firmware, arch } },
       order: { action: "run", loader },
       mac: MAC,
       server: "http://s",
     };
-    const choice = await chooseBootFile(loaders as never, request as never);
+    const choice = await chooseBootFile(loaders, request as never);
     return choice.kind === "file" ? choice.name : `${choice.kind}: ${choice.reason}`;
   };
   const all = [
@@ -81,7 +84,7 @@ t.test("x64 UEFI gets snponly.efi, unless the assets or `loader` choose ipxe.efi
     const has = async (name, scope) => assets.includes(name) || (scope !== "assets" && host.includes(name));
     const client = { agent: "pxe", facts: { firmware: "uefi", arch: "x86_64" } };
     const request = { client, order: { action: "run", loader } };
-    const choice = await chooseBootFile({ has, remedy: (name) => `no ${name}` } as never, request as never);
+    const choice = await chooseBootFile(loadersWith(has), request as never);
     t.match(Object.values(choice), [String, expected], JSON.stringify({ loader, assets, host }));
   }
 });

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import t from "tap";
-import { sourcesFor } from "../../src/discovery/apt-sources.js";
 import { buildImage } from "../../src/discovery/build.js";
 import { driverFinder } from "../../src/discovery/driver-finder.js";
 import { readElf } from "../../src/discovery/elf.js";
 import { kernelVersion } from "../../src/discovery/kernel.js";
 import { Refusal } from "../../src/documents/problems.js";
 import { launch } from "../cli/process.js";
+import { standInArchive } from "../support/debian-archive.js";
 import { folderWith } from "../support/folder.js";
 import { ARM64, arm64Kernel, busybox, elf, kernelModule, readInitrd, VERSION, x86Kernel } from "./parts.js";
 
@@ -53,9 +53,11 @@ t.test("the command writes a bootable pair, and leaves a download of the old one
 });
 
 t.test("the command says what it lacks", async (t) => {
-  const cwd = partsWith(t);
+  const { settings, files } = await standInArchive(t, []);
+  files.clear();
+  const cwd = partsWith(t, { "config.json": JSON.stringify({ mirrors: settings.mirrors }) });
   const cases: [string[], RegExp][] = [
-    [["--arch", "arm64"], /^there is no apt-get here to fetch a kernel: give --kernel, --modules and --busybox\n$/],
+    [["--config", "config.json"], /\/trixie\/InRelease: 127\.0\.0\.1:\d+ answered 404 Not Found\n$/],
     [["--arch", "x86_64", ...FLAGS], /^xz is needed to pack modules: install it\n$/],
     [FLAGS.slice(0, 2), /^give all of --kernel, --modules and --busybox/],
   ];
@@ -196,15 +198,4 @@ t.test("a damaged ELF file is read or refused, and nothing else", async (t) => {
     }
   });
   t.doesNotThrow(() => fc.assert(survives, { seed: 1, numRuns: 300 }));
-});
-
-t.test("the host's apt sources are turned to the other architecture", async (t) => {
-  const list = "deb [arch=amd64 signed-by=/k.gpg] http://de.archive.ubuntu.com/ubuntu/ jammy main\n";
-  t.equal(sourcesFor("arm64", list), "deb [ signed-by=/k.gpg] http://ports.ubuntu.com/ubuntu-ports jammy main\n");
-  t.equal(
-    sourcesFor("x86_64", "URIs: http://ports.ubuntu.com/ubuntu-ports/\r\narchitectures: arm64\r\nSuites: noble\r\n"),
-    "URIs: http://archive.ubuntu.com/ubuntu\r\nSuites: noble\r\n",
-  );
-  const debian = "deb http://deb.debian.org/debian bookworm main\n";
-  t.equal(sourcesFor("arm64", debian), debian);
 });

@@ -1,8 +1,9 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { aptConfig, localApt } from "./support/apt-archive.js";
 import { bootsmithCommand } from "./support/daemon.js";
+import { serveDebianArchive, WITHOUT_LOADERS } from "./support/debian-archive.js";
+import type { Host } from "./support/host.js";
 import { Lab } from "./support/lab.js";
 import { projectRoot } from "./support/paths.js";
 import { network, serverOnLan } from "./support/site.js";
@@ -10,22 +11,24 @@ import { until } from "./support/wait.js";
 
 const SITE = ["--interface", "eth0", "--range", network.range, "--apply", join(projectRoot, "starter/site.yaml")];
 
-/** A server whose site needs the discovery OS, and whose apt has these settings. */
-async function serverWith(lab: Lab, apt: string) {
+/** A server whose site needs the discovery OS, and whose config has the fields that `archive` gives. */
+async function serverWith(lab: Lab, archive: (server: Host) => Promise<object>, prefix: string[] = []) {
   const { lan, server } = await serverOnLan(lab);
   const [data, assets, scratch] = ["data", "assets", "tmp"].map((name) => lab.folder(name));
-  const flags = [...SITE, "--assets", assets, "--data", data];
+  const config = join(lab.folder("config"), "bootsmith.yaml");
+  writeFileSync(config, JSON.stringify(await archive(server)));
+  const flags = [...SITE, "--config", config, "--assets", assets, "--data", data];
   return {
     ...{ lan, server, assets, scratch },
-    serve: () => server.start("daemon", [apt, `TMPDIR=${scratch}`, ...bootsmithCommand(), "serve", ...flags]),
+    serve: () => server.start("daemon", [`TMPDIR=${scratch}`, ...prefix, ...bootsmithCommand(), "serve", ...flags]),
     doctor: async (...more) =>
-      (await server.attempt([...bootsmithCommand(), "doctor", "--data", data, ...more])).stdout,
+      (await server.attempt([...prefix, ...bootsmithCommand(), "doctor", "--data", data, ...more])).stdout,
   };
 }
 
 t.test("a daemon leases addresses while it builds, and a build ends with its daemon however that ends", async (t) => {
   const lab = new Lab(t);
-  const { lan, server, assets, scratch, serve, doctor } = await serverWith(lab, await localApt(lab));
+  const { lan, server, assets, scratch, serve, doctor } = await serverWith(lab, serveDebianArchive);
   const image = join(assets, "discovery/x86_64");
   const isUnpacking = () => readdirSync(scratch).some((name) => readdirSync(join(scratch, name)).includes("root"));
   const processes = async () => (await server.run(["ip", "netns", "pids", server.namespace])).trim().split("\n").length;
@@ -34,7 +37,7 @@ t.test("a daemon leases addresses while it builds, and a build ends with its dae
     const daemon = serve();
     await daemon.until("packages to be unpacked", isUnpacking);
     await daemon.stop(signal);
-    await until("only the process that lists them to be left", async () => (await processes()) === 1);
+    await until("only the archive, and the process that lists them, to be left", async () => (await processes()) === 2);
     t.same(readdirSync(scratch), [], `no packages are left after ${signal}`);
     t.same(readdirSync(image), [], `no draft is left after ${signal}`);
   }
@@ -50,10 +53,19 @@ t.test("a daemon leases addresses while it builds, and a build ends with its dae
   t.match(await doctor(), /ok +discovery +the discovery OS is built for x86_64/);
 });
 
-t.test("a daemon whose apt can't reach its source says what to do", async (t) => {
+t.test("a daemon that has no way to Debian's archive says what to do", async (t) => {
   const lab = new Lab(t);
-  const { serve, doctor } = await serverWith(lab, aptConfig(lab, "http://127.0.0.1:9/debian"));
-  t.match(await doctor(...SITE), /note +discovery .*"default" needs, is missing: the daemon builds it when it starts/);
-  await serve().prints(/"event":"discovery-failed"/);
-  t.match(await doctor(), /PROBLEM +discovery .*can't reach its sources.*bootsmith discovery build.*overwrite: true/);
+  const { serve, doctor } = await serverWith(
+    lab,
+    async () => ({ mirrors: { "http://deb.debian.org": "http://127.0.0.1:9" } }),
+    WITHOUT_LOADERS,
+  );
+  const before = await doctor(...SITE);
+  t.match(before, /note +loaders .*undionly.kpxe is missing: the daemon downloads it when it starts/);
+  t.match(before, /note +discovery .*"default" needs, is missing: the daemon builds it when it starts/);
+  const daemon = serve();
+  for (const part of ["discovery", "loader"]) await daemon.prints(new RegExp(`"event":"${part}-failed"`));
+  const after = await doctor();
+  t.match(after, /PROBLEM +loaders .*undionly.kpxe is missing: put it in .*Debian's package ipxe.*ECONNREFUSED/);
+  t.match(after, /PROBLEM +discovery .*ECONNREFUSED.*bootsmith discovery build.*overwrite: true/);
 });

@@ -1,8 +1,9 @@
-import { readFileSync, symlinkSync } from "node:fs";
+import { appendFileSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { localApt } from "./support/apt-archive.js";
+import { stringify } from "yaml";
 import { run } from "./support/command.js";
+import { serveDebianArchive, WITHOUT_LOADERS } from "./support/debian-archive.js";
 import { createHost } from "./support/host.js";
 import { Lab } from "./support/lab.js";
 import { projectRoot } from "./support/paths.js";
@@ -40,7 +41,8 @@ t.test("the guide's four commands boot a first guest", async (t) => {
   t.same(more, []);
   await run(["dpkg", "--status", ...install.replace("apt install ", "").split(" ")]);
   await host.run(typed(init));
-  const daemon = host.start("daemon", [await localApt(lab), ...typed(serve)]);
+  appendFileSync(join(clone, "lab/bootsmith.yaml"), stringify(await serveDebianArchive(host)));
+  const daemon = host.start("daemon", [...WITHOUT_LOADERS, ...typed(serve)]);
   // npm would leave the daemon behind if it were killed.
   lab.defer(() => daemon.stop());
   await daemon.prints(/"msg":"ready"/);

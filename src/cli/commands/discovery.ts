@@ -1,15 +1,17 @@
 import { accessSync, constants, rmSync, statSync } from "node:fs";
-import { chmod, mkdir, mkdtemp } from "node:fs/promises";
+import { mkdir, mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import { type Architecture, architectureOf } from "../../discovery/architecture.js";
 import type { Parts } from "../../discovery/build.js";
-import { Refusal } from "../../documents/problems.js";
+import { check, Refusal, type Problem } from "../../documents/problems.js";
+import type { Config } from "../../resources/config.js";
 import { stopRequested } from "../signals.js";
 
 interface Options extends Partial<Parts> {
   assets?: string;
+  config?: string;
   arch?: Architecture[];
   include?: string[];
 }
@@ -31,12 +33,12 @@ const existing = (kind: "file" | "folder") => (path: string) => {
 function givenParts({ kernel, modules, busybox, arch = [] }: Options): Parts | undefined {
   if (!kernel && !modules && !busybox) return undefined;
   if (!kernel || !modules || !busybox)
-    throw new Refusal("invalid", "give all of --kernel, --modules and --busybox, or none to take them from apt");
+    throw new Refusal("invalid", "give all of --kernel, --modules and --busybox, or none to take them from Debian");
   if (arch.length > 1) throw new Refusal("invalid", "a --kernel is for one architecture: build each by itself");
   return { kernel, modules, busybox };
 }
 
-/** The folder is removed even after Ctrl-C, since the unpacked packages take half a gigabyte. */
+/** The folder is removed even after Ctrl-C, since the unpacked packages take 400 MB. */
 async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), "bootsmith-discovery-"));
   const remove = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
@@ -45,30 +47,44 @@ async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise
     // Later, so that each folder's turn comes first.
     setImmediate(() => process.exit(1));
   });
-  // Run by root, apt downloads as a user of its own.
-  await chmod(folder, 0o755);
   return work(folder).finally(remove);
 }
 
+/** The config's networks needn't fit this host, which may only build for the one that serves. */
+async function configOf(options: Options): Promise<Config> {
+  const [{ Config }, { readConfigFile, withFullPaths }] = await Promise.all([
+    import("../../resources/config.js"),
+    import("../serve-config.js"),
+  ]);
+  const source = options.config === undefined ? undefined : readConfigFile(options.config);
+  const problems: Problem[] = [];
+  const config = check(Config, source?.value ?? {}, problems);
+  if (!config) throw Refusal.of(problems.map((problem) => ({ ...problem, ...source?.locate(problem.path) })));
+  return withFullPaths(config, options);
+}
+
 async function build(options: Options): Promise<void> {
-  const { partsFromApt } = await import("../../discovery/apt.js");
+  const { partsFromDebian } = await import("../../discovery/debian-parts.js");
   const { buildImage, installImage } = await import("../../discovery/build.js");
   const given = givenParts(options);
   const host = architectureOf(process.arch);
   const architectures = options.arch ?? (host && [host]);
   if (!architectures) throw new Refusal("invalid", `there is no discovery OS for ${process.arch}: give --arch`);
 
-  const target = join(options.assets ?? "assets", "discovery");
+  const settings = await configOf(options);
+  const target = join(options.assets ?? (options.config ? settings.assets : "assets"), "discovery");
   // Fail before the download, not after it.
   await mkdir(target, { recursive: true });
   accessSync(target, constants.W_OK);
 
   for (const arch of architectures) {
     const includes = options.include ?? [];
-    const voice = { say: (line: string) => console.error(`${arch}: ${line}`), warn: console.error };
+    const say = (line: string): void => console.error(`${arch}: ${line}`);
     const image = await (given
       ? buildImage(arch, given, includes)
-      : inScratchFolder(async (scratch) => buildImage(arch, await partsFromApt(arch, scratch, voice), includes)));
+      : inScratchFolder(async (scratch) =>
+          buildImage(arch, await partsFromDebian(arch, { settings, scratch, say, warn: say }), includes),
+        ));
     await installImage(image, join(target, arch));
     const files = Object.entries(image.files);
     const total = files.reduce((sum, [, bytes]) => sum + bytes.length, 0);
@@ -81,12 +97,13 @@ export const discoveryCommand = new Command("discovery").description("the small 
 
 discoveryCommand
   .command("build")
-  .description("build the discovery OS from a distribution's kernel and busybox, without root or a daemon")
+  .description("build the discovery OS from Debian's packages, without root or a daemon")
   .option("--assets <dir>", "the daemon's assets folder (default: ./assets)")
+  .option("--config <file>", "the daemon's config file, for its mirrors and its assets folder")
   .option("--arch <arch...>", "x86_64, arm64 or both (default: this machine's)", addArchitecture)
-  .option("--kernel <file>", "a kernel, in place of apt's", existing("file"))
+  .option("--kernel <file>", "a kernel, in place of Debian's", existing("file"))
   .option("--modules <dir>", "that kernel's modules, such as /lib/modules/VERSION", existing("folder"))
-  .option("--busybox <file>", "a static busybox, in place of apt's", existing("file"))
+  .option("--busybox <file>", "a static busybox, in place of Debian's", existing("file"))
   .option("--include <dir...>", "folders to lay over the root, for firmware and tools", (path, earlier?: string[]) => [
     ...(earlier ?? []),
     existing("folder")(path),

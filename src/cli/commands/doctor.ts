@@ -3,8 +3,7 @@ import { join, resolve } from "node:path";
 import { Command } from "commander";
 import { ADMIN_URL_FILE } from "../../daemon/data-files.js";
 import type { Topology } from "../../daemon/topology.js";
-import { buildsDiscoveryOs, Config } from "../../resources/config.js";
-import { hasApt } from "../../discovery/apt.js";
+import { buildsDiscoveryOs, Config, downloadsLoaders } from "../../resources/config.js";
 import { located, locateProblems } from "../../documents/documents.js";
 import type { Definition } from "../../resources/kinds.js";
 import { formatProblem, Refusal } from "../../documents/problems.js";
@@ -100,12 +99,12 @@ async function checkSite(config: Config, paths: readonly string[] | undefined): 
   const definitions = resources.flatMap(({ resource }): Definition[] =>
     resource.kind === "Machine" || resource.kind === "Claim" ? [] : [resource],
   );
-  const atStart = buildsDiscoveryOs(config) && (await hasApt());
+  const plans = { buildsDiscoveryOs: buildsDiscoveryOs(config), downloadsLoaders: downloadsLoaders(config) };
   const cache = new FileCache();
   const assets = new AssetFolder(config.assets, cache);
   return [
     ...findings,
-    ...(await checkFiles(assets, new Loaders(assets, cache), new Catalog(definitions), config.networks, { atStart })),
+    ...(await checkFiles(assets, new Loaders(assets, cache), new Catalog(definitions), config.networks, plans)),
   ];
 }
 

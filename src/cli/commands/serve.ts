@@ -26,7 +26,7 @@ export const serveCommand = withServeOptions(new Command("serve"))
     const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
     const { daemon, log, stop } = await withLeanHeap(async () => {
       // Loaded only now, so that the other commands start quickly and a mistake in a file is told at once.
-      const [{ loadConfig }, { thisHost }, { buildsDiscoveryOs }] = await Promise.all([
+      const [{ loadConfig }, { thisHost }, { buildsDiscoveryOs, downloadsLoaders }] = await Promise.all([
         import("../serve-config.js"),
         import("../../daemon/topology.js"),
         import("../../resources/config.js"),
@@ -40,8 +40,8 @@ export const serveCommand = withServeOptions(new Command("serve"))
       ]);
       const log = await createLog(config.log.level);
       const stop = stopRequested();
-      const options = { config, topology, host: thisHost, log, site, buildsDiscoveryOs: buildsDiscoveryOs(config) };
-      return { log, stop, daemon: await startDaemon(options) };
+      const plans = { buildsDiscoveryOs: buildsDiscoveryOs(config), downloadsLoaders: downloadsLoaders(config) };
+      return { log, stop, daemon: await startDaemon({ config, topology, host: thisHost, log, site, ...plans }) };
     });
     await stop;
     log.info("stopping");

@@ -4,7 +4,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { cached } from "./cache.js";
 import { run } from "./command.js";
-import { kernelPackageName } from "./debian.js";
 import { projectRoot } from "./paths.js";
 
 const AS_NOBODY = ["setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups"];
@@ -19,9 +18,9 @@ const sources = () => [
   ...["src/cli/commands/discovery.ts", "agent/init.sh", "agent/dhcp-hook.sh"],
 ];
 
-/** An assets folder with discovery/ARCH/{vmlinuz,initrd.img}, built from apt by the real command, run by `nobody`. */
+/** An assets folder with discovery/ARCH/{vmlinuz,initrd.img}, built from Debian's archive by the real command, run by `nobody`. */
 export async function discoveryOs(arch: "x86_64" | "arm64"): Promise<string> {
-  const digest = createHash("sha256").update(await kernelPackageName());
+  const digest = createHash("sha256");
   for (const source of sources()) digest.update(readFileSync(join(projectRoot, source)));
 
   return cached(`discovery-os-${arch}-${digest.digest("hex").slice(0, 12)}`, async (folder) => {
