@@ -67,7 +67,7 @@ async function download({ sources, plan, report }: Attempt, file: PlannedDownloa
   } catch (caught) {
     const error = caught as Error;
     if (error instanceof WrongFile) throw new WrongFile(`${sources.title(url)}: ${error.message}`);
-    const hostsFault = /^the disk of|^E[A-Z]+: /.test(error.message);
+    const hostsFault = /^the disk lacks|^E[A-Z]+: /.test(error.message);
     throw hostsFault
       ? new Error(`can't store ${sources.title(url)}: ${error.message}`)
       : await sources.failure(url, plan.known, error);

@@ -142,7 +142,7 @@ t.test("a disk with no room says so, and the image is unpacked once there is", a
   const os = entry({ image: { url: "disk" }, configure: "cloud-init" });
   t.match(await failure(os), `the disk of ${root} has no room to unpack ${root}/disk`);
   const remote = entry({ image: { url, sha256: hashOf(DISK) }, configure: "cloud-init" });
-  t.match(await failure(remote), /can't store disk.raw from example.test: the disk of \S+ lacks \d+ MiB/);
+  t.match(await failure(remote), /can't store disk.raw from example.test: the disk lacks \d+ MiB/);
   await run(["mount", "-o", "remount,size=200m", root]);
   world.now += 2000;
   t.equal((await ready(os)).image.size, DISK.length);
