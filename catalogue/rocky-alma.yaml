@@ -45,7 +45,7 @@
       %post --erroronfail
       set -e
       umask 077
-      printf '"%s" ALL=(ALL) NOPASSWD:ALL\n' {{ shellQuote .install.user }} >/etc/sudoers.d/bootsmith
+      printf '%s ALL=(ALL) NOPASSWD:ALL\n' {{ shellQuote .install.user }} >/etc/sudoers.d/bootsmith
       printf '%s no\n' PasswordAuthentication KbdInteractiveAuthentication >/etc/ssh/sshd_config.d/00-bootsmith.conf
       cat >/usr/local/sbin/bootsmith-done <<'END'
       #!/bin/sh -e

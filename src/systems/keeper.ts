@@ -151,7 +151,8 @@ export class SystemKeeper implements Releases {
     );
     const unused = store.all.filter((release) => {
       const isRecent = now - (this.#usedAt.get(release) ?? -Infinity) < HOUR_MS;
-      return !isRecent && !kept.has(release) && !inUse.has(release.version) && !inUse.has(release.image?.id ?? "");
+      const isInUse = inUse.has(release.version) || (release.image !== undefined && inUse.has(release.image.id));
+      return !isRecent && !isInUse && !kept.has(release);
     });
     await store.remove(unused, inUse);
     for (const { name, version, arch } of unused)

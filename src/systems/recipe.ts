@@ -84,7 +84,8 @@ export class Recipe {
   /** Whether its URLs are the catalogue's own. In any others, all but the host may be a secret. */
   get isPublic(): boolean {
     const entry = catalogue().get(this.system.name);
-    return entry !== undefined && entry.index === this.system.index && Recipe.of(entry, this.arch)?.id === this.id;
+    const builtIn = entry && Recipe.of(entry, this.arch);
+    return builtIn?.id === this.id && builtIn.system.index === this.system.index;
   }
 
   version(known: Known): string {
