@@ -101,7 +101,7 @@ export class SystemKeeper implements Releases {
 
     const job = this.#jobOf(recipe, wanted);
     if (job.release && !this.#isUsable(job.release)) [job.release, job.dueAt] = [undefined, -Infinity];
-    if (this.#isDue(job)) job.running = this.#run(job).finally(() => (job.running = undefined));
+    if (this.#isDue(job)) job.running = this.#run(job).finally(() => delete job.running);
     job.unseen = false;
     if (job.release) return this.#ready(job.release);
     return job.status ?? { state: "Failed", message: "the daemon is stopping" };
@@ -237,13 +237,13 @@ export class SystemKeeper implements Releases {
   /** With no word from upstream, the highest version whose files were put in place, if it is above the one at hand. */
   async #suppliedByHand(job: Job, sources: Sources, cause: Error): Promise<StoredRelease> {
     const atHand = this.#latest(job.recipe)?.version;
-    const errors: unknown[] = [];
+    const errors: Error[] = [];
     for (const version of job.recipe.followsVersion ? await sources.versionsByHand() : []) {
       if (atHand !== undefined && compareVersions(version, atHand) <= 0) break;
       try {
         return await this.#prepare(job, sources, { version });
       } catch (error) {
-        errors.push(error);
+        errors.push(error as Error);
       }
     }
     throw errors[0] ?? cause;

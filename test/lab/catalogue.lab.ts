@@ -114,8 +114,8 @@ t.test("the maintainers' check passes a sound upstream, and names what has moved
   const folder = lab.folder("check");
   const upstream = await stand.standIn(t, await everything(await packed(lab), "x86_64"));
   const entries = Object.keys(VERSIONS).map((name) => {
-    const { architectures, arch: _, ...os } = stand.entryTrusting(name, signer);
-    return { ...os, architectures: { x86_64: architectures.x86_64 } };
+    const os = stand.entryTrusting(name, signer);
+    return { ...os, arch: undefined, architectures: { x86_64: os.architectures.x86_64 } };
   });
   writeFileSync(join(folder, "entries.json"), JSON.stringify(entries));
   writeFileSync(join(folder, "config.json"), JSON.stringify({ mirrors: upstream.mirrors }));

@@ -3,7 +3,6 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import * as openpgp from "openpgp";
 import { catalogue } from "../../src/resources/catalogue.js";
 import type { OperatingSystem } from "../../src/resources/operating-system.js";
 
@@ -34,6 +33,7 @@ export async function standIn(t, files: Files = {}) {
 }
 
 export async function newSigner() {
+  const openpgp = await import("openpgp");
   const { privateKey, publicKey } = await openpgp.generateKey({ userIDs: { name: "Stand-in" }, format: "object" });
   return {
     fingerprint: publicKey.getFingerprint().toUpperCase(),
