@@ -140,7 +140,7 @@ export class SystemKeeper implements Releases {
 
   async #removeUnused(): Promise<void> {
     const { store, options } = this;
-    if (this.#stop.signal.aborted || [...this.#jobs.values()].some(({ running }) => running)) return;
+    if (this.#stop.signal.aborted || [...this.#jobs.values()].some(({ running }) => running !== undefined)) return;
     const now = options.clock();
     for (const [key, { dueAt }] of this.#jobs) if (now > dueAt + HOUR_MS) this.#jobs.delete(key);
     const inUse = options.inUse();
