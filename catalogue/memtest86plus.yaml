@@ -8,6 +8,8 @@ files:
   bios: { package: memtest86+, path: boot/memtest86+x64.bin }
   uefi: { package: memtest86+, path: boot/memtest86+x64.efi }
 boot:
+  # It shows on the screen too.
+  args: ["console=ttyS0,115200"]
   firmware:
     bios: { kernel: bios }
     uefi: { kernel: uefi }

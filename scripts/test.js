@@ -1,6 +1,7 @@
 // Runs compiled tap files side by side, and counts their top-level tests. The `tap` command would add two seconds of
 // loaders to each file.
 //   node scripts/test.js [--lab] [WORD...]      only the files whose path holds one of the words
+//   --systems                                   the lab's whole systems, each of which takes minutes to boot
 //   --long                                      at full length, one at a time, and with the figures that they report
 import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
@@ -11,25 +12,29 @@ import { Parser } from "tap-parser";
 
 // The numbers are fixed so that the same files share a process on every machine. Lab files keep a core busy each, while
 // the others spend about half of their time waiting.
-const LANES = { lab: 3, other: 5 };
+const LANES = { system: 1, lab: 3, test: 5 };
 const STARTS_PROGRAMS = /support\/guest\.js"|\/process\.js"/;
 
-const options = { lab: { type: "boolean" }, long: { type: "boolean" } };
+const options = { lab: { type: "boolean" }, systems: { type: "boolean" }, long: { type: "boolean" } };
 const { values, positionals: words } = parseArgs({ options, allowPositionals: true });
-const lanes = values.lab ? LANES.lab : LANES.other;
+const kind = values.systems ? "system" : values.lab ? "lab" : "test";
+const lanes = LANES[kind];
 const root = join(import.meta.dirname, "../dist/test");
 const slow = (file) => STARTS_PROGRAMS.test(readFileSync(file, "utf8"));
 const files = readdirSync(root, { recursive: true })
-  .filter((file) => file.endsWith(values.lab ? ".lab.js" : ".test.js"))
+  .filter((file) => file.endsWith(`.${kind}.js`))
   .filter((file) => words.length === 0 || words.some((word) => file.includes(word)))
   .map((file) => join(root, file))
   .sort()
   .sort((a, b) => slow(b) - slow(a));
 // Loading and warming up the daemon's code for each file would double the work of `npm test`.
-const batches = values.lab
-  ? files.map((file) => [file])
-  : Array.from({ length: Math.min(lanes, files.length) }, (_, lane) => files.filter((_, at) => at % lanes === lane));
-const length = values.long ? { TAP_TIMEOUT: "3600", LONG: "1" } : { TAP_TIMEOUT: values.lab ? "900" : "300", LONG: "" };
+const batches =
+  kind !== "test"
+    ? files.map((file) => [file])
+    : Array.from({ length: Math.min(lanes, files.length) }, (_, lane) => files.filter((_, at) => at % lanes === lane));
+const length = values.long
+  ? { TAP_TIMEOUT: "3600", LONG: "1" }
+  : { TAP_TIMEOUT: { system: "3600", lab: "900", test: "300" }[kind], LONG: "" };
 // The tests' own web servers are on loopback, where a developer's proxy couldn't reach them.
 const direct = `127.0.0.1,localhost,${process.env.no_proxy ?? process.env.NO_PROXY ?? ""}`;
 const env = { ...process.env, ...length, no_proxy: direct };

@@ -16,6 +16,7 @@ run_step() {
     script) run_script ;;
     writeImage) write_image ;;
     wipe) wipe_disks ;;
+    install) install_system ;;
     *) fail "this agent has no step \"$step\": restart it" ;;
   esac
 }
@@ -58,6 +59,9 @@ send_result() {
   read -r code <"$job/exit"
   if [ "$step:$code" = inventory:0 ]; then
     send_inventory || return
+  elif [ "$step:$code" = install:0 ]; then
+    # It is the installed system that ends this step.
+    tell written /dev/null "$job/answer" || return
   elif [ "$code" = 0 ]; then
     tell 'done' /dev/null "$job/answer" || return
   fi

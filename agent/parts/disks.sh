@@ -74,6 +74,13 @@ ask_for_disks() {
   done <"$job/disks"
 }
 
+ask_for_disk() {
+  ask_for_disks
+  [ "$(wc -l <"$job/disks")" = 1 ] || fail "the daemon didn't name exactly one disk"
+  read -r size disk <"$job/disks"
+  select_disk "$size" "$disk"
+}
+
 # put OFFSET LENGTH: copies at most that much of stdin to the disk. $job/dd then has the counts.
 put() {
   LC_ALL=C dd of="$target" bs=$MIB seek="$1" count="$2" iflag=fullblock,count_bytes oflag=seek_bytes conv=notrunc,fsync \

@@ -42,7 +42,7 @@ new_session() { read -r session </proc/sys/kernel/random/uuid || exit; }
 
 # Sets $action and the other variables of the answer. False unless a whole one came.
 poll() {
-  unset action reason url step script environment image sha256 complete
+  unset action reason url step script environment image sha256 system complete
   post "$server/boot/$mac/agent?session=$session" /dev/null "$work/orders"
   [ "$status" = 200 ] || return
   last=''

@@ -102,10 +102,7 @@ stream_image() {
 }
 
 write_image() {
-  ask_for_disks
-  [ "$(wc -l <"$job/disks")" = 1 ] || fail "the daemon didn't name exactly one disk"
-  read -r size disk <"$job/disks"
-  select_disk "$size" "$disk"
+  ask_for_disk
   shown=$(printf '%s\n' "$image" | without_secrets)
   sha256=$(printf %s "$sha256" | tr A-F a-f)
   echo "writing $shown to $disk"

@@ -15,6 +15,7 @@ import { addClaimRoutes } from "./claims.js";
 import { addDashboard } from "./dashboard.js";
 import { addEventRoutes } from "./events.js";
 import { addChecksRoute, addHealthRoute } from "./health.js";
+import { addInstallRoutes } from "./installs.js";
 import { addMachineRoutes } from "./machines.js";
 import { addMetricsRoute } from "./metrics.js";
 import { addOpenApi } from "./openapi.js";
@@ -125,6 +126,7 @@ export async function buildAdminApi({
         }),
       );
       addMachineRoutes(api, registry, files, leases);
+      addInstallRoutes(api, boot, files);
       addOverviewRoutes(api, registry, leases);
       addChecksRoute(api, boot);
       addEventRoutes(api, registry);

@@ -10,11 +10,11 @@ import { putInventory } from "../fleet/runs/inventory.js";
 import { readLogs } from "../fleet/runs/logs.js";
 import { explain } from "../fleet/views/explanation.js";
 import type { BootFiles } from "../fleet/views/forecast.js";
-import { previewIgnition } from "../fleet/views/ignition.js";
+import { previewIgnition, previewStep } from "../fleet/views/preview.js";
 import { machineView } from "../fleet/views/status.js";
 import * as field from "../resources/fields.js";
 import { Inventory } from "../resources/inventory.js";
-import { Assumptions, Explanation, Logs } from "../resources/status.js";
+import { Assumptions, Explanation, Logs, Preview } from "../resources/status.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Named, SHOWN } from "./routes.js";
 
@@ -120,6 +120,18 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       },
     },
     ({ params, query }) => explain(registry, params.name, query, files, leases),
+  );
+  api.get(
+    "/machines/:name/render",
+    {
+      schema: {
+        ...common,
+        operationId: "previewStep",
+        summary: "The kernel arguments and the files that a machine would be served",
+        response: { 200: Preview, ...FAILURES },
+      },
+    },
+    ({ params }) => previewStep(registry, requireMachine(registry.db, params.name), files.server()),
   );
   app.get<{ Params: z.output<typeof Named>; Querystring: { install?: boolean } }>(
     "/machines/:name/ignition",

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { SystemStatus } from "../resources/catalogue.js";
 import { Claim } from "../resources/claim.js";
 import { Asset, Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
 import { Problem } from "../documents/problems.js";
@@ -28,6 +29,7 @@ export const SHOWN: Record<Kind, z.ZodType> = {
   Machine: Machine.safeExtend({ status: MachineStatus }),
   Claim: Claim.safeExtend({ status: ClaimStatus }),
   Asset: Asset.extend({ status: AssetStatus }),
+  OperatingSystem: SCHEMAS.OperatingSystem.safeExtend({ status: SystemStatus }),
   Run,
   Lease,
 };

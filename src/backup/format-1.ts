@@ -119,7 +119,7 @@ function firstWriteOf(old: OldRecords, run: OldRun): number | undefined {
     if (stepWrites(workflow, at)) return true;
     if (step.do !== "boot") return false;
     const isKept = secrets && at === run.step && run.steps[at]?.attempts !== 0;
-    return isKept ? renderedWrites(secrets) : profileWrites(old, step.bootProfile);
+    return isKept ? renderedWrites(secrets) : profileWrites(old, step.bootProfile ?? "");
   });
   return index === -1 ? undefined : index;
 }

@@ -1,6 +1,5 @@
 import type { Assignment } from "../fleet/netboot/agent.js";
 import { printable } from "../telemetry/events.js";
-import type { Task } from "../fleet/records/index.js";
 import { shellQuote } from "../template/index.js";
 import { imageUrl } from "./images.js";
 
@@ -9,7 +8,8 @@ const assignments = (values: Readonly<Record<string, string>>, prefix = ""): str
     .map(([name, value]) => `${prefix}${name}=${shellQuote(value)}\n`)
     .join("");
 
-function detailsOf(task: Task, server: string): Record<string, string> {
+function detailsOf({ task, system }: Extract<Assignment, { action: "step" }>, server: string): Record<string, string> {
+  if (system) return { system: `${system.os} ${system.version}` };
   if (task.do === "script") return { script: task.script, environment: assignments(task.env, "export ") };
   return task.do === "writeImage" ? { image: imageUrl(server, task.image), sha256: task.sha256 } : {};
 }
@@ -19,7 +19,7 @@ export function agentAnswer(assignment: Assignment, server: string): string {
   const { action } = assignment;
   const values: Record<string, string> =
     action === "step"
-      ? { url: assignment.url, step: assignment.task.do, ...detailsOf(assignment.task, server) }
+      ? { url: assignment.url, step: assignment.task.do, ...detailsOf(assignment, server) }
       : { reason: printable(assignment.reason, 2000) };
   return `${assignments({ action, ...values })}complete=1\n`;
 }

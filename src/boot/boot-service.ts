@@ -1,7 +1,7 @@
 import { contentOf } from "../assets/content.js";
 import type { AssetFolder } from "../assets/folder.js";
 import { pollAgent } from "../fleet/netboot/agent.js";
-import { serveBootScript } from "../fleet/netboot/boot-script.js";
+import { serveBootScript, type ScriptRequest } from "../fleet/netboot/boot-script.js";
 import { accessOf, type Access } from "../fleet/netboot/downloads.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
@@ -9,8 +9,10 @@ import { parseMac } from "../net/mac.js";
 import { agentAnswer } from "./agent-answer.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { grubEntry, grubScript } from "./grub.js";
-import { imageObstacle, kernelDelivery, openInitrd, taskObstacle } from "./images.js";
-import { autoexecScript, ipxeScript } from "./ipxe.js";
+import { imageObstacle, kernelDelivery, taskObstacle } from "./images.js";
+import { openInitrd } from "./initrds.js";
+import type { Images } from "./install-disk.js";
+import { autoexecScript, ipxeMenu, ipxeScript } from "./ipxe.js";
 import { isLoader, type Loaders } from "./loaders.js";
 import { pxelinuxConfig } from "./pxelinux.js";
 import { PiFiles } from "./raspberry-pi.js";
@@ -28,6 +30,7 @@ export class BootService {
     readonly registry: Registry,
     readonly assets: AssetFolder,
     readonly loaders: Loaders,
+    readonly images: Images,
   ) {
     this.pis = new PiFiles(registry, assets);
   }
@@ -47,6 +50,11 @@ export class BootService {
 
   async httpKernel(access: Access, asker: Asker): Promise<Delivery> {
     return followed(this.registry, "http", "run/TOKEN/kernel", asker, await this.#kernel(access));
+  }
+
+  async httpInitrd({ secrets }: Access, index: number, asker: Asker): Promise<Delivery> {
+    const content = await openInitrd(this.assets, secrets.rendered, index);
+    return followed(this.registry, "http", secrets.rendered.initrd[index] ?? "an initrd", asker, delivered(content));
   }
 
   async tftpFile(name: string, asker: Asker): Promise<Delivery> {
@@ -76,8 +84,10 @@ export class BootService {
     return (isLoader(name) ? undefined : await this.pis.file(name, asker)) ?? this.#file(name, asker);
   }
 
-  ipxeScript(mac: string, asker: Asker): Promise<Delivery> {
-    return this.#script("iPXE", mac, asker, (order) => ipxeScript(order, asker.server, mac));
+  /** `choice` is absent until the machine has been past its menu. */
+  ipxeScript(mac: string, asker: Asker, choice?: string): Promise<Delivery> {
+    const menu = choice === undefined ? ({ show: true } as const) : choice === "" ? undefined : { choice };
+    return this.#script("iPXE", mac, { ...asker, menu }, (order) => ipxeScript(order, asker.server, mac));
   }
 
   async agentStep(mac: string, session: string, asker: Asker): Promise<string> {
@@ -92,14 +102,14 @@ export class BootService {
   async #script(
     loader: string,
     mac: string,
-    asker: Asker,
+    asker: Asker & Pick<ScriptRequest, "menu">,
     write: (order: Order) => string | undefined,
   ): Promise<Delivery> {
     const obstacle = (rendered: RenderedStep): Promise<string | undefined> =>
       imageObstacle({ assets: this.assets, registry: this.registry, builds: true }, rendered, loader);
     const instruction = await serveBootScript(this.registry, { ...asker, mac, obstacle });
     if (instruction.action === "refuse") return missing(instruction.reason);
-    const text = write(instruction);
+    const text = instruction.action === "menu" ? ipxeMenu(instruction, asker.server, mac) : write(instruction);
     return delivered(text === undefined ? undefined : contentOf(text));
   }
 }

@@ -3,6 +3,7 @@ import { definitionNeedingDiscovery } from "../discovery/need.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
 import { DISCOVERY, discoveryProfile, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
 import type { NetworkConfig } from "../resources/config.js";
+import { sourceOf } from "../resources/boot-profile.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import { filesOf } from "../resources/references.js";
@@ -22,7 +23,10 @@ type Builds = DiscoveryBuilds | Plans;
 type Networks = readonly Pick<NetworkConfig, "loader">[];
 
 const imagesOf = ({ kernel, initrd = [] }: Pick<BootProfile, "kernel" | "initrd"> = {}): string[] =>
-  [kernel ?? [], initrd].flat().filter((source) => !isUrl(source));
+  [kernel ?? [], initrd]
+    .flat()
+    .map(sourceOf)
+    .filter((source) => !isUrl(source));
 
 async function lacking(assets: AssetFolder, paths: readonly string[]): Promise<string[]> {
   const there = await Promise.all(paths.map((path) => assets.has(path).catch(() => false)));

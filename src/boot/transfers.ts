@@ -1,4 +1,6 @@
-import type { Registry } from "../fleet/registry.js";
+import type { Access } from "../fleet/netboot/downloads.js";
+import { machines } from "../fleet/records/index.js";
+import { subjectOf, type Registry } from "../fleet/registry.js";
 import { neighbourAt } from "../net/neighbours.js";
 import { printable } from "../telemetry/events.js";
 import type { Asker, Delivery } from "./delivery.js";
@@ -18,6 +20,14 @@ export async function noteRefusal(registry: Registry, asker: Asker, name: string
   const mac = await macOf(registry, asker);
   const message = `asked for ${shown(name)}: ${reason}`;
   if (mac !== undefined) registry.events.emitSparingly({ type: "not-found", mac, message, unlogged: true });
+}
+
+/** The token tells whose it is, wherever the request comes from. */
+export function noteMissingFile({ db, events }: Registry, { run, secrets }: Access, path: string): void {
+  const machine = db.get(machines, run.machine);
+  const has = Object.keys(secrets.rendered.files).join(", ") || "none";
+  const message = `asked for ${printable(path, 200)}, which its Run doesn't have. Its files: ${has}`;
+  if (machine) events.emitSparingly({ ...subjectOf(machine), type: "not-found", level: "warn", run: run.id, message });
 }
 
 /** The same delivery, counted and put on its machine's timeline. */

@@ -17,6 +17,7 @@ import { exportCommand } from "./commands/export.js";
 import { getCommand } from "./commands/get.js";
 import { importCommand } from "./commands/import.js";
 import { initCommand, schemaCommand } from "./commands/init.js";
+import { installCommand } from "./commands/install.js";
 import { logsCommand } from "./commands/logs.js";
 import { profileCommand } from "./commands/profile.js";
 import { renderCommand } from "./commands/render.js";
@@ -31,7 +32,7 @@ export const program = new Command("bootsmith")
   .version(version)
   .option(
     "--server <url>",
-    "the daemon's admin API (default: $BOOTSMITH_SERVER, else the one that uses the data folder)",
+    "the daemon's admin API (default: $BOOTSMITH_SERVER, else the one that is running on this host)",
   )
   .option("--data <dir>", "the daemon's data folder, which holds admin.token (default: ./data)")
   .configureHelp({ showGlobalOptions: true })
@@ -58,7 +59,7 @@ const GROUPS = {
     renderCommand,
     simulateCommand,
   ],
-  "Machines:": [...actionCommands, reprovisionCommand, profileCommand, claimCommand, releaseCommand],
+  "Machines:": [installCommand, ...actionCommands, reprovisionCommand, profileCommand, claimCommand, releaseCommand],
   "Keeping a copy:": [backupCommand, restoreCommand, unquarantineCommand, exportCommand],
 };
 for (const [heading, commands] of Object.entries(GROUPS))

@@ -19,11 +19,9 @@ import { Leases } from "../fleet/leases/leases.js";
 import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
 import { loadVendors } from "../net/vendor.js";
-import { catalogue } from "../resources/catalogue.js";
 import type { Config } from "../resources/config.js";
 import type { ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
-import { SystemKeeper } from "../systems/keeper.js";
 import { Events } from "../telemetry/events.js";
 import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin, type AdminListener } from "./admin.js";
@@ -34,6 +32,7 @@ import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
 import { GRACE_MS } from "./listeners.js";
 import { sweep } from "./sweeper.js";
+import { prefetcher, startSystems } from "./systems.js";
 import type { Host, Topology } from "./topology.js";
 import { version } from "./version.js";
 
@@ -132,12 +131,7 @@ export async function startDaemon({
       pins.close();
       return Promise.resolve();
     });
-    const systems = await SystemKeeper.start({
-      ...{ assets, config, clock, events: registry.events },
-      entries: () => catalogue().values(),
-      inUse: () => new Set(),
-    });
-    registry.releases = systems;
+    const systems = await startSystems(registry, assets, config);
     closers.push(() => systems.stop());
     const builder = buildsDiscoveryOs
       ? new DiscoveryBuilder(registry, assets, resolve(config.data), config)
@@ -158,7 +152,7 @@ export async function startDaemon({
     const claims = new ClaimKeeper(registry, leases);
     closers.push(() => claims.stop());
 
-    const services = { boot: new BootService(registry, assets, loaders), leases, claims, config, log };
+    const services = { boot: new BootService(registry, assets, loaders, systems), leases, claims, config, log };
     const interfaces = new Interfaces(services, topology);
     closers.push(() => interfaces.close());
     await interfaces.open();
@@ -197,6 +191,7 @@ export async function startDaemon({
     const working = Promise.all([
       sweep(registry, claims, stop.signal),
       callWebhooks(registry, stop.signal),
+      builder && repeat(prefetcher(registry), stop.signal),
       repeat(() => timekeeper.keep(registry.events), stop.signal),
       repeat(() => registry.boots.findStalls(), stop.signal),
       builder && repeat(() => builder.review(), stop.signal),

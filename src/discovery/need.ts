@@ -14,7 +14,7 @@ function mayWrite(workflow: Workflow, { profiles }: Catalog): boolean {
     profile !== undefined && variantsOf(profile).some(([, fields]) => fields.installIgnition !== undefined);
   return (
     firstWriteOf(workflow) !== undefined ||
-    workflow.steps.some((step) => step.do === "boot" && isInstaller(profiles.get(step.bootProfile)))
+    workflow.steps.some((step) => step.do === "boot" && isInstaller(profiles.get(step.bootProfile ?? "")))
   );
 }
 

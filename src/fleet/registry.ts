@@ -15,6 +15,7 @@ import { Health } from "../telemetry/health.js";
 import { Metrics } from "../telemetry/metrics.js";
 import { didYouMean } from "../text/spelling.js";
 import type { Network } from "./leases/networks.js";
+import { Offers } from "./machine/offers.js";
 import { claims, configuration, definitions, machines, type MachineRecord } from "./records/index.js";
 import { evict, strangers, type Place } from "./records/strangers.js";
 import { Catalog } from "./rules/catalog.js";
@@ -42,6 +43,7 @@ export class Registry {
   readonly health: Health;
   readonly election: LeaderElection;
   readonly boots: Boots;
+  readonly offers: Offers;
   readonly metrics: Metrics;
   readonly started: number;
   #catalog = { revision: NaN, catalog: new Catalog([]) };
@@ -63,6 +65,7 @@ export class Registry {
     this.health = new Health(events);
     this.election = new LeaderElection(db, clock, events, settings);
     this.boots = new Boots(events, clock);
+    this.offers = new Offers(clock);
     this.metrics = new Metrics(db, events);
     db.watchFault(() => (db.fault ? this.health.fail("the store", db.fault) : this.health.recover("the store")));
     this.started = clock();

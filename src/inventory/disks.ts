@@ -55,6 +55,7 @@ export function disksOf(report: Entry): Disk[] {
       name,
       otherNames: paths.length > 1 ? paths.flatMap((path) => (path === best ? [] : path.name)) : undefined,
       size,
+      sectorSize: [entry.number("queue/logical_block_size")].find((bytes) => bytes !== undefined && bytes > SECTOR),
       rotational: entry.flag("queue/rotational"),
       removable: entry.flag("removable"),
       readOnly: entry.flag("ro"),

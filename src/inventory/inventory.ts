@@ -7,6 +7,8 @@ export interface Disk {
   readonly otherNames?: readonly string[];
   /** In bytes. */
   readonly size?: number;
+  /** In bytes. Absent if it is 512. */
+  readonly sectorSize?: number;
   readonly rotational?: boolean;
   readonly removable?: boolean;
   readonly readOnly?: boolean;

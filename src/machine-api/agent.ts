@@ -1,13 +1,17 @@
 import type { FastifyReply } from "fastify";
 import { agentScript } from "../boot/agent-script.js";
+import type { BootService } from "../boot/boot-service.js";
+import { misfitOf } from "../boot/install-disk.js";
 import { InventoryError, parseInventory } from "../inventory/parse.js";
 import { isUnicast, parseMac } from "../net/mac.js";
 import { holderOf } from "../fleet/netboot/downloads.js";
+import { reportWritten } from "../fleet/netboot/installs.js";
 import * as reports from "../fleet/netboot/reports.js";
 import type { Registry } from "../fleet/registry.js";
+import { parseSshKey } from "../resources/ssh-keys.js";
 import { askerOf, say, TEXT, type Handler, type Request } from "./handler.js";
 
-const STATUS = { accepted: 200, duplicate: 200, refused: 409, unknown: 404 };
+export const STATUS = { accepted: 200, duplicate: 200, refused: 409, unknown: 404 };
 
 class Malformed extends Error {}
 
@@ -26,16 +30,24 @@ export const requireToken =
     else void say(reply, 404, reports.UNKNOWN.text);
   };
 
+export const addresseeOf = ({ params: { token = "", step, attempt } }: Request): reports.Addressee => ({
+  token,
+  step: Number(step) - 1,
+  attempt: Number(attempt),
+});
+
+type Report = (
+  registry: Registry,
+  to: reports.Addressee,
+  request: Request,
+  boot: BootService,
+) => Promise<reports.Answer>;
+
 const reporting =
-  (report: (registry: Registry, to: reports.Addressee, request: Request) => Promise<reports.Answer>): Handler =>
-  async ({ registry }, request, reply) => {
-    const { token = "", step, attempt } = request.params;
+  (report: Report): Handler =>
+  async (boot, request, reply) => {
     try {
-      const { result, text } = await report(
-        registry,
-        { token, step: Number(step) - 1, attempt: Number(attempt) },
-        request,
-      );
+      const { result, text } = await report(boot.registry, addresseeOf(request), request, boot);
       return await say(reply, STATUS[result], text);
     } catch (error) {
       if (!(error instanceof Malformed || error instanceof InventoryError)) throw error;
@@ -45,7 +57,20 @@ const reporting =
 
 const textOf = ({ body }: Request): string => body?.toString() ?? "";
 
-export const done = reporting(reports.reportDone);
+const MAX_HOST_KEYS = 8;
+
+/** From cloud-init's phone_home form, or from the keys' own files. */
+function hostKeysIn(body: string): string[] {
+  const text = /(^|&)pub_key_/.test(body) ? [...new URLSearchParams(body).values()].join("\n") : body;
+  const keys = text.split("\n").map(parseSshKey);
+  return keys.flatMap((key) => (typeof key === "string" ? [] : `${key.type} ${key.base64}`)).slice(0, MAX_HOST_KEYS);
+}
+
+export const done = reporting((registry, to, request) =>
+  reports.reportDone(registry, to, { address: askerOf(request).address, hostKeys: hostKeysIn(textOf(request)) }),
+);
+
+export const written = reporting(reportWritten);
 
 export const fail = reporting((registry, to, request) =>
   reports.reportFailure(registry, to, textOf(request), wholeNumber(request, "exit", 255)),
@@ -61,8 +86,8 @@ export const inventory = reporting((registry, to, request) =>
   reports.reportInventory(registry, to, parseInventory(textOf(request))),
 );
 
-export const disks = reporting((registry, to, request) =>
-  reports.chooseDisks(registry, to, parseInventory(textOf(request))),
+export const disks = reporting((registry, to, request, { images }) =>
+  reports.chooseDisks(registry, to, parseInventory(textOf(request)), misfitOf(images)),
 );
 
 export const script: Handler = async (_boot, request, reply) =>

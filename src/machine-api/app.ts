@@ -2,7 +2,7 @@ import Fastify, { type FastifyInstance, type FastifyReply } from "fastify";
 import type { Logger } from "pino";
 import type { BootService } from "../boot/boot-service.js";
 import type { Delivery } from "../boot/delivery.js";
-import { noteRefusal } from "../boot/transfers.js";
+import { noteMissingFile, noteRefusal } from "../boot/transfers.js";
 import { accessOf, failAttempt, fileFetched, kernelFinished, type Access } from "../fleet/netboot/downloads.js";
 import { UNKNOWN } from "../fleet/netboot/reports.js";
 import { IGNITION } from "../fleet/render/urls.js";
@@ -15,6 +15,7 @@ import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
 import { limitConnections, PATIENCE } from "./connections.js";
 import { askerOf, say, TEXT, type Handler, type Parts, type Request } from "./handler.js";
+import * as install from "./install.js";
 import { sendContent } from "./send-content.js";
 
 /** Roughly what these take, by which a crowd is paced. */
@@ -73,7 +74,8 @@ const script: Handler = async (boot, request, reply) => {
   if (request.method === "HEAD") return reply.type(TEXT).send();
   await pace.turn(RENDERING_MS);
   if (request.socket.destroyed) return reply.hijack();
-  const delivery = await boot.ipxeScript(mac, askerOf(request));
+  const { menu } = request.query;
+  const delivery = await boot.ipxeScript(mac, askerOf(request), typeof menu === "string" ? menu : undefined);
   return delivery.kind === "missing" ? say(reply, 403, delivery.reason) : deliver(request, reply, delivery, TEXT);
 };
 
@@ -85,6 +87,10 @@ const kernel = withToken(async (boot, request, reply, access) => {
     ? notYet(reply, "the kernel isn't in the assets folder just now")
     : deliver(request, reply, delivery);
 });
+
+const initrd = withToken(async (boot, request, reply, access) =>
+  deliver(request, reply, await boot.httpInitrd(access, Number(request.params.index), askerOf(request))),
+);
 
 const kernelLoaded = withToken(async ({ registry }, request, reply, access) => {
   // iPXE boots the kernel that it has from elsewhere only if this succeeds.
@@ -99,7 +105,10 @@ const renderedFile = withToken(async ({ registry }, request, reply, access) => {
   const file = Object.hasOwn(files, path) ? files[path] : undefined;
   if (!file && !access.secrets.plan.settled && access.run.ended === undefined)
     return notYet(reply, "that isn't ready yet");
-  if (!file) return say(reply, 404, "this Run has no such file");
+  if (!file) {
+    noteMissingFile(registry, access, path);
+    return say(reply, 404, "this Run has no such file");
+  }
   const newest = path === IGNITION ? newestAcceptedSpec(request.headers.accept) : undefined;
   if (file.spec && newest && isNewerSpec(file.spec, newest)) {
     const why = `its config is Ignition spec ${file.spec}, and its Ignition reads up to ${newest}: lower the template's version`;
@@ -121,6 +130,7 @@ const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: num
   [["GET", "HEAD"], "/assets/*", asset],
   [["GET", "HEAD"], "/boot/:mac/script.ipxe", script],
   [["GET", "HEAD"], "/run/:token/kernel/:name", kernel],
+  [["GET", "HEAD"], "/run/:token/initrd/:index", initrd],
   [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],
   [["GET", "HEAD"], "/run/:token/*", renderedFile],
   [["GET", "HEAD"], "/agent.sh", agent.script],
@@ -130,6 +140,9 @@ const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: num
   [["POST"], `${ATTEMPT}/log`, agent.log],
   [["POST"], `${ATTEMPT}/inventory`, agent.inventory, MAX_REPORT_BYTES],
   [["POST"], `${ATTEMPT}/disks`, agent.disks, MAX_REPORT_BYTES],
+  [["GET"], `${ATTEMPT}/plan`, install.plan],
+  [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes],
+  [["POST"], `${ATTEMPT}/written`, agent.written],
 ];
 
 /** What machines talk to. Its URLs hold tokens, so no request is logged. */

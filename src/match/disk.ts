@@ -42,3 +42,16 @@ export function findDisk(disks: readonly Disk[], choice: string | Record<string,
     ? `${fitting.length} disks fit ${wanted.expected}: ${listed(fitting)}`
     : `no disk fits ${wanted.expected}; the machine has ${listed(disks)}`;
 }
+
+export const isFixed = (disk: Disk): boolean => !disk.removable && !disk.readOnly;
+
+/** The same, and with no choice, the only fixed disk. */
+export function chooseDisk(disks: readonly Disk[], choice: Parameters<typeof findDisk>[1] | undefined): Disk | string {
+  if (choice !== undefined) return findDisk(disks, choice);
+  const fixed = disks.filter(isFixed);
+  if (fixed[0] && fixed.length === 1) return fixed[0];
+  const listed = (fixed.length > 0 ? fixed : disks).map(describeDisk).join(", ");
+  if (listed === "") return "the machine has no disk";
+  const what = fixed.length > 0 ? `${fixed.length} disks` : "only removable or read-only disks";
+  return `the machine has ${what}, ${listed}: choose one with \`--disk\` or the step's \`disk\``;
+}

@@ -48,6 +48,7 @@ const Disk = z
     name: line(64),
     otherNames: upTo(256, line(64)).describe("The kernel's names for the other paths to a multipath disk"),
     size,
+    sectorSize: count.describe("Its logical sector, in bytes. Left out if that is 512"),
     rotational: boolean,
     removable: boolean,
     readOnly: boolean,

@@ -1,55 +1,14 @@
 import { z } from "zod";
-import { ARCHITECTURES, parseArch } from "../net/client.js";
 import { parseMac } from "../net/mac.js";
+import { BootProfile } from "./boot-profile.js";
 import { Claim, Provider } from "./claim.js";
 import * as field from "./fields.js";
+import { OperatingSystem } from "./operating-system.js";
 import { MachinePast } from "./past.js";
 import { Step } from "./steps.js";
 import { Template } from "./template.js";
 
-export { Template };
-
-const bootFields = {
-  kernel: field.image.optional(),
-  initrd: field.list(field.image).optional(),
-  args: field.list(field.text).optional().describe("Kernel arguments; each is a template"),
-  ignition: field.name.optional().describe("The Template that the booted system applies"),
-  installIgnition: field.name.optional().describe("For an installer: the Template of the system that it writes"),
-};
-
-const renameArchitectures = (value: unknown): unknown =>
-  typeof value === "object" && value !== null && !Array.isArray(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, fields]) => [parseArch(key) ?? key, fields]))
-    : value;
-
-const overrides = z.strictObject(bootFields).optional();
-const byArchitecture = Object.fromEntries(ARCHITECTURES.map((arch) => [arch, overrides]));
-
-export const BootProfile = z
-  .strictObject({
-    kind: z.literal("BootProfile"),
-    name: field.name,
-    ...bootFields,
-    rpi: z
-      .strictObject({
-        firmware: field.assetPath.describe("The folder, under assets, of a Pi's boot files"),
-        config: field.name.optional().describe("The Template of config.txt. Default: the folder's own"),
-      })
-      .optional()
-      .describe("For a Raspberry Pi that boots from its own ROM"),
-    arch: z
-      .preprocess(renameArchitectures, z.strictObject(byArchitecture))
-      .optional()
-      .describe("Fields that replace the ones above for one architecture"),
-  })
-  .refine(
-    (profile) => profile.rpi ?? [profile, ...Object.values(profile.arch ?? {})].some((fields) => fields?.kernel),
-    {
-      path: ["kernel"],
-      error: "is required, here or under arch, unless the profile is only for rpi",
-    },
-  )
-  .describe("A kernel, its initrds and arguments, and its config");
+export { BootProfile, Template };
 
 export const Workflow = z
   .strictObject({
@@ -59,7 +18,7 @@ export const Workflow = z
     provisions: field.boolean
       .optional()
       .describe(
-        "Whether success leaves the machine with a system. Default: whether it has a boot, writeImage or wipe step",
+        "Whether success leaves the machine with a system. Default: whether it has an install, writeImage or wipe step, or boots a profile",
       ),
     overwrite: field.boolean
       .optional()
@@ -85,14 +44,19 @@ export const Rule = z
     enabled: field.boolean.default(true),
     match: field.match.default({}),
     workflow: field.name.optional(),
+    menu: field
+      .list(field.name)
+      .check(z.minLength(1), z.maxLength(20))
+      .optional()
+      .describe("Workflows that the machine's console offers for a few seconds at each netboot"),
     labels: field.labels.optional(),
     vars: field.vars.optional(),
     hardwareProfile: field.name.optional(),
     loader: field.loader.optional(),
   })
-  .refine((rule) => rule.workflow ?? rule.labels ?? rule.vars ?? rule.hardwareProfile ?? rule.loader, {
+  .refine((rule) => rule.workflow ?? rule.menu ?? rule.labels ?? rule.vars ?? rule.hardwareProfile ?? rule.loader, {
     path: ["workflow"],
-    error: "is required unless the rule gives labels, vars, a hardwareProfile or a loader",
+    error: "is required unless the rule gives a menu, labels, vars, a hardwareProfile or a loader",
   })
   .describe("Gives a workflow, labels or values to the machines that it matches");
 
@@ -158,14 +122,24 @@ export const Asset = z
   .describe("A file that the daemon downloads and verifies");
 
 export type Asset = z.output<typeof Asset>;
-export type BootProfile = z.output<typeof BootProfile>;
 export type Workflow = z.output<typeof Workflow>;
 export type HardwareProfile = z.output<typeof HardwareProfile>;
 export type Rule = z.output<typeof Rule>;
 export type Machine = z.output<typeof Machine>;
 
 /** The kinds that users write. */
-export const SCHEMAS = { Template, BootProfile, Workflow, HardwareProfile, Rule, Machine, Claim, Provider, Asset };
+export const SCHEMAS = {
+  Template,
+  BootProfile,
+  Workflow,
+  HardwareProfile,
+  Rule,
+  Machine,
+  Claim,
+  Provider,
+  Asset,
+  OperatingSystem,
+};
 export type Resource = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
 
 /** Resources that say what to do, as opposed to what it is done to. */
@@ -186,5 +160,6 @@ export const pluralOf = (kind: Kind): string => `${kind.toLowerCase()}s`;
 /** From the singular or plural, in any letter case. */
 export function parseKind(text: string): Kind | undefined {
   const word = text.toLowerCase().replace(/[-_]/g, "");
+  if (word === "os") return "OperatingSystem";
   return KINDS.find((kind) => word === kind.toLowerCase() || word === pluralOf(kind));
 }

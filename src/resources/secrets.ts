@@ -4,11 +4,24 @@ import { parseKind, type Kind } from "./kinds.js";
 import type { Path } from "../documents/problems.js";
 
 const BOOT = ["kernel", "initrd.*", "args.*"];
+const DOWNLOADS = ["image.", "files.*."].flatMap((file) => ["url", "checksums", "signature"].map((url) => file + url));
+const SYSTEM = [
+  ...DOWNLOADS,
+  "index",
+  "metadata",
+  "repository",
+  "key.url",
+  "answers.body",
+  "boot.args.*",
+  "boot.firmware.*.args.*",
+];
 
 /** Where people put passwords, URLs among them. `*` is each item or key. */
 const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   Template: ["body", "files.*.text", "files.*.base64"],
-  BootProfile: [...BOOT, ...BOOT.map((field) => `arch.*.${field}`)],
+  BootProfile: ["", "firmware.*.", "arch.*.", "arch.*.firmware.*."].flatMap((place) =>
+    BOOT.map((field) => place + field),
+  ),
   Workflow: ["steps.*.run", "steps.*.env.*", "steps.*.url"],
   HardwareProfile: [],
   Rule: ["vars.*"],
@@ -16,6 +29,7 @@ const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   Claim: ["vars.*", "providers.*.spec.*"],
   Provider: ["url", "token"],
   Asset: ["url"],
+  OperatingSystem: ["", "arch.*."].flatMap((place) => SYSTEM.map((field) => place + field)),
   Run: [],
   Lease: [],
 };

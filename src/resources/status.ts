@@ -48,6 +48,8 @@ export const DiskState = z
   .describe("What is known of its disks. touched: an install began. probablyInstalled: it only never called back");
 export type DiskState = z.output<typeof DiskState>;
 
+const SystemVersion = z.object({ os: z.string(), version: z.string() });
+
 export const MachineStatus = z.object({
   state: z.enum([
     "Idle",
@@ -79,6 +81,13 @@ export const MachineStatus = z.object({
     .enum(["reprovision", "retry", "force"])
     .optional()
     .describe("What lets its disk be overwritten without a look. `cancel` takes it back"),
+  system: SystemVersion.extend({
+    user: z.string().optional(),
+    address: z.string().optional().describe("From which it called back"),
+    hostKeys: z.array(z.object({ type: z.string(), fingerprint: z.string(), key: z.string() })),
+  })
+    .optional()
+    .describe("What an `install` step has put on it"),
   simulated: z.boolean().optional().describe("`bootsmith simulate` made it up"),
   netbooted: z.boolean(),
   labels: z.record(z.string(), z.string()).describe("Its own labels, over those that rules give it"),
@@ -154,12 +163,18 @@ export const Run = z
       opened: time,
       started: time.optional(),
       ended: time.optional(),
+      system: SystemVersion.optional().describe("The latest that one of its steps has begun to install or boot"),
       steps: z.array(
         z.object({
           name: z.string(),
           state: RunState,
           attempts: z.int(),
           message: z.string().optional(),
+          stage: z
+            .enum(["arriving", "looking", "writing", "installing", "booting"])
+            .optional()
+            .describe("Of an inventory or an install that is running"),
+          progress: z.object({ bytes: z.int(), size: z.int() }).optional(),
           exitCode: z.int().optional(),
         }),
       ),
@@ -288,6 +303,14 @@ export const Explanation = z.object({
   events: z.array(Event).describe("Its timeline: its latest events since the daemon started"),
 });
 export type Explanation = z.output<typeof Explanation>;
+
+export const Preview = z.object({
+  kernel: z.string().optional(),
+  initrd: z.array(z.string()),
+  args: z.string(),
+  files: z.record(z.string(), z.string()).describe("By their paths under the Run's URL"),
+});
+export type Preview = z.output<typeof Preview>;
 
 const Provision = z.object({
   machine: z.string(),

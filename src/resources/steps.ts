@@ -3,8 +3,10 @@ import { isMap } from "../match/condition.js";
 import { compileDiskMatch } from "../match/disk.js";
 import { didYouMean } from "../text/spelling.js";
 import * as field from "./fields.js";
+import { Version } from "./operating-system.js";
+import { readSshKeys } from "./ssh-keys.js";
 
-const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe"] as const;
+const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe", "install"] as const;
 
 const common = <K extends (typeof KINDS)[number]>(kind: K, timeout = "1h", retries = 0) =>
   ({
@@ -37,13 +39,42 @@ const orTemplate = (schema: z.ZodType<string>): z.ZodType<string> =>
     for (const { message } of issues) context.addIssue(message);
   });
 
-const Boot = z.strictObject({
-  ...common("boot"),
-  bootProfile: field.name,
-  until: field
-    .word("kernel", "ignition", "callback")
-    .optional()
-    .describe("Default: ignition if the profile has one, else kernel"),
+const version = Version.optional().describe("Of the `os`. Default: its current one");
+
+const Boot = z
+  .strictObject({
+    ...common("boot"),
+    bootProfile: field.name.optional(),
+    os: field.name.optional().describe("In place of a bootProfile: an OperatingSystem that installs nothing"),
+    version,
+    until: field
+      .word("kernel", "ignition", "callback")
+      .optional()
+      .describe("Default: ignition if the profile has one, else kernel"),
+  })
+  .refine((step) => (step.bootProfile === undefined) !== (step.os === undefined), {
+    path: ["bootProfile"],
+    error: "is required, or else os, but not both",
+  });
+
+export const UserName = z
+  .string()
+  .regex(/^[a-z_][a-z\d_-]{0,31}$/, "must be up to 32 small letters, digits, dashes and underscores, a letter first");
+
+const SshKeys = z.string().superRefine((text, context) => {
+  const keys = readSshKeys(text);
+  if (typeof keys === "string") context.addIssue(keys);
+});
+
+// A machine that loses its power in mid-write starts again by itself.
+export const Install = z.strictObject({
+  ...common("install", "1h", 2),
+  os: field.name.describe("An OperatingSystem of yours, or one of the catalogue's"),
+  version,
+  disk: disk.optional().describe("A path, which is a template, or a match. Default: the only fixed disk"),
+  user: orTemplate(UserName).optional().describe("Who can log in, and use sudo; a template"),
+  sshKeys: field.list(orTemplate(SshKeys)).optional().describe("That user's public keys; each is a template"),
+  config: field.name.optional().describe("A Template that is merged over the config that Bootsmith makes"),
 });
 
 // Looking again harms nothing, so a machine that is switched off and on meanwhile isn't stopped by it.
@@ -97,7 +128,7 @@ const spelled = (given: unknown): unknown =>
 
 export const Step = z.preprocess(
   (step) => (isMap(step) ? { ...step, do: spelled(step.do) } : step),
-  z.discriminatedUnion("do", [Boot, Inventory, Assert, Script, WriteImage, Wipe], {
+  z.discriminatedUnion("do", [Boot, Inventory, Assert, Script, WriteImage, Wipe, Install], {
     error: ({ input }) =>
       isMap(input)
         ? `must be one of ${KINDS.join(", ")}.${typeof input.do === "string" ? didYouMean(input.do, KINDS) : ""}`
@@ -108,18 +139,34 @@ export type Step = z.output<typeof Step>;
 export type StepOf<K extends Step["do"]> = Extract<Step, { do: K }>;
 
 export function stepName(step: Step): string {
-  const subject = step.do === "boot" ? step.bootProfile : step.do === "assert" ? step.hardwareProfile : undefined;
+  const subject =
+    step.do === "assert"
+      ? step.hardwareProfile
+      : step.do === "boot"
+        ? (step.bootProfile ?? step.os)
+        : installOf(step)?.os;
   return step.name ?? (subject ? `${step.do} ${subject}` : step.do);
 }
 
-export const writesDisk = (step: Pick<Step, "do">): boolean => step.do === "writeImage" || step.do === "wipe";
+/** How an `install` step is run if its system has an installer in place of an image. */
+export type InstallerStep = StepOf<"boot"> & { readonly install: StepOf<"install"> };
+
+export const installOf = (step: Step | InstallerStep): StepOf<"install"> | undefined =>
+  step.do === "install" ? step : "install" in step ? step.install : undefined;
+
+export const systemsIn = ({ steps }: { steps: readonly Step[] }): { os: string; version?: string }[] =>
+  steps.flatMap((step) => ("os" in step && step.os !== undefined ? { os: step.os, version: step.version } : []));
+
+export const writesDisk = (step: Pick<Step, "do">): boolean =>
+  step.do === "writeImage" || step.do === "wipe" || step.do === "install" || "install" in step;
 
 /** It changes nothing on the machine. */
 export const onlyLooks = (step: Pick<Step, "do">): boolean => step.do === "inventory" || step.do === "assert";
 
 /** Whether success leaves the machine with a system. */
 export const provisions = (workflow: { provisions?: boolean; steps: readonly Step[] }): boolean =>
-  workflow.provisions ?? workflow.steps.some((step) => step.do === "boot" || writesDisk(step));
+  workflow.provisions ??
+  workflow.steps.some((step) => (step.do === "boot" && step.bootProfile !== undefined) || writesDisk(step));
 
 /** It leaves a system on the machine's disk, where an `always` workflow leaves one in its memory. */
 export const installs = (workflow: Parameters<typeof provisions>[0] & { repeat: "once" | "always" }): boolean =>

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isJinja } from "./cloud-config.js";
 import * as field from "./fields.js";
 
 export const MAX_FILES = 1000;
@@ -45,7 +46,10 @@ export const Template = z
   .strictObject({
     kind: z.literal("Template"),
     name: field.name,
-    format: field.word("butane", "ignition", "text").default("butane"),
+    format: field.word("butane", "ignition", "cloud-config", "text").default("butane"),
+    literal: field.boolean
+      .optional()
+      .describe("The body is no template: its {{ }} are somebody else's, such as Jinja's"),
     body: z
       .string()
       .max(4 * 2 ** 20)
@@ -62,6 +66,13 @@ export const Template = z
     path: ["files"],
     error: "only a Template of format butane has local files",
   })
+  .refine(({ format, literal, body }) => format !== "cloud-config" || literal || !isJinja(body), {
+    path: ["literal"],
+    error:
+      "must be true for Jinja, in which a value would be run as code. Give Jinja's values by cloud-init's own means",
+  })
   .describe("A config or any other text, rendered for each machine");
 
 export type Template = z.output<typeof Template>;
+
+export const isIgnition = ({ format }: Template): boolean => format === "butane" || format === "ignition";

@@ -3,12 +3,16 @@ import { check, MAX_PROBLEMS, type Path, type Problem } from "../documents/probl
 import { isMap } from "../match/condition.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
 import { didYouMean } from "../text/spelling.js";
+import { catalogue } from "./catalogue.js";
 import { BUILT_IN, typeOf } from "./claim.js";
 import { structureFaults } from "./config-structure.js";
 import { renderConfig } from "./config-template.js";
 import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource, type Template } from "./kinds.js";
-import { referencesOf, templatesIn, variantsOf } from "./references.js";
+import type { OperatingSystem } from "./operating-system.js";
+import { referencesOf, templatesIn, variantsOf, type Reference } from "./references.js";
 import { hiddenIn } from "./secrets.js";
+import { installs } from "./steps.js";
+import { installsNothing, stepFaults } from "./system-steps.js";
 
 /** A resource, and its place among the documents that were given. */
 export interface Given<R extends Resource = Resource> {
@@ -90,9 +94,29 @@ function checkSyntax(given: Given, problems: Problem[]): void {
     try {
       parseTemplate(given.resource.name, source);
     } catch (error) {
-      problems.push(templateProblem(given, path, error));
+      const problem = templateProblem(given, path, error);
+      const isForeign = given.resource.kind === "Template" && /\{%|\{\{-? *[a-z_]\w*[.[]/.test(source);
+      const hint = isForeign ? ". If its {{ }} are somebody else's, give it `literal: true`" : "";
+      problems.push({ ...problem, message: problem.message + hint });
     }
   }
+}
+
+const resourceIn = <K extends Resource["kind"]>(
+  site: Site,
+  kind: K,
+  name = "",
+): Extract<Resource, { kind: K }> | undefined =>
+  site.get(titleOf({ kind, name }))?.given?.resource as Extract<Resource, { kind: K }> | undefined;
+
+const systemIn = (site: Site, name: string): OperatingSystem | undefined =>
+  resourceIn(site, "OperatingSystem", name) ?? catalogue().get(name);
+
+/** A menu, like `run`, also takes `inventory` and any system that installs nothing. */
+function isBuiltIn({ kind, name, path }: Reference, site: Site): boolean {
+  if (path[0] !== "menu") return kind === "OperatingSystem" && catalogue().has(name);
+  const os = systemIn(site, name);
+  return os ? installsNothing(os) : name === "inventory";
 }
 
 function checkReferences(given: Given, site: Site, namesOf: Names, problems: Problem[]): void {
@@ -101,40 +125,47 @@ function checkReferences(given: Given, site: Site, namesOf: Names, problems: Pro
     if (problems.length > MAX_PROBLEMS) return;
     const found = site.get(titleOf(reference));
     const target = found?.given?.resource;
-    if (!found) {
-      const names = namesOf(reference.kind);
+    if (!found && !isBuiltIn(reference, site)) {
+      const names = [...namesOf(reference.kind), ...(reference.kind === "OperatingSystem" ? catalogue().keys() : [])];
       problems.push(
         problemIn(given, reference.path, `${titleOf(reference)} doesn't exist.${didYouMean(reference.name, names)}`),
       );
-    } else if (
-      target?.kind === "Template" &&
-      target.format === "text" &&
-      /ignition$/i.test(String(reference.path.at(-1)))
-    ) {
-      problems.push(
-        problemIn(given, reference.path, `${titleOf(target)} has format text; it must be butane or ignition`),
-      );
+    } else if (target?.kind === "Template" && reference.formats?.includes(target.format) === false) {
+      const message = `${titleOf(target)} has format ${target.format}; it must be ${reference.formats.join(" or ")}`;
+      problems.push(problemIn(given, reference.path, message));
     }
   }
+}
+
+function checkSteps(given: Given, site: Site, problems: Problem[]): void {
+  const { resource } = given;
   if (resource.kind !== "Workflow") return;
   resource.steps.forEach((step, index) => {
-    if (step.do !== "boot") return;
-    const profile = site.get(titleOf({ kind: "BootProfile", name: step.bootProfile }))?.given?.resource;
-    if (step.until !== "ignition" || profile?.kind !== "BootProfile") return;
-    if (variantsOf(profile).some(([, fields]) => fields.ignition ?? fields.installIgnition)) return;
-    problems.push(problemIn(given, ["steps", index, "until"], `${titleOf(profile)} has no ignition to wait for`));
+    const complain = (field: string, message: string): number =>
+      problems.push(problemIn(given, ["steps", index, field], message));
+    if (step.do !== "boot" && step.do !== "install") return;
+    const os = step.os === undefined ? undefined : systemIn(site, step.os);
+    const config = step.do === "install" ? resourceIn(site, "Template", step.config) : undefined;
+    for (const [field, message] of os ? stepFaults(step, os, config) : []) complain(field, message);
+    if (step.do === "install") {
+      if (!installs(resource)) complain("do", "installs a system, so its workflow must be `once` and provision");
+      return;
+    }
+    const profile = step.until === "ignition" ? resourceIn(site, "BootProfile", step.bootProfile) : undefined;
+    if (profile && !variantsOf(profile).some(([, fields]) => fields.ignition ?? fields.installIgnition))
+      complain("until", `${titleOf(profile)} has no ignition to wait for`);
   });
 }
 
 /** The faults that a config has for every machine needn't wait for one. */
 function checkConfig(given: Given<Template>, site: Site, { problems, warnings }: Validation): void {
-  const { name, format, body } = given.resource;
-  const template = parseTemplate(name, body);
+  const { name, format, body, literal } = given.resource;
+  const template = parseTemplate(name, body, literal);
   if (format === "text") return;
   if (template.hasActions) {
     const lookup = (other: string): ReturnType<typeof parseTemplate> | undefined => {
-      const found = site.get(titleOf({ kind: "Template", name: other }))?.given?.resource;
-      return found?.kind === "Template" ? parseTemplate(other, found.body) : undefined;
+      const found = resourceIn(site, "Template", other);
+      return found && parseTemplate(other, found.body, found.literal);
     };
     for (const { place, message } of structureFaults(template, given.resource, lookup)) {
       const elsewhere = place && place.template !== name ? ` (line ${place.line} of Template "${place.template}")` : "";
@@ -226,10 +257,15 @@ export function validate(documents: readonly unknown[], existing: readonly Defin
   }
   const all = [...site.values()].flatMap(({ given }) => given ?? []);
   const namesOf = namesIn(site);
-  for (const given of all) checkReferences(given, site, namesOf, problems);
+  for (const given of all) {
+    checkReferences(given, site, namesOf, problems);
+    checkSteps(given, site, problems);
+  }
 
   const fragments = new Set(
-    all.flatMap(({ resource }) => (resource.kind === "Template" ? parseTemplate("", resource.body).references : [])),
+    all.flatMap(({ resource }) =>
+      resource.kind === "Template" ? parseTemplate("", resource.body, resource.literal).references : [],
+    ),
   );
   for (const { resource, document } of resources) {
     if (resource.kind === "Template" && !fragments.has(resource.name))

@@ -35,7 +35,7 @@ t.test("the commands in the docs are ones that the program takes", async (t) => 
     commands.flatMap((command) => faultOf(command) ?? []),
     [],
   );
-  t.ok(faultOf("get machines --avilable") && faultOf("explian x") && faultOf("apply") && faultOf("render a b"));
+  t.ok(faultOf("get machines --avilable") && faultOf("explian x") && faultOf("apply") && faultOf("render a b c"));
 
   const names = program.commands.map((command) => command.name());
   const mentioned = pages.flatMap((page) =>

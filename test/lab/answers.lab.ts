@@ -15,6 +15,8 @@ import { parseTemplate, renderArguments, renderDocument, renderText } from "../.
 import { writeFiles } from "../support/folder.js";
 import { cached } from "./support/cache.js";
 import { attempt, run } from "./support/command.js";
+import { debianPackage } from "./support/debian.js";
+import { renderCatalogue } from "./support/install.js";
 import { Lab } from "./support/lab.js";
 
 const SERVER = "http://10.0.0.1:8080";
@@ -161,24 +163,33 @@ t.test("the kickstart names only its disk, and its scripts give sudo and call ba
   t.match(posts["POST /fail"], /^Anaconda failed/);
 });
 
-t.test("Talos's answers, laid over a generated config, pass talosctl", async (t) => {
-  const folder = new Lab(t).folder("talos");
-  const program = await talosctl();
-  const generated = await run(
-    [program, "gen", "config", "lab", "https://10.0.0.2:6443", "-t", "worker", "-o", "-"],
-    folder,
-  );
-  const [config, ...others] = parseAllDocuments(generated).map((document) => document.toJS());
-  const validate = (install: object) => {
-    const machine = { ...config.machine, install: { ...config.machine.install, ...install } };
-    writeFileSync(
-      join(folder, "config.yaml"),
-      [{ ...config, machine }, ...others].map((it) => stringify(it)).join("---\n"),
-    );
-    return attempt([program, "validate", "--mode", "metal", "--config", "config.yaml"], folder);
+t.test("every config that the daemon makes for an entry passes its validator", async (t) => {
+  const folder = new Lab(t).folder("configs");
+  const [faultsOf, talos, filesFor] = [await cloudInitSchema(), await talosctl(), await renderCatalogue(t)];
+  const check = (command: string[], text: string) => {
+    writeFileSync(join(folder, "config"), text);
+    return attempt([...command, "config"], folder);
   };
-  const { machine } = settingsOf("talos");
-  t.same(machine, { install: { disk: DISK, diskSelector: null } });
-  t.match(await validate(machine.install), { code: 0 });
-  t.match(await validate({ dsk: DISK }), { code: 1 }, "talosctl notices a misspelt key");
+  for (const os of ["debian-12", "debian-13", "ubuntu-24.04"]) {
+    const config = parse((await filesFor(os, "packages: [vim]"))["cloud-init/user-data"]);
+    const installed = config.autoinstall?.["user-data"] ?? config;
+    t.same([faultsOf(config), faultsOf(installed), installed.packages], [[], [], ["vim"]], os);
+  }
+
+  const ignitionValidate = [join(await debianPackage("ignition"), "usr/bin/ignition-validate")];
+  for (const os of ["fedora-coreos", "flatcar"]) {
+    const config = (await filesFor(os, "variant: fcos\nversion: 1.4.0"))["install-ignition"];
+    t.same(await check(ignitionValidate, config), { code: 0, stdout: "", stderr: "" }, os);
+    const [unit] = JSON.parse(config).systemd.units;
+    writeFileSync(join(folder, unit.name), unit.contents);
+    t.same(await attempt(["systemd-analyze", "verify", `./${unit.name}`], folder), { code: 0, stdout: "", stderr: "" });
+  }
+  for (const os of ["rocky", "alma"]) t.match((await filesFor(os, "# mine")).answers, /^ignoredisk .*# mine$/ms, os);
+
+  const generate = [talos, "gen", "config", "lab", "https://10.0.0.2:6443", "-t", "worker", "-o", "-"];
+  const { answers } = await filesFor("talos", await run(generate, folder));
+  const validate = [talos, "validate", "--mode", "metal", "--config"];
+  t.equal(parseAllDocuments(answers)[0].toJS().machine.install.disk, "/dev/vdb");
+  t.match(await check(validate, answers), { code: 0 });
+  t.match(await check(validate, answers.replace(" disk:", " dsk:")), { code: 1 }, "talosctl notices a misspelt key");
 });

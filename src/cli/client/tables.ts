@@ -1,12 +1,22 @@
+import type { SystemStatus } from "../../resources/catalogue.js";
 import type { Claim } from "../../resources/claim.js";
 import type { Asset, Machine, Resource } from "../../resources/kinds.js";
+import type { OperatingSystem } from "../../resources/operating-system.js";
 import type { AssetStatus, ClaimStatus, Lease, MachineStatus, Run } from "../../resources/status.js";
 import { stepName } from "../../resources/steps.js";
 
 export type ShownMachine = Machine & { status: MachineStatus };
 type ShownAsset = Asset & { status: AssetStatus };
 export type ShownClaim = Claim & { status: ClaimStatus };
-export type Shown = Exclude<Resource, Machine | Claim | Asset> | ShownMachine | ShownClaim | ShownAsset | Run | Lease;
+type ShownSystem = OperatingSystem & { status: SystemStatus };
+export type Shown =
+  | Exclude<Resource, Machine | Claim | Asset | OperatingSystem>
+  | ShownSystem
+  | ShownMachine
+  | ShownClaim
+  | ShownAsset
+  | Run
+  | Lease;
 
 type Row = Record<string, string | number | undefined>;
 
@@ -81,6 +91,22 @@ function rowOf(item: Shown): Row {
     case "Asset": {
       const { state, bytes, size, message } = item.status;
       return { name, path: item.path, state, bytes, size, message };
+    }
+    case "OperatingSystem": {
+      const { architectures, installs, verifiedBy, builtIn, tested, testedWith, downloads } = item.status;
+      const here = downloads.map(({ arch, version, state }) => [arch, version, state].filter(Boolean).join(" "));
+      const proof =
+        tested === "booted"
+          ? `booted${testedWith ? `: ${testedWith}` : ""}`
+          : "never booted: only its formats are checked";
+      return {
+        name,
+        arch: architectures.join(","),
+        installs,
+        verified: verifiedBy,
+        downloads: here.join(", ") || undefined,
+        tested: builtIn || tested ? proof : undefined,
+      };
     }
     case "Template":
       return { name, format: item.format, lines: item.body.trimEnd().split("\n").length };

@@ -30,7 +30,7 @@ export const actionCommands = [
   actionCommand("cancel", "end machines' open Runs"),
   new Command("run")
     .description("run a workflow on machines, whatever the rules say")
-    .argument("<workflow>", "a Workflow, or `inventory`")
+    .argument("<workflow>", "a Workflow, `inventory`, or a system that installs nothing, such as memtest86plus")
     .argument("<machine...>", "names or MACs")
     .option("--force", "even if it may overwrite a machine's system")
     .action((workflow: string, names: string[], { force }: { force?: boolean }, command: Command) =>

@@ -1,7 +1,7 @@
-import { createInterface } from "node:readline";
 import { Command } from "commander";
 import { Refusal } from "../../documents/problems.js";
 import { actOn } from "./actions.js";
+import { agrees } from "../client/ask.js";
 import { Client } from "../client/client.js";
 import { matchOption, matchQuery } from "../client/match-option.js";
 import { tableOf, type ShownMachine } from "../client/tables.js";
@@ -10,14 +10,7 @@ async function confirm(machines: readonly ShownMachine[]): Promise<void> {
   const warning = `${tableOf(machines)}\nThe rules may overwrite the disks of these machines.`;
   if (!process.stdin.isTTY)
     throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const question = `${warning} Go on? [y/N] `;
-  // Ctrl-C and Ctrl-D close the prompt without an answer.
-  const answer = await new Promise<string>((resolve) =>
-    terminal.once("close", () => resolve("")).question(question, resolve),
-  );
-  terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Refusal("conflict", "Nothing was changed.");
+  if (!(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", "Nothing was changed.");
 }
 
 export const reprovisionCommand = new Command("reprovision")

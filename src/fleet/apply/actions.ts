@@ -1,67 +1,20 @@
 // What people ask of one machine.
-import { Refusal } from "../../documents/problems.js";
-import type { Workflow } from "../../resources/kinds.js";
 import type { Transaction } from "../../store/transaction.js";
-import { didYouMean } from "../../text/spelling.js";
 import { freshBinding } from "../claims/bind.js";
-import { checked } from "../machine/due-work.js";
-import { hardwareMeant } from "../machine/may-write.js";
-import { whyForce } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
-import { overwrites, workflowFor, type Work } from "../machine/work.js";
-import { bindings, isProvisioned, machines, occupiedBy, uuidOf, type MachineRecord } from "../records/index.js";
+import { bindings, isProvisioned, machines, uuidOf, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
 import { requireMachine, type Registry } from "../registry.js";
-import { firstWriteOf } from "../render/writes.js";
+import { ask, refusal } from "../runs/ask.js";
 import { trusting } from "../runs/nics.js";
-import { cancelRun, currentStep, endToken, machineOf, openRun, openRunOf } from "../runs/run.js";
+import { cancelRun, currentStep, endToken, machineOf, openRunOf } from "../runs/run.js";
 import { stopRun } from "../runs/steps.js";
 
 /** Stores what it changes, and returns the words for that. */
 type Action = (machine: MachineRecord, registry: Registry, tx: Transaction) => string;
 
 const CANCELLED = "somebody cancelled it";
-
-const refusal = ({ spec }: MachineRecord, why: string): Refusal =>
-  new Refusal("conflict", `Machine "${spec.name}" ${why}`);
-
-/** A boot step's config may partition, which isn't known until it is rendered. */
-const mayNeedForce = (workflow: Workflow): boolean =>
-  overwrites(workflow) || workflow.steps.some((step) => step.do === "boot");
-
-/** Opens a Run that no rule chose, and returns the machine as it then is. */
-function ask(
-  registry: Registry,
-  tx: Transaction,
-  machine: MachineRecord,
-  asked: Pick<Work, "workflow" | "forced">,
-): MachineRecord {
-  const site = new Site(registry, tx, machine);
-  const work = { ...asked, cause: "asked" } as const;
-  const workflow = workflowFor(site.catalog, work);
-  if (!workflow) {
-    const hint = didYouMean(asked.workflow, site.catalog.workflows.keys());
-    throw new Refusal("missing", `Workflow "${asked.workflow}" doesn't exist.${hint}`);
-  }
-  const { name, hold } = machine.spec;
-  const open = site.openRun;
-  if (hold) throw refusal(machine, "is held");
-  if (!site.approved || site.twin) throw refusal(machine, `needs \`bootsmith approve ${name}\` first`);
-  if (open?.state === "Running")
-    throw refusal(machine, `is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
-  const occupied = occupiedBy(machine.lifecycle.failure) && firstWriteOf(workflow) !== undefined;
-  const stake = occupied ? "is Occupied" : overwrites(workflow) ? whyForce(machine, site) : undefined;
-  if (stake && !asked.forced)
-    throw refusal(
-      machine,
-      `${stake}, and workflow "${workflow.name}" may overwrite it: to run it all the same, use --force`,
-    );
-  const free = cancelRun(registry, tx, machine, `workflow "${workflow.name}" was asked for`);
-  const forced = (asked.forced && mayNeedForce(workflow)) || undefined;
-  const forcedFor = forced && hardwareMeant(free.lifecycle, uuidOf(free));
-  return machineOf(tx, openRun(registry, tx, free, checked(free, site, { ...work, forced, forcedFor })));
-}
 
 const approve: Action = (machine, registry, tx) => {
   const approved = after(trusting(machine), { type: "approved", approval: "approved" });

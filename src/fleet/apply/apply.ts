@@ -33,7 +33,7 @@ function putDefinition(tx: Transaction, given: Definition): Result {
 }
 
 /** Declared machines take the places of strangers, and past that are refused. */
-function makeRoom(registry: Registry, tx: Transaction, added: number): void {
+export function makeRoom(registry: Registry, tx: Transaction, added: number): void {
   let lacking = added > 0 ? added - registry.room : 0;
   for (const stranger of lacking > 0 ? strangers(tx) : []) {
     evict(tx, stranger);

@@ -4,8 +4,9 @@ import { compileMatch, describeMismatch, type Matcher } from "../../match/matche
 import { ARCHITECTURES, type BootFacts } from "../../net/client.js";
 import { ouiOf } from "../../net/mac.js";
 import { vendorOf } from "../../net/vendor.js";
+import { variantFor } from "../../resources/boot-profile.js";
 import type { Workflow } from "../../resources/kinds.js";
-import { variantFor } from "../render/boot.js";
+import { systemFor } from "../../resources/operating-system.js";
 import { firstWriteOf } from "../render/writes.js";
 import type { Catalog, CompiledRule } from "../rules/catalog.js";
 import { isDiscoverable } from "../rules/discovery.js";
@@ -45,10 +46,12 @@ function platformsOf({ matcher }: CompiledRule): BootFacts[] {
 export function workflowObstacle(catalog: Catalog, workflow: Workflow, boot: BootFacts): string | undefined {
   const noDiscovery = !isDiscoverable(catalog, { boot }) && `there is no discovery OS for ${nameOf(boot)}`;
   for (const step of workflow.steps) {
-    const profile = step.do === "boot" ? catalog.profiles.get(step.bootProfile) : undefined;
+    const profile = step.do === "boot" ? catalog.profiles.get(step.bootProfile ?? "") : undefined;
+    const os = "os" in step && step.os !== undefined ? catalog.system(step.os) : undefined;
+    if (os && boot.arch && !systemFor(os, boot.arch)) return `${os.name} has nothing for ${boot.arch}`;
     if (profile && boot.firmware === "rpi" && !profile.rpi)
       return `BootProfile "${profile.name}" has no rpi.firmware, which ${nameOf(boot)} needs`;
-    if (profile && boot.firmware !== "rpi" && variantFor(profile, { boot }).kernel === undefined)
+    if (profile && boot.firmware !== "rpi" && variantFor(profile, boot).kernel === undefined)
       return `BootProfile "${profile.name}" has no kernel for ${nameOf(boot)}`;
     if (noDiscovery && step.do !== "boot" && step.do !== "assert")
       return `it has a step \`${step.do}\`, and ${noDiscovery}`;

@@ -36,11 +36,13 @@ class NoRecords extends Reader {
 }
 
 async function missingFiles(given: readonly Given[], catalog: Catalog, existing: Existing): Promise<Problem[]> {
-  const downloads = new Set(catalog.definitions.flatMap((one) => (one.kind === "Asset" ? one.path : [])));
+  const downloads = catalog.definitions.flatMap((one) => (one.kind === "Asset" ? one.path : []));
+  // A path may go through an ISO.
+  const isComing = (path: string): boolean => downloads.some((file) => `${path}/`.startsWith(`${file}/`));
   const warnings: Problem[] = [];
   for (const one of given)
     for (const [field, path] of filesOf(one.resource))
-      if (!downloads.has(path) && (await existing.hasAsset?.(path)) === false)
+      if (!isComing(path) && (await existing.hasAsset?.(path)) === false)
         warnings.push(problemIn(one, field, `${path} isn't in the assets folder, and no Asset downloads it`));
   return warnings;
 }

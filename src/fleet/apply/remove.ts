@@ -1,4 +1,5 @@
 import { Refusal } from "../../documents/problems.js";
+import { catalogue } from "../../resources/catalogue.js";
 import { titleOf, type Resource } from "../../resources/kinds.js";
 import { referencesOf } from "../../resources/references.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -44,7 +45,11 @@ function removeClaim(registry: Registry, tx: Transaction, name: string): string 
 
 function removeDefinition(registry: Registry, tx: Transaction, target: { kind: string; name: string }): void {
   const id = definitionId(target);
-  if (!tx.get(definitions, id)) throw new Refusal("missing", `${titleOf(target)} doesn't exist`);
+  const isBuiltIn = target.kind === "OperatingSystem" && catalogue().has(target.name);
+  if (!tx.get(definitions, id))
+    throw isBuiltIn
+      ? new Refusal("conflict", `${titleOf(target)} comes with Bootsmith, so it can't be deleted`)
+      : new Refusal("missing", `${titleOf(target)} doesn't exist`);
   const definers: Resource[] = registry
     .catalog(tx)
     .definitions.filter(
@@ -55,7 +60,9 @@ function removeDefinition(registry: Registry, tx: Transaction, target: { kind: s
   const naming = { index: "uses", prefix: `${id}/`, limit: USERS_SHOWN } as const;
   const holders = [...tx.list(claims, naming), ...tx.list(machines, naming)];
   const users = [...definers, ...holders.map(({ spec }) => spec)];
-  if (users.length > 0) throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);
+  // They go back to the catalogue's entry.
+  if (users.length > 0 && !isBuiltIn)
+    throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);
   tx.delete(definitions, id);
   tx.put(configuration, { id: "revision" });
   tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(target)} deleted` }));

@@ -3,15 +3,16 @@ import type { Problem } from "../../documents/problems.js";
 import { compileMatch } from "../../match/matcher.js";
 import type { Claim } from "../../resources/claim.js";
 import { titleOf, type Workflow } from "../../resources/kinds.js";
+import { isIgnition } from "../../resources/template.js";
 import type { Given } from "../../resources/validate.js";
 import type { Reader } from "../../store/table.js";
 import { renderText, UNKNOWN } from "../../template/index.js";
 import { isProvisioned, type MachineRecord, type RenderedFile } from "../records/index.js";
 import type { AttemptContext } from "../render/data.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
-import { renderStep } from "../render/step.js";
+import { renderStep, scriptOf } from "../render/step.js";
+import { STAND_IN_TOKEN } from "../render/urls.js";
 import type { Catalog } from "../rules/catalog.js";
-import { discoveryProfile } from "../rules/discovery.js";
 import { inventoryOf, matchRules, varsOf } from "../rules/matches.js";
 import { mayMatchFor } from "./undecided.js";
 
@@ -29,9 +30,9 @@ class TrialRenderer extends Renderer {
   }
 
   override file(name: string, data: unknown): RenderedFile {
-    const { body, format } = this.require(name);
-    if (!this.#needsUnknown(name, body, data)) return super.file(name, data);
-    return { body: "{}", spec: format === "text" ? undefined : "" };
+    const template = this.require(name);
+    if (template.literal || !this.#needsUnknown(name, template.body, data)) return super.file(name, data);
+    return { body: "{}", spec: isIgnition(template) ? "" : undefined };
   }
 
   override text(place: string, source: string, data: unknown): string {
@@ -82,7 +83,7 @@ function trialsOf(
     const context: AttemptContext = {
       ...{ machine, frozen, inventory: inventoryOf(reader, machine), address: spec.ip, outsider: false, labels: {} },
       ...{ vars: { ...mayCome("vars"), ...vars }, claims: { all: UNKNOWN }, ...more },
-      ...{ server: "http://192.0.2.1", token: "TOKEN", step: 0, attempt: 1 },
+      ...{ server: "http://192.0.2.1", token: STAND_IN_TOKEN, step: 0, attempt: 1 },
     };
     return workflow ? [{ workflow, by, sure, context }] : [];
   };
@@ -110,7 +111,7 @@ function* faultsOf(
   catalog: Catalog,
   { workflow, by, ignition, context }: Trial,
 ): Generator<[message: string, parts: string[]]> {
-  const script = { workflow, profiles: [...catalog.profiles.values()], discovery: discoveryProfile(catalog), ignition };
+  const script = scriptOf(catalog, context.machine, workflow, ignition);
   for (const [step, definition] of workflow.steps.entries()) {
     const renderer = new TrialRenderer(catalog.templates);
     try {
@@ -118,7 +119,8 @@ function* faultsOf(
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       if (error instanceof NotReady) continue;
-      const profile = definition.do === "boot" ? [titleOf({ kind: "BootProfile", name: definition.bootProfile })] : [];
+      const profile =
+        definition.do === "boot" ? [titleOf({ kind: "BootProfile", name: definition.bootProfile ?? "" })] : [];
       const templates = [...renderer.used].reverse().map(titleOf);
       yield [error.message, [...templates, ...profile, titleOf(workflow), by, titleOf(context.machine.spec)]];
     }

@@ -2,14 +2,14 @@ import { createHash } from "node:crypto";
 import { Template } from "../../resources/template.js";
 import type { Reader } from "../../store/table.js";
 import { bindings, claims, isProvisioned, runs, runSecrets } from "../records/index.js";
-import type { Frozen, MachineRecord, RenderedFile } from "../records/index.js";
+import type { Frozen, MachineRecord, RenderedStep } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { renderBoot } from "../render/boot.js";
 import { ClaimData } from "../render/claims.js";
 import { machineData, subjectFor, type AttemptContext, type Subject } from "../render/data.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
-import { rehearse } from "../render/step.js";
-import { discoveryProfile } from "../rules/discovery.js";
+import { rehearse, scriptOf } from "../render/step.js";
+import { STAND_IN_TOKEN } from "../render/urls.js";
 import { matchRules, varsOf } from "../rules/matches.js";
 import type { Bound } from "./built-in.js";
 
@@ -34,7 +34,7 @@ function configKey({ registry, reader, claim, machine }: Bound, templates: reado
   const { workflow: name = "", ignition, providers, vars } = claim.spec;
   const catalog = registry.catalog(reader);
   const workflow = catalog.workflows.get(name);
-  const profiles = workflow?.steps.map((step) => step.do === "boot" && catalog.profiles.get(step.bootProfile));
+  const profiles = workflow?.steps.map((step) => step.do === "boot" && catalog.profiles.get(step.bootProfile ?? ""));
   const matched = matchRules(reader, machine, catalog);
   const own = [
     machine.spec.name,
@@ -94,25 +94,24 @@ export function claimedSubject(bound: Bound, frozen?: Frozen): Subject {
   };
 }
 
-/** Renders all that the claim's workflow would serve, with stand-ins in the URLs. Returns the files, last step first. */
+/** Renders all that the claim's workflow would serve, with stand-ins in the URLs. Returns the last step first. */
 function render(
   bound: Bound,
   subject: Subject,
   renderer: Renderer,
   ignition: string | undefined,
   server: string,
-): Record<string, RenderedFile>[] {
+): RenderedStep[] {
   const catalog = bound.registry.catalog(bound.reader);
   const workflow = catalog.workflows.get(bound.claim.spec.workflow ?? "");
-  const context: AttemptContext = { ...subject, server, token: "TOKEN", step: 0, attempt: 1 };
-  const profiles = [...catalog.profiles.values()];
-  const script = workflow && { workflow, profiles, discovery: discoveryProfile(catalog), ignition };
+  const context: AttemptContext = { ...subject, server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
+  const script = workflow && scriptOf(catalog, bound.machine, workflow, ignition);
   // With no inventory, a rehearsal ends at the step that takes it, and a leading one is taken before any config is needed.
   const first = workflow?.steps.findIndex((step) => step.do !== "inventory" && step.do !== "assert") ?? 0;
-  const files = script ? rehearse(script, context, renderer, Math.max(first, 0)).map((rendered) => rendered.files) : [];
+  const steps = script ? rehearse(script, context, renderer, Math.max(first, 0)) : [];
   const served = [...renderer.used].some(({ name }) => name === ignition);
-  if (ignition === undefined || served) return files.reverse();
-  return [renderBoot({ kind: "BootProfile", name: "", ignition }, context, renderer).files];
+  if (ignition === undefined || served) return steps.reverse();
+  return [renderBoot({ kind: "BootProfile", name: "", ignition }, context, renderer)];
 }
 
 /** Throws a RenderError unless everything renders and is valid. Only URLs are left to fill in later. */
@@ -128,8 +127,8 @@ export function freeze(bound: Bound): Frozen {
   return { key: configKey(bound, templates), ignition, templates, machine, vars: subject.vars, peers, memberships };
 }
 
-/** The frozen files, as `render` shows them. */
-export function frozenFiles(bound: Bound, server: string): Record<string, RenderedFile>[] {
+/** The frozen steps, as `render` shows them. */
+export function frozenSteps(bound: Bound, server: string): RenderedStep[] {
   const frozen = frozenOf(bound);
   if (!frozen) throw whyUnready(bound);
   const renderer = new Renderer(bound.registry.catalog(bound.reader).templates, frozen.templates);

@@ -46,6 +46,7 @@ function askedWork(machine: MachineRecord, site: Site): Work | undefined {
     cause: run.cause,
     forced: run.forced,
     forcedFor: run.forcedFor,
+    install: run.install,
   });
 }
 
@@ -63,7 +64,7 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
   const [what, retry, reprovision] = [
     describeFailure(failure),
     command("retry", machine),
-    command("reprovision", machine),
+    command(failure.rerun?.install ? `install ${failure.rerun.install.step.os}` : "reprovision", machine),
   ];
   if (failure.kind !== "run" && skipsLook(machine, site, failure))
     return disk(`${what}; ${retry} erases it, since its workflow now has \`overwrite: true\``);
@@ -137,8 +138,31 @@ function dueWork(machine: MachineRecord, site: Site): Work | NoStep {
 const staysDiskless = ({ lifecycle }: MachineRecord, site: Site, work: Work): boolean =>
   Boolean(lifecycle.diskless) && (work.cause === "inventory" || workflowFor(site.catalog, work)?.repeat === "always");
 
+/** It leaves a machine that may be somebody else's the time to restart within its minute. */
+const OUTSIDER_OFFER_MS = 55_000;
+
+/** What a new machine with nothing to run does while `bootsmith install` waits for one. */
+function onOffer(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> | undefined {
+  const { offer } = site;
+  if (!offer || offer.declined || site.twin) return undefined;
+  const { inventory, lifecycle } = machine;
+  const isSeen = inventory?.by === "agent" && inventory.taken >= offer.since;
+  const isLooking = site.openRun?.state === "Running";
+  if (site.outsider && offer.age > OUTSIDER_OFFER_MS && !isLooking && !(isSeen && lifecycle.disk === "blank"))
+    return undefined;
+  if (isSeen || lifecycle.failure || !site.approved || !isDiscoverable(site.catalog, machine))
+    return { action: "wait", reason: "somebody is being asked whether to install it" };
+  const work = { workflow: INVENTORY.name, cause: "inventory", offered: true } as const;
+  return { action: "run", reason: describeWork(work), work };
+}
+
 /** Which workflow a machine should start now. Whether its steps may write a disk is for `mayWrite` to say. */
 export function nextBoot(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> {
+  const decision = usualBoot(machine, site);
+  return decision.action === "run" ? decision : (onOffer(machine, site) ?? decision);
+}
+
+function usualBoot(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> {
   const asked = askedWork(machine, site);
   if (asked) return { action: "run", reason: describeWork(asked), work: asked };
   const work = barrier(machine, site) ?? dueWork(machine, site);

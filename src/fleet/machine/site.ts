@@ -6,6 +6,7 @@ import type { Registry } from "../registry.js";
 import type { Catalog } from "../rules/catalog.js";
 import type { Demand } from "../rules/demand.js";
 import { matchRules, type RuleMatches } from "../rules/matches.js";
+import type { Offer } from "./offers.js";
 import { twinOf, type Twin } from "./twins.js";
 
 /** Whether the rules may run on it. Open enrollment approves every machine. */
@@ -52,6 +53,12 @@ export class Site {
 
   get twin(): Twin | undefined {
     return twinOf(this.reader, this.machine);
+  }
+
+  /** Present while `bootsmith install` has it on offer. `age` is the time since it came. */
+  get offer(): (Offer & { age: number }) | undefined {
+    const offer = this.registry.offers.of(this.machine);
+    return offer && { ...offer, age: this.registry.clock() - offer.since };
   }
 
   get quarantined(): boolean {

@@ -4,7 +4,15 @@ import type { MachinePast } from "../../resources/past.js";
 import type { Cause, DiskState } from "../../resources/status.js";
 import { changed } from "../../store/table.js";
 import { hasSystem, isProvisioned, isUnfinished, NO_UUID, occupiedBy } from "../records/index.js";
-import type { Approval, Consent, Failure, FixedAddress, MachineRecord, MachineState } from "../records/index.js";
+import type {
+  Approval,
+  Consent,
+  Failure,
+  FixedAddress,
+  InstallOrder,
+  MachineRecord,
+  MachineState,
+} from "../records/index.js";
 import { hardwareMeant } from "./may-write.js";
 
 /** A device that makes up a UUID at each boot mustn't grow its record for ever. */
@@ -32,6 +40,7 @@ export interface RunFacts {
   readonly leaves: "system" | "diskless" | "nothing";
   readonly repeats: boolean;
   readonly forced?: boolean;
+  readonly install?: InstallOrder;
   readonly wrote?: boolean;
   /** Of the hardware that has the machine's NIC now. */
   readonly uuid: string;
@@ -93,7 +102,7 @@ function stoppedBy({ failure: before }: MachineState, run: RunFacts, failure: Fa
   const earlier = run.wrote && run.leaves === "system" ? undefined : replaced ? before.earlier : before;
   // A forced Run is refused only on hardware that the force wasn't for.
   const forced = failure.uuid === undefined ? (run.forced ?? run.wrote) : undefined;
-  return { ...failure, rerun: { workflow: run.workflow, forced }, earlier };
+  return { ...failure, rerun: { workflow: run.workflow, forced, install: run.install }, earlier };
 }
 
 /**

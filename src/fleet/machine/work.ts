@@ -1,5 +1,6 @@
 import type { Workflow } from "../../resources/kinds.js";
 import { provisions, Step, writesDisk } from "../../resources/steps.js";
+import { installsNothing } from "../../resources/system-steps.js";
 import { changed } from "../../store/table.js";
 import type { MachineRecord, RunRecord } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
@@ -8,7 +9,17 @@ import { isDiscoverable } from "../rules/discovery.js";
 /** What a Run is for. */
 export type Work = Pick<
   RunRecord,
-  "workflow" | "cause" | "rule" | "claim" | "hardwareProfile" | "inventoryFirst" | "forced" | "forcedFor" | "twin"
+  | "workflow"
+  | "cause"
+  | "rule"
+  | "claim"
+  | "hardwareProfile"
+  | "inventoryFirst"
+  | "forced"
+  | "forcedFor"
+  | "twin"
+  | "install"
+  | "offered"
 >;
 
 export const TAKE_INVENTORY = Step.parse({ do: "inventory" });
@@ -16,9 +27,14 @@ const CHECK_HARDWARE = Step.parse({ do: "assert" });
 
 export const INVENTORY: Workflow = { kind: "Workflow", name: "inventory", repeat: "once", steps: [TAKE_INVENTORY] };
 
-export function workflowFor(catalog: Catalog, { workflow, cause }: Work): Workflow | undefined {
+/** `inventory`, the `install` command and a system that installs nothing need no Workflow. */
+export function workflowFor(catalog: Catalog, { workflow: name, cause, install }: Work): Workflow | undefined {
   if (cause === "inventory") return INVENTORY;
-  return catalog.workflows.get(workflow) ?? (workflow === INVENTORY.name ? INVENTORY : undefined);
+  const only = (step: Step): Workflow => catalog.runnable({ kind: "Workflow", name, repeat: "once", steps: [step] });
+  if (install) return catalog.system(install.step.os) && only(install.step);
+  const defined = catalog.workflows.get(name) ?? (name === INVENTORY.name ? INVENTORY : undefined);
+  const os = defined || cause !== "asked" ? undefined : catalog.system(name);
+  return os && installsNothing(os) ? only(Step.parse({ do: "boot", os: name })) : defined;
 }
 
 /** It takes the place of the machine's system, on its disk or in memory. */
@@ -46,7 +62,7 @@ export function withChecks(
     inventoryAt(0);
   } else if (overwrites(workflow) || steps.some((step) => step.do === "assert")) {
     // The discovery OS is up for that step anyway. Its inventory joins the other NICs before there is a system to lose.
-    const first = steps.findIndex((step) => step.do !== "boot");
+    const first = steps.findIndex((step) => step.do !== "boot" || writesDisk(step));
     if (first >= 0) inventoryAt(first);
   }
   if (work.looks) inventoryAt(0);
@@ -63,12 +79,22 @@ export const isSameWork = (a: Work, b: Work): boolean =>
 /** What `rulesRun` holds for a rule, or for the `default` workflow. No rule can have that name. */
 export const ruleKey = (rule: string | undefined): string => rule ?? "(default)";
 
-export function describeWork({ workflow, cause, rule, claim = "", hardwareProfile, forced, twin }: Work): string {
+export function describeWork({
+  workflow,
+  cause,
+  rule,
+  claim = "",
+  hardwareProfile,
+  forced,
+  twin,
+  offered,
+}: Work): string {
   if (cause === "asked")
     return `workflow "${workflow}", as was asked${forced ? ", which may overwrite its system" : ""}`;
   if (cause === "claim") return `workflow "${workflow}" for claim "${claim}"`;
   if (cause === "release") return `workflow "${workflow}", since claim "${claim}" released it`;
   if (cause !== "inventory") return `workflow "${workflow}"${rule === undefined ? "" : ` by rule "${rule}"`}`;
+  if (offered) return "inventory, since `bootsmith install` waits for a new machine";
   if (twin !== undefined) return `inventory, to tell it from ${twin}, which has its UUID`;
   return hardwareProfile === undefined
     ? `inventory, which ${claim ? `claim "${claim}"` : "a rule"} needs`

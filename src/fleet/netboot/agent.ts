@@ -3,14 +3,23 @@ import type { Transaction } from "../../store/transaction.js";
 import { milliseconds } from "../../text/duration.js";
 import { inForce } from "../leases/leases.js";
 import type { NoStep } from "../machine/next-boot.js";
-import { leaseId, leases, machines, runs, type MachineRecord, type RunRecord, type Task } from "../records/index.js";
+import {
+  leaseId,
+  leases,
+  machines,
+  runs,
+  type MachineRecord,
+  type RunRecord,
+  type SystemVersion,
+  type Task,
+} from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { attemptPath } from "../render/urls.js";
 import { dispatch, isPausing, type StepClient } from "../runs/dispatch.js";
 import { beginAct } from "../runs/guard.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { upcomingStep } from "../runs/plan.js";
-import { currentStep, linked, openRunOf, previousRun, withStep } from "../runs/run.js";
+import { currentStep, linked, mayBeInstalled, openRunOf, previousRun, withStep } from "../runs/run.js";
 import { announce, failStep, stepOf } from "../runs/steps.js";
 import { forConsole } from "./boot-script.js";
 import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
@@ -26,7 +35,7 @@ export interface Poll extends Pick<StepClient, "server" | "obstacle"> {
 
 export type Assignment =
   | { readonly action: "refuse" | "wait" | "reboot"; readonly reason: string }
-  | { readonly action: "step"; readonly url: string; readonly task: Task };
+  | { readonly action: "step"; readonly url: string; readonly task: Task; readonly system?: SystemVersion };
 
 /** A system with its fixed address set by hand has never spoken DHCP. */
 function isAtFixedAddress(registry: Registry, tx: Transaction, machine: MachineRecord, { address }: Poll): boolean {
@@ -67,9 +76,15 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
 
   const interrupted = openRunOf(tx, machine);
   const earlier = interrupted && currentStep(interrupted);
-  if (interrupted && earlier?.state === "Running" && (earlier.session ?? session) !== session)
+  if (
+    interrupted &&
+    earlier?.state === "Running" &&
+    (earlier.session ?? session) !== session &&
+    !mayBeInstalled(earlier)
+  )
     failStep(registry, tx, interrupted, "reboot", "the agent started over before the step ended");
 
+  registry.offers.notice(machine);
   const result = await dispatch(registry, tx, machine.id, {
     ...poll,
     declines: (run) => declines(registry, tx, run, session),
@@ -91,7 +106,12 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
     });
     announce(registry, tx, run, "step-taken", `the agent took step ${run.step + 1} (${step.name})`);
   }
-  return { action: "step", url: server + attemptPath(token, run.step, step.attempts), task: linked(rendered.task) };
+  return {
+    action: "step",
+    url: server + attemptPath(token, run.step, step.attempts),
+    task: linked(rendered.task),
+    system: rendered.system,
+  };
 }
 
 /** A step is on disk as this agent's before the agent hears of it. */

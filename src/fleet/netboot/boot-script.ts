@@ -8,17 +8,30 @@ import { machines, type MachineRecord, type RenderedStep } from "../records/inde
 import { subjectOf, type Registry } from "../registry.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
+import { linked } from "../runs/run.js";
 import { CLOSED, isShutOut, isStranger } from "./dhcp-request.js";
+import { choose, menuOf } from "./menu.js";
 import { isAt, type Requester } from "./whereabouts.js";
 
 /** A boot loader asks what to boot. */
 export interface ScriptRequest extends StepClient, Requester {
   /** A Pi 3 tells its serial number only in the names that it asks for. */
   readonly serial?: string;
+  /** From a loader that can show a menu: `show` it, or the workflow that was chosen from it. */
+  readonly menu?: { readonly show: true } | { readonly choice: string };
+}
+
+export interface Menu {
+  readonly action: "menu";
+  readonly machine: string;
+  readonly workflows: readonly string[];
+  /** Why the last choice wasn't started. */
+  readonly refused?: string;
 }
 
 export type Instruction =
   | { readonly action: "refuse"; readonly reason: string }
+  | Menu
   | ({
       readonly machine: string;
       readonly boot: BootFacts;
@@ -57,6 +70,16 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   if (!machine.confirmed || address !== machine.address || boot !== machine.boot)
     tx.put(machines, changed(machine, { address, boot, confirmed: true }));
 
+  const current = linked(tx.get(machines, machine.id));
+  const { menu } = request;
+  const workflows = menu ? menuOf(registry, tx, current) : [];
+  if (menu && workflows.length > 0) {
+    const isChosen = "choice" in menu && workflows.includes(menu.choice);
+    const refused = isChosen ? choose(registry, tx, current, menu.choice) : undefined;
+    if (!isChosen || refused) return { action: "menu", machine: machine.spec.name, workflows, refused };
+  }
+  registry.offers.notice(current);
+
   const about = { machine: machine.spec.name, boot, localBoot };
   const result = await dispatch(registry, tx, machine.id, request);
   const { action, reason } = result;
@@ -74,6 +97,8 @@ function putOnTimeline({ boots, events }: Registry, mac: string, instruction: In
       const message = `was refused its boot script: ${instruction.reason}`;
       return events.emitSparingly({ type: "unanswered", mac, message, unlogged: true });
     }
+    case "menu":
+      return boots.instructed(mac, "waiting", "was shown its menu");
     case "wait":
       return boots.instructed(mac, "waiting", `was told to wait: ${instruction.reason}`);
     case "disk":

@@ -16,6 +16,7 @@ import { advanceRun } from "../runs/advance.js";
 import { hasUuid, isUnproven, realOwnerOf, trusting, unprovenReason } from "../runs/nics.js";
 import { withRetired } from "../runs/retired.js";
 import { currentStep, openRunOf } from "../runs/run.js";
+import { menuOf } from "./menu.js";
 
 /** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
 const LAST_SEEN_STEP_MS = 600_000;
@@ -161,6 +162,7 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
   const served = { kind: "served", hostname: machine.declared ? hostname : undefined } as const;
   if (!client) return served;
 
+  registry.offers.notice(machine);
   const { action, reason } = advanceRun(registry, tx, machine.id, rebooted);
   if (discover) {
     const { firmware = "unknown firmware", arch } = client.facts;
@@ -168,7 +170,14 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
     tx.afterCommit(() => registry.events.emitSparingly({ type: "netboot", message, machine: name, mac }));
   }
   const { loader, localBoot } = preferencesOf(registry, tx, machine, network);
-  return { kind: "served", hostname: served.hostname, order: { action, reason, machine: name, loader, localBoot } };
+  // Only iPXE shows a menu, and for that the machine needs its boot file.
+  const hasMenu =
+    action === "disk" &&
+    loader.startsWith("ipxe") &&
+    (client.agent === "ipxe" || client.facts.firmware === "bios" || client.facts.firmware === "uefi") &&
+    menuOf(registry, tx, tx.get(machines, machine.id) ?? machine).length > 0;
+  const order = { action: hasMenu ? "wait" : action, reason, machine: name, loader, localBoot } as const;
+  return { kind: "served", hostname: served.hostname, order };
 }
 
 /** Registers or updates the machine and opens its Run. An offer may leave before `saved` resolves; an ACK may not. */

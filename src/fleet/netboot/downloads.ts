@@ -1,9 +1,9 @@
 // What a machine's downloads under its Run's token tell of its boot step.
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { runs, runSecrets, type RunRecord, type RunSecrets } from "../records/index.js";
+import { runs, runSecrets, type RenderedStep, type RunRecord, type RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { IGNITION, INSTALL_IGNITION } from "../render/urls.js";
+import { IGNITION, INSTALL_IGNITION, USER_DATA } from "../render/urls.js";
 import { beginAct } from "../runs/guard.js";
 import { currentStep, withStep } from "../runs/run.js";
 import { announce, failStep, succeedStep } from "../runs/steps.js";
@@ -83,21 +83,22 @@ export function kernelFinished(registry: Registry, access: Access, whole: boolea
 
 const ANSWER_FILE = /(?:^| )(?:(?:inst\.)?ks|(?:preseed\/)?url)=\S*\/run\/\w+\/(\S+)/;
 
-/** Of several Templates that the arguments link to, the one that is named as the kickstart or preseed, if one is. */
-const mayBeAnswerFile = (args: string, path: string): boolean => (ANSWER_FILE.exec(args)?.[1] ?? path) === path;
+/** Of several files, the one that the arguments name as the kickstart or preseed, else cloud-init's user data. */
+const mayBeAnswerFile = ({ args, files }: RenderedStep, path: string): boolean =>
+  (ANSWER_FILE.exec(args)?.[1] ?? (USER_DATA in files ? USER_DATA : path)) === path;
 
 /** Must be durable before the file is sent: with it the machine may install, and then must not be installed again. */
 export function fileFetched(registry: Registry, access: Access, path: string): Promise<boolean> {
   const { until } = currentStep(access.run);
-  const { args, files } = access.secrets.rendered;
-  const awaited = until === "ignition" && IGNITION in files ? IGNITION : INSTALL_IGNITION;
+  const { rendered } = access.secrets;
+  const awaited = until === "ignition" && IGNITION in rendered.files ? IGNITION : INSTALL_IGNITION;
   return acting(registry, access, (tx, run) => {
     const changed = tx.put(runs, withStep(run, { kernel: "sent", configFetched: true }));
     announce(registry, tx, run, "config", `fetched ${path}`);
     // A kernel that asks for its config has plainly arrived, wherever it came from.
     if (
       until === "kernel" ||
-      (until === "template" ? mayBeAnswerFile(args, path) : until !== "callback" && path === awaited)
+      (until === "template" ? mayBeAnswerFile(rendered, path) : until !== "callback" && path === awaited)
     )
       succeedStep(registry, tx, changed);
   });

@@ -1,15 +1,16 @@
 import type { Inventory } from "../../inventory/inventory.js";
+import type { Firmware } from "../../net/client.js";
 import { writesDisk } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { printable } from "../../telemetry/events.js";
-import { runs, SHORT_LOG_BYTES, type Task } from "../records/index.js";
+import { runs, SHORT_LOG_BYTES, type RenderedStep, type Task } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { beginAct } from "../runs/guard.js";
 import { takeInventory, withLook } from "../runs/inventory.js";
 import { appendLog, bytesKept, shortenLogs } from "../runs/logs.js";
-import { currentStep, withStep } from "../runs/run.js";
-import { announce, failStep, succeedStep } from "../runs/steps.js";
-import { targetsOf } from "./disks.js";
+import { currentStep, machineOf, withStep } from "../runs/run.js";
+import { announce, failStep, succeedStep, type Login } from "../runs/steps.js";
+import { targetsOf, type Target, type WritingTask } from "./disks.js";
 import { holderOf, type Access } from "./downloads.js";
 
 /** What a report's URL names. */
@@ -26,19 +27,19 @@ export interface Answer {
   readonly text: string;
 }
 
-const ACCEPTED: Answer = { result: "accepted", text: "accepted" };
-const refused = (why: string): Answer => ({ result: "refused", text: `${why}; nothing changed` });
+export const ACCEPTED: Answer = { result: "accepted", text: "accepted" };
+export const refused = (why: string): Answer => ({ result: "refused", text: `${why}; nothing changed` });
 export const UNKNOWN: Answer = { result: "unknown", text: "this token is unknown, or has ended" };
 const LATE = refused("that attempt isn't under way");
 
 /** Acts only on an attempt that is under way. `means` is how the report ends one, so that its repeat can be told. */
-function duringAttempt(
+export function duringAttempt(
   registry: Registry,
   { token, step: index, attempt }: Addressee,
   means: "success" | "failure" | undefined,
-  act: (tx: Transaction, access: Access) => Answer,
+  act: (tx: Transaction, access: Access) => Answer | Promise<Answer>,
 ): Promise<Answer> {
-  return registry.db.transact((tx): Answer => {
+  return registry.db.transact((tx): Answer | Promise<Answer> => {
     const access = holderOf(registry, token, tx);
     if (!access) return UNKNOWN;
     const step = access.run.steps[index];
@@ -50,12 +51,13 @@ function duringAttempt(
   });
 }
 
-export function reportDone(registry: Registry, to: Addressee): Promise<Answer> {
+/** `login` is what the caller would have told, if it is a system that the step installed. */
+export function reportDone(registry: Registry, to: Addressee, login: Login): Promise<Answer> {
   return duringAttempt(registry, to, "success", (tx, { run }) => {
     const step = currentStep(run);
     if (step.do === "inventory") return refused("an inventory step ends with its inventory");
     if (writesDisk(step) && !step.resolved) return refused("that step hasn't been given a disk");
-    succeedStep(registry, tx, step.do === "boot" ? run : withStep(run, { exitCode: 0 }));
+    succeedStep(registry, tx, step.do === "boot" ? run : withStep(run, { exitCode: 0 }), undefined, login);
     return ACCEPTED;
   });
 }
@@ -86,14 +88,19 @@ export function reportInventory(registry: Registry, to: Addressee, inventory: In
   });
 }
 
-const writes = (task: Task | undefined): task is Extract<Task, { do: "writeImage" | "wipe" }> =>
-  task !== undefined && writesDisk(task);
+const writes = (task: Task | undefined): task is WritingTask => task !== undefined && writesDisk(task);
+
+/** Why the step's image can't go on that disk, which only those who have its file can tell. */
+export type Misfit = (rendered: RenderedStep, target: Target, firmware?: Firmware) => Promise<string | undefined>;
 
 /** Names the disks to write, by what the machine has at this moment. That it may write them is durable first. */
-export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory): Promise<Answer> {
-  return duringAttempt(registry, to, undefined, (tx, { run: open, secrets: { rendered } }) => {
-    if (!writes(rendered.task)) return refused("that step writes no disk");
-    const targets = targetsOf(inventory, rendered.task.disk);
+export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory, misfit: Misfit): Promise<Answer> {
+  return duringAttempt(registry, to, undefined, async (tx, { run: open, secrets: { rendered } }) => {
+    const { task } = rendered;
+    if (!writes(task)) return refused("that step writes no disk");
+    const chosen = targetsOf(inventory, task);
+    const only = task.do === "install" && typeof chosen !== "string" ? chosen[0] : undefined;
+    const targets = (only && (await misfit(rendered, only, machineOf(tx, open).boot?.firmware))) ?? chosen;
     if (typeof targets === "string") {
       const why = `${targets}; nothing was written`;
       failStep(registry, tx, open, "report", why);
@@ -104,9 +111,9 @@ export function chooseDisks(registry: Registry, to: Addressee, inventory: Invent
       // A report that proves nothing doesn't overrule the look with which this step was just handed out.
       const run = beginAct(registry, tx, fresh.look?.result === "unproven" && !open.acted ? open : fresh);
       if (!run) return { result: "refused", text: `${tx.get(runs, open.id)?.message ?? ""}; this step ends here` };
-      tx.put(runs, withStep(run, { resolved: true }));
+      tx.put(runs, withStep(run, { resolved: true, diskSize: only?.size }));
       const listed = targets.map(({ description }) => description).join(", ") || "no disk";
-      announce(registry, tx, run, "disk", `${rendered.task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
+      announce(registry, tx, run, "disk", `${task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
     }
     return {
       result: "accepted",

@@ -3,6 +3,7 @@ import { uuidKey, type BootFacts } from "../../net/client.js";
 import type { Machine } from "../../resources/kinds.js";
 import type { Table } from "../../store/table.js";
 import { using } from "./keys.js";
+import type { SystemVersion } from "./runs.js";
 import { hasSystem, isInUse, isProvisioned, NO_UUID, occupiedBy } from "./state.js";
 import type { FixedAddress, MachineState } from "./state.js";
 
@@ -40,6 +41,8 @@ export interface MachineRecord {
     /** Rises when the hardware changes. */
     readonly version: number;
   };
+  /** What an `install` step has put on it, until the next write. `hostKeys` are lines of `TYPE BASE64`. */
+  readonly system?: SystemVersion & { readonly address?: string; readonly hostKeys: readonly string[] };
   /** The ids of its latest Runs, oldest first. */
   readonly runs?: readonly string[];
   readonly openRun?: string;
@@ -52,9 +55,9 @@ export interface MachineRecord {
   readonly presence?: Presence;
   /** On a proxy network, the address that it last asked the other server for, or asked for its boot files from. */
   readonly address?: string;
-  /** What it last called itself in a DHCP request. It is only ever shown. */
   /** Its latest netboot had no UUID, so the one in `boot` may be of other hardware. */
   readonly gaveNoUuid?: boolean;
+  /** What it last called itself in a DHCP request. It is only ever shown. */
   readonly hostname?: string;
   readonly firstSeen?: number;
   readonly lastSeen?: number;

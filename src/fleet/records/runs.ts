@@ -1,9 +1,11 @@
 import type { Look } from "../../inventory/look.js";
 import type { BootProfile, HardwareProfile, Template, Workflow } from "../../resources/kinds.js";
+import type { OperatingSystem } from "../../resources/operating-system.js";
 import type { Cause, RunState } from "../../resources/status.js";
 import type { Step, StepOf } from "../../resources/steps.js";
 import type { Table } from "../../store/table.js";
 import { byTime } from "./keys.js";
+import type { InstallOrder } from "./state.js";
 
 export interface StepRecord {
   readonly name: string;
@@ -25,7 +27,17 @@ export interface StepRecord {
   readonly session?: string;
   /** The agent has been told which disks to write. */
   readonly resolved?: boolean;
+  /** Of an image's install: the size of its disk, and how many of the bytes to write the agent has come to. */
+  readonly diskSize?: number;
+  readonly progress?: { readonly bytes: number; readonly size: number };
   readonly exitCode?: number;
+}
+
+/** What a step installs or boots. `user` is absent if nobody can log in. */
+export interface SystemVersion {
+  readonly os: string;
+  readonly version: string;
+  readonly user?: string;
 }
 
 export interface RunRecord {
@@ -37,6 +49,11 @@ export interface RunRecord {
   readonly claim?: string;
   /** The machine that its inventory is to tell this one from. */
   readonly twin?: string;
+  /** Its inventory is to show a new machine to somebody who may install it. */
+  readonly offered?: boolean;
+  readonly install?: InstallOrder;
+  /** The latest that one of its steps has begun on. */
+  readonly system?: SystemVersion;
   /** The profile against which it checks the machine before the workflow's own steps. */
   readonly hardwareProfile?: string;
   /** It starts with inventory, which may show that a rule gives the machine a hardware profile. */
@@ -95,6 +112,8 @@ export type Task =
   | { readonly do: "inventory" }
   | { readonly do: "script"; readonly script: string; readonly env: Readonly<Record<string, string>> }
   | { readonly do: "writeImage"; readonly image: string; readonly sha256: string; readonly disk: DiskChoice }
+  /** `image` is the id of a release's. With no disk, the only fixed one. */
+  | { readonly do: "install"; readonly image: string; readonly disk?: DiskChoice }
   /** With no disk, all of them. */
   | { readonly do: "wipe"; readonly disk?: DiskChoice };
 
@@ -107,10 +126,13 @@ export interface RenderedFile {
 /** One attempt at a step, rendered for its machine. With a task, what it boots is the discovery OS. */
 export interface RenderedStep {
   readonly task?: Task;
+  readonly system?: SystemVersion;
   readonly profile: string;
   /** Absent if the profile has none for the machine's architecture. */
   readonly kernel?: string;
   readonly initrd: readonly string[];
+  /** For each initrd, if any has one: the name that it is to have as a file in the booted system, or "". */
+  readonly fileNames?: readonly string[];
   readonly args: string;
   /** For a Raspberry Pi's ROM: its folder of firmware, and the text of config.txt. */
   readonly rpi?: { readonly firmware: string; readonly config?: string };
@@ -120,6 +142,25 @@ export interface RenderedStep {
   readonly linksInstallIgnition?: boolean;
   /** By their paths under the Run's URL. */
   readonly files: Readonly<Record<string, RenderedFile>>;
+}
+
+/** One version of an operating system for one architecture, as it lies verified on this daemon's disk. */
+export interface Release {
+  readonly version: string;
+  /** Of an entry that has an `image`: the raw disk that it unpacks to. No other content ever has that `id`. */
+  readonly image?: { readonly id: string; readonly size: number };
+  /** Its other files by their names in the entry, as paths under the assets folder. */
+  readonly files: Readonly<Record<string, string>>;
+  /** The entry's `repository` for this version, with `mirrors:` applied. */
+  readonly repository?: string;
+}
+
+/** An OperatingSystem as it is for the machine's architecture. */
+export interface PlannedSystem {
+  readonly os: OperatingSystem;
+  /** The one that its step asks for. */
+  readonly version?: string;
+  readonly release?: Release;
 }
 
 /** The definitions that a Run started with. */
@@ -132,6 +173,7 @@ export interface Plan {
   readonly firstWrite?: number;
   readonly profiles: readonly BootProfile[];
   readonly hardwareProfiles: readonly HardwareProfile[];
+  readonly systems?: readonly PlannedSystem[];
   readonly templates: readonly Template[];
   readonly vars: Readonly<Record<string, unknown>>;
 }

@@ -1,5 +1,7 @@
 import type { Claim } from "../../resources/claim.js";
 import type { DiskState } from "../../resources/status.js";
+import type { StepOf } from "../../resources/steps.js";
+import type { Template } from "../../resources/template.js";
 
 /** `separate`: approved by somebody who had been told that it shares its UUID with another machine. */
 export type Approval = "none" | "approved" | "separate";
@@ -12,6 +14,13 @@ export interface FixedAddress {
 /** Stands for the UUID of hardware that gives none, or a placeholder. */
 export const NO_UUID = "";
 
+/** What `bootsmith install` asked for, in place of a Workflow. */
+export interface InstallOrder {
+  readonly step: StepOf<"install">;
+  /** The Template that the step names. */
+  readonly config?: Template;
+}
+
 /** What stops a machine until `retry`. */
 export interface Failure {
   /** `occupied`: the look found something. `look`: the look proved nothing. `run`: anything else. */
@@ -22,7 +31,7 @@ export interface Failure {
   /** The UUID of the hardware that was looked at. */
   readonly uuid?: string;
   /** The Run was asked for by name, so `retry` asks for it again. */
-  readonly rerun?: { readonly workflow: string; readonly forced?: boolean };
+  readonly rerun?: { readonly workflow: string; readonly forced?: boolean; readonly install?: InstallOrder };
   /** What had stopped the machine before that Run was asked for. */
   readonly earlier?: Failure;
 }

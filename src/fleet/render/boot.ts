@@ -1,10 +1,9 @@
-import type { BootProfile } from "../../resources/kinds.js";
-import type { StepOf } from "../../resources/steps.js";
-import { bootMacOf, type MachineRecord, type RenderedFile, type RenderedStep, type Task } from "../records/index.js";
+import { sourceOf, type BootProfile } from "../../resources/boot-profile.js";
+import { bootMacOf, type RenderedFile, type RenderedStep } from "../records/index.js";
 import { fileUrl, templateData, type AttemptContext } from "./data.js";
+import { noCloudFiles } from "./nocloud.js";
 import { RenderError, type Renderer } from "./renderer.js";
-import { renderTask } from "./task.js";
-import { IGNITION, INSTALL_IGNITION } from "./urls.js";
+import { IGNITION, INSTALL_IGNITION, NOCLOUD } from "./urls.js";
 import { bootWrites } from "./writes.js";
 
 /** The discovery OS gives a machine that may be somebody else's back after this long without reaching the daemon. */
@@ -29,23 +28,21 @@ const agentArguments = ({ server, machine, outsider }: AttemptContext): string[]
   ...(outsider ? [`bootsmith.patience=${OUTSIDER_PATIENCE_S}`] : []),
 ];
 
-export const variantFor = (profile: BootProfile, { boot }: Pick<MachineRecord, "boot">): BootProfile => ({
-  ...profile,
-  ...(boot?.arch && profile.arch?.[boot.arch]),
-});
+/** What a step brings besides its profile. With a task, the profile is the discovery OS. */
+export type Additions = Partial<Pick<RenderedStep, "task" | "files" | "system">>;
 
 /**
- * Renders and validates all that the machine will fetch, so that a fault shows before its kernel is served. With a step
- * for the agent, `profile` is the discovery OS.
+ * Renders and validates all that the machine will fetch, so that a fault shows before its kernel is served. `add` may
+ * also add to the data that the profile's own templates then see.
  */
 export function renderBoot(
   profile: BootProfile,
   context: AttemptContext,
   renderer: Renderer,
-  forAgent?: { readonly step: StepOf<Task["do"]>; readonly place: string },
+  add?: (data: Record<string, unknown>) => Additions,
 ): RenderedStep {
   const { machine } = context;
-  const { kernel, initrd = [], ignition, installIgnition } = profile;
+  const { kernel, initrd = [], ignition, installIgnition, cloudInit } = profile;
 
   /** Templates by the path that serves them. A token opens only those whose URL was asked for. */
   const linked = new Map<string, string>();
@@ -57,7 +54,7 @@ export function renderBoot(
     if (path === INSTALL_IGNITION) linksInstallIgnition = true;
   });
 
-  const task = forAgent && renderTask(forAgent.step, forAgent.place, data, renderer);
+  const { task, system, files: given } = add?.(data) ?? {};
   const own = withDefaults(
     (profile.args ?? [])
       .map((arg, index) => renderer.arguments(`${profile.name} args[${index}]`, arg, data))
@@ -66,16 +63,22 @@ export function renderBoot(
   );
   const forPi = machine.boot?.firmware === "rpi" ? profile.rpi : undefined;
   const rpi = forPi && { firmware: forPi.firmware, config: forPi.config && renderer.lines(forPi.config, data) };
-  const files: Record<string, RenderedFile> = {};
+  const files: Record<string, RenderedFile> = {
+    ...(cloudInit && noCloudFiles(machine, renderer.file(cloudInit, data).body)),
+    ...given,
+  };
   // A Map's iterator also reaches the entries that rendering adds.
   for (const [path, name] of linked) files[path] = renderer.file(name, data);
   // A claim's Template may have been given that format since the claim was checked.
   const unchecked = [IGNITION, INSTALL_IGNITION].find((path) => files[path] && files[path].spec === undefined);
-  if (unchecked)
-    throw new RenderError(`Template "${linked.get(unchecked) ?? ""}" has format text; it must be butane or ignition`);
+  if (unchecked) throw new RenderError(`Template "${linked.get(unchecked) ?? ""}" must have format butane or ignition`);
+  const seed = fileUrl(context, NOCLOUD);
+  if (cloudInit && !own.some((arg) => arg.includes(seed))) own.push(`ds=nocloud-net;s=${seed}`);
   const args = (ignition ? withIgnition(own, fileUrl(context, IGNITION)) : own).join(" ");
   const isConfig = (url: string): boolean =>
     Object.entries(files).some(([path, { spec }]) => spec !== undefined && url === fileUrl(context, path));
   const writes = bootWrites(args, files, isConfig) || undefined;
-  return { task, profile: profile.name, kernel, initrd, args, rpi, writes, linksInstallIgnition, files };
+  const names = initrd.map((entry) => (typeof entry === "string" ? "" : entry.name));
+  const images = { kernel, initrd: initrd.map(sourceOf), fileNames: names.some(Boolean) ? names : undefined };
+  return { task, system, profile: profile.name, ...images, args, rpi, writes, linksInstallIgnition, files };
 }

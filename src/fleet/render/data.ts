@@ -7,7 +7,7 @@ import { bootMacOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { inventoryOf, type RuleMatches } from "../rules/matches.js";
 import { ClaimData } from "./claims.js";
-import { ASSETS_PATH, attemptPath, IGNITION, INSTALL_IGNITION, runPath, templateFile } from "./urls.js";
+import { ASSETS_PATH, attemptPath, IGNITION, INSTALL_IGNITION, NOCLOUD, runPath, templateFile } from "./urls.js";
 
 type Dict = Readonly<Record<string, unknown>>;
 
@@ -76,7 +76,7 @@ export const fileUrl = ({ server, token }: AttemptContext, path: string): string
 /** What a template sees as its dot. `link` hears of each Template whose URL is asked for. */
 export function templateData(
   context: AttemptContext,
-  configs: Pick<BootProfile, "ignition" | "installIgnition">,
+  configs: Pick<BootProfile, "ignition" | "installIgnition" | "cloudInit">,
   templateNames: Iterable<string>,
   link: (path: string, template: string) => void,
 ): Record<string, unknown> {
@@ -90,6 +90,7 @@ export function templateData(
   };
   const reports = server + attemptPath(token, step, attempt);
   const urls = { done: `${reports}/done`, fail: `${reports}/fail`, assets: server + ASSETS_PATH, templates: {} };
+  if (configs.cloudInit) Object.assign(urls, { cloudInit: fileUrl(context, NOCLOUD) });
   for (const template of templateNames) offer(urls.templates, template, templateFile(template), template);
   if (configs.ignition) offer(urls, "ignition", IGNITION, configs.ignition);
   if (configs.installIgnition) offer(urls, "installIgnition", INSTALL_IGNITION, configs.installIgnition);

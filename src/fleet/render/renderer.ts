@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { cloudConfigOf } from "../../resources/cloud-config.js";
 import { renderConfig } from "../../resources/config-template.js";
 import type { Template } from "../../resources/kinds.js";
 import * as go from "../../template/index.js";
@@ -10,11 +11,14 @@ export class RenderError extends Error {}
 /** Nothing is wrong: what it needs isn't there yet. */
 export class NotReady extends RenderError {}
 
+/** No correction of a resource would help this Run, so it ends. */
+export class Hopeless extends RenderError {}
+
 const parsed = new LRUCache<string, go.Template>({ maxSize: 2 ** 24, sizeCalculation: (_template, key) => key.length });
 
-function parse(name: string, source: string): go.Template {
-  const key = `${name}\n${source}`;
-  const template = parsed.get(key) ?? go.parseTemplate(name, source);
+function parse(name: string, source: string, literal = false): go.Template {
+  const key = `${name}${literal ? "\0" : "\n"}${source}`;
+  const template = parsed.get(key) ?? go.parseTemplate(name, source, literal);
   parsed.set(key, template);
   return template;
 }
@@ -44,9 +48,10 @@ export class Renderer {
 
   file(name: string, data: unknown): RenderedFile {
     const resource = this.require(name);
-    if (resource.format === "text") return { body: this.render(go.renderText, name, resource.body, data) };
-    const result = explained(() => renderConfig(parse(name, resource.body), resource, data, this.#options));
-    if ("json" in result) return { body: result.json, spec: result.version };
+    const { format, body, literal } = resource;
+    if (format === "text") return { body: literal ? body : this.render(go.renderText, name, body, data) };
+    const result = explained(() => renderConfig(parse(name, body, literal), resource, data, this.#options));
+    if ("body" in result) return { body: result.body, spec: result.spec };
     const faults = result.faults.slice(0, 10).map(({ place, message }) => {
       const where = place ? `"${place.template}":${place.line}:${place.column}` : `"${name}"`;
       return `template ${where}: ${message}`;
@@ -54,9 +59,17 @@ export class Renderer {
     throw new RenderError(faults.join("; "));
   }
 
+  /** YAML in which a value stays a value. */
+  settings(place: string, source: string, data: unknown): Record<string, unknown> {
+    const value = explained(() => cloudConfigOf(go.renderDocument(parse(place, source), data, "yaml", this.#options)));
+    if (value) return value;
+    throw new RenderError(`template "${place}": it must be a map`);
+  }
+
   /** For a file of one setting a line. */
   lines(name: string, data: unknown): string {
-    return this.render(go.renderLines, name, this.require(name).body, data);
+    const { body, literal } = this.require(name);
+    return literal ? body : this.render(go.renderLines, name, body, data);
   }
 
   /** `place` names the arguments in an error. */
@@ -76,7 +89,7 @@ export class Renderer {
     return explained(() => as(parse(place, source), data, this.#options));
   }
 
-  protected require(name: string): Template {
+  require(name: string): Template {
     const template = this.#find(name);
     if (!template) throw new RenderError(`Template "${name}" doesn't exist`);
     return template;
@@ -91,7 +104,7 @@ export class Renderer {
   get #options(): go.RenderOptions {
     const lookup = (name: string): go.Template | undefined => {
       const template = this.#find(name);
-      return template && parse(name, template.body);
+      return template && parse(name, template.body, template.literal);
     };
     return { lookup, unknown: this.unknown };
   }

@@ -1,17 +1,33 @@
+import { variantFor } from "../../resources/boot-profile.js";
 import type { BootProfile, Workflow } from "../../resources/kinds.js";
-import type { RenderedStep } from "../records/index.js";
-import { renderBoot, variantFor } from "./boot.js";
+import { installOf } from "../../resources/steps.js";
+import type { MachineRecord, PlannedSystem, RenderedStep } from "../records/index.js";
+import type { Catalog } from "../rules/catalog.js";
+import { discoveryProfile } from "../rules/discovery.js";
+import { renderBoot } from "./boot.js";
 import type { AttemptContext } from "./data.js";
 import { RenderError, type Renderer } from "./renderer.js";
+import { renderImageInstall, renderSystemBoot, systemsOf } from "./system.js";
+import { FieldRenderer, renderTask } from "./task.js";
 
 /** What the steps of one workflow are rendered from. */
 export interface Script {
   readonly workflow: Workflow;
   readonly profiles: readonly BootProfile[];
+  readonly systems?: readonly PlannedSystem[];
   readonly discovery: BootProfile;
   /** The Template that a claim puts in the place of a profile's config. */
   readonly ignition?: string;
 }
+
+/** From today's definitions, for a rendering that is only checked or shown. */
+export const scriptOf = (catalog: Catalog, machine: MachineRecord, workflow: Workflow, ignition?: string): Script => ({
+  workflow,
+  profiles: [...catalog.profiles.values()],
+  systems: systemsOf(catalog, machine, workflow),
+  discovery: discoveryProfile(catalog),
+  ignition,
+});
 
 const NOTHING: RenderedStep = { profile: "", initrd: [], args: "", files: {} };
 
@@ -21,10 +37,10 @@ function profileAt(
   { machine }: AttemptContext,
 ): BootProfile | undefined {
   const step = workflow.steps[index];
-  if (step?.do !== "boot") return undefined;
+  if (step?.do !== "boot" || step.bootProfile === undefined) return undefined;
   const profile = profiles.find(({ name }) => name === step.bootProfile);
   if (!profile) throw new RenderError(`BootProfile "${step.bootProfile}" doesn't exist`);
-  return variantFor(profile, machine);
+  return variantFor(profile, machine.boot);
 }
 
 /** Of several boot steps, the claim's config is for the last that installs one, else the last that applies one. */
@@ -46,11 +62,21 @@ export function renderStep(script: Script, context: AttemptContext, renderer: Re
   const profile = profileAt(script, context.step, context);
   if (profile) return renderBoot(withClaimConfig(script, profile, context), context, renderer);
   const step = workflow.steps[context.step];
-  if (!step || step.do === "boot" || step.do === "assert") return NOTHING;
+  if (!step || step.do === "assert") return NOTHING;
+  const place = `${workflow.name} ${step.name ?? step.do}`;
+  const agentsOs = variantFor(discovery, context.machine.boot);
+  if (step.do === "boot" || step.do === "install") {
+    const system = script.systems?.find(({ os, version }) => os.name === step.os && version === step.version);
+    if (!system) throw new RenderError(`${step.os ?? ""} has nothing for this machine's architecture`);
+    if (step.do === "boot") return renderSystemBoot(installOf(step), system, context, renderer, place);
+    const config = (system.os.configure === "ignition" && ignition) || step.config;
+    return renderImageInstall({ ...step, config }, system, agentsOs, context, renderer, place);
+  }
   // A script may put the claim's config where the image that was written looks for it.
   const offered = step.do === "script" && ignition !== undefined && { installIgnition: ignition };
-  const place = `${workflow.name} ${step.name ?? step.do}`;
-  return renderBoot({ ...variantFor(discovery, context.machine), ...offered }, context, renderer, { step, place });
+  return renderBoot({ ...agentsOs, ...offered }, context, renderer, (data) => ({
+    task: renderTask(step, new FieldRenderer(place, data, renderer)),
+  }));
 }
 
 /** Renders the steps from `first` on, for their faults, as far as that can be done with the inventory that there is. */

@@ -4,9 +4,18 @@ import { dashed } from "../../net/mac.js";
 
 export const ASSETS_PATH = "/assets";
 
+export const assetUrl = (server: string, path: string): string =>
+  `${server}${ASSETS_PATH}/${path.split("/").map(encodeURIComponent).join("/")}`;
+
 export const IGNITION = "ignition";
 export const INSTALL_IGNITION = "install-ignition";
+export const ANSWERS = "answers";
+export const NOCLOUD = "cloud-init/";
+export const USER_DATA = `${NOCLOUD}user-data`;
 export const templateFile = (name: string): string => `templates/${name}`;
+
+/** In the URLs of what is rendered only to be checked or shown. */
+export const STAND_IN_TOKEN = "TOKEN";
 
 /** Holds no secret, so it can go in a DHCP reply. */
 export const machinePath = (mac: string): string => `/boot/${dashed(mac)}`;

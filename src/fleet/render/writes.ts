@@ -1,9 +1,10 @@
 // Which steps may write a disk.
 import { configWritesDisks } from "../../ignition/index.js";
+import { userDataWritesDisks } from "../../resources/cloud-config.js";
 import type { Workflow } from "../../resources/kinds.js";
 import { installs, onlyLooks, writesDisk } from "../../resources/steps.js";
 import type { RenderedStep } from "../records/index.js";
-import { INSTALL_IGNITION } from "./urls.js";
+import { INSTALL_IGNITION, USER_DATA } from "./urls.js";
 
 /** With one of these, Fedora CoreOS, Anaconda, Debian's installer or Ubuntu's installs and asks nobody. */
 const UNATTENDED = /(^| )(coreos\.inst\.install_dev=|(inst\.)?ks=|preseed\/(url|file)=|auto=true|autoinstall( |$))/;
@@ -13,6 +14,7 @@ const CONFIG_URL = /(?<=(?:^| )ignition\.config\.url=)\S+/g;
 export const bootWrites = (args: string, files: RenderedStep["files"], isOwn: (url: string) => boolean): boolean =>
   INSTALL_IGNITION in files ||
   UNATTENDED.test(args) ||
+  userDataWritesDisks(files[USER_DATA]?.body ?? "") ||
   !(args.match(CONFIG_URL) ?? []).every(isOwn) ||
   Object.values(files).some(({ spec, body }) => spec !== undefined && configWritesDisks(body, isOwn));
 

@@ -1,6 +1,10 @@
 import { compileMatch, type Matcher } from "../../match/matcher.js";
+import { catalogue } from "../../resources/catalogue.js";
 import type { Provider } from "../../resources/claim.js";
 import type { BootProfile, Definition, HardwareProfile, Rule, Template, Workflow } from "../../resources/kinds.js";
+import type { OperatingSystem } from "../../resources/operating-system.js";
+import { stepName, type InstallerStep, type Step } from "../../resources/steps.js";
+import { sampleOf } from "../../resources/system-steps.js";
 
 export interface CompiledRule extends Rule {
   readonly matcher: Matcher;
@@ -13,6 +17,7 @@ export class Catalog {
   readonly workflows = new Map<string, Workflow>();
   readonly hardwareProfiles = new Map<string, HardwareProfile>();
   readonly providers = new Map<string, Provider>();
+  readonly #systems = new Map<string, OperatingSystem>();
   /** By priority, then by name. */
   readonly rules: CompiledRule[] = [];
   readonly enabled: readonly CompiledRule[];
@@ -20,20 +25,46 @@ export class Catalog {
   readonly labelling: readonly CompiledRule[];
   readonly inquiring: readonly CompiledRule[];
   readonly givesLoaders: boolean;
+  readonly givesMenus: boolean;
 
   constructor(readonly definitions: readonly Definition[]) {
     for (const resource of definitions) {
       if (resource.kind === "Template") this.templates.set(resource.name, resource);
       if (resource.kind === "BootProfile") this.profiles.set(resource.name, resource);
-      if (resource.kind === "Workflow") this.workflows.set(resource.name, resource);
+      if (resource.kind === "OperatingSystem") this.#systems.set(resource.name, resource);
       if (resource.kind === "HardwareProfile") this.hardwareProfiles.set(resource.name, resource);
       if (resource.kind === "Provider") this.providers.set(resource.name, resource);
       if (resource.kind === "Rule") this.rules.push(Object.assign({ matcher: compileMatch(resource.match) }, resource));
     }
+    for (const resource of definitions)
+      if (resource.kind === "Workflow") this.workflows.set(resource.name, this.runnable(resource));
     this.rules.sort((a, b) => b.priority - a.priority || (a.name < b.name ? -1 : 1));
     this.enabled = this.rules.filter((rule) => rule.enabled);
     this.labelling = this.enabled.filter((rule) => rule.labels);
     this.inquiring = this.enabled.filter((rule) => rule.matcher.usesInventory);
     this.givesLoaders = this.enabled.some((rule) => rule.loader);
+    this.givesMenus = this.enabled.some((rule) => rule.menu);
+  }
+
+  /** The site's own comes before the catalogue's. */
+  system(name: string): OperatingSystem | undefined {
+    return this.#systems.get(name) ?? catalogue().get(name);
+  }
+
+  /** By name. */
+  systems(): OperatingSystem[] {
+    return [...new Map([...catalogue(), ...this.#systems]).values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** Installing a system that has no image is booting its installer, and then waiting as any boot step does. */
+  runnable(workflow: Workflow): Workflow {
+    const steps = workflow.steps.map((step): Step | InstallerStep => {
+      const entry = step.do === "install" ? this.system(step.os) : undefined;
+      if (step.do !== "install" || !entry || sampleOf(entry).image) return step;
+      const { timeout, retries, os, version } = step;
+      const until = sampleOf(entry).ssh === false ? undefined : "callback";
+      return { do: "boot", name: stepName(step), timeout, retries, os, version, until, install: step };
+    });
+    return { ...workflow, steps };
   }
 }

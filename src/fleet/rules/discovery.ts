@@ -1,4 +1,4 @@
-import type { BootProfile } from "../../resources/kinds.js";
+import { variantFor, type BootProfile } from "../../resources/boot-profile.js";
 import type { MachineRecord } from "../records/index.js";
 import type { Catalog } from "./catalog.js";
 
@@ -33,5 +33,5 @@ export const discoveryProfile = (catalog: Catalog): BootProfile => catalog.profi
 export function isDiscoverable(catalog: Catalog, { boot }: Pick<MachineRecord, "boot">): boolean {
   const profile = discoveryProfile(catalog);
   if (boot?.firmware === "rpi") return profile.rpi !== undefined;
-  return !boot?.arch || (profile.arch?.[boot.arch]?.kernel ?? profile.kernel) !== undefined;
+  return !boot?.arch || variantFor(profile, boot).kernel !== undefined;
 }

@@ -71,7 +71,8 @@ function continueRun(registry: Registry, tx: Transaction, run: RunRecord, reboot
   if (step.state === "Running" && mayBeInstalled(step) && repeat === "once") {
     if (rebooted && !step.rebooted) tx.put(runs, withStep(run, { rebooted: true }));
     const awaits = step.until === "callback" ? "its callback" : "its installIgnition to be fetched";
-    return { action: "disk", reason: `it has fetched its config, and workflow "${run.workflow}" waits for ${awaits}` };
+    const has = step.do === "install" ? "its disk is written" : "it has fetched its config";
+    return { action: "disk", reason: `${has}, and workflow "${run.workflow}" waits for ${awaits}` };
   }
   if (step.state === "Running" && rebooted) noteReboot(registry, tx, machineOf(tx, run), run);
   const machine = machineOf(tx, run);

@@ -11,13 +11,14 @@ import {
   type RunSecrets,
 } from "../records/index.js";
 import { subjectOf, type Registry } from "../registry.js";
-import { RenderError } from "../render/renderer.js";
+import { Hopeless, RenderError } from "../render/renderer.js";
 import { firstWriteOf } from "../render/writes.js";
 import { advanceRun } from "./advance.js";
 import { guardRun, withoutLook, type Ruling } from "./guard.js";
 import { prepare, stepsOf } from "./plan.js";
 import { currentStep, linked, machineOf, openRunOf, previousRun } from "./run.js";
-import { startStep } from "./steps.js";
+import { startStep, stopRun } from "./steps.js";
+import { awaitedRelease } from "./systems.js";
 
 /** A boot loader or an agent that asks for the machine's next step. */
 export interface StepClient {
@@ -62,11 +63,11 @@ function blocked(registry: Registry, tx: Transaction, run: RunRecord, obstacle: 
 }
 
 /** The Run's current step, rendered, or why it can't be. */
-function render(registry: Registry, tx: Transaction, run: RunRecord, server: string): RunSecrets | string {
+function render(registry: Registry, tx: Transaction, run: RunRecord, server: string): RunSecrets | RenderError {
   const machine = machineOf(tx, run);
   // U-Boot asks for its config whatever DHCP told it.
   if (machine.boot?.firmware && !machine.boot.arch)
-    return "its architecture is unknown, so no kernel is sure to run on it";
+    return new RenderError("its architecture is unknown, so no kernel is sure to run on it");
   const { state, attempts } = currentStep(run);
   const earlier = state === "Running" ? linked(tx.get(runSecrets, run.id)) : undefined;
   // The same attempt by way of another daemon, another address or another NIC needs URLs and arguments to suit.
@@ -75,7 +76,7 @@ function render(registry: Registry, tx: Transaction, run: RunRecord, server: str
     const secrets = prepare(registry, tx, machine, { run, attempt: attempts + Number(!earlier), server });
     return { ...secrets, mac: bootMacOf(machine) };
   } catch (error) {
-    if (error instanceof RenderError) return error.message;
+    if (error instanceof RenderError) return error;
     throw error;
   }
 }
@@ -103,8 +104,12 @@ async function takeStep(
   const declined = judged ? undefined : client.declines?.(run);
   if (declined) return declined;
 
+  const machine = machineOf(tx, run);
+  const awaited = awaitedRelease(registry, tx, machine, run, workflow);
+  if (awaited) return notReady(registry, tx, run, waitOrDisk(machine, new Site(registry, tx, machine), awaited));
   const secrets = render(registry, tx, run, client.server);
-  if (typeof secrets === "string") return blocked(registry, tx, run, secrets);
+  if (secrets instanceof Hopeless && run.state === "Running") return void stopRun(registry, tx, run, secrets.message);
+  if (secrets instanceof RenderError) return blocked(registry, tx, run, secrets.message);
   // Only now is it known whether a config partitions.
   const byConfig = guardRun(registry, tx, run, workflow, secrets.plan.firstWrite);
   if (byConfig.action !== "go") return obey(byConfig);

@@ -141,7 +141,8 @@ export function beginAct(registry: Registry, tx: Transaction, run: RunRecord): R
   }
   const permission = permissionOf(registry, tx, run, workflow);
   if (permission.answer === "yes") {
-    tx.put(machines, after(machine, { type: "writeBegan", run: factsOf(run, workflow, machine) }));
+    const written = after(machine, { type: "writeBegan", run: factsOf(run, workflow, machine) });
+    tx.put(machines, written.lifecycle.disk === "installed" ? written : { ...written, system: undefined });
     return tx.put(runs, { ...run, acted: true, wrote: true });
   }
   if ("detail" in permission) refuse(registry, tx, run, workflow, permission);

@@ -10,11 +10,13 @@ import type { Registry } from "../registry.js";
 import { subjectFor, type Subject } from "../render/data.js";
 import { Renderer } from "../render/renderer.js";
 import { rehearse, renderStep } from "../render/step.js";
+import { systemsOf } from "../render/system.js";
 import { firstWriteOf } from "../render/writes.js";
 import type { Catalog } from "../rules/catalog.js";
 import { discoveryProfile } from "../rules/discovery.js";
 import { matchRules, varsOf } from "../rules/matches.js";
 import { linked, openRunOf } from "./run.js";
+import { withRelease } from "./systems.js";
 
 export interface Attempt {
   readonly run: RunRecord;
@@ -47,7 +49,7 @@ function latest<T extends { name: string }>(
 }
 
 function planFor(catalog: Catalog, workflow: Workflow, vars: Plan["vars"], earlier: Plan | undefined): Plan {
-  const booted = workflow.steps.flatMap((step) => (step.do === "boot" ? step.bootProfile : []));
+  const booted = workflow.steps.flatMap((step) => (step.do === "boot" ? (step.bootProfile ?? []) : []));
   const asserted = workflow.steps.flatMap((step) => (step.do === "assert" ? (step.hardwareProfile ?? []) : []));
   return {
     workflow,
@@ -94,10 +96,20 @@ export function prepare(
   const workflow = linked(stepsOf(registry, reader, run));
   const current = linked(workflow.steps[run.step]);
   const { subject, frozen } = subjectOf(registry, reader, machine, run, current);
-  const plan = held?.plan.settled ? held.plan : planFor(catalog, workflow, subject.vars, held?.plan);
+  const plan = held?.plan.settled
+    ? held.plan
+    : {
+        ...planFor(catalog, workflow, subject.vars, held?.plan),
+        systems: systemsOf(catalog, machine, workflow, held?.plan.systems).map((one) =>
+          withRelease(registry, machine, one),
+        ),
+      };
   const token = standIn ?? held?.token ?? randomBytes(16).toString("hex");
 
-  const renderer = new Renderer(catalog.templates, [...(frozen?.templates ?? []), ...plan.templates]);
+  const renderer = new Renderer(
+    catalog.templates,
+    [frozen?.templates ?? [], plan.templates, run.install?.config ?? []].flat(),
+  );
   const script = { ...plan, discovery: discoveryProfile(catalog), ignition: frozen?.ignition };
   const context = { ...subject, vars: plan.vars, server, token, attempt, step: run.step };
   const rendered = renderStep(script, context, renderer);
@@ -123,7 +135,9 @@ export function isPlanStale(registry: Registry, reader: Reader, machine: Machine
     : subjectOf(registry, reader, machine, run, linked(upcomingStep(registry, reader, run))).subject;
   const today = [
     profiles.map(({ name }) => catalog.profiles.get(name)),
-    templates.map(({ name }) => catalog.templates.get(name)),
+    templates.map(({ name }) =>
+      name === run.install?.config?.name ? run.install.config : catalog.templates.get(name),
+    ),
   ];
   return JSON.stringify([profiles, templates, vars]) !== JSON.stringify([...today, subject.vars]);
 }
@@ -140,5 +154,5 @@ export function upcomingProfile(registry: Registry, machine: MachineRecord): Boo
   const plan = db.get(runSecrets, run.id)?.plan;
   return plan?.settled
     ? plan.profiles.find(({ name }) => name === step.bootProfile)
-    : catalog.profiles.get(step.bootProfile);
+    : catalog.profiles.get(step.bootProfile ?? "");
 }

@@ -54,7 +54,8 @@ export function withStep(run: RunRecord, change: Partial<StepRecord>): RunRecord
 
 export function openRun(registry: Registry, tx: Transaction, machine: MachineRecord, work: Work): RunRecord {
   const catalog = registry.catalog(tx);
-  const { workflow, cause, rule, claim, twin, hardwareProfile, inventoryFirst, forced, forcedFor } = work;
+  const { workflow, cause, rule, claim, twin, hardwareProfile, inventoryFirst, forced, forcedFor, install, offered } =
+    work;
   const steps = pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work));
   const run = tx.put(runs, {
     id: newId(),
@@ -68,6 +69,8 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
     inventoryFirst,
     forced,
     forcedFor,
+    install,
+    offered,
     state: "Pending",
     opened: registry.clock(),
     step: 0,
@@ -96,7 +99,7 @@ export function endToken(tx: Transaction, runId: string): void {
 }
 
 export function factsOf(run: RunRecord, workflow: Workflow, machine: MachineRecord): RunFacts {
-  const { cause, forced, wrote } = run;
+  const { cause, forced, wrote, install } = run;
   const leaves = cause === "release" || !provisions(workflow) ? "nothing" : installs(workflow) ? "system" : "diskless";
   const repeats = workflow.repeat === "always" && cause !== "release";
   return {
@@ -106,6 +109,7 @@ export function factsOf(run: RunRecord, workflow: Workflow, machine: MachineReco
     leaves,
     repeats,
     forced,
+    install,
     wrote,
     uuid: uuidOf(machine),
   };

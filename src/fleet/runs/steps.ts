@@ -1,16 +1,24 @@
 import { Workflow } from "../../resources/kinds.js";
-import type { Step, StepOf } from "../../resources/steps.js";
+import { installOf, type Step, type StepOf } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { milliseconds } from "../../text/duration.js";
 import { after } from "../machine/transition.js";
-import { machines, runs, runSecrets, type RunRecord, type RunSecrets, type StepRecord } from "../records/index.js";
+import {
+  machines,
+  runs,
+  runSecrets,
+  type MachineRecord,
+  type RunRecord,
+  type RunSecrets,
+  type StepRecord,
+} from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { IGNITION, INSTALL_IGNITION, runPath, templateFile } from "../render/urls.js";
+import { ANSWERS, IGNITION, INSTALL_IGNITION, runPath, templateFile, USER_DATA } from "../render/urls.js";
 import { describeHardware, judge } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
 import { closeLog } from "./logs.js";
-import { currentStep, endRun, endToken, linked, pendingSteps, withStep, workflowOf } from "./run.js";
+import { currentStep, endRun, endToken, linked, machineOf, pendingSteps, withStep, workflowOf } from "./run.js";
 
 /** How long a machine has to come for a step. Inventory takes no time of its own, so its timeout is for this. */
 export const arrivalTime = (step: Step): string => (step.do === "inventory" ? step.timeout : "15m");
@@ -39,6 +47,7 @@ function untilOf(
   const { files, args } = rendered;
   const hasConfig = IGNITION in files || INSTALL_IGNITION in files;
   if (until !== undefined) return until === "ignition" && !hasConfig ? "kernel" : until;
+  if (!hasConfig && (USER_DATA in files || ANSWERS in files)) return "template";
   if (repeat === "always") return hasConfig ? "ignition" : "kernel";
   if (rendered.linksInstallIgnition && IGNITION in files) return "installIgnition";
   if (hasConfig) return "ignition";
@@ -62,6 +71,7 @@ export function startStep(registry: Registry, tx: Transaction, open: RunRecord, 
   const { name, attempts, excused, message } = currentStep(run);
   tx.put(runs, {
     ...run,
+    system: secrets.rendered.system ?? run.system,
     steps: run.steps.with(run.step, {
       name,
       do: step.do,
@@ -99,15 +109,27 @@ function assertHardware(registry: Registry, tx: Transaction, open: RunRecord, st
   succeedStep(registry, tx, run, verdict);
 }
 
-export function succeedStep(registry: Registry, tx: Transaction, open: RunRecord, message?: string): void {
+/** What an installed system tells as it calls back. */
+export type Login = Pick<NonNullable<MachineRecord["system"]>, "address" | "hostKeys">;
+
+export function succeedStep(
+  registry: Registry,
+  tx: Transaction,
+  open: RunRecord,
+  message?: string,
+  login?: Login,
+): void {
   closeLog(tx, open, message === undefined ? "Succeeded" : `Succeeded: ${message}`);
   const run = withStep(open, { state: "Succeeded", message });
+  if (run.system && installOf(stepOf(tx, run)))
+    tx.put(machines, { ...machineOf(tx, run), system: { ...run.system, hostKeys: [], ...login } });
   if (run.step + 1 === run.steps.length) return void endRun(registry, tx, run, "Succeeded");
   const next = { ...run, step: run.step + 1 };
   const step = stepOf(tx, next);
   if (step.do === "assert") return assertHardware(registry, tx, next, step);
   // A system that was booted may run for as long as it likes. An agent comes straight back, or reboots.
-  const expected = run.steps.slice(0, next.step).findLast((done) => done.do !== "assert")?.session !== undefined;
+  const last = run.steps.slice(0, next.step).findLast((done) => done.do !== "assert");
+  const expected = last?.session !== undefined && last.do !== "install";
   tx.put(runs, { ...next, due: expected ? registry.clock() + milliseconds(arrivalTime(step)) : undefined });
 }
 
@@ -129,7 +151,10 @@ export function failStep(registry: Registry, tx: Transaction, run: RunRecord, si
   const unsure = sign !== "report" && (configFetched || (sign === "timeout" && until === "callback" && kernel));
   // An `always` workflow needs no retry of a boot: its next netboot is matched afresh.
   const afresh = step.do === "boot" && workflowOf(tx, run).repeat === "always";
-  if (unsure || afresh || attempts - excused > step.retries) return stopRun(registry, tx, run, why, sign === "report");
+  // An install's retries are for a machine that lost its power. What it reports would only happen again.
+  const final = sign === "report" && installOf(step) !== undefined;
+  if (unsure || afresh || final || attempts - excused > step.retries)
+    return stopRun(registry, tx, run, why, sign === "report");
   closeLog(tx, run, `Failed: ${why}`);
   const due = step.do === "boot" ? undefined : registry.clock() + milliseconds(arrivalTime(step));
   tx.put(runs, { ...withStep(run, { state: "Pending", excused: excused || undefined, message: why }), due });
@@ -140,6 +165,7 @@ export function failStep(registry: Registry, tx: Transaction, run: RunRecord, si
 /** What the current step waits for, to follow "before". */
 export function awaited(run: RunRecord): string {
   const { do: kind, until, kernel, session } = currentStep(run);
+  if (kind === "install" && until) return "the installed system called back";
   if (kind !== "boot") return session === undefined ? "the discovery OS came for it" : "the step ended";
   if (until === "kernel" || !kernel) return "its kernel was sent";
   if (until === "callback") return "it called back";

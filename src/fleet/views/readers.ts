@@ -3,6 +3,7 @@ import { compileMatch } from "../../match/matcher.js";
 import { isAddress } from "../../net/address.js";
 import { HIDDEN } from "../../resources/claim.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
+import type { OperatingSystem } from "../../resources/operating-system.js";
 import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";
 import { SLICE } from "../claims/search.js";
@@ -148,9 +149,31 @@ function definitionReader(registry: Registry, kind: Kind): ResourceReader {
   };
 }
 
+/** The catalogue's entries are listed with the site's own. */
+function systemReader(registry: Registry): ResourceReader {
+  const show = (os: OperatingSystem): Shown & { status: unknown } => ({
+    ...os,
+    status: registry.releases.describe(os),
+  });
+  return {
+    find(reader, name) {
+      const os = registry.catalog(reader).system(name);
+      return os && { show: () => show(os), revision: reader.revision(definitions, definitionId(os)) };
+    },
+    list({ after = "", limit }) {
+      const systems = registry
+        .catalog(registry.db)
+        .systems()
+        .filter(({ name }) => name > after);
+      return pageOf(systems, limit, show);
+    },
+  };
+}
+
 export function resourceReader(registry: Registry, files: BootFiles, kind: Kind): ResourceReader {
   if (kind === "Machine") return machineReader(registry, files);
   if (kind === "Claim") return claimReader(registry);
+  if (kind === "OperatingSystem") return systemReader(registry);
   if (kind === "Run") return runReader(registry);
   return kind === "Lease" ? leaseReader(registry) : definitionReader(registry, kind);
 }

@@ -1,5 +1,6 @@
 import { vendorOf } from "../../net/vendor.js";
 import type { Machine } from "../../resources/kinds.js";
+import { fingerprintOf } from "../../resources/ssh-keys.js";
 import type { Lease, MachineStatus, Run } from "../../resources/status.js";
 import { isoTime, type Clock } from "../../store/clock.js";
 import { prospectOf } from "../claims/availability.js";
@@ -7,7 +8,7 @@ import { addressOf } from "../leases/address.js";
 import { inForce } from "../leases/leases.js";
 import { Site } from "../machine/site.js";
 import { isProvisioned, machines, macsOf, occupiedBy } from "../records/index.js";
-import type { LeaseRecord, MachineRecord, RunRecord } from "../records/index.js";
+import type { LeaseRecord, MachineRecord, RunRecord, StepRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
@@ -30,6 +31,11 @@ export function stateOf(machine: MachineRecord, site: Site): MachineStatus["stat
   return lifecycle.claim ? "Claimed" : lifecycle.release && !lifecycle.consent ? "Released" : "Idle";
 }
 
+function hostKeyView(line: string): { type: string; fingerprint: string; key: string } {
+  const [type = "", key = ""] = line.split(" ");
+  return { type, fingerprint: fingerprintOf({ type, base64: key }), key };
+}
+
 export async function machineView(
   registry: Registry,
   machine: MachineRecord,
@@ -50,6 +56,7 @@ export async function machineView(
     provisioned: isProvisioned(lifecycle),
     disk: lifecycle.disk,
     consent: site.openRun?.forced ? ("force" as const) : lifecycle.consent?.by,
+    system: machine.system && { ...machine.system, hostKeys: machine.system.hostKeys.map(hostKeyView) },
     simulated: machine.simulated,
     netbooted: boot !== undefined,
     labels: matched.labels,
@@ -73,6 +80,14 @@ export async function machineView(
   return { ...spec, status: { ...status, nextBoot } };
 }
 
+function stageOf(step: StepRecord, { system }: RunRecord): Run["status"]["steps"][number]["stage"] {
+  if (step.state !== "Running") return undefined;
+  if (step.do === "inventory") return step.session ? "looking" : "arriving";
+  if (step.do === "install") return step.configFetched ? "booting" : step.resolved ? "writing" : "arriving";
+  if (step.do !== "boot" || !system?.user || step.until !== "callback") return undefined;
+  return step.rebooted ? "booting" : step.kernel ? "installing" : "arriving";
+}
+
 export function runView({ db, clock }: Registry, run: RunRecord): Run {
   return {
     kind: "Run",
@@ -88,13 +103,12 @@ export function runView({ db, clock }: Registry, run: RunRecord): Run {
       opened: isoTime(run.opened, clock),
       started: optionalTime(run.started, clock),
       ended: optionalTime(run.ended, clock),
-      steps: run.steps.map(({ name, state, attempts, message, exitCode }) => ({
-        name,
-        state,
-        attempts,
-        message,
-        exitCode,
-      })),
+      system: run.system && { os: run.system.os, version: run.system.version },
+      steps: run.steps.map((step) => {
+        const { name, state, attempts, message, exitCode } = step;
+        const stage = stageOf(step, run);
+        return { name, state, attempts, message, stage, progress: stage && step.progress, exitCode };
+      }),
     },
   };
 }

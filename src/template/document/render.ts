@@ -1,4 +1,4 @@
-import { Composer, type CST, type Document, Lexer, Parser, type YAMLError } from "yaml";
+import { Composer, type CST, type Document, Lexer, Parser, type Scalar, type YAMLError } from "yaml";
 import { Fault, type Place, type TemplateError } from "../error.js";
 import { execute, parsed, type RenderOptions } from "../execute.js";
 import { Budget, checkDepth } from "../limits.js";
@@ -13,6 +13,8 @@ export interface RenderedDocument {
   document: Document;
   /** Where a node's `range[0]` came from in the author's source. */
   locate(offset: number): Place;
+  /** Whether a plain scalar stands as it was written, with no value filled in. */
+  isAuthored: (node: Scalar) => boolean;
 }
 
 /**
@@ -37,7 +39,11 @@ export function renderDocument(
     const document = compose(syntax === "json" ? draft.text.replace(/[\t\r\n]/g, " ") : draft.text, draft, budget);
     new NodeFiller(draft).fill(document.contents);
     document.comment = document.commentBefore = null;
-    return { document, locate: (offset) => draft.locate(offset) };
+    return {
+      document,
+      locate: (offset) => draft.locate(offset),
+      isAuthored: ({ range, source }) => draft.text.slice(range?.[0], range?.[1]) === source,
+    };
   });
 }
 

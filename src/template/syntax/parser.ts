@@ -14,10 +14,12 @@ import {
   type Template,
 } from "./tree.js";
 
-export function parseTemplate(name: string, text: string): Template {
+/** With `literal`, all of it is text, whatever braces it holds. */
+export function parseTemplate(name: string, text: string, literal = false): Template {
   const source = new Source(name, text);
   source.at(0, () => checkLength(text.length));
-  return new Parser(source).run();
+  if (!literal) return new Parser(source).run();
+  return new ParsedTemplate(source, new Map([[name, [{ kind: "text", offset: 0, text }]]]), [], false);
 }
 
 const constants = new Map([

@@ -1,0 +1,100 @@
+import type { FastifyInstance } from "fastify";
+import type { ZodTypeProvider } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { discoveryAbsence } from "../boot/images.js";
+import type { BootService } from "../boot/boot-service.js";
+import { Refusal } from "../documents/problems.js";
+import { install, orderOf, requireSystem } from "../fleet/apply/install.js";
+import { findMachine } from "../fleet/registry.js";
+import type { BootFiles } from "../fleet/views/forecast.js";
+import { offeredMachines } from "../fleet/views/offers.js";
+import { machineView } from "../fleet/views/status.js";
+import { ARCHITECTURES } from "../net/client.js";
+import * as field from "../resources/fields.js";
+import { Installing, InstallRequest, Preparation } from "../resources/install.js";
+import { architecturesOf, systemFor } from "../resources/operating-system.js";
+import { BODY_TYPES, parseBody } from "./body.js";
+import { FAILURES, flag, Named, SHOWN } from "./routes.js";
+
+const PrepareRequest = InstallRequest.extend({
+  arch: z.enum(ARCHITECTURES).optional().describe("Default: the first that the system has"),
+});
+
+const Watch = z.strictObject({
+  declined: field.list(field.name).default([]).describe("These machines go on to their disks"),
+});
+
+async function prepare(
+  boot: BootService,
+  { arch: given, ...request }: z.output<typeof PrepareRequest>,
+): Promise<Preparation> {
+  const { registry } = boot;
+  orderOf(registry, registry.db, request);
+  const entry = requireSystem(registry, registry.db, request.os);
+  const arch = given ?? architecturesOf(entry)[0] ?? "x86_64";
+  const os = systemFor(entry, arch);
+  if (!os) throw new Refusal("invalid", `${entry.name} has nothing for ${arch}`);
+  const status = registry.releases.request(os, arch, request.version);
+  const lacking = await discoveryAbsence(boot, arch);
+  if (status.state !== "Ready") return status;
+  if (lacking === undefined) return { state: "Ready", message: `${os.name} ${status.release.version} is ready` };
+  return {
+    state: registry.discoveryBuilds.status(arch)?.state === "Building" ? "Preparing" : "Failed",
+    message: lacking,
+  };
+}
+
+export function addInstallRoutes(app: FastifyInstance, boot: BootService, files: BootFiles): void {
+  const api = app.withTypeProvider<ZodTypeProvider>();
+  const { registry } = boot;
+  const common = { tags: ["installs"], consumes: BODY_TYPES };
+  api.post(
+    "/machines/:name/install",
+    {
+      schema: {
+        ...common,
+        operationId: "installMachine",
+        summary: "Declare a machine, if it isn't, and open a Run that installs a system on it",
+        params: Named,
+        querystring: z.strictObject({ dryRun: flag("Change nothing, and tell whether it needs `force`") }),
+        body: InstallRequest,
+        response: { 200: Installing, ...FAILURES },
+      },
+    },
+    async ({ params, query: { dryRun }, body }) => {
+      const { machine, stake } = await install(registry, params.name, parseBody(InstallRequest, body), dryRun);
+      return { machine: machine.spec.name, run: dryRun ? undefined : machine.openRun, stake };
+    },
+  );
+  api.post(
+    "/installs/prepare",
+    {
+      schema: {
+        ...common,
+        operationId: "prepareInstall",
+        summary: "Check an install, start the downloads that it needs, and tell how far they are",
+        body: PrepareRequest,
+        response: { 200: Preparation, ...FAILURES },
+      },
+    },
+    ({ body }) => prepare(boot, parseBody(PrepareRequest, body)),
+  );
+  api.post(
+    "/installs/offers",
+    {
+      schema: {
+        ...common,
+        operationId: "watchOffers",
+        summary:
+          "For the next ten seconds, take inventory of new machines that netboot; list those that wait for an answer",
+        body: Watch,
+        response: { 200: z.object({ items: z.array(SHOWN.Machine) }), ...FAILURES },
+      },
+    },
+    async ({ body }) => {
+      const declined = parseBody(Watch, body).declined.flatMap((name) => findMachine(registry.db, name)?.id ?? []);
+      const offered = offeredMachines(registry, registry.offers.watch(declined));
+      return { items: await Promise.all(offered.map((machine) => machineView(registry, machine, files))) };
+    },
+  );
+}

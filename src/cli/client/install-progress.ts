@@ -1,0 +1,111 @@
+// Follows installs to their ends.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal } from "../../documents/problems.js";
+import type { Preparation } from "../../resources/install.js";
+import type { Run } from "../../resources/status.js";
+import type { Board, Stage } from "./board.js";
+import { pathOf, type Client } from "./client.js";
+import { Unreachable } from "./exit-codes.js";
+import type { ShownMachine } from "./tables.js";
+
+export const POLL_MS = 500;
+const ARRIVAL_MS = 5000;
+
+/** Asks again for as long as the daemon is away, since an install outlasts a restart. */
+export async function patiently<R>(board: Board, call: () => Promise<R>): Promise<R> {
+  for (;;) {
+    try {
+      const answer = await call();
+      board.show("the daemon");
+      return answer;
+    } catch (error) {
+      if (!(error instanceof Unreachable)) throw error;
+      board.show("the daemon", { text: "doesn't answer; still waiting" });
+      await sleep(POLL_MS);
+    }
+  }
+}
+
+/** Until the daemon has the system and the discovery OS. Throws if it can't get them. */
+export async function awaitFiles(client: Client, board: Board, request: { os: string; arch?: string }): Promise<void> {
+  for (;;) {
+    const { state, message, ...progress } = await patiently(board, () =>
+      client.call<Preparation>("POST", "installs/prepare", request),
+    );
+    if (state === "Preparing") board.show(request.os, { text: message, ...progress });
+    else board.show(request.os);
+    if (state === "Failed") throw new Refusal("conflict", `${request.os}: ${message}`);
+    if (state === "Ready") return;
+    await sleep(POLL_MS);
+  }
+}
+
+function stageOf({ status: run }: Run, { status: { progress } }: ShownMachine): Stage {
+  const step = run.steps.find(({ state }) => state !== "Succeeded");
+  const system = `${run.system?.os ?? ""} ${run.system?.version ?? ""}`;
+  if (run.message !== undefined) return { text: `waits: ${run.message}` };
+  if (step?.state === "Pending" && step.message)
+    return { text: `${step.message}; it starts again at its next netboot` };
+  // One that has been seen may be polling, and is then here in a moment.
+  if (run.state === "Pending" && progress && Date.now() - Date.parse(run.opened) < ARRIVAL_MS) return { text: "starting" };
+  if (run.state === "Pending") return { text: "waiting for it to netboot: switch it on, or restart it" };
+  if (progress?.stall) return { text: `stalled: ${progress.stall}` };
+  const stages = {
+    arriving: step?.name.startsWith("install") ? "starting the install" : "starting the discovery OS",
+    looking: "looking at its disks",
+    writing: `writing ${system}`,
+    installing: `running the installer of ${system}`,
+    booting: `booting ${system}, which calls back when it is ready`,
+  };
+  return { text: stages[step?.stage ?? "arriving"], ...step?.progress };
+}
+
+/** Tells how it ended, and resolves to whether that was well. The `ssh` line alone goes to standard output. */
+function conclude({ status: run }: Run, { name, status }: ShownMachine): boolean {
+  const { system } = status;
+  if (run.state !== "Succeeded" || !system) {
+    const { reason } = status.nextBoot;
+    const why = run.message ?? "";
+    console.error(`${name}: not installed: ${reason.includes(why) ? reason : why}`);
+    return false;
+  }
+  const { os, version, user, address, hostKeys } = system;
+  console.error(
+    user ? `${name}: ${os} ${version} is up` : `${name}: ${os} ${version} has its config, and installs itself`,
+  );
+  for (const { type, fingerprint } of hostKeys) console.error(`${name}: host key ${fingerprint} (${type})`);
+  if (user) console.log(`ssh ${user}@${address ?? status.ip ?? name}`);
+  return true;
+}
+
+export async function awaitInstall(
+  client: Client,
+  board: Board,
+  started: { machine: string; run?: string },
+  request: { os: string },
+): Promise<boolean> {
+  const get = <R>(path: string): Promise<R> => patiently(board, () => client.call<R>("GET", path));
+  const { machine: name } = started;
+  for (let id = started.run ?? ""; ; await sleep(POLL_MS)) {
+    const run = await get<Run>(pathOf("Run", id));
+    const machine = await get<ShownMachine>(pathOf("Machine", run.machine));
+    const { state, message } = run.status;
+    if (state === "Pending" || state === "Running") {
+      board.show(name, stageOf(run, machine));
+      // It has turned out to be of another architecture than the one that was prepared for.
+      if (message?.startsWith(`${request.os} isn't ready`))
+        await awaitFiles(client, board, { ...request, arch: machine.status.arch }).catch(async (error: unknown) => {
+          await client.call("POST", `${pathOf("Machine", run.machine)}/cancel`);
+          throw error;
+        });
+      continue;
+    }
+    // A Run that has only looked starts over as another, say when the machine was switched off.
+    const next = state === "Cancelled" ? await get<Run>(pathOf("Run", machine.status.run ?? id)) : run;
+    if (next.name === id || next.workflow !== run.workflow) {
+      board.show(name);
+      return conclude(run, machine);
+    }
+    id = next.name;
+  }
+}

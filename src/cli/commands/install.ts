@@ -1,0 +1,222 @@
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command } from "commander";
+import { decode, readDocuments } from "../../documents/documents.js";
+import { Refusal, type Problem } from "../../documents/problems.js";
+import { describeDisk } from "../../match/disk.js";
+import type { Installing } from "../../resources/install.js";
+import type { OperatingSystem } from "../../resources/operating-system.js";
+import { UserName } from "../../resources/steps.js";
+import { sampleOf } from "../../resources/system-steps.js";
+import { formatMemory } from "../../text/size.js";
+import { agrees } from "../client/ask.js";
+import { Board } from "../client/board.js";
+import { Client, pathOf } from "../client/client.js";
+import { EXIT, NotFound } from "../client/exit-codes.js";
+import { awaitFiles, awaitInstall, patiently, POLL_MS } from "../client/install-progress.js";
+import { caller, sshKeysOf } from "../client/login.js";
+import type { ShownMachine } from "../client/tables.js";
+import { collect } from "../site/files.js";
+
+interface Flags {
+  name?: string;
+  user?: string;
+  sshKey?: string[];
+  disk?: string;
+  config?: string;
+  wait?: boolean;
+  yes?: boolean;
+}
+
+interface Request {
+  readonly os: string;
+  readonly name?: string;
+}
+
+const UNCHANGED = "Nothing was changed.";
+
+function diskOf(text: string): unknown {
+  if (!text.trimStart().startsWith("{")) return /^\w+$/.test(text) ? `/dev/${text}` : text;
+  const problems: Problem[] = [];
+  const [match] = readDocuments(text, "--disk", problems);
+  if (problems.length > 0) throw Refusal.of(problems);
+  return match?.value;
+}
+
+function configOf(file: string): string {
+  try {
+    return decode(readFileSync(file), file);
+  } catch (error) {
+    throw error instanceof Refusal ? error : new Refusal("missing", `--config: ${(error as Error).message}`);
+  }
+}
+
+function userOf(given: string | undefined): string {
+  const user = given ?? caller().name;
+  const fault = UserName.safeParse(user).error?.issues[0]?.message;
+  if (fault) throw new Refusal("invalid", `the user "${user}" ${fault}${given ? "" : ": name another with --user"}`);
+  return user;
+}
+
+async function requestOf(client: Client, given: string, { name, user, sshKey, disk, config }: Flags): Promise<Request> {
+  const [os = "", version] = given.split(/@(.*)/s);
+  const { ssh = true } = sampleOf(await client.call<OperatingSystem>("GET", pathOf("OperatingSystem", os)));
+  const login = ssh
+    ? { user: userOf(user), sshKeys: sshKeysOf(sshKey) }
+    : { user, sshKeys: sshKey && sshKeysOf(sshKey) };
+  const rest = { version, ...login, disk: disk && diskOf(disk), config: config && configOf(config) };
+  return { os, name, ...rest };
+}
+
+const find = (client: Client, name: string): Promise<ShownMachine | undefined> =>
+  client.call<ShownMachine>("GET", pathOf("Machine", name)).catch((error: unknown) => {
+    if (error instanceof NotFound) return undefined;
+    throw error;
+  });
+
+/** What a person needs in order to tell which machine it is, and what is on it. */
+function portrait({ macs, status }: ShownMachine): string {
+  const { manufacturer, model = status.model, serial, cpu, memory, disks } = status.inventory ?? {};
+  const facts = [
+    [manufacturer, model].filter(Boolean).join(" ") || status.vendor,
+    serial && `serial ${serial}`,
+    cpu?.model,
+    memory && formatMemory(memory),
+    [status.firmware, status.arch].filter(Boolean).join(" "),
+    macs.join(", "),
+  ];
+  // What was on them before the system that it has now is no longer there.
+  const isStale = status.disk !== "blank" && status.disk !== "occupied" && status.disk !== "unknown";
+  const lines = disks?.map((disk) => {
+    const holds = disk.blank ? "blank" : (disk.holds ?? "couldn't be read");
+    return isStale ? describeDisk(disk) : `${describeDisk(disk)}: ${holds}`;
+  });
+  const system = status.system && `it runs ${status.system.os} ${status.system.version}`;
+  return [facts.filter(Boolean).join(", "), ...(lines ?? ["its disks haven't been looked at"]), system ?? []]
+    .flat()
+    .map((line) => `  ${line}`)
+    .join("\n");
+}
+
+const start = (client: Client, machine: string, request: object, dryRun = false): Promise<Installing> =>
+  client.call("POST", `${pathOf("Machine", machine)}/install${dryRun ? "?dryRun=true" : ""}`, request);
+
+/** Every machine is checked, and every file is here, before the first is given its Run. */
+async function installNamed(
+  client: Client,
+  board: Board,
+  names: string[],
+  request: Request,
+  flags: Flags,
+): Promise<Installing[]> {
+  const plans = new Map<string, { given: string; stake?: string; shown?: ShownMachine }>();
+  for (const given of names) {
+    const { machine, stake } = await start(client, given, request, true);
+    plans.set(machine, { given, stake, shown: await find(client, given) });
+  }
+  const losses = [...plans.values()].flatMap(({ stake, shown }) =>
+    stake && shown ? `${shown.name} ${stake}:\n${portrait(shown)}` : [],
+  );
+  if (losses.length > 0) {
+    console.error(losses.join("\n"));
+    const warning = `Installing ${request.os} erases the disk that it goes on.`;
+    if (!flags.yes && !process.stdin.isTTY)
+      throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
+    if (!flags.yes && !(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", UNCHANGED);
+  }
+  for (const arch of new Set(Array.from(plans.values(), ({ shown }) => shown?.status.arch))) {
+    if (flags.wait) await awaitFiles(client, board, { ...request, arch });
+    else await client.call("POST", "installs/prepare", { ...request, arch });
+  }
+  const started: Installing[] = [];
+  for (const { given, stake } of plans.values())
+    started.push(await start(client, given, { ...request, force: stake !== undefined }));
+  return started;
+}
+
+/** Undefined if it isn't the one. */
+async function offer(
+  client: Client,
+  machine: ShownMachine,
+  request: Request,
+  yes?: boolean,
+): Promise<Installing | undefined> {
+  console.error(`A new machine has netbooted:\n${portrait(machine)}`);
+  const checked = await start(client, machine.name, request, true).catch((error: unknown) => {
+    if (!(error instanceof Refusal)) throw error;
+    console.error(error.message);
+  });
+  if (!checked) return undefined;
+  const force = checked.stake !== undefined;
+  const question = `${force ? "ERASE its disk, and install" : "Install"} ${request.os} on it${request.name ? `, as ${request.name}` : ""}?`;
+  const covered = yes && machine.status.disk === "blank" && !force;
+  const answer = covered || (process.stdin.isTTY ? await agrees(question) : false);
+  if (answer === undefined) throw new Refusal("conflict", UNCHANGED);
+  if (answer) return start(client, machine.name, { ...request, force });
+  if (!process.stdin.isTTY) console.error("Its disks aren't known to be blank, which is all that --yes covers.");
+  return undefined;
+}
+
+async function installNext(client: Client, board: Board, request: Request, { yes }: Flags): Promise<Installing> {
+  const { os, name } = request;
+  if (name !== undefined && (await find(client, name)))
+    throw new Refusal(
+      "conflict",
+      `Machine "${name}" exists already: \`bootsmith install ${os} ${name}\` installs that one`,
+    );
+  if (!yes && !process.stdin.isTTY)
+    throw new Refusal(
+      "conflict",
+      "there is no terminal to ask on: name the machine, or give --yes to take the next blank one",
+    );
+  await awaitFiles(client, board, request);
+  const declined: string[] = [];
+  const watch = (): Promise<{ items: ShownMachine[] }> => client.call("POST", "installs/offers", { declined });
+  await watch();
+  console.error("Waiting for a new machine. Switch it on, with the network first in its boot order.");
+  // The daemon stops waiting soon after this command does, so it must hear from it during a question too.
+  const heartbeat = setInterval(() => void watch().catch(() => undefined), 2000);
+  try {
+    for (; ; await sleep(POLL_MS)) {
+      const [machine] = (await patiently(board, watch)).items;
+      const started = machine && (await offer(client, machine, request, yes));
+      if (started) return started;
+      if (!machine) continue;
+      declined.push(machine.name);
+      console.error("It goes on to its own disk. Waiting for another.");
+    }
+  } finally {
+    clearInterval(heartbeat);
+  }
+}
+
+export const installCommand = new Command("install")
+  .description("install an operating system, on the machines named or on the next new one that netboots")
+  .argument("<os>", "one of `get os`; NAME@VERSION pins a version")
+  .argument("[machine...]", "names or MACs")
+  .option("--name <name>", "what to call the machine, which is also its hostname")
+  .option("--user <name>", "who can log in and use sudo (default: you)")
+  .option("--ssh-key <file>", "a public key, or a file of them; repeatable (default: yours, in ~/.ssh)", collect)
+  .option("--disk <disk>", "a path, or a match such as '{ rotational: false }' (default: the only fixed disk)")
+  .option("--config <file>", "a cloud-config, a Butane config or an answer file, merged over what Bootsmith makes")
+  .option("--wait", "show progress until the system is up, and print the ssh command")
+  .option("-y, --yes", "don't ask: erase the machines named, or take the next new one whose disks are blank")
+  .action(async (os: string, names: string[], flags: Flags, command: Command) => {
+    if (flags.name !== undefined && names.length > 1) throw new Refusal("invalid", "--name is for one machine");
+    const [client, board] = [Client.for(command), new Board()];
+    const request = await requestOf(client, os, flags);
+    const started =
+      names.length > 0
+        ? await installNamed(client, board, names, request, flags)
+        : [await installNext(client, board, request, flags)];
+    if (!flags.wait) {
+      for (const { machine } of started)
+        console.log(
+          `${machine}: ${request.os} is installed at its next netboot. \`bootsmith explain ${machine}\` shows how far it is`,
+        );
+      return;
+    }
+    console.error("Ctrl-C stops only this display. `bootsmith cancel MACHINE` stops the install.");
+    const results = await Promise.all(started.map((one) => awaitInstall(client, board, one, request)));
+    if (results.includes(false)) process.exitCode = EXIT.failed;
+  });

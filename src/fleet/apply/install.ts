@@ -1,0 +1,135 @@
+// `bootsmith install`: one system on one machine, with no Workflow or Rule.
+import { Refusal, type Problem } from "../../documents/problems.js";
+import { dashed, parseMac } from "../../net/mac.js";
+import type { InstallRequest } from "../../resources/install.js";
+import { Machine, titleOf, type Definition } from "../../resources/kinds.js";
+import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
+import { Install } from "../../resources/steps.js";
+import { configFormatsOf } from "../../resources/system-steps.js";
+import { validate } from "../../resources/validate.js";
+import type { Reader } from "../../store/table.js";
+import type { Transaction } from "../../store/transaction.js";
+import { Site } from "../machine/site.js";
+import { after } from "../machine/transition.js";
+import { workflowFor } from "../machine/work.js";
+import { machines, type InstallOrder, type MachineRecord } from "../records/index.js";
+import { inQuarantine } from "../records/quarantine.js";
+import { absence, findMachine, requireMachine, type Registry } from "../registry.js";
+import { ask, refusal, stakeIn } from "../runs/ask.js";
+import { linked } from "../runs/run.js";
+import { makeRoom } from "./apply.js";
+import { declareMachines } from "./machines.js";
+
+/** Resources of the site's own have no such names as these, which the checks are made under. */
+const CONFIG = "bootsmith-install.config";
+const WORKFLOW = "bootsmith-install";
+
+export function requireSystem(registry: Registry, reader: Reader, name: string): OperatingSystem {
+  const catalog = registry.catalog(reader);
+  const os = catalog.system(name);
+  if (os) return os;
+  throw absence(
+    "OperatingSystem",
+    name,
+    catalog.systems().map((one) => one.name),
+  );
+}
+
+/** A config's first lines tell cloud-init and Ignition what it is, and so they tell us. */
+function templateFor(os: OperatingSystem, body: string): object {
+  const [usual, other] = configFormatsOf(os);
+  const isOther =
+    usual === "butane" ? /^\s*\{(?!\{)/.test(body) : /^(#!|#include|#cloud-boothook|content-type:)/i.test(body);
+  return {
+    kind: "Template",
+    name: CONFIG,
+    body,
+    format: (isOther && other) || usual,
+    literal: /^## *template:/i.test(body),
+  };
+}
+
+/** Checks the request as `apply` would check a Workflow that says the same. */
+export function orderOf(registry: Registry, reader: Reader, request: InstallRequest): InstallOrder {
+  const { name, force, config, ...fields } = request;
+  const os = requireSystem(registry, reader, request.os);
+  const step = { do: "install", ...fields, config: config === undefined ? undefined : CONFIG };
+  const documents = [
+    { kind: "Workflow", name: WORKFLOW, steps: [step] },
+    ...(config === undefined ? [] : [templateFor(os, config)]),
+  ];
+  const { resources, problems } = validate(documents, registry.catalog(reader).definitions as Definition[]);
+  const placed = ({ document, path = [], message, textLine }: Problem): Problem =>
+    document === 1
+      ? { path: ["config"], message: textLine ? `line ${textLine}: ${message}` : message }
+      : { path: path.slice(2), message };
+  if (problems.length > 0) throw Refusal.of(problems.map(placed));
+  const template = resources[1]?.resource;
+  return { step: Install.parse(step), config: template?.kind === "Template" ? template : undefined };
+}
+
+/** Naming a machine for an install declares it, and a MAC that has never been seen will do. */
+function declare(registry: Registry, tx: Transaction, given: string, newName: string | undefined): MachineRecord {
+  const mac = parseMac(given);
+  const known = mac === undefined ? requireMachine(tx, given) : findMachine(tx, given);
+  if (known?.simulated) throw refusal(known, "is a pretend machine");
+  const spec = known?.spec ?? { kind: "Machine", name: dashed(mac ?? ""), macs: [mac] };
+  const name = newName ?? spec.name;
+  const namesake = findMachine(tx, name);
+  if (namesake && namesake.id !== known?.id)
+    throw new Refusal("conflict", `${titleOf(namesake.spec)} is another machine`);
+  if (known?.declared && name !== spec.name) throw refusal(known, "is declared, so its name is in your files");
+  if (!known?.declared) {
+    const parsed = Machine.safeParse({ ...spec, name });
+    if (!parsed.success) throw new Refusal("invalid", parsed.error.issues[0]?.message ?? "");
+    makeRoom(registry, tx, declareMachines(registry, tx, [{ resource: parsed.data }]).added);
+  }
+  const machine = requireMachine(tx, name);
+  // A machine that has another's UUID stays stopped until somebody who has been told of that approves it.
+  const approves = !new Site(registry, tx, machine).twin;
+  return tx.put(machines, {
+    ...(approves ? after(machine, { type: "approved", approval: "approved" }) : machine),
+    confirmed: true,
+  });
+}
+
+export interface Installing {
+  readonly machine: MachineRecord;
+  /** What it would lose, to follow its name. Without `force`, nothing has then been changed. */
+  readonly stake?: string;
+}
+
+function installIn(
+  registry: Registry,
+  tx: Transaction,
+  given: string,
+  request: InstallRequest,
+  dryRun: boolean,
+): Installing {
+  const install = orderOf(registry, tx, request);
+  const machine = declare(registry, tx, given, request.name);
+  const site = new Site(registry, tx, machine);
+  const { arch } = machine.boot ?? {};
+  if (arch && !systemFor(requireSystem(registry, tx, request.os), arch))
+    throw refusal(machine, `is ${arch}, for which ${request.os} has nothing`);
+  const work = { workflow: `install ${request.os}`, install };
+  const workflow = linked(workflowFor(site.catalog, { ...work, cause: "asked" }));
+  const stake =
+    stakeIn(machine, site, workflow) ??
+    (machine.lifecycle.disk === "occupied" ? "has a disk that isn't blank" : undefined);
+  if (stake && !request.force && !dryRun)
+    throw refusal(machine, `${stake}: to erase it, confirm the install with \`force\``);
+  const free =
+    inQuarantine(tx) && request.force ? tx.put(machines, after(machine, { type: "unquarantined" })) : machine;
+  return { machine: ask(registry, tx, free, { ...work, forced: request.force || dryRun }), stake };
+}
+
+export async function install(
+  registry: Registry,
+  name: string,
+  request: InstallRequest,
+  dryRun = false,
+): Promise<Installing> {
+  const work = (tx: Transaction): Installing => installIn(registry, tx, name, request, dryRun);
+  return dryRun ? registry.db.preview(work) : registry.db.transact(work);
+}

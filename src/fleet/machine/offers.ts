@@ -1,0 +1,54 @@
+import type { Clock } from "../../store/clock.js";
+import { hasSystem, type MachineRecord } from "../records/index.js";
+
+/** The command renews it every second. */
+const WATCH_MS = 10_000;
+/** Any device can make up MACs, and one person is asked about each. */
+const MAX_OFFERS = 100;
+
+export interface Offer {
+  /** When the machine came. */
+  readonly since: number;
+  readonly declined?: boolean;
+}
+
+/** The new machines that have netbooted while `bootsmith install` waits for one. They are in this daemon's memory. */
+export class Offers {
+  readonly #offers = new Map<string, Offer>();
+  #until = -Infinity;
+
+  constructor(private readonly clock: Clock) {}
+
+  get #isWatched(): boolean {
+    if (this.#until !== -Infinity && this.clock() >= this.#until) this.end();
+    return this.#until !== -Infinity;
+  }
+
+  /** Goes on waiting. Returns the ids of the machines that are on offer, in the order in which they came. */
+  watch(declined: readonly string[]): string[] {
+    const earlier = this.#isWatched ? [...this.#offers] : [];
+    this.#until = this.clock() + WATCH_MS;
+    for (const [id, { since }] of earlier) if (declined.includes(id)) this.#offers.set(id, { since, declined: true });
+    return [...this.#offers].flatMap(([id, offer]) => (offer.declined ? [] : id));
+  }
+
+  end(): void {
+    this.#until = -Infinity;
+    this.#offers.clear();
+  }
+
+  /** The machine has netbooted, or is waiting for something to do. */
+  notice(machine: MachineRecord): void {
+    const isFirst = this.#isWatched && !this.#offers.has(machine.id) && this.#offers.size < MAX_OFFERS;
+    if (isFirst && isNew(machine)) this.#offers.set(machine.id, { since: this.clock() });
+  }
+
+  of(machine: MachineRecord): Offer | undefined {
+    return this.#isWatched && isNew(machine) ? this.#offers.get(machine.id) : undefined;
+  }
+}
+
+/** Nobody has declared it, and Bootsmith has done nothing with it. */
+function isNew({ declared, simulated, spec, lifecycle }: MachineRecord): boolean {
+  return !(declared || simulated || spec.hold || lifecycle.claim || lifecycle.diskless || hasSystem(lifecycle));
+}

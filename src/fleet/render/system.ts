@@ -1,0 +1,179 @@
+// Steps that name an OperatingSystem: its image for the agent to write, or its kernel with the installer's answers.
+import { parse, parseAllDocuments } from "yaml";
+import { isMap } from "../../match/condition.js";
+import { chooseDisk } from "../../match/disk.js";
+import type { Arch } from "../../net/client.js";
+import { variantFor, type BootProfile } from "../../resources/boot-profile.js";
+import { cloudConfigText, isJinja, portableYaml } from "../../resources/cloud-config.js";
+import type { Workflow } from "../../resources/kinds.js";
+import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
+import { readSshKeys } from "../../resources/ssh-keys.js";
+import { systemsIn, UserName, type StepOf } from "../../resources/steps.js";
+import type { MachineRecord, PlannedSystem, RenderedFile, RenderedStep } from "../records/index.js";
+import type { Catalog } from "../rules/catalog.js";
+import { renderBoot, type Additions } from "./boot.js";
+import { fileUrl, type AttemptContext } from "./data.js";
+import { firstBootCloudConfig, firstBootIgnition, mergedOver, type FirstBoot } from "./first-boot.js";
+import { noCloudFiles } from "./nocloud.js";
+import { Hopeless, RenderError, type Renderer } from "./renderer.js";
+import { FieldRenderer } from "./task.js";
+import { ANSWERS, assetUrl, attemptPath, INSTALL_IGNITION, NOCLOUD, STAND_IN_TOKEN } from "./urls.js";
+
+type Files = Record<string, RenderedFile>;
+
+export const archOf = ({ boot }: MachineRecord): Arch => boot?.arch ?? "x86_64";
+
+/** Today's entry for each system that the workflow names, or if that has been deleted, the one that is `kept`. */
+export function systemsOf(
+  catalog: Catalog,
+  machine: MachineRecord,
+  workflow: Workflow,
+  kept: readonly PlannedSystem[] = [],
+): PlannedSystem[] {
+  return systemsIn(workflow).flatMap(({ os: name, version }) => {
+    const entry = catalog.system(name) ?? kept.find(({ os }) => os.name === name)?.os;
+    const os = entry && systemFor(entry, archOf(machine));
+    return os ? { os, version } : [];
+  });
+}
+
+/** The step's `config`, rendered. `settings` are those of a plain cloud-config. */
+interface Extra extends RenderedFile {
+  readonly name: string;
+  readonly settings?: Record<string, unknown>;
+}
+
+function extraOf({ config: name }: StepOf<"install">, data: unknown, renderer: Renderer): Extra | undefined {
+  if (name === undefined) return undefined;
+  const file = renderer.file(name, data);
+  const isPlain = renderer.require(name).format === "cloud-config" && !isJinja(file.body);
+  const settings: unknown = isPlain ? (parse(file.body, { version: "1.1" }) ?? {}) : undefined;
+  if (isMap(settings) && "phone_home" in settings)
+    throw new RenderError(`Template "${name}" has phone_home, which Bootsmith needs: call your own server from runcmd`);
+  return { ...file, name, settings: isMap(settings) ? settings : undefined };
+}
+
+const mustBe = ({ name }: Extra, os: OperatingSystem, formats: string): never => {
+  throw new RenderError(`Template "${name}" is the config of ${os.name}, so it must be ${formats}`);
+};
+
+function loginOf(step: StepOf<"install">, fields: FieldRenderer): Pick<FirstBoot, "user" | "sshKeys"> {
+  const sshKeys = (step.sshKeys ?? []).flatMap((source, index) => {
+    const keys = readSshKeys(fields.text(`sshKeys[${index}]`, source));
+    return typeof keys === "string" ? fields.refuse(`sshKeys[${index}]`, keys) : keys;
+  });
+  return { user: fields.checked("user", step.user ?? "", UserName), sshKeys };
+}
+
+function imageConfig(os: OperatingSystem, { machine }: AttemptContext, first: FirstBoot, extra?: Extra): Files {
+  if (os.configure === "ignition") {
+    if (extra && extra.spec === undefined) mustBe(extra, os, "butane or ignition");
+    return { [INSTALL_IGNITION]: { body: JSON.stringify(firstBootIgnition(first, extra?.body)), spec: "3.3.0" } };
+  }
+  if (extra?.spec !== undefined) mustBe(extra, os, "cloud-config or text");
+  const ours = firstBootCloudConfig(first);
+  // Only cloud-init can read a script or Jinja, and it lays user data over vendor data.
+  if (extra && !extra.settings) return noCloudFiles(machine, extra.body, cloudConfigText(ours));
+  return noCloudFiles(machine, cloudConfigText(mergedOver(ours, extra?.settings ?? {})));
+}
+
+/** `discovery` is the profile whose agent writes it. */
+export function renderImageInstall(
+  step: StepOf<"install">,
+  { os, release }: PlannedSystem,
+  discovery: BootProfile,
+  context: AttemptContext,
+  renderer: Renderer,
+  place: string,
+): RenderedStep {
+  const { server, token, machine } = context;
+  const { name, hostname = name } = machine.spec;
+  const callback = `${server}${attemptPath(token, context.step, context.attempt)}/done`;
+  return renderBoot(discovery, context, renderer, (data) => {
+    const fields = new FieldRenderer(place, data, renderer);
+    const login = loginOf(step, fields);
+    return {
+      task: { do: "install", image: release?.image?.id ?? "", disk: step.disk && fields.disk(step.disk) },
+      files: imageConfig(os, context, { hostname, callback, ...login }, extraOf(step, data, renderer)),
+      system: { os: os.name, version: release?.version ?? "", user: login.user },
+    };
+  });
+}
+
+/** An installer is told its disk by name, so that is chosen from the inventory that was just taken. */
+function installerDisk(step: StepOf<"install">, context: AttemptContext, fields: FieldRenderer): object {
+  const choice = step.disk && fields.disk(step.disk);
+  if (!context.inventory) {
+    const path = typeof choice === "string" ? choice : context.token === STAND_IN_TOKEN && "/dev/DISK";
+    if (path) return { disk: path, diskName: path.replace(/^\/dev\//, "") };
+    throw new RenderError("the machine has no inventory to choose a disk from: give the step a path as its `disk`");
+  }
+  const disk = chooseDisk(context.inventory.disks ?? [], choice);
+  if (typeof disk === "string") throw new Hopeless(`${disk}; nothing was written`);
+  return { disk: disk.path ?? `/dev/${disk.name ?? ""}`, diskName: disk.name };
+}
+
+function answerFiles(
+  os: OperatingSystem,
+  { machine }: AttemptContext,
+  data: unknown,
+  renderer: Renderer,
+  extra: Extra | undefined,
+): Files {
+  const [place, { format, body = "" } = {}] = [`${os.name} answers`, os.answers];
+  if (extra?.spec !== undefined) mustBe(extra, os, format === "cloud-config" ? format : "text");
+  if (format === "text") return { [ANSWERS]: { body: renderer.text(place, body, data) + (extra?.body ?? "") } };
+  const ours = renderer.settings(place, body, data);
+  if (format === "cloud-config") {
+    const { autoinstall, ...rest } = extra ? (extra.settings ?? mustBe(extra, os, "cloud-config without Jinja")) : {};
+    // Beside `autoinstall`, settings would be for the installer's own system and not for the one that it writes.
+    const theirs = "autoinstall" in ours ? { autoinstall: mergedOver({ "user-data": rest }, autoinstall ?? {}) } : rest;
+    return noCloudFiles(machine, cloudConfigText(mergedOver(ours, theirs)));
+  }
+  const [first, ...others] = parseAllDocuments(extra?.body ?? "").map((document): unknown => {
+    if (document.errors.length > 0 && extra)
+      mustBe(extra, os, `YAML: line ${document.errors[0]?.linePos?.[0].line ?? 0} isn't`);
+    return document.toJS();
+  });
+  // Ours go on top: a generated config names a disk of its own, which nobody has looked at.
+  return { [ANSWERS]: { body: [mergedOver(first ?? {}, ours), ...others].map(portableYaml).join("---\n") } };
+}
+
+/** The entry's kernel and initrds, at the places that its release gives them. */
+function profileOf({ os, release }: PlannedSystem, { machine }: AttemptContext): BootProfile {
+  const { kernel, initrd = [], args } = variantFor({ kind: "BootProfile", name: os.name, ...os.boot }, machine.boot);
+  const placed = (file: string): string => file.replace(/^[^/]+/, (name) => release?.files[name] ?? name);
+  const paths = initrd.flatMap((file) => (typeof file === "string" ? placed(file) : []));
+  return { kind: "BootProfile", name: os.name, kernel: kernel && placed(kernel), initrd: paths, args };
+}
+
+/** Without `step`, it is a system that installs nothing. */
+export function renderSystemBoot(
+  step: StepOf<"install"> | undefined,
+  system: PlannedSystem,
+  context: AttemptContext,
+  renderer: Renderer,
+  place: string,
+): RenderedStep {
+  const { os, release } = system;
+  const version = release?.version ?? "VERSION";
+  const urls = Object.keys(os.files ?? {}).map((name) => [
+    name,
+    assetUrl(context.server, release?.files[name] ?? name),
+  ]);
+  const common = {
+    version,
+    files: Object.fromEntries(urls) as object,
+    repository: release?.repository ?? "REPOSITORY",
+  };
+  return renderBoot(profileOf(system, context), context, renderer, (data): Additions => {
+    data.install = common;
+    if (!step) return { system: { os: os.name, version } };
+    const fields = new FieldRenderer(place, data, renderer);
+    const login = os.ssh === false ? undefined : loginOf(step, fields);
+    const answers = fileUrl(context, os.answers?.format === "cloud-config" ? NOCLOUD : ANSWERS);
+    data.install = { ...common, ...login, ...installerDisk(step, context, fields), answers };
+    const files = answerFiles(os, context, data, renderer, extraOf(step, data, renderer));
+    return { files, system: { os: os.name, version, user: login?.user } };
+  });
+}

@@ -1,0 +1,89 @@
+import { z } from "zod";
+import { isMap } from "../match/condition.js";
+import { ARCHITECTURES, FIRMWARES, parseArch, type BootFacts } from "../net/client.js";
+import * as field from "./fields.js";
+
+const NamedInitrd = z.strictObject({
+  path: field.image,
+  name: field
+    .textual(z.string().regex(/^\w[\w.-]{0,63}$/, "must be up to 64 letters, digits, dots, dashes and underscores"))
+    .describe("The file appears under this name at the root of the booted system"),
+});
+
+/** Unlike a union's, its errors are those of the form that was meant. */
+const initrd = z.preprocess(
+  (given, context) => {
+    const issues = (isMap(given) ? NamedInitrd : field.image).safeParse(given).error?.issues ?? [];
+    for (const issue of issues) context.addIssue({ ...issue });
+    return given;
+  },
+  z.union([field.image, NamedInitrd]),
+);
+
+export const sourceOf = (entry: z.output<typeof initrd>): string => (typeof entry === "string" ? entry : entry.path);
+
+const BootFields = z.strictObject({
+  kernel: field.image.optional(),
+  initrd: field.list(initrd).optional(),
+  args: field.list(field.text).optional().describe("Kernel arguments; each is a template"),
+  ignition: field.name.optional().describe("The Template that the booted system applies"),
+  installIgnition: field.name.optional().describe("For an installer: the Template of the system that it writes"),
+  cloudInit: field.name.optional().describe("The Template of cloud-init's user-data, served in a NoCloud folder"),
+});
+export type BootFields = z.output<typeof BootFields>;
+
+const overrides = <T extends z.ZodType>(
+  keys: readonly string[],
+  spell: (key: string) => string | undefined,
+  fields: T,
+): z.ZodType<Record<string, z.output<T> | undefined>> =>
+  z.preprocess(
+    (given) =>
+      isMap(given)
+        ? Object.fromEntries(Object.entries(given).map(([key, value]) => [spell(key) ?? key, value]))
+        : given,
+    z.strictObject(Object.fromEntries(keys.map((key) => [key, fields.optional()]))),
+  );
+
+const WithFirmware = BootFields.extend({
+  firmware: overrides(FIRMWARES, (key) => key.toLowerCase(), BootFields)
+    .optional()
+    .describe("Fields that replace the ones above for one kind of firmware"),
+});
+
+export const BootProfile = z
+  .strictObject({
+    kind: z.literal("BootProfile"),
+    name: field.name,
+    ...WithFirmware.shape,
+    rpi: z
+      .strictObject({
+        firmware: field.assetPath.describe("The folder, under assets, of a Pi's boot files"),
+        config: field.name.optional().describe("The Template of config.txt. Default: the folder's own"),
+      })
+      .optional()
+      .describe("For a Raspberry Pi that boots from its own ROM"),
+    arch: overrides(ARCHITECTURES, parseArch, WithFirmware)
+      .optional()
+      .describe("Fields that replace the ones above for one architecture"),
+  })
+  .refine(
+    (profile) =>
+      profile.rpi ??
+      [profile, ...Object.values(profile.arch ?? {})]
+        .flatMap((fields) => [fields, ...Object.values(fields?.firmware ?? {})])
+        .some((fields) => fields?.kernel),
+    { path: ["kernel"], error: "is required, here or under arch or firmware, unless the profile is only for rpi" },
+  )
+  .describe("A kernel, its initrds and arguments, and its config");
+
+export type BootProfile = z.output<typeof BootProfile>;
+
+/** The profile as a machine that boots this way gets it. Its architecture's fields come before its firmware's. */
+export function variantFor(
+  profile: BootProfile,
+  { arch = "", firmware = "" }: Partial<Record<keyof BootFacts, string>> = {},
+): BootProfile {
+  const own = profile.arch?.[arch];
+  return { ...profile, ...profile.firmware?.[firmware], ...own, ...own?.firmware?.[firmware] };
+}

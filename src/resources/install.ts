@@ -1,0 +1,29 @@
+// The admin API's side of `bootsmith install`.
+import { z } from "zod";
+import * as field from "./fields.js";
+import { Install } from "./steps.js";
+import { Template } from "./template.js";
+
+export const InstallRequest = Install.pick({ os: true, version: true, disk: true, user: true, sshKeys: true }).extend({
+  name: field.name.optional().describe("For a machine that isn't declared yet"),
+  config: Template.shape.body.optional().describe("The text of a config, which is a template"),
+  force: field.boolean.default(false).describe("Erase whatever the machine holds, without a look"),
+});
+export type InstallRequest = z.output<typeof InstallRequest>;
+
+export const Installing = z.object({
+  machine: z.string(),
+  run: z.string().optional().describe("Absent in a dry run"),
+  stake: z.string().optional().describe("Why the install needs `force`, to follow the machine's name"),
+});
+export type Installing = z.output<typeof Installing>;
+
+export const Preparation = z
+  .object({
+    state: z.enum(["Ready", "Preparing", "Failed"]),
+    message: z.string(),
+    bytes: z.int().optional(),
+    size: z.int().optional(),
+  })
+  .describe("Whether the daemon has all that an install needs: the system's files, and the discovery OS");
+export type Preparation = z.output<typeof Preparation>;
