@@ -38,12 +38,16 @@ if (process.getuid() !== 0) command.error("The benchmark makes network namespace
 if (Object.keys(networkInterfaces()).length > 0) {
   // This downloads the peers, which can't be done from there.
   await peerVersions();
+  const prepared = {};
+  for (const number of numbers) Object.assign(prepared, await TARGETS[number - 1].prepare?.(short));
+  process.env.BENCH_PREPARED = JSON.stringify(prepared);
   const again = ["--pdeathsig", "KILL", "unshare", "--net", ...process.argv];
   process.exit(spawnSync("setpriv", again, { stdio: "inherit" }).status ?? 1);
 }
 
 console.log(describeMachine());
 console.log(await describeVersions());
+const prepared = JSON.parse(process.env.BENCH_PREPARED ?? "{}");
 const broken = [];
 for (const number of numbers) {
   const { title, measure } = TARGETS[number - 1];
@@ -51,7 +55,7 @@ for (const number of numbers) {
   console.log(`\n${number}. ${title}`);
   const folder = nodeOptions.length > 0 ? resolve(profiles, `target-${number}-${Date.now()}`) : undefined;
   try {
-    await withRig({ short, rate, nodeOptions, profiles: folder }, (rig) => measure(rig, new Report(short)));
+    await withRig({ short, rate, nodeOptions, prepared, profiles: folder }, (rig) => measure(rig, new Report(short)));
   } catch (error) {
     console.error(error);
     broken.push(number);
