@@ -10,8 +10,7 @@ state=/var/lib/bootsmith
 install_packages() {
   export DEBIAN_FRONTEND=noninteractive
   apt-get -qq update
-  apt-get -qq install --no-install-recommends \
-    ca-certificates curl xz-utils iproute2 nftables openssh-client ipxe debian-installer-12-netboot-amd64
+  apt-get -qq install --no-install-recommends ca-certificates curl xz-utils iproute2 nftables openssh-client
 }
 
 # Debian 12's own Node is too old.
@@ -31,9 +30,7 @@ install_node() (
 
 install_bootsmith() {
   id bootsmith &>/dev/null || useradd --system --home-dir "$state" --shell /usr/sbin/nologin bootsmith
-  install -d -o bootsmith -g bootsmith "$state" "$state/assets" "$state/assets/debian"
-  install -m 644 -t "$state/assets/debian" \
-    /usr/lib/debian-installer/images/12/amd64/text/debian-installer/amd64/{linux,initrd.gz}
+  install -d -o bootsmith -g bootsmith "$state" "$state/assets"
   node "$checkout/scripts/build.js"
   cat >/usr/local/bin/bootsmith <<END
 #!/bin/sh

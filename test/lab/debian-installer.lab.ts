@@ -6,18 +6,43 @@ import { cached } from "./support/cache.js";
 import { run } from "./support/command.js";
 import { createGuest } from "./support/guest.js";
 import { Lab } from "./support/lab.js";
-import { projectRoot } from "./support/paths.js";
 import { netbootLan } from "./support/site.js";
 
 const mac = "52:54:00:ab:06:01";
 
-const machine = `
+const site = `
+kind: Template
+name: preseed
+format: text
+body: d-i debian-installer/locale string en_US.UTF-8
+---
+kind: BootProfile
+name: debian
+kernel: debian/linux
+initrd: [debian/initrd.gz]
+args:
+  - auto=true priority=critical
+  - url={{ .urls.templates.preseed }}
+  # The network comes up before the preseed is fetched, so its answers go here.
+  - interface=auto netcfg/no_default_route=true netcfg/get_nameservers=
+  - hostname={{ .machine.hostname }} domain=
+  - --- console=ttyS0
+---
+kind: Workflow
+name: debian
+overwrite: true
+steps: [{ do: boot, bootProfile: debian, until: callback }]
+---
+kind: Rule
+name: debian
+match: { labels.os: debian }
+workflow: debian
+---
 kind: Machine
 name: bookworm
 macs: ["${mac}"]
 loader: grub
 labels: { os: debian }
-vars: { disk: /dev/vda, sshKey: ssh-ed25519 AAAA operator, console: ttyS0 }
 `;
 
 /** Drivers for hardware that the guest lacks are two thirds of the initrd, which GRUB fetches a kilobyte at a time. */
@@ -40,9 +65,7 @@ t.test("the Debian installer starts from its own shim and GRUB under Secure Boot
     "debian-installer/amd64/bootnetx64.efi": join(installer, "bootnetx64.efi"),
     "debian-installer/amd64/grubx64.efi": join(installer, "grubx64.efi"),
   });
-  const { lan, daemon } = await netbootLan(lab, { assets }, machine);
-  await daemon.cli("apply", "-f", join(projectRoot, "fixtures/debian"));
-  await daemon.api("PUT", "workflows/debian", { ...(await daemon.get("workflow", "debian")), overwrite: true });
+  const { lan, daemon } = await netbootLan(lab, { assets }, site);
   // With less memory the installer stops to say so.
   const guest = await createGuest(lan, { firmware: "secure-boot", mac, memory: 1024 });
 

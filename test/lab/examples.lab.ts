@@ -4,9 +4,12 @@ import t from "tap";
 import { parseAllDocuments } from "yaml";
 import { readSite } from "../../src/cli/site/files.js";
 import { serveDiscovery } from "../support/agent.js";
+import { printedBy } from "../support/claims.js";
 import { eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
+import { diskImage } from "../support/disk-image.js";
 import { folderWith } from "../support/folder.js";
+import { LOCAL_SYSTEMS, prepared, sshKey } from "../support/install.js";
 import { pcOn } from "../support/pc.js";
 import { attempt } from "./support/command.js";
 import { debianPackage } from "./support/debian.js";
@@ -16,7 +19,7 @@ const READABLE_SPECS = ["3.0.0", "3.1.0", "3.2.0", "3.3.0"];
 /** Each config that is in a newer spec, and so goes unchecked, as "EXAMPLE: TEMPLATE". docs/examples.md must say so too. */
 const TOO_NEW: string[] = [];
 
-const VARS = { sshKey: "not a key: it's 'text'", disk: "/dev/vda", k3sSha256: "f".repeat(64) };
+const VARS = { sshKey: sshKey(1), disk: "/dev/sda", k3sSha256: "f".repeat(64) };
 
 const SUGAR = `
 kind: Template
@@ -49,7 +52,12 @@ function validate(config: string) {
 
 const documentsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
 const ofKind = (documents, wanted) => documents.filter(({ kind }) => kind === wanted);
-const configTemplates = (documents) => ofKind(documents, "Template").filter(({ format }) => format !== "text");
+const configTemplates = (documents) =>
+  ofKind(documents, "Template").filter(({ format = "butane" }) => ["butane", "ignition"].includes(format));
+const installsCoreOs = (documents) =>
+  ofKind(documents, "Workflow").some(({ steps }) => steps.some(({ os }) => os === "fedora-coreos"));
+/** In place of a Template's name, for the config that an `install` step makes. */
+const GENERATED = "(the install step)";
 
 async function findExamples() {
   const readme = readFileSync(join(projectRoot, "README.md"), "utf8");
@@ -58,7 +66,9 @@ async function findExamples() {
   };
   for (const name of readdirSync(join(projectRoot, "fixtures")).filter((name) => name !== "packets"))
     examples[`fixtures/${name}`] = (await readSite([join(projectRoot, "fixtures", name)])).map(({ value }) => value);
-  return Object.entries(examples).filter(([, documents]) => configTemplates(documents).length > 0);
+  return Object.entries(examples).filter(
+    ([, documents]) => configTemplates(documents).length > 0 || installsCoreOs(documents),
+  );
 }
 
 /** A Machine for each rule and for the default workflow, and as many as each claim wants, made to fit their matches. */
@@ -85,10 +95,11 @@ async function servedBy(t, documents) {
   if (ofKind(documents, "Asset").length > 0) throw new Error("an example has a live Asset");
   const named = (kind, wanted) => ofKind(documents, kind).find(({ name }) => name === wanted);
   const files = ofKind(documents, "BootProfile").flatMap(({ kernel, initrd = [] }) => [kernel, initrd].flat());
-  const assets = Object.fromEntries(files.map((name) => [name, name]));
+  const assets = { ...Object.fromEntries(files.map((name) => [name, name])), "mine.raw": diskImage() };
   const site = await serveDiscovery(t, "", { assets, network: { router: "127.0.0.1", dns: ["127.0.0.1"] } });
   const declared = machinesFor(documents);
-  await site.apply([...documents, ...declared]);
+  await site.apply([...LOCAL_SYSTEMS, ...documents, ...declared]);
+  if (installsCoreOs(documents)) await prepared(site, "fedora-coreos");
 
   const machines = declared.map(({ macs }) => pcOn(site, macs[0]));
   const everyClaim = (holds) =>
@@ -97,11 +108,20 @@ async function servedBy(t, documents) {
   if (ofKind(documents, "Claim").length > 0) {
     for (const machine of machines) await machine.netboot();
     await everyClaim(({ phase }) => phase === "Bound");
-    for (const machine of machines) await machine.discover();
+    for (const machine of machines) await machine.discover("install");
     await everyClaim(({ machines }) => machines.every(({ ignition }) => ignition === "Ready"));
   }
   const served = [];
   for (const machine of machines) {
+    if (installsCoreOs(documents)) {
+      await machine.discover("install");
+      const config = await site.get(`machines/${machine.mac}/ignition?install=true`);
+      served.push({ template: GENERATED, config: JSON.stringify(config) });
+      const template = named("Claim", (await machine.lastRun()).claim)?.ignition;
+      for (const contents of config.ignition.config?.merge ?? [])
+        served.push({ template, config: await printedBy({ storage: { files: [{ contents }] } }) });
+      continue;
+    }
     const boot = await machine.toInstaller();
     if (!boot.kernel) throw new Error(`${machine.mac} wasn't given a kernel: ${boot.script ?? boot.waits}`);
     const run = await machine.lastRun();
@@ -122,7 +142,7 @@ const examples = await findExamples();
 
 t.test("the examples are found", async (t) => {
   const found = examples.map(([name]) => name);
-  for (const name of ["README.md", "fixtures/demo", "fixtures/cluster"]) t.ok(found.includes(name), name);
+  for (const name of ["fixtures/demo", "fixtures/fcos-install", "fixtures/cluster"]) t.ok(found.includes(name), name);
 });
 
 for (const [example, documents] of examples)
@@ -130,7 +150,10 @@ for (const [example, documents] of examples)
     const served = await servedBy(t, documents);
     t.strictSame(
       new Set(served.map(({ template }) => template)),
-      new Set(configTemplates(documents).map(({ name }) => name)),
+      new Set([
+        ...configTemplates(documents).map(({ name }) => name),
+        ...(installsCoreOs(documents) ? [GENERATED] : []),
+      ]),
       "each of its configs was served",
     );
     for (const { template, config } of served) {

@@ -12,6 +12,12 @@ export const sshKey = (n) =>
 export const MINE = { kind: "OperatingSystem", name: "mine", image: { url: "mine.raw" }, configure: "cloud-init" };
 export const LOGIN = { user: "me", sshKeys: [sshKey(1)] };
 
+/** Replaces the catalogue's entries that the examples name, which a daemon would download. They need `mine.raw`. */
+export const LOCAL_SYSTEMS = [
+  { ...MINE, name: "debian-13" },
+  { ...MINE, name: "fedora-coreos", configure: "ignition" },
+];
+
 /** Resolves once the daemon has unpacked the image. */
 export async function serveSystem(t, { assets = {}, ...options } = {}) {
   const site = await serveDiscovery(t, JSON.stringify(MINE), {
