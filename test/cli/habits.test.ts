@@ -109,7 +109,7 @@ t.test("init writes a site that is valid and fits its schemas, and overwrites no
   for (const wrong of [
     "kind: Rul",
     "{ kind: Rule, name: r, wrokflow: w }",
-    "{ kind: Workflow, name: w, steps: [{ do: boot }] }",
+    "{ kind: Workflow, name: w, steps: [{ do: install }] }",
   ])
     t.notOk(resource(parse(wrong)), wrong);
 });
