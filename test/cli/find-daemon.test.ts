@@ -55,6 +55,7 @@ t.test("commands find the listed daemon, past a dead one's folder, and never gue
   const remove = await list(site);
   t.match(await run("get rules"), WORKS);
   t.match(await run(`get rules --server ${site.daemon.adminUrl}`), WORKS);
+  t.match(await run("doctor"), { stdout: /^ok +daemon +Bootsmith \S+ is running/ });
   t.match(await run("get rules", undefined, { BOOTSMITH_TOKEN: "wrong" }), { stderr: "has another admin token" });
   const viewer = readFileSync(join(site.config.data, "viewer.token"), "utf8");
   t.equal((await run("dashboard --viewer")).stdout, `${site.daemon.adminUrl}/#token=${viewer}`);

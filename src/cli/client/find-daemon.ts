@@ -187,10 +187,8 @@ function atUsualAddress(data: string, wanted: Wanted): FoundDaemon {
   );
 }
 
-/** By the flags, then the environment, then the data folder, then the list of running daemons. */
-export async function findDaemon(wanted: Wanted): Promise<FoundDaemon> {
-  const named = wanted.server ?? (process.env.BOOTSMITH_SERVER || undefined);
-  if (named !== undefined) return atAddress(urlOf(named.trim()), wanted);
+/** By the data folder, then the list of running daemons. */
+export async function findOnThisHost(wanted: Wanted): Promise<FoundDaemon | undefined> {
   const data = wanted.data ?? DEFAULT_DATA;
   const running = await runningIn(data, wanted);
   if (running) return running;
@@ -198,5 +196,12 @@ export async function findDaemon(wanted: Wanted): Promise<FoundDaemon> {
   const listed =
     daemons.find((daemon) => isSameFolder(daemon.data, data)) ??
     (wanted.data === undefined ? onlyOne(daemons) : undefined);
-  return listed ? fromList(listed, wanted) : atUsualAddress(data, wanted);
+  return listed && fromList(listed, wanted);
+}
+
+/** By the flags, then the environment, then what runs on this host. */
+export async function findDaemon(wanted: Wanted): Promise<FoundDaemon> {
+  const named = wanted.server ?? (process.env.BOOTSMITH_SERVER || undefined);
+  if (named !== undefined) return atAddress(urlOf(named.trim()), wanted);
+  return (await findOnThisHost(wanted)) ?? atUsualAddress(wanted.data ?? DEFAULT_DATA, wanted);
 }

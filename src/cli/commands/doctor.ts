@@ -1,7 +1,5 @@
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { Command } from "commander";
-import { ADMIN_URL_FILE } from "../../daemon/data-files.js";
 import type { Topology } from "../../daemon/topology.js";
 import { buildsDiscoveryOs, Config, downloadsLoaders } from "../../resources/config.js";
 import { located, locateProblems } from "../../documents/documents.js";
@@ -10,6 +8,7 @@ import { formatProblem, Refusal } from "../../documents/problems.js";
 import type { Finding, ServerView } from "../../resources/status.js";
 import { Client } from "../client/client.js";
 import { Unreachable } from "../client/exit-codes.js";
+import { findOnThisHost } from "../client/find-daemon.js";
 import { readSite } from "../site/files.js";
 import { outputOption, print, type Output } from "../client/output.js";
 import { withProgress } from "../client/progress.js";
@@ -55,11 +54,12 @@ async function tryFiles(client: Client, paths: readonly string[]): Promise<Findi
   ];
 }
 
-/** Undefined if no daemon is running. Only one that the flags or the data folder point to is asked. */
-async function askDaemon(flags: Flags, data: string): Promise<{ findings: Finding[]; peers: string[] } | undefined> {
+/** Undefined if no daemon is running. Flags that name a data folder mean only that folder's daemon. */
+async function askDaemon(flags: Flags, config: Config): Promise<{ findings: Finding[]; peers: string[] } | undefined> {
   const named = flags.server ?? (process.env.BOOTSMITH_SERVER || undefined);
-  if (named === undefined && !existsSync(join(data, ADMIN_URL_FILE))) return undefined;
+  const data = (flags.data ?? flags.config) === undefined ? undefined : config.data;
   try {
+    if (named === undefined && !(await findOnThisHost({ data, role: "admin" }))) return undefined;
     const client = Client.at(flags.server, data);
     const { version, interfaces, daemons } = await client.call<ServerView>("GET", "server");
     const served = interfaces.map(({ name, address }) => `${name} as ${address}`).join(", ") || "no interface";
@@ -69,7 +69,7 @@ async function askDaemon(flags: Flags, data: string): Promise<{ findings: Findin
     const ofFiles = flags.apply ? await tryFiles(client, flags.apply) : [];
     return { findings: [{ check: "daemon", result: "ok", message }, ...items, ...ofFiles], peers };
   } catch (error) {
-    // A daemon that was killed leaves its address behind.
+    // It has just stopped.
     return error instanceof Unreachable && named === undefined
       ? undefined
       : { findings: problemsOf("daemon", error), peers: [] };
@@ -114,7 +114,7 @@ async function examine(flags: Flags): Promise<Finding[]> {
     import("../../doctor/other-servers.js"),
   ]);
   const { config, topology, findings } = await settingsOf(flags);
-  const running = await askDaemon(flags, config.data);
+  const running = await askDaemon(flags, config);
   const links = topology?.links.filter(({ name }) => !topology.faults.has(name)) ?? [];
   const others = (await Promise.all(links.map((link) => checkOtherServers(link, running?.peers ?? [])))).flat();
   if (!running) {
