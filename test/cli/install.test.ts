@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import t from "tap";
+import { send } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
@@ -62,6 +63,36 @@ t.test("--yes is no consent for a disk that nobody has seen, and --wait exits by
   await eventually(async () => (await site.api("GET", `machines/${pc.mac}`)).status === 200);
   await pc.discover("install");
   t.match(await command, { code: 1, stdout: /^$/, stderr: /not installed: it is Occupied: sda holds ext4/ });
+});
+
+t.test("a deleted machine's disk is asked about too, and --disk means the disk that was shown", async (t) => {
+  const [system, data] = [
+    { name: "vda", size: 500e9, serial: "system", content: "system" },
+    { name: "vdb", size: 8e12, serial: "data", content: "system" },
+  ];
+  const [gone, pc] = [targetOn(site, nthMac(5), used()), targetOn(site, nthMac(6), { disks: [system, data] })];
+  for (const one of [gone, pc]) {
+    await one.install();
+    await one.discover("install");
+  }
+  await site.api("DELETE", `machines/${gone.mac}`);
+  t.match(await install(`mine ${gone.mac}`), { code: 1, stderr: /is Occupied:\n.*give --yes/s });
+
+  t.match(await install(`mine ${pc.mac} --disk vda --yes`), { code: 0, stderr: "to be erased: vda (500 GB" });
+  [system.name, data.name] = ["vdb", "vda"];
+  const { url } = await pc.discover("install");
+  t.equal((await send(`${url}/disks`, pc.report())).text, "500000000000 /dev/vdb\nend\n");
+});
+
+t.test("--wait tells of each machine that is cancelled or deleted meanwhile", async (t) => {
+  const [cancelled, deleted] = [nthMac(7), nthMac(8)];
+  const command = install(`mine ${cancelled} ${deleted} --wait`);
+  await eventually(async () => (await site.api("DELETE", `machines/${deleted}`)).status === 200);
+  await site.post(`machines/${cancelled}/cancel`);
+  const { code, stderr } = await command;
+  t.equal(code, 1);
+  t.match(stderr, "-07: not installed: somebody cancelled it");
+  t.match(stderr, "-08: not installed: it was deleted");
 });
 
 t.test("without a key, nothing starts", async (t) => {

@@ -1,4 +1,17 @@
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const DRAIN_MS = 100;
+
+/** Drops what was typed during a wait, so that it can't answer a question that nobody has read. */
+export async function dropTypedAhead(): Promise<void> {
+  const { stdin } = process;
+  // Only in raw mode does a terminal give up a line that has no end yet. Ctrl-C is then a byte.
+  const drop = (bytes: Buffer | string): void => void (bytes.includes("\x03") && process.kill(process.pid, "SIGINT"));
+  stdin.setRawMode(true).on("data", drop).resume();
+  await sleep(DRAIN_MS);
+  stdin.off("data", drop).pause().setRawMode(false);
+}
 
 /** Asks on the terminal. Undefined if Ctrl-C or Ctrl-D closed the prompt without an answer. */
 export async function agrees(question: string): Promise<boolean | undefined> {

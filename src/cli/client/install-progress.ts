@@ -5,7 +5,7 @@ import type { Preparation } from "../../resources/install.js";
 import type { Run } from "../../resources/status.js";
 import type { Board, Stage } from "./board.js";
 import { pathOf, type Client } from "./client.js";
-import { Unreachable } from "./exit-codes.js";
+import { NotFound, Unreachable } from "./exit-codes.js";
 import type { ShownMachine } from "./tables.js";
 
 export const POLL_MS = 500;
@@ -24,6 +24,12 @@ export async function patiently<R>(board: Board, call: () => Promise<R>): Promis
       await sleep(POLL_MS);
     }
   }
+}
+
+/** Starts the downloads, and tells of a failure that is known already. */
+export async function askForFiles(client: Client, request: { os: string; arch?: string }): Promise<void> {
+  const { state, message } = await client.call<Preparation>("POST", "installs/prepare", request);
+  if (state === "Failed") console.error(`No machine gets ${request.os} until this is mended: ${message}`);
 }
 
 /** Until the daemon has the system and the discovery OS. Throws if it can't get them. */
@@ -47,7 +53,8 @@ function stageOf({ status: run }: Run, { status: { progress } }: ShownMachine): 
   if (step?.state === "Pending" && step.message)
     return { text: `${step.message}; it starts again at its next netboot` };
   // One that has been seen may be polling, and is then here in a moment.
-  if (run.state === "Pending" && progress && Date.now() - Date.parse(run.opened) < ARRIVAL_MS) return { text: "starting" };
+  if (run.state === "Pending" && progress && Date.now() - Date.parse(run.opened) < ARRIVAL_MS)
+    return { text: "starting" };
   if (run.state === "Pending") return { text: "waiting for it to netboot: switch it on, or restart it" };
   if (progress?.stall) return { text: `stalled: ${progress.stall}` };
   const stages = {
@@ -78,7 +85,7 @@ function conclude({ status: run }: Run, { name, status }: ShownMachine): boolean
   return true;
 }
 
-export async function awaitInstall(
+async function follow(
   client: Client,
   board: Board,
   started: { machine: string; run?: string },
@@ -95,6 +102,7 @@ export async function awaitInstall(
       // It has turned out to be of another architecture than the one that was prepared for.
       if (message?.startsWith(`${request.os} isn't ready`))
         await awaitFiles(client, board, { ...request, arch: machine.status.arch }).catch(async (error: unknown) => {
+          board.show(request.os);
           await client.call("POST", `${pathOf("Machine", run.machine)}/cancel`);
           throw error;
         });
@@ -107,5 +115,23 @@ export async function awaitInstall(
       return conclude(run, machine);
     }
     id = next.name;
+  }
+}
+
+/** Resolves to whether the machine is up. What befalls it doesn't end the wait for the others. */
+export async function awaitInstall(
+  client: Client,
+  board: Board,
+  started: { machine: string; run?: string },
+  request: { os: string },
+): Promise<boolean> {
+  try {
+    return await follow(client, board, started, request);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    board.show(started.machine);
+    const why = error instanceof NotFound ? `it was deleted, or its Run was: ${error.message}` : error.message;
+    console.error(`${started.machine}: not installed: ${why}`);
+    return false;
   }
 }

@@ -3,17 +3,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { decode, readDocuments } from "../../documents/documents.js";
 import { Refusal, type Problem } from "../../documents/problems.js";
-import { describeDisk } from "../../match/disk.js";
+import { chooseDisk, describeDisk } from "../../match/disk.js";
 import type { Installing } from "../../resources/install.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
 import { UserName } from "../../resources/steps.js";
 import { sampleOf } from "../../resources/system-steps.js";
 import { formatMemory } from "../../text/size.js";
-import { agrees } from "../client/ask.js";
+import { agrees, dropTypedAhead } from "../client/ask.js";
 import { Board } from "../client/board.js";
 import { Client, pathOf } from "../client/client.js";
 import { EXIT, NotFound } from "../client/exit-codes.js";
-import { awaitFiles, awaitInstall, patiently, POLL_MS } from "../client/install-progress.js";
+import { askForFiles, awaitFiles, awaitInstall, patiently, POLL_MS } from "../client/install-progress.js";
 import { caller, sshKeysOf } from "../client/login.js";
 import type { ShownMachine } from "../client/tables.js";
 import { collect } from "../site/files.js";
@@ -28,19 +28,22 @@ interface Flags {
   yes?: boolean;
 }
 
+type DiskChoice = string | Record<string, unknown>;
+
 interface Request {
   readonly os: string;
+  readonly disk?: DiskChoice;
   readonly name?: string;
 }
 
 const UNCHANGED = "Nothing was changed.";
 
-function diskOf(text: string): unknown {
+function diskOf(text: string): DiskChoice {
   if (!text.trimStart().startsWith("{")) return /^\w+$/.test(text) ? `/dev/${text}` : text;
   const problems: Problem[] = [];
   const [match] = readDocuments(text, "--disk", problems);
   if (problems.length > 0) throw Refusal.of(problems);
-  return match?.value;
+  return match?.value as DiskChoice;
 }
 
 function configOf(file: string): string {
@@ -101,6 +104,26 @@ function portrait({ macs, status }: ShownMachine): string {
 const start = (client: Client, machine: string, request: object, dryRun = false): Promise<Installing> =>
   client.call("POST", `${pathOf("Machine", machine)}/install${dryRun ? "?dryRun=true" : ""}`, request);
 
+/**
+ * What an install that erases would take, by the inventory that is shown. No look protects it, and a kernel's name for
+ * a disk can be another disk's at the next boot, so the request then names the disk by its stable path.
+ */
+function erasure(shown: ShownMachine | undefined, request: Request): { request: Request; line: string } {
+  const disks = shown?.status.inventory?.disks;
+  const disk = disks && chooseDisk(disks, request.disk);
+  if (disk === undefined)
+    return {
+      request,
+      line: `  to be erased: ${request.disk ? "the --disk" : "its only fixed disk"}, whatever it holds`,
+    };
+  if (typeof disk === "string") return { request, line: `  unless its disks have changed, this will fail: ${disk}` };
+  const isByName = request.disk === `/dev/${disk.name ?? ""}`;
+  return {
+    request: isByName ? { ...request, disk: disk.path ?? request.disk } : request,
+    line: `  to be erased: ${describeDisk(disk)}`,
+  };
+}
+
 /** Every machine is checked, and every file is here, before the first is given its Run. */
 async function installNamed(
   client: Client,
@@ -114,8 +137,11 @@ async function installNamed(
     const { machine, stake } = await start(client, given, request, true);
     plans.set(machine, { given, stake, shown: await find(client, given) });
   }
-  const losses = [...plans.values()].flatMap(({ stake, shown }) =>
-    stake && shown ? `${shown.name} ${stake}:\n${portrait(shown)}` : [],
+  // A MAC with no record can have something to lose too: its machine was deleted, or the site is in quarantine.
+  const losses = [...plans.values()].flatMap(({ given, stake, shown }) =>
+    stake === undefined
+      ? []
+      : [`${shown?.name ?? given} ${stake}:`, ...(shown ? [portrait(shown)] : []), erasure(shown, request).line],
   );
   if (losses.length > 0) {
     console.error(losses.join("\n"));
@@ -126,11 +152,18 @@ async function installNamed(
   }
   for (const arch of new Set(Array.from(plans.values(), ({ shown }) => shown?.status.arch))) {
     if (flags.wait) await awaitFiles(client, board, { ...request, arch });
-    else await client.call("POST", "installs/prepare", { ...request, arch });
+    else await askForFiles(client, { ...request, arch });
+  }
+  // The question and the download may have taken an hour, and consent is only for what was shown.
+  for (const { given, stake } of plans.values()) {
+    const { stake: now } = await start(client, given, request, true);
+    if (now !== undefined && now !== stake) throw new Refusal("conflict", `Meanwhile, ${given} ${now}. ${UNCHANGED}`);
   }
   const started: Installing[] = [];
-  for (const { given, stake } of plans.values())
-    started.push(await start(client, given, { ...request, force: stake !== undefined }));
+  for (const { given, stake, shown } of plans.values()) {
+    const order = stake === undefined ? request : { ...erasure(shown, request).request, force: true };
+    started.push(await start(client, given, order));
+  }
   return started;
 }
 
@@ -148,11 +181,14 @@ async function offer(
   });
   if (!checked) return undefined;
   const force = checked.stake !== undefined;
+  const erased = force ? erasure(machine, request) : undefined;
+  if (erased) console.error(erased.line);
   const question = `${force ? "ERASE its disk, and install" : "Install"} ${request.os} on it${request.name ? `, as ${request.name}` : ""}?`;
   const covered = yes && machine.status.disk === "blank" && !force;
+  if (!covered && process.stdin.isTTY) await dropTypedAhead();
   const answer = covered || (process.stdin.isTTY ? await agrees(question) : false);
   if (answer === undefined) throw new Refusal("conflict", UNCHANGED);
-  if (answer) return start(client, machine.name, { ...request, force });
+  if (answer) return start(client, machine.name, { ...(erased?.request ?? request), force });
   if (!process.stdin.isTTY) console.error("Its disks aren't known to be blank, which is all that --yes covers.");
   return undefined;
 }
