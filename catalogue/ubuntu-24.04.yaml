@@ -53,6 +53,9 @@ answers:
         ssh_pwauth: false
         users:
           - name: "{{ .install.user }}"
+            # useradd would refuse a name that a group has already, such as admin. cloud-init makes the group only with `groups`.
+            groups: [users]
+            primary_group: "{{ .install.user }}"
             shell: /bin/bash
             sudo: ALL=(ALL) NOPASSWD:ALL
             lock_passwd: true
