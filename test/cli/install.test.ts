@@ -10,6 +10,7 @@ import { runInProcess } from "./in-process.js";
 const site = await serveSystem(t);
 const HOME = folderWith(t, {
   ".ssh/id_ed25519.pub": `\ufeff${sshKey(1)} {{ me }}\r\n`,
+  "empty.yaml": "\n",
   ".ssh/colleague.pub": sshKey(9),
   ".ssh/id_ed25519": "-----BEGIN OPENSSH PRIVATE KEY-----\n",
 });
@@ -95,8 +96,9 @@ t.test("--wait tells of each machine that is cancelled or deleted meanwhile", as
   t.match(stderr, "-08: not installed: it was deleted");
 });
 
-t.test("without a key, nothing starts", async (t) => {
+t.test("without a key, or with an empty config, nothing starts", async (t) => {
   t.match(await install("mine nas", { HOME: folderWith(t) }), { code: 1, stderr: /no SSH key in .*ssh-keygen/ });
+  t.match(await install(`mine nas --config ${HOME}/empty.yaml`), { code: 1, stderr: "empty.yaml is empty" });
   const secret = join(HOME, ".ssh/id_ed25519");
   t.match(await install(`mine nas --ssh-key ${secret}`), { code: 1, stderr: /id_ed25519 is a private key/ });
 });

@@ -48,7 +48,9 @@ function diskOf(text: string): DiskChoice {
 
 function configOf(file: string): string {
   try {
-    return decode(readFileSync(file), file);
+    const text = decode(readFileSync(file), file);
+    if (text.trim() === "") throw new Error(`${file} is empty`);
+    return text;
   } catch (error) {
     throw error instanceof Refusal ? error : new Refusal("missing", `--config: ${(error as Error).message}`);
   }
@@ -67,7 +69,12 @@ async function requestOf(client: Client, given: string, { name, user, sshKey, di
   const login = ssh
     ? { user: userOf(user), sshKeys: sshKeysOf(sshKey) }
     : { user, sshKeys: sshKey && sshKeysOf(sshKey) };
-  const rest = { version, ...login, disk: disk && diskOf(disk), config: config && configOf(config) };
+  const rest = {
+    version,
+    ...login,
+    disk: disk && diskOf(disk),
+    config: config === undefined ? undefined : configOf(config),
+  };
   return { os, name, ...rest };
 }
 
