@@ -66,9 +66,14 @@ async function checkAssets(assets: AssetFolder, { definitions }: Catalog): Promi
   );
   const users = new Map<string, string>();
   for (const resource of definitions) for (const [, path] of filesOf(resource)) users.set(path, titleOf(resource));
-  const findings = (await lacking(assets, [...users.keys()])).map((path): Finding => {
+  const missing = await lacking(assets, [...users.keys()]);
+  const faults = await Promise.all(missing.map((path) => assets.faultOf(path)));
+  const findings = missing.map((path, index): Finding => {
+    const fault = faults[index];
+    if (fault) return { check: "assets", result: "problem", message: fault };
     const about = `${path}, which ${users.get(path) ?? ""} needs, isn't in ${assets.root}`;
-    const asset = downloads.get(path);
+    // A path may go through an ISO.
+    const asset = [...downloads].find(([file]) => `${path}/`.startsWith(`${file}/`))?.[1];
     return asset === undefined
       ? { check: "assets", result: "problem", message: `${about}. Put it there, or add an Asset that downloads it` }
       : {

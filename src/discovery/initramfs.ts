@@ -1,6 +1,7 @@
 import { constants } from "node:fs";
 import { lstat, readdir, readFile, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
+import { cpioHeader } from "../disk/cpio.js";
 import { Refusal } from "../documents/problems.js";
 
 const { S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG } = constants;
@@ -21,14 +22,8 @@ interface Entry {
   device?: [major: number, minor: number];
 }
 
-const padding = (length: number): Buffer => Buffer.alloc(-length & 3);
-
-/** One member of a "newc" cpio archive, owned by root and dated 1970, so that the same input gives the same bytes. */
-function member(path: string, { mode, data = Buffer.alloc(0), device = [0, 0] }: Entry, inode: number): Buffer[] {
-  const name = Buffer.from(`${path}\0`);
-  const fields = [inode, mode, 0, 0, 1, 0, data.length, 0, 0, ...device, name.length, 0];
-  const header = Buffer.from(`070701${fields.map((field) => field.toString(16).padStart(8, "0")).join("")}`);
-  return [header, name, padding(header.length + name.length), data, padding(data.length)];
+function member(path: string, { data = Buffer.alloc(0), ...entry }: Entry, inode: number): Buffer[] {
+  return [cpioHeader(path, { ...entry, inode, size: data.length }), data, Buffer.alloc(-data.length & 3)];
 }
 
 /** A root filesystem in memory, where owners and device nodes need no privilege. A later file replaces an earlier one. */
