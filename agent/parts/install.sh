@@ -1,9 +1,11 @@
 # shellcheck shell=sh disable=SC2154
 # The install step. The daemon has verified the image and laid out the whole disk, so this only follows its plan.
 
-# pour OFFSET LENGTH: like `put`, but leaves it to the kernel when to write.
+# pour OFFSET LENGTH: like `put`, but with no flush. Past the page cache, a slow CPU writes several times as fast.
 pour() {
-  LC_ALL=C dd of="$target" bs=$MIB seek="$1" count="$2" iflag=fullblock,count_bytes oflag=seek_bytes conv=notrunc \
+  flags=seek_bytes
+  [ ! -b "$target" ] || flags=$flags,direct
+  LC_ALL=C dd of="$target" bs=$MIB seek="$1" count="$2" iflag=fullblock,count_bytes oflag="$flags" conv=notrunc \
     2>"$job/dd" || fail "writing to $disk failed: $(head -n 1 "$job/dd")"
 }
 
@@ -47,8 +49,6 @@ install_system() {
   persist "$url/plan" keep_in "$job/plan"
   echo "writing $system to $disk"
   zero_ends 0 "$size" "$MIB"
-  # The last process to close a disk waits until all of it is written. Held open, it is written while the next part comes.
-  exec 3<"$target"
   while read -r verb offset detail; do
     case $verb in
       zero) pour "$offset" "$detail" </dev/zero ;;
@@ -61,6 +61,5 @@ install_system() {
         ;;
     esac
   done <"$job/plan"
-  exec 3<&-
   echo "wrote $system to $disk"
 }
