@@ -1,12 +1,13 @@
 // The admin API's side of `bootsmith install`.
 import { z } from "zod";
+import { unixLines } from "../text/line-ends.js";
 import * as field from "./fields.js";
 import { Install } from "./steps.js";
 import { Template } from "./template.js";
 
 export const InstallRequest = Install.pick({ os: true, version: true, disk: true, user: true, sshKeys: true }).extend({
   name: field.name.optional().describe("For a machine that isn't declared yet"),
-  config: Template.shape.body.optional().describe("The text of a config, which is a template"),
+  config: Template.shape.body.overwrite(unixLines).optional().describe("The text of a config, which is a template"),
   force: field.boolean.default(false).describe("Erase whatever the machine holds, without a look"),
 });
 export type InstallRequest = z.output<typeof InstallRequest>;

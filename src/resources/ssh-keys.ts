@@ -1,6 +1,6 @@
 // OpenSSH's public keys, as in authorized_keys and *.pub.
 import { createHash } from "node:crypto";
-import { unixText } from "../text/line-ends.js";
+import { unixLines } from "../text/line-ends.js";
 
 const KEY = /^((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+([A-Za-z\d+/]+=*)(?:[ \t]+(.*))?$/;
 
@@ -32,7 +32,7 @@ export function parseSshKey(line: string): SshKey | string {
 
 /** The keys of a file, each as one line that is safe in any config, or what is wrong with the first that isn't one. */
 export function readSshKeys(text: string): string[] | string {
-  const lines = unixText(text).trim().split("\n");
+  const lines = unixLines(text).trim().split("\n");
   const keys: string[] = [];
   for (const [index, line] of lines.entries()) {
     if (/^\s*(#|$)/.test(line)) continue;

@@ -55,7 +55,8 @@ const Boot = z
   .refine((step) => (step.bootProfile === undefined) !== (step.os === undefined), {
     path: ["bootProfile"],
     error: "is required, or else os, but not both",
-  });
+  })
+  .meta({ oneOf: [{ required: ["bootProfile"] }, { required: ["os"] }] });
 
 export const UserName = z
   .string()

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { unixLines } from "../text/line-ends.js";
 import { isJinja } from "./cloud-config.js";
 import * as field from "./fields.js";
 
@@ -62,6 +63,7 @@ export const Template = z
       .describe("What Butane's `local` paths name. In a file, `filesDir` can name a folder that holds them."),
     filesDir: z.never("is read by `bootsmith apply`; over HTTP, send its contents as files").optional(),
   })
+  .overwrite((given) => (given.format === "cloud-config" ? { ...given, body: unixLines(given.body) } : given))
   .refine(({ files, format }) => !files || format === "butane", {
     path: ["files"],
     error: "only a Template of format butane has local files",

@@ -48,6 +48,9 @@ t.test("a menu offers its workflows, and then the machine does what it would hav
     /^echo Bootsmith: install may overwrite the system.*\nmenu /ms,
     "a choice has no --force",
   );
+  await site.post("machines/done/reprovision");
+  t.match(await choose("install"), /may overwrite the system/, "nor does it take one from a `reprovision`");
+  await site.post("machines/done/cancel");
   t.match(await choose("unlisted"), /^menu /m);
   t.strictSame(await site.runs("done"), []);
   t.match(await choose("rescue"), /^kernel /m);

@@ -85,6 +85,39 @@ t.test("a power cut in mid-write and a restart of the daemon cost one attempt, a
   t.has((await pc.lastRun()).status, { state: "Succeeded", steps: [{}, { attempts: 2 }] });
 });
 
+t.test("neither a later attempt nor `retry` moves on to another disk that holds something", async (t) => {
+  const [ssd, data] = [
+    { size: 500e9, serial: "ssd" },
+    { size: 8e12, serial: "data", content: "system" },
+  ];
+  const pc = newTarget({
+    disks: [
+      { name: "sda", ...ssd },
+      { name: "sdb", ...data },
+    ],
+  });
+  await pc.install({ disk: "/dev/sda", force: true });
+  await send(`${(await pc.discover("install")).url}/disks`, pc.report());
+  pc.hardware.disks = [
+    { name: "sda", ...data },
+    { name: "sdb", ...ssd },
+  ];
+  const stray = /sda \(8 TB.* isn't the disk that this step began to write, and isn't blank; nothing was written/;
+  t.match(await pc.write(await pc.discover("install")), stray);
+  await site.post(`machines/${pc.mac}/retry`);
+  t.match(await pc.write(await pc.discover("install")), stray);
+  pc.hardware.disks = [{ name: "sda", size: 1e12, serial: "new" }];
+  await site.post(`machines/${pc.mac}/retry`);
+  t.equal(await pc.write(await pc.discover("install")), undefined, "a new, blank disk may take the old one's place");
+});
+
+t.test("an earlier `reprovision` doesn't answer for an install", async (t) => {
+  const pc = newTarget({ disks: [SYSTEM] });
+  await pc.netboot();
+  await site.post(`machines/${pc.mac}/reprovision`);
+  t.match(await pc.install(), { status: 409, body: { message: /had `reprovision`/ } });
+});
+
 t.test("a disk that can't be chosen or can't take the image ends the Run, and stays blank", async (t) => {
   await site.apply({ ...MINE, name: "uefi", image: { url: "uefi.raw" } });
   await prepared(site, "uefi");
@@ -147,8 +180,14 @@ t.test("a config is merged over Bootsmith's, and what only cloud-init can read g
     t.has(await filesOf(pc), { "cloud-init/user-data": own });
     t.match((await filesOf(pc))["cloud-init/vendor-data"], /phone_home/);
   }
-  await pc.install({ config: "phone_home: { url: http://elsewhere }" });
-  t.match((await pc.netboot()).waits ?? (await pc.work()).reason, /has phone_home/);
+  t.match(
+    (await pc.install({ config: "phone_home: { url: http://elsewhere }" })).body.message,
+    /^config has phone_home/,
+  );
+  t.match((await pc.install({ config: "runcmd: [docker ps --format '{{.Names}}']" })).body.message, /^config:1:\d+: /);
+  await pc.install({ config: "fqdn: {{ .machine.inventory.tpm2 }}" });
+  await pc.discover();
+  t.match(await pc.status(), { state: "Failed", disk: "blank" }, "a fault that shows late ends the Run");
 });
 
 t.test("an installer is told the disk that was looked at, and its Run waits for the installed system", async (t) => {

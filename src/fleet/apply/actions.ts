@@ -48,7 +48,7 @@ const retry: Action = (named, registry, tx) => {
   }
   const cleared = tx.put(machines, after(machine, { type: "retried" }));
   const { rerun } = failure;
-  if (rerun) ask(registry, tx, cleared, rerun);
+  if (rerun) ask(registry, tx, cleared, { ...rerun, retried: true });
   // Its values stay. Its config is made again, since a corrected Template may be what the retry is for.
   const binding = rerun ? undefined : tx.get(bindings, machine.id);
   if (binding) tx.put(bindings, { ...binding, frozen: undefined, config: { state: "Pending" } });

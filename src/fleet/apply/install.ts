@@ -12,13 +12,15 @@ import type { Transaction } from "../../store/transaction.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
 import { workflowFor } from "../machine/work.js";
-import { machines, type InstallOrder, type MachineRecord } from "../records/index.js";
+import { hasSystem, machines, type InstallOrder, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
 import { absence, findMachine, requireMachine, type Registry } from "../registry.js";
+import { Catalog } from "../rules/catalog.js";
 import { ask, refusal, stakeIn } from "../runs/ask.js";
 import { linked } from "../runs/run.js";
 import { makeRoom } from "./apply.js";
 import { declareMachines } from "./machines.js";
+import { faultOn } from "./trial-render.js";
 
 /** Resources of the site's own have no such names as these, which the checks are made under. */
 const CONFIG = "bootsmith-install.config";
@@ -99,6 +101,13 @@ export interface Installing {
   readonly stake?: string;
 }
 
+/** What `run` would pass over: it leaves the first to the look, and takes a `reprovision` for consent. */
+function lesserStakeOf({ lifecycle }: MachineRecord): string | undefined {
+  if (lifecycle.disk === "occupied") return "has a disk that isn't blank";
+  if (hasSystem(lifecycle)) return "has a system";
+  return lifecycle.consent && `had \`${lifecycle.consent.by}\`, so its disks won't be looked at`;
+}
+
 function installIn(
   registry: Registry,
   tx: Transaction,
@@ -114,9 +123,12 @@ function installIn(
     throw refusal(machine, `is ${arch}, for which ${request.os} has nothing`);
   const work = { workflow: `install ${request.os}`, install };
   const workflow = linked(workflowFor(site.catalog, { ...work, cause: "asked" }));
-  const stake =
-    stakeIn(machine, site, workflow) ??
-    (machine.lifecycle.disk === "occupied" ? "has a disk that isn't blank" : undefined);
+  const stake = stakeIn(machine, site, workflow) ?? lesserStakeOf(machine);
+  const tried = new Catalog(
+    [...site.catalog.definitions, install.config ?? [], { ...workflow, name: WORKFLOW, steps: [install.step] }].flat(),
+  );
+  const fault = faultOn(tx, tried, machine, WORKFLOW);
+  if (fault) throw new Refusal("invalid", fault.replace(new RegExp(`[Tt]emplate "${CONFIG}"`), "config"));
   if (stake && !request.force && !dryRun)
     throw refusal(machine, `${stake}: to erase it, confirm the install with \`force\``);
   const free =

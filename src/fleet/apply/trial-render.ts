@@ -127,6 +127,17 @@ function* faultsOf(
   }
 }
 
+/** The first fault that this workflow of the catalog is sure to have on the machine. */
+export function faultOn(
+  reader: Reader,
+  catalog: Catalog,
+  machine: MachineRecord,
+  workflow: string,
+): string | undefined {
+  const trials = trialsOf(reader, catalog, machine, { kind: "Claim", name: "", count: 1, workflow }, []);
+  return trials.flatMap((trial) => [...faultsOf(catalog, trial)])[0]?.[0];
+}
+
 /** Gathers the render faults that the given resources have a part in, one for all the machines that share it. */
 export class TrialRenders {
   readonly #given: ReadonlyMap<string, Given>;

@@ -47,6 +47,7 @@ function askedWork(machine: MachineRecord, site: Site): Work | undefined {
     forced: run.forced,
     forcedFor: run.forcedFor,
     install: run.install,
+    retried: run.retried,
   });
 }
 

@@ -79,6 +79,11 @@ function withoutConsent({ consent, claim }: MachineState): Change {
   return { consent: undefined, failure, diskless, rulesRun, unquarantined, claim: claim && { ...claim, done } };
 }
 
+const unforced = (failure: Failure | undefined): Failure | undefined =>
+  failure?.rerun
+    ? { ...failure, rerun: { ...failure.rerun, forced: undefined }, earlier: unforced(failure.earlier) }
+    : failure;
+
 const undoOf = ({ consent, failure, diskless, rulesRun, unquarantined, claim }: MachineState): Consent["before"] =>
   consent?.before ?? { failure, diskless, rulesRun, unquarantined, done: claim?.done };
 
@@ -258,6 +263,7 @@ const TRANSITIONS = {
   /** A Run that was under way at the backup went on after it, so the machine stays stopped even out of quarantine. */
   restored: (state, { underWay }: { underWay?: string }) => ({
     ...withoutConsent(state),
+    failure: unforced(state.consent ? state.consent.before.failure : state.failure),
     unquarantined: undefined,
     // Another claim may have installed it since.
     ...(state.disk === "leftByClaim" && { disk: "unknown", writer: undefined }),

@@ -20,6 +20,7 @@ export type Work = Pick<
   | "twin"
   | "install"
   | "offered"
+  | "retried"
 >;
 
 export const TAKE_INVENTORY = Step.parse({ do: "inventory" });

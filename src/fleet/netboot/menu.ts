@@ -3,9 +3,10 @@ import { Refusal } from "../../documents/problems.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { Site } from "../machine/site.js";
+import { overwrites, workflowFor } from "../machine/work.js";
 import type { MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { ask } from "../runs/ask.js";
+import { ask, refusal } from "../runs/ask.js";
 
 /** The workflows of every rule that matches. A machine that is on its way through a Run isn't stopped for them. */
 export function menuOf(registry: Registry, reader: Reader, machine: MachineRecord): string[] {
@@ -24,6 +25,9 @@ export function choose(
   workflow: string,
 ): string | undefined {
   try {
+    const work = workflowFor(registry.catalog(tx), { workflow, cause: "asked" });
+    if (machine.lifecycle.consent && work && overwrites(work))
+      throw refusal(machine, "has consent that is for its rules");
     ask(registry, tx, machine, { workflow });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

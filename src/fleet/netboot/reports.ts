@@ -3,14 +3,15 @@ import type { Firmware } from "../../net/client.js";
 import { writesDisk } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { printable } from "../../telemetry/events.js";
-import { runs, SHORT_LOG_BYTES, type RenderedStep, type Task } from "../records/index.js";
+import { runs, SHORT_LOG_BYTES, type RenderedStep, type Target, type Task } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { beginAct } from "../runs/guard.js";
 import { takeInventory, withLook } from "../runs/inventory.js";
 import { appendLog, bytesKept, shortenLogs } from "../runs/logs.js";
 import { currentStep, machineOf, withStep } from "../runs/run.js";
+import { strayDisk } from "../runs/same-disk.js";
 import { announce, failStep, succeedStep, type Login } from "../runs/steps.js";
-import { targetsOf, type Target, type WritingTask } from "./disks.js";
+import { targetsOf, type WritingTask } from "./disks.js";
 import { holderOf, type Access } from "./downloads.js";
 
 /** What a report's URL names. */
@@ -100,7 +101,8 @@ export function chooseDisks(registry: Registry, to: Addressee, inventory: Invent
     if (!writes(task)) return refused("that step writes no disk");
     const chosen = targetsOf(inventory, task);
     const only = task.do === "install" && typeof chosen !== "string" ? chosen[0] : undefined;
-    const targets = (only && (await misfit(rendered, only, machineOf(tx, open).boot?.firmware))) ?? chosen;
+    const stray = typeof chosen === "string" ? undefined : strayDisk(tx, open, chosen);
+    const targets = (only && (await misfit(rendered, only, machineOf(tx, open).boot?.firmware))) ?? stray ?? chosen;
     if (typeof targets === "string") {
       const why = `${targets}; nothing was written`;
       failStep(registry, tx, open, "report", why);
@@ -111,7 +113,10 @@ export function chooseDisks(registry: Registry, to: Addressee, inventory: Invent
       // A report that proves nothing doesn't overrule the look with which this step was just handed out.
       const run = beginAct(registry, tx, fresh.look?.result === "unproven" && !open.acted ? open : fresh);
       if (!run) return { result: "refused", text: `${tx.get(runs, open.id)?.message ?? ""}; this step ends here` };
-      tx.put(runs, withStep(run, { resolved: true, diskSize: only?.size }));
+      tx.put(
+        runs,
+        withStep(run, { resolved: true, diskSize: only?.size, disks: targets.map(({ identity }) => identity) }),
+      );
       const listed = targets.map(({ description }) => description).join(", ") || "no disk";
       announce(registry, tx, run, "disk", `${task.do === "wipe" ? "wipes" : "writes an image to"} ${listed}`);
     }

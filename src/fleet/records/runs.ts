@@ -15,6 +15,8 @@ export interface StepRecord {
   /** How many of those were lost with their daemon, and so cost no retry. */
   readonly excused?: number;
   readonly message?: string;
+  /** The identities of those that it was last given to write. */
+  readonly disks?: readonly string[];
   // The rest is about the latest attempt.
   /** A step that names none may also wait for its `installIgnition`, or for a `template` that its arguments link. */
   readonly until?: StepOf<"boot">["until"] | "installIgnition" | "template";
@@ -52,6 +54,8 @@ export interface RunRecord {
   /** Its inventory is to show a new machine to somebody who may install it. */
   readonly offered?: boolean;
   readonly install?: InstallOrder;
+  /** `retry` repeats an earlier Run by it. */
+  readonly retried?: boolean;
   /** The latest that one of its steps has begun on. */
   readonly system?: SystemVersion;
   /** The profile against which it checks the machine before the workflow's own steps. */
@@ -107,6 +111,18 @@ export const logs: Table<LogRecord, "long"> = {
 
 export type DiskChoice = string | Readonly<Record<string, unknown>>;
 
+/** A disk to write. The agent checks the size against the device's before it does. */
+export interface Target {
+  readonly path: string;
+  /** Absent for a plain file. */
+  readonly size?: number;
+  readonly sectorSize?: number;
+  /** The same at every boot. */
+  readonly identity: string;
+  readonly blank?: boolean;
+  readonly description: string;
+}
+
 /** What the agent is to do. */
 export type Task =
   | { readonly do: "inventory" }
@@ -127,6 +143,8 @@ export interface RenderedFile {
 export interface RenderedStep {
   readonly task?: Task;
   readonly system?: SystemVersion;
+  /** The disk that its installer is told to write. */
+  readonly target?: Target;
   readonly profile: string;
   /** Absent if the profile has none for the machine's architecture. */
   readonly kernel?: string;

@@ -9,13 +9,14 @@ import type { Workflow } from "../../resources/kinds.js";
 import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
 import { readSshKeys } from "../../resources/ssh-keys.js";
 import { systemsIn, UserName, type StepOf } from "../../resources/steps.js";
-import type { MachineRecord, PlannedSystem, RenderedFile, RenderedStep } from "../records/index.js";
+import type { DiskChoice, MachineRecord, PlannedSystem, RenderedFile, RenderedStep, Target } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
 import { renderBoot, type Additions } from "./boot.js";
 import { fileUrl, type AttemptContext } from "./data.js";
 import { firstBootCloudConfig, firstBootIgnition, mergedOver, type FirstBoot } from "./first-boot.js";
 import { noCloudFiles } from "./nocloud.js";
 import { Hopeless, RenderError, type Renderer } from "./renderer.js";
+import { targetOf } from "./target.js";
 import { FieldRenderer } from "./task.js";
 import { ANSWERS, assetUrl, attemptPath, INSTALL_IGNITION, NOCLOUD, STAND_IN_TOKEN } from "./urls.js";
 
@@ -65,6 +66,10 @@ function loginOf(step: StepOf<"install">, fields: FieldRenderer): Pick<FirstBoot
   return { user: fields.checked("user", step.user ?? "", UserName), sshKeys };
 }
 
+/** A template that gives nothing leaves the choice open. */
+const diskOf = ({ disk }: StepOf<"install">, fields: FieldRenderer): DiskChoice | undefined =>
+  disk === undefined || (typeof disk === "string" && fields.text("disk", disk) === "") ? undefined : fields.disk(disk);
+
 function imageConfig(os: OperatingSystem, { machine }: AttemptContext, first: FirstBoot, extra?: Extra): Files {
   if (os.configure === "ignition") {
     if (extra && extra.spec === undefined) mustBe(extra, os, "butane or ignition");
@@ -93,7 +98,7 @@ export function renderImageInstall(
     const fields = new FieldRenderer(place, data, renderer);
     const login = loginOf(step, fields);
     return {
-      task: { do: "install", image: release?.image?.id ?? "", disk: step.disk && fields.disk(step.disk) },
+      task: { do: "install", image: release?.image?.id ?? "", disk: diskOf(step, fields) },
       files: imageConfig(os, context, { hostname, callback, ...login }, extraOf(step, data, renderer)),
       system: { os: os.name, version: release?.version ?? "", user: login.user },
     };
@@ -101,8 +106,12 @@ export function renderImageInstall(
 }
 
 /** An installer is told its disk by name, so that is chosen from the inventory that was just taken. */
-function installerDisk(step: StepOf<"install">, context: AttemptContext, fields: FieldRenderer): object {
-  const choice = step.disk && fields.disk(step.disk);
+function installerDisk(
+  step: StepOf<"install">,
+  context: AttemptContext,
+  fields: FieldRenderer,
+): { disk: string; diskName?: string; target?: Target } {
+  const choice = diskOf(step, fields);
   if (!context.inventory) {
     const path = typeof choice === "string" ? choice : context.token === STAND_IN_TOKEN && "/dev/DISK";
     if (path) return { disk: path, diskName: path.replace(/^\/dev\//, "") };
@@ -110,7 +119,7 @@ function installerDisk(step: StepOf<"install">, context: AttemptContext, fields:
   }
   const disk = chooseDisk(context.inventory.disks ?? [], choice);
   if (typeof disk === "string") throw new Hopeless(`${disk}; nothing was written`);
-  return { disk: disk.path ?? `/dev/${disk.name ?? ""}`, diskName: disk.name };
+  return { disk: disk.path ?? `/dev/${disk.name ?? ""}`, diskName: disk.name, target: targetOf(disk) };
 }
 
 function answerFiles(
@@ -172,8 +181,9 @@ export function renderSystemBoot(
     const fields = new FieldRenderer(place, data, renderer);
     const login = os.ssh === false ? undefined : loginOf(step, fields);
     const answers = fileUrl(context, os.answers?.format === "cloud-config" ? NOCLOUD : ANSWERS);
-    data.install = { ...common, ...login, ...installerDisk(step, context, fields), answers };
+    const { target, ...disk } = installerDisk(step, context, fields);
+    data.install = { ...common, ...login, ...disk, answers };
     const files = answerFiles(os, context, data, renderer, extraOf(step, data, renderer));
-    return { files, system: { os: os.name, version, user: login?.user } };
+    return { files, target, system: { os: os.name, version, user: login?.user } };
   });
 }

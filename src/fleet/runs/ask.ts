@@ -31,7 +31,7 @@ export function ask(
   registry: Registry,
   tx: Transaction,
   machine: MachineRecord,
-  asked: Pick<Work, "workflow" | "forced" | "install">,
+  asked: Pick<Work, "workflow" | "forced" | "install" | "retried">,
 ): MachineRecord {
   const site = new Site(registry, tx, machine);
   const work = { ...asked, cause: "asked" } as const;
@@ -52,10 +52,11 @@ export function ask(
   if (open?.state === "Running" && !open.offered)
     throw refusal(machine, `is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
   const stake = stakeIn(machine, site, workflow);
+  const way = asked.install ? `give \`bootsmith install ${asked.install.step.os} ${name}\` again` : "use --force";
   if (stake && !asked.forced)
     throw refusal(
       machine,
-      `${stake}, and workflow "${workflow.name}" may overwrite it: to run it all the same, use --force`,
+      `${stake}, and workflow "${workflow.name}" may overwrite it: to run it all the same, ${way}`,
     );
   const free = cancelRun(registry, tx, machine, `workflow "${workflow.name}" was asked for`);
   const forced = (asked.forced && mayNeedForce(workflow)) || undefined;

@@ -11,12 +11,13 @@ import {
   type RunSecrets,
 } from "../records/index.js";
 import { subjectOf, type Registry } from "../registry.js";
-import { Hopeless, RenderError } from "../render/renderer.js";
+import { Hopeless, NotReady, RenderError } from "../render/renderer.js";
 import { firstWriteOf } from "../render/writes.js";
 import { advanceRun } from "./advance.js";
 import { guardRun, withoutLook, type Ruling } from "./guard.js";
 import { prepare, stepsOf } from "./plan.js";
 import { currentStep, linked, machineOf, openRunOf, previousRun } from "./run.js";
+import { strayDisk } from "./same-disk.js";
 import { startStep, stopRun } from "./steps.js";
 import { awaitedRelease } from "./systems.js";
 
@@ -81,6 +82,17 @@ function render(registry: Registry, tx: Transaction, run: RunRecord, server: str
   }
 }
 
+/** What no waiting would cure. The `install` command's config is the Run's own, so nobody can correct that. */
+function whyHopeless(tx: Transaction, run: RunRecord, rendering: RunSecrets | RenderError): string | undefined {
+  if (rendering instanceof RenderError)
+    return rendering instanceof Hopeless || (run.install && !(rendering instanceof NotReady))
+      ? rendering.message
+      : undefined;
+  const { target } = rendering.rendered;
+  const stray = target && strayDisk(tx, run, [target]);
+  return stray && `${stray}; nothing was written`;
+}
+
 /** Starts the Run's current step. Undefined if the machine's next boot must be decided again. */
 async function takeStep(
   registry: Registry,
@@ -108,7 +120,8 @@ async function takeStep(
   const awaited = awaitedRelease(registry, tx, machine, run, workflow);
   if (awaited) return notReady(registry, tx, run, waitOrDisk(machine, new Site(registry, tx, machine), awaited));
   const secrets = render(registry, tx, run, client.server);
-  if (secrets instanceof Hopeless && run.state === "Running") return void stopRun(registry, tx, run, secrets.message);
+  const hopeless = run.state === "Running" ? whyHopeless(tx, run, secrets) : undefined;
+  if (hopeless) return void stopRun(registry, tx, run, hopeless);
   if (secrets instanceof RenderError) return blocked(registry, tx, run, secrets.message);
   // Only now is it known whether a config partitions.
   const byConfig = guardRun(registry, tx, run, workflow, secrets.plan.firstWrite);

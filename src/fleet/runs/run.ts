@@ -71,6 +71,7 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
     forcedFor,
     install,
     offered,
+    retried: work.retried ?? (machine.lifecycle.consent?.by === "retry" || undefined),
     state: "Pending",
     opened: registry.clock(),
     step: 0,

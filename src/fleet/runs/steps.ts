@@ -68,7 +68,8 @@ export function startStep(registry: Registry, tx: Transaction, open: RunRecord, 
   const step = stepOf(tx, run);
   if (step.do === "assert") return assertHardware(registry, tx, run, step);
   const until = step.do === "boot" ? untilOf(step, workflow, secrets) : undefined;
-  const { name, attempts, excused, message } = currentStep(run);
+  const { target } = secrets.rendered;
+  const { name, attempts, excused, message, disks } = currentStep(run);
   tx.put(runs, {
     ...run,
     system: secrets.rendered.system ?? run.system,
@@ -79,6 +80,7 @@ export function startStep(registry: Registry, tx: Transaction, open: RunRecord, 
       attempts: attempts + 1,
       excused,
       message,
+      disks: target ? [target.identity] : disks,
       until,
     }),
     due: now + milliseconds(step.do === "boot" ? step.timeout : arrivalTime(step)),
