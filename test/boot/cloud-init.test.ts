@@ -26,7 +26,9 @@ async function bootWith(template, vars = {}, workflow = { overwrite: true }) {
 }
 
 t.test("cloudInit serves a whole NoCloud folder, and the step ends with its user-data", async (t) => {
-  const { name, mac, boot, folder, fetch } = await bootWith({ body: "#cloud-config\rhostname: {{ .machine.hostname }}" });
+  const { name, mac, boot, folder, fetch } = await bootWith({
+    body: "#cloud-config\rhostname: {{ .machine.hostname }}",
+  });
   const run = (...words) => runInProcess(["render", name, ...words, "--data", site.config.data]);
   t.has(await run(), { stdout: `#cloud-config\nhostname: ${name}\n` });
   t.match((await run("meta-data")).stdout, `local-hostname: ${name}`);

@@ -21,7 +21,7 @@ t.test("a named initrd arrives as a file of that name, and each firmware has its
   const { script, kernel } = await site.netboot(nthMac(1));
   t.match(script, "initrd --name BCD http://10.9.9.9/b BCD\n");
   const { text } = await site.http(/initrd --name proxmox.iso (\S+)\n/.exec(script)[1]);
-  t.match(text, /^070701.{48}00000005.{48}proxmox.iso\0+12345\0\0\x00070701.{104}TRAILER!!!\0+$/);
+  t.match(text.replaceAll("\0", "_"), /^070701.{48}00000005.{48}proxmox.iso_+12345___070701.{104}TRAILER!!!_+$/);
   t.equal((await site.http(kernel)).text, "for BIOS");
   t.equal((await site.http((await site.netboot(nthMac(2), ipxe(7))).kernel)).text, "os/vmlinuz");
   const { body } = await site.api("POST", "apply", { ...profile, initrd: [{ path: "pve.iso", name: "a b" }] });

@@ -7,7 +7,9 @@ const DRAIN_MS = 100;
 export async function dropTypedAhead(): Promise<void> {
   const { stdin } = process;
   // Only in raw mode does a terminal give up a line that has no end yet. Ctrl-C is then a byte.
-  const drop = (bytes: Buffer | string): void => void (bytes.includes("\x03") && process.kill(process.pid, "SIGINT"));
+  const drop = (bytes: Buffer | string): void => {
+    if (bytes.includes("\x03")) process.kill(process.pid, "SIGINT");
+  };
   stdin.setRawMode(true).on("data", drop).resume();
   await sleep(DRAIN_MS);
   stdin.off("data", drop).pause().setRawMode(false);

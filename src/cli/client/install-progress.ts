@@ -93,7 +93,7 @@ async function follow(
 ): Promise<boolean> {
   const get = <R>(path: string): Promise<R> => patiently(board, () => client.call<R>("GET", path));
   const { machine: name } = started;
-  for (let id = started.run ?? ""; ; await sleep(POLL_MS)) {
+  for (let id = started.run ?? ""; ;) {
     const run = await get<Run>(pathOf("Run", id));
     const machine = await get<ShownMachine>(pathOf("Machine", run.machine));
     const { state, message } = run.status;
@@ -106,6 +106,7 @@ async function follow(
           await client.call("POST", `${pathOf("Machine", run.machine)}/cancel`);
           throw error;
         });
+      await sleep(POLL_MS);
       continue;
     }
     // A Run that has only looked starts over as another, say when the machine was switched off.

@@ -220,7 +220,8 @@ async function installNext(client: Client, board: Board, request: Request, { yes
   // The daemon stops waiting soon after this command does, so it must hear from it during a question too.
   const heartbeat = setInterval(() => void watch().catch(() => undefined), 2000);
   try {
-    for (; ; await sleep(POLL_MS)) {
+    for (;;) {
+      await sleep(POLL_MS);
       const [machine] = (await patiently(board, watch)).items;
       const started = machine && (await offer(client, machine, request, yes));
       if (started) return started;

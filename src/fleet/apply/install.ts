@@ -2,7 +2,7 @@
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { dashed, parseMac } from "../../net/mac.js";
 import type { InstallRequest } from "../../resources/install.js";
-import { Machine, titleOf, type Definition } from "../../resources/kinds.js";
+import { Machine, titleOf } from "../../resources/kinds.js";
 import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
 import { Install } from "../../resources/steps.js";
 import { configFormatsOf } from "../../resources/system-steps.js";
@@ -60,8 +60,8 @@ export function orderOf(registry: Registry, reader: Reader, request: InstallRequ
     { kind: "Workflow", name: WORKFLOW, steps: [step] },
     ...(config === undefined ? [] : [templateFor(os, config)]),
   ];
-  const { resources, problems } = validate(documents, registry.catalog(reader).definitions as Definition[]);
-  const placed = ({ document, path = [], message, textLine }: Problem): Problem =>
+  const { resources, problems } = validate(documents, registry.catalog(reader).definitions);
+  const placed = ({ document, path, message, textLine }: Problem): Problem =>
     document === 1
       ? { path: ["config"], message: textLine ? `line ${textLine}: ${message}` : message }
       : { path: path.slice(2), message };

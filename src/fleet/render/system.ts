@@ -142,7 +142,7 @@ function answerFiles(
   const [first, ...others] = parseAllDocuments(extra?.body ?? "").map((document): unknown => {
     if (document.errors.length > 0 && extra)
       mustBe(extra, os, `YAML: line ${document.errors[0]?.linePos?.[0].line ?? 0} isn't`);
-    return document.toJS();
+    return document.toJS() as unknown;
   });
   // Ours go on top: a generated config names a disk of its own, which nobody has looked at.
   return { [ANSWERS]: { body: [mergedOver(first ?? {}, ours), ...others].map(portableYaml).join("---\n") } };

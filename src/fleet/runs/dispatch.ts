@@ -121,7 +121,10 @@ async function takeStep(
   if (awaited) return notReady(registry, tx, run, waitOrDisk(machine, new Site(registry, tx, machine), awaited));
   const secrets = render(registry, tx, run, client.server);
   const hopeless = run.state === "Running" ? whyHopeless(tx, run, secrets) : undefined;
-  if (hopeless) return void stopRun(registry, tx, run, hopeless);
+  if (hopeless) {
+    stopRun(registry, tx, run, hopeless);
+    return undefined;
+  }
   if (secrets instanceof RenderError) return blocked(registry, tx, run, secrets.message);
   // Only now is it known whether a config partitions.
   const byConfig = guardRun(registry, tx, run, workflow, secrets.plan.firstWrite);
