@@ -5,7 +5,7 @@
 pour() {
   flags=seek_bytes
   [ ! -b "$target" ] || flags=$flags,direct
-  LC_ALL=C dd of="$target" bs=$MIB seek="$1" count="$2" iflag=fullblock,count_bytes oflag="$flags" conv=notrunc \
+  LC_ALL=C dd of="$target" bs="$MIB" seek="$1" count="$2" iflag=fullblock,count_bytes oflag="$flags" conv=notrunc \
     2>"$job/dd" || fail "writing to $disk failed: $(head -n 1 "$job/dd")"
 }
 

@@ -13,11 +13,11 @@ const NamedInitrd = z.strictObject({
 /** Unlike a union's, its errors are those of the form that was meant. */
 const initrd = z.preprocess(
   (given, context) => {
-    const issues = (isMap(given) ? NamedInitrd : field.image).safeParse(given).error?.issues ?? [];
-    for (const issue of issues) context.addIssue({ ...issue });
-    return given;
+    const { data, error } = (isMap(given) ? NamedInitrd : field.image).safeParse(given);
+    for (const issue of error?.issues ?? []) context.addIssue({ ...issue });
+    return data;
   },
-  z.union([field.image, NamedInitrd]),
+  z.union([z.string(), NamedInitrd]),
 );
 
 export const sourceOf = (entry: z.output<typeof initrd>): string => (typeof entry === "string" ? entry : entry.path);

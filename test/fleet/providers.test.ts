@@ -136,7 +136,10 @@ t.test("a template that can't render fails that machine alone, serves nothing, a
   });
   t.match((await site.status("c")).machines[1], { ignition: "Failed", message: /storage.files.*path/ });
   await site.apply({ kind: "Template", name: "out", format: "text", body: "hello" });
-  t.match((await site.status("c")).machines[1], { ignition: "Failed", message: /format text/ });
+  t.match((await site.status("c")).machines[1], {
+    ignition: "Failed",
+    message: /"out" must have format butane or ignition/,
+  });
   await site.apply(printing("out", "fixed"));
   t.same([await site.install(1), await site.install(2)], ["fixed", "fixed"]);
 });

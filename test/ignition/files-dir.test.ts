@@ -99,7 +99,7 @@ t.test("the stored Template renders without the folder, and survives YAML", asyn
 
   const [template] = await read(folder);
   t.strictSame(await read(folderWith(t, { "again.yaml": stringify(template) })), [template]);
-  const { storage } = JSON.parse((renderConfig(parseTemplate("t", template.body), template, {}) as { json }).json);
+  const { storage } = JSON.parse((renderConfig(parseTemplate("t", template.body), template, {}) as { body }).body);
   const contents = await Promise.all(
     storage.files.map(async (file) => (await fetch(file.contents.source)).arrayBuffer()),
   );

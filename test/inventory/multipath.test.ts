@@ -27,7 +27,7 @@ function inventoryOf(...devices) {
 }
 
 function chosen(inventory, choice = undefined) {
-  const targets = targetsOf(inventory, choice);
+  const targets = targetsOf(inventory, { do: "wipe", disk: choice } as never);
   return typeof targets === "string" ? targets : targets.map(({ path }) => path).join(" ");
 }
 

@@ -101,7 +101,7 @@ t.test("every problem is reported at once, in the order of its lines", async (t)
     'a.yaml:4: Machine "m": ip: "10.0.0.256" isn\'t an IPv4 address such as 10.0.0.1',
     'a.yaml:7: Machine "m": macs[1]: "nope" isn\'t a MAC such as 52:54:00:ab:cd:ef',
     'b.yaml:4: Rule "r": workflow: Workflow "instal" doesn\'t exist. Did you mean "install"?',
-    'b.yaml:9: Workflow "install": steps[0].bootProfile: is required',
+    'b.yaml:9: Workflow "install": steps[0].bootProfile: is required, or else os, but not both',
   ];
   t.same(await read(t, files), expected);
   t.match(
