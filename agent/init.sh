@@ -65,6 +65,7 @@ watch_keys() {
       stty -icanon -echo -isig -ixon min 1 time 0
       while [ "$(dd bs=256 count=1 | wc -c)" -gt 0 ]; do : >"$KEY"; done
     } <"/dev/$console" >/dev/null 2>&1 &
+    key_watchers="$key_watchers $!"
   done
 }
 
@@ -76,6 +77,7 @@ read_arguments() {
       # Busybox offers each module to the kernel still packed, and the kernel logs an error for that.
       quiet) dmesg -n 3 ;;
       bootsmith.server=*) server=${argument#*=} ;;
+      bootsmith.attempt=*) attempt=${argument#*=} ;;
       bootsmith.patience=*) patience=$(echo "${argument#*=}" | grep -xE '0|[1-9][0-9]{0,6}') ;;
       bootsmith.mac=*) mac=$(echo "${argument#*=}" | tr 'A-F-' 'a-f:') ;;
     esac
@@ -217,7 +219,18 @@ fetch_agent() {
   return 1
 }
 
-server='' mac='' nic='' dhcp='' events_handled='' waiting_for='' remind_at=0 links_due=0 patience='' give_up_at=''
+# A diskless machine's script takes the place of this process, so it is sourced, and only if all of it has come.
+start_diskless() {
+  if problem=$(timeout 60 wget -q -O /run/root.sh --post-data '' "$attempt/root" 2>&1) && [ "$(tail -n 1 /run/root.sh)" = boot_diskless ]; then
+    # shellcheck source=/dev/null
+    . /run/root.sh
+  fi
+  waiting "can't get its root from $server: ${problem:-no answer}"
+  case $problem in *" 40"[49]*) sleep 60 && restart ;; esac
+  pause 2
+}
+
+attempt='' key_watchers='' server='' mac='' nic='' dhcp='' events_handled='' waiting_for='' remind_at=0 links_due=0 patience='' give_up_at=''
 
 mount_filesystems
 write_to_every_console
@@ -253,6 +266,8 @@ rm -f "$KEY"
 while :; do
   if ! check_network; then
     pause 0.5
+  elif [ -n "$attempt" ]; then
+    start_diskless
   elif ! fetch_agent; then
     pause 2
   elif BOOTSMITH_MAC=$mac BOOTSMITH_KEY=$KEY sh /run/agent.sh; then

@@ -3,7 +3,7 @@ import { printable } from "../telemetry/events.js";
 import { shellQuote } from "../template/index.js";
 import { imageUrl } from "./images.js";
 
-const assignments = (values: Readonly<Record<string, string>>, prefix = ""): string =>
+export const assignments = (values: Readonly<Record<string, string>>, prefix = ""): string =>
   Object.entries(values)
     .map(([name, value]) => `${prefix}${name}=${shellQuote(value)}\n`)
     .join("");

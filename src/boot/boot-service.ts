@@ -6,6 +6,8 @@ import { accessOf, type Access } from "../fleet/netboot/downloads.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { parseMac } from "../net/mac.js";
+import type { RootRequest } from "../roots/roots.js";
+import type { Volumes } from "../roots/volume.js";
 import { agentAnswer } from "./agent-answer.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
 import { grubEntry, grubScript } from "./grub.js";
@@ -22,6 +24,12 @@ import { followed } from "./transfers.js";
 /** Each GRUB looks under the prefix that it was built with, such as /grub or /debian-installer/amd64/grub. */
 const GRUB_ENTRY = /(^|\/)grub\.cfg(-01-[\da-f-]{17})?$/i;
 
+export interface RootService {
+  readonly volumes: Volumes;
+  /** Gives a diskless machine its root for this boot: the NBD port, and the name to ask for there. */
+  attach(request: RootRequest): Promise<{ port: number; name: string }>;
+}
+
 /** The files that boot loaders ask for, whether by TFTP or by HTTP. */
 export class BootService {
   readonly pis: PiFiles;
@@ -31,6 +39,7 @@ export class BootService {
     readonly assets: AssetFolder,
     readonly loaders: Loaders,
     readonly images: Images,
+    readonly roots: RootService,
   ) {
     this.pis = new PiFiles(registry, assets);
   }

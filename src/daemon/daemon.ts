@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
@@ -27,6 +28,7 @@ import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin, type AdminListener } from "./admin.js";
 import { describeFolder } from "./assets-guard.js";
 import { openDataFolder } from "./data-folder.js";
+import { DisklessService } from "./diskless.js";
 import { placeOf } from "./etcd.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
@@ -133,6 +135,8 @@ export async function startDaemon({
     });
     const systems = await startSystems(registry, assets, config);
     closers.push(() => systems.stop());
+    const diskless = await DisklessService.start(registry, config, clocks.boot ?? randomUUID());
+    closers.push(() => diskless.stop());
     const builder = buildsDiscoveryOs
       ? new DiscoveryBuilder(registry, assets, resolve(config.data), config)
       : undefined;
@@ -152,10 +156,17 @@ export async function startDaemon({
     const claims = new ClaimKeeper(registry, leases);
     closers.push(() => claims.stop());
 
-    const services = { boot: new BootService(registry, assets, loaders, systems), leases, claims, config, log };
+    const services = {
+      boot: new BootService(registry, assets, loaders, systems, diskless),
+      leases,
+      claims,
+      config,
+      log,
+    };
     const interfaces = new Interfaces(services, topology);
     closers.push(() => interfaces.close());
     await interfaces.open();
+    diskless.listen = () => interfaces.serveRoots();
     const info = {
       version,
       ports: interfaces.ports,
@@ -185,6 +196,7 @@ export async function startDaemon({
     await warnOfGaps(config, loaders, log);
     await downloads?.review();
     await builder?.review();
+    await diskless.review();
     interfaces.serve();
     keeper.start();
     claims.start();
@@ -192,6 +204,7 @@ export async function startDaemon({
       sweep(registry, claims, stop.signal),
       callWebhooks(registry, stop.signal),
       builder && repeat(prefetcher(registry), stop.signal),
+      repeat(() => diskless.review(), stop.signal),
       repeat(() => timekeeper.keep(registry.events), stop.signal),
       repeat(() => registry.boots.findStalls(), stop.signal),
       builder && repeat(() => builder.review(), stop.signal),

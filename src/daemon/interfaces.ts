@@ -55,6 +55,12 @@ export class Interfaces {
     this.#report(this.#topology.faults);
   }
 
+  /** Resolves to the NBD port, once every interface has it. */
+  async serveRoots(): Promise<number> {
+    for (const listeners of this.#open.values()) await listeners.serveRoots();
+    return this.ports.nbd;
+  }
+
   /** Brings the listeners in line with the host as it is now. It never rejects. */
   follow(host: () => Host): Promise<void> {
     const { health } = this.#services.boot.registry;

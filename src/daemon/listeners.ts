@@ -5,6 +5,7 @@ import { DhcpServer } from "../dhcp/server.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import type { Link } from "../fleet/leases/networks.js";
 import { buildMachineApi } from "../machine-api/app.js";
+import { NbdServer } from "../nbd/server.js";
 import type { Config, Ports } from "../resources/config.js";
 import { TftpServer } from "../tftp/server.js";
 import { closeTcp, listenTcp, openUdp, purposeOn } from "./sockets.js";
@@ -24,6 +25,8 @@ export interface Listeners {
   update(link: Link): void;
   /** Starts answering DHCP and TFTP. Until then no machine has been told to ask for anything. */
   serve(): void;
+  /** Takes the NBD port, if it hasn't yet. */
+  serveRoots(): Promise<void>;
   /** Resolves once the ports are free. Transfers under way go on until `finished`, for a few seconds at most. */
   close(): Promise<{ finished: Promise<unknown> }>;
 }
@@ -68,13 +71,30 @@ export async function openListeners(
         resolve: ({ name, address }) => boot.tftpFile(name, { address, server }),
       });
     };
+    const nbd = new NbdServer(boot.roots.volumes, (error) => log.debug({ err: error }, "an NBD connection failed"));
+    let opening: Promise<void> | undefined;
+    const listen = async (): Promise<void> => {
+      try {
+        ports.nbd = await listenTcp(nbd.server, link, ports.nbd, purposeOn(link, "nbd"));
+      } catch (error) {
+        opening = undefined;
+        throw error;
+      }
+    };
     const close = async (): Promise<{ finished: Promise<unknown> }> => {
       for (const socket of unserved.splice(0)) socket.close();
       const finished = Promise.all([closeTcp(app.server, GRACE_MS), tftp?.close(GRACE_MS)]);
-      await dhcp?.close();
+      await opening?.catch(() => undefined);
+      await Promise.all([dhcp?.close(), nbd.close()]);
       return { finished };
     };
-    return { link, update: (changed) => void Object.assign(link, changed), serve, close };
+    return {
+      link,
+      update: (changed) => void Object.assign(link, changed),
+      serve,
+      serveRoots: () => (opening ??= listen()),
+      close,
+    };
   } catch (error) {
     for (const socket of unserved) socket.close();
     throw error;

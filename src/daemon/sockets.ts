@@ -1,7 +1,7 @@
 import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
-import type { Server } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { Server as HttpServer } from "node:http";
+import type { AddressInfo, Server } from "node:net";
 import { isLoopback, NO_ADDRESS } from "../net/address.js";
 import type { Link } from "../fleet/leases/networks.js";
 import { Refusal } from "../documents/problems.js";
@@ -20,6 +20,7 @@ export interface Purpose {
 }
 
 const ADVICE: Record<keyof Ports, string> = {
+  nbd: "Or choose another with ports.nbd",
   dhcp: "Firmware asks only at port 67. Its owner is usually dnsmasq, Kea or dhcpd. A dnsmasq can stay if it has `bind-interfaces` and one `interface=`, which is another. For libvirt's, remove <dhcp> with `virsh net-edit` and restart that network. If the LAN needs that server, run Bootsmith on another host, with --proxy",
   pxe: "Firmware asks only at port 4011. Its owner is usually another netboot server, or a dnsmasq with `pxe-service` lines, which you can remove",
   tftp: "Firmware asks only at port 69. Its owner is usually tftpd-hpa, atftpd, or a dnsmasq with `enable-tftp`, which you can remove",
@@ -97,7 +98,7 @@ export function listenTcp(server: Server, at: Link | string, port: number, purpo
 }
 
 /** Stops taking connections, and lets responses under way finish for up to `graceMs`. */
-export async function closeTcp(server: Server, graceMs: number): Promise<void> {
+export async function closeTcp(server: HttpServer, graceMs: number): Promise<void> {
   if (!server.listening) return;
   const deadline = setTimeout(() => server.closeAllConnections(), graceMs);
   const idle = setInterval(() => server.closeIdleConnections(), 50);

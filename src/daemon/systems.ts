@@ -17,6 +17,7 @@ function versionsInUse(registry: Registry): Set<string> {
     ended === undefined ? (db.get(runSecrets, id)?.plan.systems ?? []) : [],
   );
   return new Set([
+    ...registry.diskless.imagesInUse(),
     ...namedIn(registry.catalog(db)).flatMap(({ version }) => version ?? []),
     ...planned.flatMap(({ release }) => (release ? [release.version, release.image?.id ?? []].flat() : [])),
   ]);

@@ -5,6 +5,7 @@ import { gzipSync } from "node:zlib";
 import { Refusal } from "../documents/problems.js";
 import { unixText } from "../text/line-ends.js";
 import type { Architecture } from "./architecture.js";
+import { isWanted } from "./drivers.js";
 import { readElf } from "./elf.js";
 import { firmwareFiles } from "./firmware.js";
 import { Initramfs } from "./initramfs.js";
@@ -22,8 +23,10 @@ export interface Parts {
   kernel: string;
   modules: string;
   busybox: string;
-  /** With the folders that hold its libraries. */
-  zstd?: { program: string; libraries: string[] };
+  /** zstd, or for a diskless machine perl, with the folders that hold its libraries. */
+  tool?: { program: string; libraries: string[] };
+  /** Chooses among the modules. Default: those of the discovery OS. */
+  isWanted?: (path: string) => boolean;
   /** A folder like /lib/firmware. */
   firmware?: string;
 }
@@ -66,7 +69,7 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
 
   const root = new Initramfs();
   await addBusybox(root, parts.busybox, arch);
-  if (parts.zstd) await addProgram(root, parts.zstd.program, parts.zstd.libraries, arch);
+  if (parts.tool) await addProgram(root, parts.tool.program, parts.tool.libraries, arch);
   for (const folder of ["mnt", "proc", "root", "run", "sys", "tmp"]) root.folder(folder);
   root.file("etc/passwd", "root:*:0:0::/root:/bin/sh\n");
   root.file("etc/group", "root:*:0:\n");
@@ -78,7 +81,7 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
   root.file("etc/modprobe.d/bootsmith.conf", "options scsi_mod scan=sync\n");
   for (const [path, name] of Object.entries(SCRIPTS))
     root.file(path, unixText(await readFile(new URL(name, AGENT_FOLDER), "utf8")), 0o755);
-  const { files, nicFirmware } = await readDrivers(parts.modules, arch, version);
+  const { files, nicFirmware } = await readDrivers(parts.modules, arch, version, parts.isWanted ?? isWanted);
   for (const [path, bytes] of files) root.file(`lib/modules/${version}/${path}`, bytes);
   if (parts.firmware)
     for (const [path, bytes] of await firmwareFiles(parts.firmware, nicFirmware))

@@ -16,14 +16,22 @@ function kernelPackages(archive: DebianArchive): string[] {
   return [...names].slice(1);
 }
 
-/** Downloads Debian's kernel, busybox, zstd and NIC firmware, and unpacks them in `scratch`. */
-export async function partsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Parts> {
+type Tools = Omit<Parts, "kernel" | "modules">;
+type Find = (folder: string, pattern: RegExp) => Promise<string>;
+
+/** Downloads busybox, NIC firmware, one program and some more packages, and unpacks them in `scratch`. */
+async function download(
+  arch: Architecture,
+  options: ArchiveOptions,
+  tool: { package: string; program: RegExp },
+  more: (archive: DebianArchive) => string[],
+): Promise<[Tools, Find]> {
   const archive = await DebianArchive.open(ARCHITECTURES[arch].debian, options);
   const firmware = FIRMWARE_PACKAGES.filter((name) => archive.has(name));
   const lacking = FIRMWARE_PACKAGES.filter((name) => !firmware.includes(name));
   if (lacking.length > 0) options.warn(`going on without ${lacking.join(", ")}, which the archive lacks`);
 
-  const packages = [...kernelPackages(archive), "busybox-static", ...archive.withLibraries("zstd"), ...firmware];
+  const packages = [...more(archive), "busybox-static", ...archive.withLibraries(tool.package), ...firmware];
   const root = join(options.scratch, "root");
   await archive.unpack(packages, root);
 
@@ -33,14 +41,22 @@ export async function partsFromDebian(arch: Architecture, options: ArchiveOption
     if (!name) throw new Refusal("missing", `${packages.join(", ")} hold nothing like ${pattern.source} in /${folder}`);
     return join(root, folder, name);
   };
-  return {
-    kernel: await find("boot", /^vmlinuz-/),
-    modules: await find("usr/lib/modules", /^\d/),
+  const libraries = [join(root, `usr/lib/${ARCHITECTURES[arch].gnu}-linux-gnu`)];
+  const tools = {
     busybox: await find("usr/bin", /^busybox$/),
-    zstd: {
-      program: await find("usr/bin", /^zstd$/),
-      libraries: [join(root, `usr/lib/${ARCHITECTURES[arch].gnu}-linux-gnu`)],
-    },
+    tool: { program: await find("usr/bin", tool.program), libraries },
     firmware: join(root, "usr/lib/firmware"),
   };
+  return [tools, find];
+}
+
+/** For the discovery OS. */
+export async function partsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Parts> {
+  const [tools, find] = await download(arch, options, { package: "zstd", program: /^zstd$/ }, kernelPackages);
+  return { ...tools, kernel: await find("boot", /^vmlinuz-/), modules: await find("usr/lib/modules", /^\d/) };
+}
+
+/** For a diskless machine, whose kernel is its image's. */
+export async function toolsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Tools> {
+  return (await download(arch, options, { package: "perl-base", program: /^perl$/ }, () => []))[0];
 }

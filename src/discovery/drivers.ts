@@ -56,3 +56,10 @@ const [wanted, unwanted] = [WANTED, UNWANTED].map((list) => new RegExp(`^(${list
 
 /** Whether the discovery OS takes a module for its own sake, and not only if another needs it. */
 export const isWanted = (path: string): boolean => wanted.test(path) && !unwanted.test(path);
+
+const STORAGE =
+  /^(drivers\/(ata|block|message|mmc|nvdimm|nvme|scsi|ufs|acpi|misc|usb\/storage|char\/tpm)|arch\/x86\/kvm|fs\/(fat|isofs|xfs|btrfs|nls))\//;
+
+/** The same for a diskless machine's initrd, whose root has every other driver. */
+export const isWantedDiskless = (path: string): boolean =>
+  /^(drivers\/block\/nbd|fs\/overlayfs\/overlay)$/.test(path) || (isWanted(path) && !STORAGE.test(path));

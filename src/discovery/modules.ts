@@ -4,7 +4,6 @@ import { compressionOf, decompressBytes } from "../debian/decompress.js";
 import { Refusal } from "../documents/problems.js";
 import type { Architecture } from "./architecture.js";
 import { driverFinder } from "./driver-finder.js";
-import { isWanted } from "./drivers.js";
 import { readElf } from "./elf.js";
 import { runTool } from "./tool.js";
 
@@ -34,9 +33,11 @@ interface Module {
   after: string[];
 }
 
+type IsWanted = (path: string) => boolean;
+
 const moduleName = (text: string): string => text.replaceAll("-", "_");
 
-async function findModules(folder: string): Promise<Map<string, Source>> {
+async function findModules(folder: string, isWanted: IsWanted): Promise<Map<string, Source>> {
   const sources = new Map<string, Source>();
   const entries = await readdir(folder, { recursive: true, withFileTypes: true });
   for (const file of entries.map(({ parentPath, name }) => join(parentPath, name)).sort()) {
@@ -82,8 +83,13 @@ async function readModule({ file, path }: Source, arch: Architecture, version: s
 }
 
 /** The wanted modules and all that they need, by name. */
-async function readModules(folder: string, arch: Architecture, version: string): Promise<Map<string, Module>> {
-  const sources = await findModules(folder);
+async function readModules(
+  folder: string,
+  arch: Architecture,
+  version: string,
+  isWanted: IsWanted,
+): Promise<Map<string, Module>> {
+  const sources = await findModules(folder, isWanted);
   const modules = new Map<string, Module>();
   for (let round = [...sources].filter(([, { path }]) => isWanted(path)); round.length > 0;) {
     const queue = round.values();
@@ -143,8 +149,13 @@ export interface Drivers {
   nicFirmware: string[];
 }
 
-export async function readDrivers(folder: string, arch: Architecture, version: string): Promise<Drivers> {
-  const modules = await readModules(folder, arch, version);
+export async function readDrivers(
+  folder: string,
+  arch: Architecture,
+  version: string,
+  isWanted: IsWanted,
+): Promise<Drivers> {
+  const modules = await readModules(folder, arch, version, isWanted);
   const all = [...modules.values()];
   const lines = (list: string[]): Buffer => Buffer.from(list.map((line) => `${line}\n`).join(""), "latin1");
   const aliases = [...modules].flatMap(([name, module]) => module.aliases.map((pattern) => ({ pattern, name })));

@@ -1,7 +1,7 @@
 // Where an image's bytes go on a larger disk, and what is added to them there.
 import { createHash } from "node:crypto";
 import { formatSize } from "../text/size.js";
-import { Unfit, type Partition, type PartitionTable, type Patch, type Span } from "./partition-table.js";
+import { rootOf, Unfit, type Partition, type PartitionTable, type Patch, type Span } from "./partition-table.js";
 
 export const MIB = 2 ** 20;
 /** Each write costs the agent a few processes, so a shorter run of zeros is sent like data. */
@@ -28,9 +28,9 @@ export interface Seed {
 
 const floorMib = (bytes: number): number => Math.floor(bytes / MIB) * MIB;
 
-/** The root is taken to be the largest partition, and can grow only if those after it make room. */
+/** The root can grow only if those after it make room. */
 function afterRoot(partitions: readonly Partition[]): Partition[] {
-  const root = partitions.reduce((a, b) => (b.end - b.start > a.end - a.start ? b : a));
+  const root = rootOf(partitions);
   const later = partitions.filter(({ start }) => start >= root.end);
   return later.some(({ role }) => role === "fixed") ? [] : later;
 }

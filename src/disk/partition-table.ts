@@ -161,3 +161,7 @@ export function readPartitionTable(head: Buffer): PartitionTable {
 
 /** Whether a BIOS would find anything to run in its first sector. */
 export const hasBootCode = (head: Buffer): boolean => head.subarray(0, 440).some((byte) => byte !== 0);
+
+/** No table says which is the root, so it is taken to be the largest. */
+export const rootOf = (partitions: readonly Partition[]): Partition =>
+  partitions.reduce((a, b) => (b.end - b.start > a.end - a.start ? b : a));

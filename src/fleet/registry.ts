@@ -21,6 +21,7 @@ import { evict, strangers, type Place } from "./records/strangers.js";
 import { Catalog } from "./rules/catalog.js";
 import { Demand } from "./rules/demand.js";
 import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./rules/discovery.js";
+import { NO_DISKLESS, type Diskless } from "./rules/roots.js";
 import { NO_RELEASES, type Releases } from "./rules/systems.js";
 
 export interface Settings {
@@ -37,6 +38,7 @@ export class Registry {
   /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
   readonly assetStatuses = new Map<string, AssetStatus>();
   discoveryBuilds: DiscoveryBuilds = NO_DISCOVERY_BUILDS;
+  diskless: Diskless = NO_DISKLESS;
   releases: Releases = NO_RELEASES;
   /** Whether a file is in the assets folder. Undefined where there is none to ask. */
   hasAsset: ((path: string) => Promise<boolean>) | undefined;

@@ -14,6 +14,7 @@ import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
 import { limitConnections, PATIENCE } from "./connections.js";
+import * as diskless from "./diskless.js";
 import { askerOf, say, TEXT, type Handler, type Parts, type Request } from "./handler.js";
 import * as install from "./install.js";
 import { sendContent } from "./send-content.js";
@@ -143,6 +144,7 @@ const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: num
   [["GET"], `${ATTEMPT}/plan`, install.plan],
   [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes],
   [["POST"], `${ATTEMPT}/written`, agent.written],
+  [["POST"], `${ATTEMPT}/root`, diskless.root],
 ];
 
 /** What machines talk to. Its URLs hold tokens, so no request is logged. */

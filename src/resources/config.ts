@@ -138,7 +138,9 @@ export const Config = z.strictObject({
   debian: Debian.prefault({}),
   enrollment: field.word("open", "approve", "closed").default("open"),
   networks: z.array(NetworkConfig).default([]),
-  ports: z.strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080) }).prefault({}),
+  ports: z
+    .strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080), nbd: port(10809) })
+    .prefault({}),
   admin: z
     .strictObject({
       listen: listen.prefault("127.0.0.1:8081"),

@@ -48,7 +48,7 @@ export function filesOf(resource: Resource): [Path, string][] {
 function templatesInStep(step: Step): [Path, string][] {
   const own = Object.entries(step).filter(([key]) => ["run", "url", "sha256", "disk", "user"].includes(key));
   const env = Object.entries((step.do === "script" && step.env) || {});
-  const keys = (step.do === "install" && step.sshKeys) || [];
+  const keys = ("sshKeys" in step && step.sshKeys) || [];
   return [
     ...keys.map((source, index): [Path, string] => [["sshKeys", index], source]),
     ...own.flatMap(([key, source]): [Path, string][] => (typeof source === "string" ? [[[key], source]] : [])),
@@ -114,8 +114,8 @@ export function referencesOf(resource: Resource): Reference[] {
   if (resource.kind === "Workflow") {
     resource.steps.forEach((step, index) => {
       if (step.do === "boot") add("BootProfile", step.bootProfile, "steps", index, "bootProfile");
-      if (step.do === "boot" || step.do === "install") add("OperatingSystem", step.os, "steps", index, "os");
-      if (step.do === "install") add("Template", step.config, "steps", index, "config");
+      if ("os" in step) add("OperatingSystem", step.os, "steps", index, "os");
+      if ("config" in step) add("Template", step.config, "steps", index, "config");
       if (step.do === "assert") add("HardwareProfile", step.hardwareProfile, "steps", index, "hardwareProfile");
     });
   }

@@ -87,7 +87,10 @@ export const MachineStatus = z.object({
     hostKeys: z.array(z.object({ type: z.string(), fingerprint: z.string(), key: z.string() })),
   })
     .optional()
-    .describe("What an `install` step has put on it"),
+    .describe("What an `install` step has put on it, or what it runs without a disk"),
+  root: SystemVersion.extend({ size: z.int(), used: z.int().describe("Bytes on the server's disk") })
+    .optional()
+    .describe("Its persistent root"),
   simulated: z.boolean().optional().describe("`bootsmith simulate` made it up"),
   netbooted: z.boolean(),
   labels: z.record(z.string(), z.string()).describe("Its own labels, over those that rules give it"),
@@ -340,7 +343,7 @@ export const ServerInfo = z.object({
   assets: AssetsPlace.describe("The public folder, which `backup` and `export` keep out of"),
   version: z.string(),
   interfaces: z.array(z.object({ name: z.string(), address: z.string() })),
-  ports: z.object({ dhcp: z.int(), pxe: z.int(), tftp: z.int(), http: z.int() }),
+  ports: z.object({ dhcp: z.int(), pxe: z.int(), tftp: z.int(), http: z.int(), nbd: z.int() }),
 });
 export type ServerInfo = z.output<typeof ServerInfo>;
 

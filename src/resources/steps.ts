@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { isMap } from "../match/condition.js";
 import { compileDiskMatch } from "../match/disk.js";
+import { parseSize, sizeProblem } from "../text/size.js";
 import { didYouMean } from "../text/spelling.js";
 import * as field from "./fields.js";
 import { Version } from "./operating-system.js";
 import { readSshKeys } from "./ssh-keys.js";
 
-const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe", "install"] as const;
+const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe", "install", "diskless"] as const;
 
 const common = <K extends (typeof KINDS)[number]>(kind: K, timeout = "1h", retries = 0) =>
   ({
@@ -78,6 +79,22 @@ export const Install = z.strictObject({
   config: field.name.optional().describe("A Template that is merged over the config that Bootsmith makes"),
 });
 
+const MAX_ROOT_BYTES = 256 * 2 ** 30;
+
+const Diskless = Install.omit({ disk: true }).extend({
+  ...common("diskless"),
+  persistent: field.boolean
+    .optional()
+    .describe("Keep the machine's changes in a file on the server. Default: in its memory"),
+  size: field.text
+    .superRefine((text, context) => {
+      if (parseSize(text) === undefined) context.addIssue(sizeProblem(text));
+      else if ((parseSize(text) ?? 0) > MAX_ROOT_BYTES) context.addIssue("is over the limit of 256GiB");
+    })
+    .default("8GiB")
+    .describe("Of a persistent root, if the image's own is smaller. Its file never takes more"),
+});
+
 // Looking again harms nothing, so a machine that is switched off and on meanwhile isn't stopped by it.
 const Inventory = z.strictObject(common("inventory", "15m", 2));
 
@@ -129,7 +146,7 @@ const spelled = (given: unknown): unknown =>
 
 export const Step = z.preprocess(
   (step) => (isMap(step) ? { ...step, do: spelled(step.do) } : step),
-  z.discriminatedUnion("do", [Boot, Inventory, Assert, Script, WriteImage, Wipe, Install], {
+  z.discriminatedUnion("do", [Boot, Inventory, Assert, Script, WriteImage, Wipe, Install, Diskless], {
     error: ({ input }) =>
       isMap(input)
         ? `must be one of ${KINDS.join(", ")}.${typeof input.do === "string" ? didYouMean(input.do, KINDS) : ""}`
@@ -145,7 +162,7 @@ export function stepName(step: Step): string {
       ? step.hardwareProfile
       : step.do === "boot"
         ? (step.bootProfile ?? step.os)
-        : installOf(step)?.os;
+        : (installOf(step) ?? disklessOf(step))?.os;
   return step.name ?? (subject ? `${step.do} ${subject}` : step.do);
 }
 
@@ -154,6 +171,12 @@ export type InstallerStep = StepOf<"boot"> & { readonly install: StepOf<"install
 
 export const installOf = (step: Step | InstallerStep): StepOf<"install"> | undefined =>
   step.do === "install" ? step : "install" in step ? step.install : undefined;
+
+/** A `diskless` step is run as a boot of its image's kernel. */
+export type DisklessStep = StepOf<"boot"> & { readonly diskless: StepOf<"diskless"> };
+
+export const disklessOf = (step: Step | DisklessStep): StepOf<"diskless"> | undefined =>
+  step.do === "diskless" ? step : "diskless" in step ? step.diskless : undefined;
 
 export const systemsIn = ({ steps }: { steps: readonly Step[] }): { os: string; version?: string }[] =>
   steps.flatMap((step) => ("os" in step && step.os !== undefined ? { os: step.os, version: step.version } : []));
@@ -167,7 +190,9 @@ export const onlyLooks = (step: Pick<Step, "do">): boolean => step.do === "inven
 /** Whether success leaves the machine with a system. */
 export const provisions = (workflow: { provisions?: boolean; steps: readonly Step[] }): boolean =>
   workflow.provisions ??
-  workflow.steps.some((step) => (step.do === "boot" && step.bootProfile !== undefined) || writesDisk(step));
+  workflow.steps.some(
+    (step) => (step.do === "boot" && step.bootProfile !== undefined) || writesDisk(step) || disklessOf(step),
+  );
 
 /** It leaves a system on the machine's disk, where an `always` workflow leaves one in its memory. */
 export const installs = (workflow: Parameters<typeof provisions>[0] & { repeat: "once" | "always" }): boolean =>

@@ -23,7 +23,7 @@ export function configFormatsOf(os: OperatingSystem): Template["format"][] {
 }
 
 export function stepFaults(
-  step: StepOf<"boot" | "install">,
+  step: StepOf<"boot" | "install" | "diskless">,
   os: OperatingSystem,
   config: Template | undefined,
 ): [field: string, message: string][] {
@@ -31,6 +31,8 @@ export function stepFaults(
   if (step.do === "boot") return installsNothing(os) ? [] : [["os", `${name} is for a step with \`do: install\``]];
   if (installsNothing(os))
     return [["os", `${name} installs nothing: \`bootsmith run ${name}\` or \`do: boot\` starts it`]];
+  if (step.do === "diskless" && sampleOf(os).configure !== "cloud-init")
+    return [["os", `${name} has no image with cloud-init, which a diskless root needs`]];
   const formats = configFormatsOf(os);
   const faults: Record<string, string | false | undefined> = {
     user: ssh

@@ -11,7 +11,7 @@ import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource
 import type { OperatingSystem } from "./operating-system.js";
 import { referencesOf, templatesIn, variantsOf, type Reference } from "./references.js";
 import { hiddenIn } from "./secrets.js";
-import { installs } from "./steps.js";
+import { installs, provisions } from "./steps.js";
 import { installsNothing, stepFaults } from "./system-steps.js";
 
 /** A resource, and its place among the documents that were given. */
@@ -143,10 +143,18 @@ function checkSteps(given: Given, site: Site, problems: Problem[]): void {
   resource.steps.forEach((step, index) => {
     const complain = (field: string, message: string): number =>
       problems.push(problemIn(given, ["steps", index, field], message));
-    if (step.do !== "boot" && step.do !== "install") return;
+    if (step.do !== "boot" && step.do !== "install" && step.do !== "diskless") return;
     const os = step.os === undefined ? undefined : systemIn(site, step.os);
-    const config = step.do === "install" ? resourceIn(site, "Template", step.config) : undefined;
+    const config = step.do !== "boot" ? resourceIn(site, "Template", step.config) : undefined;
     for (const [field, message] of os ? stepFaults(step, os, config) : []) complain(field, message);
+    if (step.do === "diskless") {
+      if (resource.repeat !== "always" || !provisions(resource) || index < resource.steps.length - 1)
+        complain(
+          "do",
+          "runs at every boot, so it must be the last step of a workflow that has `repeat: always` and provisions",
+        );
+      return;
+    }
     if (step.do === "install") {
       if (!installs(resource)) complain("do", "installs a system, so its workflow must be `once` and provision");
       return;

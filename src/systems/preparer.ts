@@ -7,10 +7,11 @@ import { verifyFile } from "../assets/signature.js";
 import { isUrl } from "../resources/fields.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Plan, PlannedDownload, PlannedPackage } from "./plan.js";
+import { writeDurably } from "../assets/durable.js";
 import { idOf } from "./recipe.js";
 import { fileNameOf, type Sources } from "./sources.js";
 import { stampOf, unchanged } from "./stamps.js";
-import { DOWNLOADS, imagePath, writeDurably, type ReleaseStore, type StoredRelease } from "./store.js";
+import { DOWNLOADS, imagePath, type ReleaseStore, type StoredRelease } from "./store.js";
 import { BadImage } from "./unpack/input.js";
 import { unpackInChild } from "./unpack/process.js";
 

@@ -1,8 +1,9 @@
-import { mkdir, open, readdir, readFile, rename, rm, rmdir, stat } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { mkdir, readdir, readFile, rename, rm, rmdir, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { Content } from "../assets/content.js";
 import { openRegularFile, unlessMissing } from "../assets/disk-file.js";
+import { writeDurably } from "../assets/durable.js";
 import { ARCHITECTURES } from "../net/client.js";
 import { assetPath } from "../resources/fields.js";
 import { idOf } from "./recipe.js";
@@ -52,22 +53,6 @@ export interface OpenImage {
   readonly content: Content;
   /** In rising order. All that lies outside them is zeros. */
   readonly extents: Extent[];
-}
-
-/** Survives a power cut whole or not at all. */
-export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
-  const draft = join(dirname(path), `.${basename(path)}.new`);
-  await mkdir(dirname(path), { recursive: true });
-  const file = await open(draft, "w");
-  try {
-    await file.writeFile(content);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-  await rename(draft, path);
-  const folder = await open(dirname(path), "r");
-  await folder.sync().finally(() => folder.close());
 }
 
 /** A note that can't be read is as good as none: what it spoke of is verified or downloaded again. */

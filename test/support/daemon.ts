@@ -60,7 +60,7 @@ export async function serve(
     data: join(folder, "data"),
     assets: join(folder, "assets"),
     networks: [{ interface: "lo", ...(!("mode" in network) && { range: "127.0.0.100-127.0.0.200" }), ...network }],
-    ports: { dhcp: 0, pxe: 0, tftp: 0, http: 0 },
+    ports: { dhcp: 0, pxe: 0, tftp: 0, http: 0, nbd: 0 },
     admin: { listen: "127.0.0.1:0" },
     ...settings,
   });

@@ -69,7 +69,7 @@ const cancel: Action = (machine, registry, tx) => {
   const { consent, release } = machine.lifecycle;
   const run = openRunOf(tx, machine);
   const asked = run?.cause === "asked";
-  if (consent && !asked && !run?.wrote) {
+  if (consent && !asked && !run?.wrote && !run?.erasedRoot) {
     tx.put(machines, after(cancelRun(registry, tx, machine, CANCELLED), { type: "consentWithdrawn" }));
     return `its \`${consent.by}\` was taken back`;
   }

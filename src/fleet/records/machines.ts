@@ -43,6 +43,8 @@ export interface MachineRecord {
   };
   /** What an `install` step has put on it, until the next write. `hostKeys` are lines of `TYPE BASE64`. */
   readonly system?: SystemVersion & { readonly address?: string; readonly hostKeys: readonly string[] };
+  /** From which a diskless machine has its machine id and its host key. No admin route shows it. */
+  readonly secret?: string;
   /** The ids of its latest Runs, oldest first. */
   readonly runs?: readonly string[];
   readonly openRun?: string;

@@ -79,6 +79,8 @@ export interface RunRecord {
   readonly acted?: boolean;
   /** One of those may have written a disk. */
   readonly wrote?: boolean;
+  /** Its machine's persistent root has been replaced, for a `reprovision`. */
+  readonly erasedRoot?: boolean;
   /** The index of the current step. */
   readonly step: number;
   readonly steps: readonly StepRecord[];
@@ -143,6 +145,8 @@ export interface RenderedFile {
 export interface RenderedStep {
   readonly task?: Task;
   readonly system?: SystemVersion;
+  /** The id of the image that is its root. */
+  readonly image?: string;
   /** The disk that its installer is told to write. */
   readonly target?: Target;
   readonly profile: string;

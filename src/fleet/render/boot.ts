@@ -29,7 +29,7 @@ const agentArguments = ({ server, machine, outsider }: AttemptContext): string[]
 ];
 
 /** What a step brings besides its profile. With a task, the profile is the discovery OS. */
-export type Additions = Partial<Pick<RenderedStep, "task" | "files" | "system" | "target">>;
+export type Additions = Partial<Pick<RenderedStep, "task" | "files" | "system" | "target" | "image">>;
 
 /**
  * Renders and validates all that the machine will fetch, so that a fault shows before its kernel is served. `add` may
@@ -54,7 +54,7 @@ export function renderBoot(
     if (path === INSTALL_IGNITION) linksInstallIgnition = true;
   });
 
-  const { task, system, target, files: given } = add?.(data) ?? {};
+  const { task, files: given, ...about } = add?.(data) ?? {};
   const own = withDefaults(
     (profile.args ?? [])
       .map((arg, index) => renderer.arguments(`${profile.name} args[${index}]`, arg, data))
@@ -80,5 +80,5 @@ export function renderBoot(
   const writes = bootWrites(args, files, isConfig) || undefined;
   const names = initrd.map((entry) => (typeof entry === "string" ? "" : entry.name));
   const images = { kernel, initrd: initrd.map(sourceOf), fileNames: names.some(Boolean) ? names : undefined };
-  return { task, system, target, profile: profile.name, ...images, args, rpi, writes, linksInstallIgnition, files };
+  return { task, ...about, profile: profile.name, ...images, args, rpi, writes, linksInstallIgnition, files };
 }

@@ -29,6 +29,13 @@ export function firstBootCloudConfig({ hostname, user, sshKeys, callback }: Firs
   };
 }
 
+/** Its initrd has given it a host key and has called back, and its root is no partition. */
+export const disklessCloudConfig = (first: Omit<FirstBoot, "callback">, persistent = false): unknown =>
+  mergedOver(firstBootCloudConfig({ ...first, callback: "" }), {
+    ...{ ssh_deletekeys: false, ssh_genkeytypes: ["ed25519"], phone_home: null },
+    ...{ growpart: { mode: "off" }, resize_rootfs: persistent },
+  });
+
 const STAMP = "/var/lib/bootsmith-called-back";
 
 /** Fedora CoreOS makes its host keys in sshd-keygen.target, and Flatcar in sshd-keygen.service. */

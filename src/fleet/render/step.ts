@@ -1,13 +1,13 @@
 import { variantFor } from "../../resources/boot-profile.js";
 import type { BootProfile, Workflow } from "../../resources/kinds.js";
-import { installOf } from "../../resources/steps.js";
+import { disklessOf, installOf } from "../../resources/steps.js";
 import type { MachineRecord, PlannedSystem, RenderedStep } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
 import { discoveryProfile } from "../rules/discovery.js";
 import { renderBoot } from "./boot.js";
 import type { AttemptContext } from "./data.js";
 import { RenderError, type Renderer } from "./renderer.js";
-import { renderImageInstall, renderSystemBoot, systemsOf } from "./system.js";
+import { renderDiskless, renderImageInstall, renderSystemBoot, systemsOf } from "./system.js";
 import { FieldRenderer, renderTask } from "./task.js";
 
 /** What the steps of one workflow are rendered from. */
@@ -65,10 +65,12 @@ export function renderStep(script: Script, context: AttemptContext, renderer: Re
   if (!step || step.do === "assert") return NOTHING;
   const place = `${workflow.name} ${step.name ?? step.do}`;
   const agentsOs = variantFor(discovery, context.machine.boot);
-  if (step.do === "boot" || step.do === "install") {
+  if (step.do === "boot" || step.do === "install" || step.do === "diskless") {
     const system = script.systems?.find(({ os, version }) => os.name === step.os && version === step.version);
     if (!system) throw new RenderError(`${step.os ?? ""} has nothing for this machine's architecture`);
-    if (step.do === "boot") return renderSystemBoot(installOf(step), system, context, renderer, place);
+    const diskless = disklessOf(step);
+    if (diskless) return renderDiskless(diskless, system, agentsOs, context, renderer, place);
+    if (step.do !== "install") return renderSystemBoot(installOf(step), system, context, renderer, place);
     const config = (system.os.configure === "ignition" && ignition) || step.config;
     return renderImageInstall({ ...step, config }, system, agentsOs, context, renderer, place);
   }

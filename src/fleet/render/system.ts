@@ -10,10 +10,18 @@ import { systemFor, type OperatingSystem } from "../../resources/operating-syste
 import { readSshKeys } from "../../resources/ssh-keys.js";
 import { systemsIn, UserName, type StepOf } from "../../resources/steps.js";
 import type { DiskChoice, MachineRecord, PlannedSystem, RenderedFile, RenderedStep, Target } from "../records/index.js";
+import { bootMacOf } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
+import { kitFolder } from "../rules/roots.js";
 import { renderBoot, type Additions } from "./boot.js";
 import { fileUrl, type AttemptContext } from "./data.js";
-import { firstBootCloudConfig, firstBootIgnition, mergedOver, type FirstBoot } from "./first-boot.js";
+import {
+  disklessCloudConfig,
+  firstBootCloudConfig,
+  firstBootIgnition,
+  mergedOver,
+  type FirstBoot,
+} from "./first-boot.js";
 import { noCloudFiles } from "./nocloud.js";
 import { Hopeless, RenderError, type Renderer } from "./renderer.js";
 import { targetOf } from "./target.js";
@@ -44,7 +52,11 @@ interface Extra extends RenderedFile {
   readonly settings?: Record<string, unknown>;
 }
 
-function extraOf({ config: name }: StepOf<"install">, data: unknown, renderer: Renderer): Extra | undefined {
+function extraOf(
+  { config: name }: StepOf<"install" | "diskless">,
+  data: unknown,
+  renderer: Renderer,
+): Extra | undefined {
   if (name === undefined) return undefined;
   const file = renderer.file(name, data);
   const isPlain = renderer.require(name).format === "cloud-config" && !isJinja(file.body);
@@ -58,7 +70,7 @@ const mustBe = ({ name }: Extra, os: OperatingSystem, formats: string): never =>
   throw new RenderError(`Template "${name}" is the config of ${os.name}, so it must be ${formats}`);
 };
 
-function loginOf(step: StepOf<"install">, fields: FieldRenderer): Pick<FirstBoot, "user" | "sshKeys"> {
+function loginOf(step: StepOf<"install" | "diskless">, fields: FieldRenderer): Pick<FirstBoot, "user" | "sshKeys"> {
   const sshKeys = (step.sshKeys ?? []).flatMap((source, index) => {
     const keys = readSshKeys(fields.text(`sshKeys[${index}]`, source));
     return typeof keys === "string" ? fields.refuse(`sshKeys[${index}]`, keys) : keys;
@@ -75,11 +87,44 @@ function imageConfig(os: OperatingSystem, { machine }: AttemptContext, first: Fi
     if (extra && extra.spec === undefined) mustBe(extra, os, "butane or ignition");
     return { [INSTALL_IGNITION]: { body: JSON.stringify(firstBootIgnition(first, extra?.body)), spec: "3.3.0" } };
   }
+  return cloudInitFiles(os, machine, firstBootCloudConfig(first), extra);
+}
+
+function cloudInitFiles(os: OperatingSystem, machine: MachineRecord, ours: unknown, extra?: Extra): Files {
   if (extra?.spec !== undefined) mustBe(extra, os, "cloud-config or text");
-  const ours = firstBootCloudConfig(first);
   // Only cloud-init can read a script or Jinja, and it lays user data over vendor data.
   if (extra && !extra.settings) return noCloudFiles(machine, extra.body, cloudConfigText(ours));
   return noCloudFiles(machine, cloudConfigText(mergedOver(ours, extra?.settings ?? {})));
+}
+
+/** `discovery` gives the kernel's arguments, since the initrd is like the discovery OS's. */
+export function renderDiskless(
+  step: StepOf<"diskless">,
+  { os, release }: PlannedSystem,
+  discovery: BootProfile,
+  context: AttemptContext,
+  renderer: Renderer,
+  place: string,
+): RenderedStep {
+  const { server, token, machine } = context;
+  const { name, hostname = name } = machine.spec;
+  const image = release?.image?.id ?? "IMAGE";
+  const attempt = server + attemptPath(token, context.step, context.attempt);
+  // The NIC is in use when udev starts, which must leave its name alone.
+  const own = [
+    "net.ifnames=0",
+    `bootsmith.server=${server}`,
+    `bootsmith.mac=${bootMacOf(machine)}`,
+    `bootsmith.attempt=${attempt}`,
+  ];
+  const files = { kernel: `${kitFolder(image)}/vmlinuz`, initrd: [`${kitFolder(image)}/initrd.img`] };
+  const profile = { kind: "BootProfile" as const, name: os.name, ...files, args: [...(discovery.args ?? []), ...own] };
+  return renderBoot(profile, context, renderer, (data) => {
+    const login = loginOf(step, new FieldRenderer(place, data, renderer));
+    const ours = disklessCloudConfig({ hostname, ...login }, step.persistent);
+    const system = { os: os.name, version: release?.version ?? "", user: login.user };
+    return { image, system, files: cloudInitFiles(os, machine, ours, extraOf(step, data, renderer)) };
+  });
 }
 
 /** `discovery` is the profile whose agent writes it. */

@@ -3,7 +3,7 @@ import { catalogue } from "../../resources/catalogue.js";
 import type { Provider } from "../../resources/claim.js";
 import type { BootProfile, Definition, HardwareProfile, Rule, Template, Workflow } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
-import { stepName, type InstallerStep, type Step } from "../../resources/steps.js";
+import { stepName, type DisklessStep, type InstallerStep, type Step } from "../../resources/steps.js";
 import { sampleOf } from "../../resources/system-steps.js";
 
 export interface CompiledRule extends Rule {
@@ -56,9 +56,13 @@ export class Catalog {
     return [...new Map([...catalogue(), ...this.#systems]).values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  /** Installing a system that has no image is booting its installer, and then waiting as any boot step does. */
+  /** Installing a system that has no image is booting its installer, and then waiting as any boot step does. So is a diskless boot. */
   runnable(workflow: Workflow): Workflow {
-    const steps = workflow.steps.map((step): Step | InstallerStep => {
+    const steps = workflow.steps.map((step): Step | InstallerStep | DisklessStep => {
+      if (step.do === "diskless") {
+        const { timeout, retries, os, version } = step;
+        return { do: "boot", name: stepName(step), timeout, retries, os, version, until: "callback", diskless: step };
+      }
       const entry = step.do === "install" ? this.system(step.os) : undefined;
       if (step.do !== "install" || !entry || sampleOf(entry).image) return step;
       const { timeout, retries, os, version } = step;

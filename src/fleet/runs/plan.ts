@@ -10,13 +10,12 @@ import type { Registry } from "../registry.js";
 import { subjectFor, type Subject } from "../render/data.js";
 import { Renderer } from "../render/renderer.js";
 import { rehearse, renderStep } from "../render/step.js";
-import { systemsOf } from "../render/system.js";
 import { firstWriteOf } from "../render/writes.js";
 import type { Catalog } from "../rules/catalog.js";
 import { discoveryProfile } from "../rules/discovery.js";
 import { matchRules, varsOf } from "../rules/matches.js";
 import { linked, openRunOf } from "./run.js";
-import { withRelease } from "./systems.js";
+import { plannedSystems } from "./systems.js";
 
 export interface Attempt {
   readonly run: RunRecord;
@@ -100,9 +99,7 @@ export function prepare(
     ? held.plan
     : {
         ...planFor(catalog, workflow, subject.vars, held?.plan),
-        systems: systemsOf(catalog, machine, workflow, held?.plan.systems).map((one) =>
-          withRelease(registry, machine, one),
-        ),
+        systems: plannedSystems(registry, reader, machine, run, workflow),
       };
   const token = standIn ?? held?.token ?? randomBytes(16).toString("hex");
 

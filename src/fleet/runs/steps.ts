@@ -1,5 +1,5 @@
 import { Workflow } from "../../resources/kinds.js";
-import { installOf, type Step, type StepOf } from "../../resources/steps.js";
+import { disklessOf, installOf, type Step, type StepOf } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { milliseconds } from "../../text/duration.js";
@@ -123,7 +123,7 @@ export function succeedStep(
 ): void {
   closeLog(tx, open, message === undefined ? "Succeeded" : `Succeeded: ${message}`);
   const run = withStep(open, { state: "Succeeded", message });
-  if (run.system && installOf(stepOf(tx, run)))
+  if (run.system && (installOf(stepOf(tx, run)) ?? disklessOf(stepOf(tx, run))))
     tx.put(machines, { ...machineOf(tx, run), system: { ...run.system, hostKeys: [], ...login } });
   if (run.step + 1 === run.steps.length) return void endRun(registry, tx, run, "Succeeded");
   const next = { ...run, step: run.step + 1 };

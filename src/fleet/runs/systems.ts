@@ -1,19 +1,63 @@
 // The operating systems that a Run needs, and whether this daemon has them yet.
 import type { Workflow } from "../../resources/kinds.js";
-import { systemsIn } from "../../resources/steps.js";
+import { disklessOf, systemsIn } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
-import { runSecrets, type MachineRecord, type PlannedSystem, type RunRecord } from "../records/index.js";
+import { runSecrets, trustedMacsOf, type MachineRecord, type PlannedSystem, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { archOf, systemsOf } from "../render/system.js";
+import type { KeptRoot } from "../rules/roots.js";
 import type { ReleaseStatus } from "../rules/systems.js";
 
-/** One that has its release keeps to that. */
-const statusOf = ({ releases }: Registry, machine: MachineRecord, system: PlannedSystem): ReleaseStatus =>
-  releases.request(system.os, archOf(machine), system.release?.version ?? system.version);
+/** `reprovision` is for the rules' work, and isn't used up by a Run that somebody asked for. */
+export const resetsRoot = ({ lifecycle }: MachineRecord, { cause }: RunRecord): boolean =>
+  lifecycle.consent?.by === "reprovision" && cause !== "asked";
 
-export function withRelease(registry: Registry, machine: MachineRecord, system: PlannedSystem): PlannedSystem {
-  const status = statusOf(registry, machine, system);
-  return status.state === "Ready" ? { ...system, release: status.release } : system;
+/** The persistent root that the workflow's last step is to boot, or why it can't. */
+function keptRootOf(
+  registry: Registry,
+  machine: MachineRecord,
+  run: RunRecord,
+  { steps }: Workflow,
+): KeptRoot | string | undefined {
+  const step = steps.map(disklessOf).at(-1);
+  if (!step?.persistent) return undefined;
+  if (registry.db.shared) return "a persistent root is one daemon's file, so it can't be had with etcd";
+  const kept = resetsRoot(machine, run) ? undefined : registry.diskless.keptOf(trustedMacsOf(machine));
+  const unusable = (why: string): string => `${why}: \`bootsmith reprovision ${machine.spec.name}\` erases it`;
+  if (typeof kept === "string") return unusable(kept);
+  if (kept && kept.os !== step.os) return unusable(`its persistent root is of ${kept.os}`);
+  // It has that owner's files and keys.
+  if (kept && kept.claim !== run.claim)
+    return unusable(`its persistent root was made for ${kept.claim ? `claim "${kept.claim}"` : "no claim"}`);
+  return kept;
+}
+
+/** One that has its release keeps to that, and a persistent root to its image. */
+function statusOf(
+  { releases }: Registry,
+  machine: MachineRecord,
+  system: PlannedSystem,
+  kept?: KeptRoot | string,
+): ReleaseStatus {
+  if (typeof kept === "string") return { state: "Failed", message: kept };
+  if (kept?.os !== system.os.name)
+    return releases.request(system.os, archOf(machine), system.release?.version ?? system.version);
+  return { state: "Ready", release: { version: kept.version, image: { id: kept.image, size: kept.size }, files: {} } };
+}
+
+/** The workflow's systems, each with its release if that is here. */
+export function plannedSystems(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord,
+  run: RunRecord,
+  workflow: Workflow,
+): PlannedSystem[] {
+  const earlier = reader.get(runSecrets, run.id)?.plan.systems;
+  return systemsOf(registry.catalog(reader), machine, workflow, earlier).map((system) => {
+    const status = statusOf(registry, machine, system, keptRootOf(registry, machine, run, workflow));
+    return status.state === "Ready" ? { ...system, release: status.release } : system;
+  });
 }
 
 /** What the Run must wait for. No machine is booted for a system until all of its files are here and verified. */
@@ -31,8 +75,11 @@ export function awaitedRelease(
   for (const { os: name, version } of left) {
     const system = systems?.find((one) => one.os.name === name && one.version === version);
     if (!system) return `${name} has nothing for ${archOf(machine)}`;
-    const status = statusOf(registry, machine, system);
+    const status = statusOf(registry, machine, system, keptRootOf(registry, machine, run, workflow));
     if (status.state !== "Ready") return `${name} isn't ready: ${status.message}`;
+    const isRoot = workflow.steps.some((step) => disklessOf(step)?.os === name);
+    const lacking = isRoot ? registry.diskless.awaited(status.release.image?.id ?? "", archOf(machine)) : undefined;
+    if (lacking) return `${name} isn't ready: ${lacking}`;
   }
   return undefined;
 }

@@ -7,7 +7,7 @@ import { prospectOf } from "../claims/availability.js";
 import { addressOf } from "../leases/address.js";
 import { inForce } from "../leases/leases.js";
 import { Site } from "../machine/site.js";
-import { isProvisioned, machines, macsOf, occupiedBy } from "../records/index.js";
+import { isProvisioned, machines, macsOf, occupiedBy, trustedMacsOf } from "../records/index.js";
 import type { LeaseRecord, MachineRecord, RunRecord, StepRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { hardwareOf } from "../rules/hardware.js";
@@ -46,6 +46,7 @@ export async function machineView(
   const site = new Site(registry, db, machine);
   const { catalog, matched } = site;
   const { reasons } = prospectOf(registry, db, machine);
+  const kept = registry.diskless.keptOf(trustedMacsOf(machine));
   const status = {
     state: stateOf(machine, site),
     available: reasons.length === 0,
@@ -57,6 +58,8 @@ export async function machineView(
     disk: lifecycle.disk,
     consent: site.openRun?.forced ? ("force" as const) : lifecycle.consent?.by,
     system: machine.system && { ...machine.system, hostKeys: machine.system.hostKeys.map(hostKeyView) },
+    root:
+      typeof kept === "object" ? { os: kept.os, version: kept.version, size: kept.size, used: kept.used } : undefined,
     simulated: machine.simulated,
     netbooted: boot !== undefined,
     labels: matched.labels,

@@ -1,0 +1,75 @@
+// Joins the roots of diskless machines, their initrds and their port.
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { openRegularFile } from "../assets/disk-file.js";
+import type { RootService } from "../boot/boot-service.js";
+import { Kits } from "../discovery/kits.js";
+import type { Registry } from "../fleet/registry.js";
+import type { Config } from "../resources/config.js";
+import { Roots, type RootRequest } from "../roots/roots.js";
+import { imagePath } from "../systems/store.js";
+
+const SWEEP_MS = 3_600_000;
+
+export class DisklessService implements RootService {
+  /** Opens the NBD port wherever it isn't yet, and resolves to its number. */
+  listen: () => Promise<number> = () => Promise.reject(new Error("the daemon is starting"));
+  #sweptAt = -Infinity;
+
+  private constructor(
+    private readonly registry: Registry,
+    readonly volumes: Roots,
+    private readonly kits: Kits,
+  ) {}
+
+  static async start(registry: Registry, config: Config, boot: string): Promise<DisklessService> {
+    const { events, clock } = registry;
+    const pathOf = (image: string): string => join(config.assets, imagePath(image));
+    const images = dirname(pathOf(""));
+    const everyImage = (): string[] =>
+      (existsSync(images) ? readdirSync(images) : []).map((name) => basename(name, ".raw"));
+    const roots = await Roots.open({
+      folder: join(config.data, "roots"),
+      // Whatever its date is, which a copy of the folder may have changed.
+      openImage: (id) => openRegularFile(pathOf(id)),
+      events,
+      boot,
+    });
+    const kits = new Kits({
+      assets: config.assets,
+      pathOf,
+      settings: config,
+      events,
+      clock,
+    });
+    registry.diskless = {
+      keptOf: (macs) => roots.keptOf(macs),
+      imagesInUse: () => roots.imagesInUse() ?? everyImage(),
+      awaited: (image, arch) => kits.awaited(image, arch),
+    };
+    return new DisklessService(registry, roots, kits);
+  }
+
+  async attach(request: RootRequest): Promise<{ port: number; name: string }> {
+    return { port: await this.listen(), name: await this.volumes.attach(request) };
+  }
+
+  /** Call it often. A daemon that has never served a root leaves the port to others. */
+  async review(): Promise<void> {
+    const { health, clock } = this.registry;
+    try {
+      if (clock() - this.#sweptAt > SWEEP_MS) {
+        this.#sweptAt = clock();
+        await Promise.all([this.volumes.sweep(), this.kits.sweep()]);
+      }
+      if (this.volumes.isNeeded) await this.listen();
+      health.recover("diskless roots");
+    } catch (error) {
+      health.fail("diskless roots", (error as Error).message);
+    }
+  }
+
+  stop(): Promise<void> {
+    return this.kits.stop();
+  }
+}

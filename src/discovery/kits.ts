@@ -1,0 +1,109 @@
+// A diskless machine starts its image's own kernel, with an initrd like the discovery OS's that has that image's drivers.
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import PQueue from "p-queue";
+import { unlessMissing } from "../assets/disk-file.js";
+import type { ArchiveSettings } from "../debian/archive.js";
+import { runSubprocess } from "../debian/subprocess.js";
+import { kitFolder } from "../fleet/rules/roots.js";
+import type { Arch } from "../net/client.js";
+import { printable, type Events } from "../telemetry/events.js";
+import { ARCHITECTURE_NAMES, type Architecture } from "./architecture.js";
+import { IMAGE_FILES } from "./build-process.js";
+import { runTool } from "./tool.js";
+
+const CHILD = new URL("kit-child.js", import.meta.url);
+const RETRY_MS = 300_000;
+const LONGEST_BUILD_MS = 3_600_000;
+
+export interface KitTask {
+  readonly image: string;
+  readonly arch: Architecture;
+  readonly settings: ArchiveSettings;
+  readonly scratch: string;
+  readonly draft: string;
+}
+
+interface Options {
+  readonly assets: string;
+  /** Where the raw image of that id is. */
+  readonly pathOf: (image: string) => string;
+  readonly settings: ArchiveSettings;
+  readonly events: Pick<Events, "emit">;
+  readonly clock: () => number;
+}
+
+// Node's own rm would put thousands of files in the thread pool's queue, ahead of the store's commits.
+const remove = (...folders: string[]): Promise<unknown> => runTool("remove a folder", "rm", ["-rf", "--", ...folders]);
+
+export class Kits {
+  /** By image: how far its build is, or why it failed. */
+  readonly #builds = new Map<string, { message: string; retryAt: number }>();
+  readonly #queue = new PQueue({ concurrency: 1 });
+  readonly #stop = new AbortController();
+
+  constructor(private readonly options: Options) {}
+
+  /** Why the image can't be booted yet. It starts the build that is lacking. */
+  awaited(image: string, given: Arch): string | undefined {
+    const { assets, clock } = this.options;
+    const arch = ARCHITECTURE_NAMES.find((name) => name === given);
+    if (!arch) return `nothing boots without a disk on ${given}`;
+    if (IMAGE_FILES.every((name) => existsSync(join(assets, kitFolder(image), name)))) return undefined;
+    if (clock() >= (this.#builds.get(image)?.retryAt ?? -Infinity) && !this.#stop.signal.aborted) {
+      this.#show(image, "waiting for its turn");
+      void this.#queue.add(() => this.#build(image, arch));
+    }
+    return this.#builds.get(image)?.message ?? "the daemon is stopping";
+  }
+
+  /** Removes the kits of images that are gone. */
+  async sweep(): Promise<void> {
+    const { assets, pathOf } = this.options;
+    const names = (await unlessMissing(readdir(join(assets, kitFolder(""))))) ?? [];
+    for (const image of names.filter((name) => /^[\da-f]{64}$/.test(name) && !existsSync(pathOf(name))))
+      await remove(join(assets, kitFolder(image)));
+  }
+
+  stop(): Promise<void> {
+    this.#stop.abort();
+    return this.#queue.onIdle();
+  }
+
+  #show(image: string, progress: string): void {
+    this.#builds.set(image, { message: `its initrd is being made: ${printable(progress)}`, retryAt: Infinity });
+  }
+
+  async #build(image: string, arch: Architecture): Promise<void> {
+    const { assets, pathOf, settings, events, clock } = this.options;
+    const [folder, work] = [join(assets, kitFolder(image)), join(assets, kitFolder(".partial"))];
+    const [scratch, draft] = [join(work, "scratch"), join(work, "draft")];
+    const warn = (message: string): void => events.emit({ type: "initrd-failed", level: "warn", message });
+    try {
+      await remove(work, folder);
+      await mkdir(scratch, { recursive: true });
+      const task: KitTask = {
+        image: pathOf(image),
+        arch,
+        settings: { mirrors: settings.mirrors, debian: settings.debian },
+        scratch,
+        draft,
+      };
+      const signal = AbortSignal.any([this.#stop.signal, AbortSignal.timeout(LONGEST_BUILD_MS)]);
+      await runSubprocess(CHILD, task, {
+        signal,
+        say: (line) => this.#show(image, line),
+        warn: (line) => warn(printable(line)),
+      });
+      await rename(draft, folder);
+      this.#builds.delete(image);
+    } catch (error) {
+      const message = `its initrd couldn't be made: ${printable((error as Error).message)}. The next try is after 5 min`;
+      this.#builds.set(image, { message, retryAt: clock() + RETRY_MS });
+      if (!this.#stop.signal.aborted) warn(`a diskless system can't boot: ${message}`);
+    } finally {
+      await remove(work).catch(() => undefined);
+    }
+  }
+}

@@ -1,0 +1,30 @@
+import type { Arch } from "../../net/client.js";
+
+/** A machine's persistent root: what it lies over, its size, and the bytes that it takes on this daemon's disk. */
+export interface KeptRoot {
+  readonly os: string;
+  readonly version: string;
+  readonly image: string;
+  readonly size: number;
+  readonly used: number;
+  /** The name of the claim that it was made for. */
+  readonly claim?: string;
+}
+
+/** The folder under assets that has an image's own kernel, and an initrd made for it. */
+export const kitFolder = (image: string): string => `diskless/${image}`;
+
+/** What this daemon has for diskless machines. */
+export interface Diskless {
+  /** Text says why the one that it has can't be used. */
+  keptOf(macs: readonly string[]): KeptRoot | string | undefined;
+  imagesInUse(): string[];
+  /** Why that image can't be booted yet. It starts whatever that takes. */
+  awaited(image: string, arch: Arch): string | undefined;
+}
+
+export const NO_DISKLESS: Diskless = {
+  keptOf: () => undefined,
+  imagesInUse: () => [],
+  awaited: () => "this daemon serves no roots",
+};
