@@ -29,6 +29,7 @@ export function peerVersions() {
     atftp: "-V",
     nginx: "-v",
     wrk: "-v",
+    nbdkit: "--version",
   };
   return Promise.all(
     Object.entries(flags).map(async ([name, flag]) => {

@@ -5,6 +5,7 @@ import { debianProgram } from "./debian.js";
 import { launch } from "./process.js";
 
 export const NGINX_PORT = 80;
+export const NBDKIT_PORT = 10900;
 
 async function listening(rig, server, protocol, port) {
   await server.ready(() => rig.host.run(["ss", "--no-header", "--listening", `--${protocol}`, `sport = ${port}`]));
@@ -61,4 +62,20 @@ export async function startNginx(rig) {
   writeFileSync(join(folder, "nginx.conf"), config);
   const command = [...(await debianProgram("nginx")), "-e", "stderr", "-c", join(folder, "nginx.conf")];
   return listening(rig, launch(rig, "nginx", command, { folder }), "tcp", NGINX_PORT);
+}
+
+/** Its file plugin, with its default of 16 threads for each connection. */
+export function startNbdkit(rig, file) {
+  const command = [
+    "nbdkit",
+    "--foreground",
+    "--readonly",
+    "--ipaddr",
+    SERVER,
+    "--port",
+    `${NBDKIT_PORT}`,
+    "file",
+    file,
+  ];
+  return listening(rig, launch(rig, "nbdkit", command), "tcp", NBDKIT_PORT);
 }

@@ -7,7 +7,21 @@ import * as install from "./install.js";
 import * as leases from "./leases.js";
 import * as overload from "./overload.js";
 import * as pxeLeases from "./pxe-leases.js";
+import * as roots from "./roots.js";
 import * as scale from "./scale.js";
 import * as tftp from "./tftp.js";
 
-export const TARGETS = [leases, pxeLeases, tftp, images, ignition, hall, scale, footprint, overload, etcd, install];
+export const TARGETS = [
+  leases,
+  pxeLeases,
+  tftp,
+  images,
+  ignition,
+  hall,
+  scale,
+  footprint,
+  overload,
+  etcd,
+  install,
+  roots,
+];
