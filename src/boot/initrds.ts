@@ -2,6 +2,7 @@
 import { posix } from "node:path";
 import { contentOf, type Content } from "../assets/content.js";
 import type { AssetFolder } from "../assets/folder.js";
+import { gzipped } from "../assets/gzipped.js";
 import { cpioHeader } from "../disk/cpio.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 
@@ -56,7 +57,8 @@ export const MAX_NAMED_BYTES = 2 ** 32 - 1;
 function archived(name: string, file: Content): Content {
   const header = (path: string, mode: number, size: number): Content =>
     contentOf(cpioHeader(path, { mode, size, inode: 0 }));
-  return endToEnd([header(name, 0o100644, file.size), file, header("TRAILER!!!", 0, 0)]);
+  // Under UEFI, Linux joins the initrds with no padding, and then finds a plain archive only at a multiple of four bytes.
+  return gzipped(endToEnd([header(name, 0o100644, file.size), file, header("TRAILER!!!", 0, 0)]));
 }
 
 /** One of a step's initrds, or without `only` all of them as one file, since U-Boot takes no more. */

@@ -1,3 +1,4 @@
+import { gunzipSync } from "node:zlib";
 import t from "tap";
 import { serveDiscovery } from "../support/agent.js";
 import { BASICS } from "../support/daemon.js";
@@ -20,7 +21,8 @@ t.test("a named initrd arrives as a file of that name, and each firmware has its
   await site.apply([profile, { kind: "Rule", name: "all", workflow: "install" }]);
   const { script, kernel } = await site.netboot(nthMac(1));
   t.match(script, "initrd --name BCD http://10.9.9.9/b BCD\n");
-  const { text } = await site.http(/initrd --name proxmox.iso (\S+)\n/.exec(script)[1]);
+  const sent = await fetch(/initrd --name proxmox.iso (\S+)\n/.exec(script)[1]);
+  const text = String(gunzipSync(await sent.arrayBuffer()));
   t.match(text.replaceAll("\0", "_"), /^070701.{48}00000005.{48}proxmox.iso_+12345___070701.{104}TRAILER!!!_+$/);
   t.equal((await site.http(kernel)).text, "for BIOS");
   t.equal((await site.http((await site.netboot(nthMac(2), ipxe(7))).kernel)).text, "os/vmlinuz");

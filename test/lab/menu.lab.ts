@@ -49,7 +49,7 @@ t.test("under UEFI too, a named initrd is a file in the booted system", async (t
   writeFileSync(join(folder, "media"), randomBytes(100_001));
   writeFileSync(join(folder, "check"), "#!/bin/sh\n/bin/busybox sha256sum /proxmox.iso\n/bin/busybox poweroff -f\n");
   chmodSync(join(folder, "check"), 0o755);
-  await run(["sh", "-c", "echo check | cpio --quiet -o -H newc >check.img"], folder);
+  await run(["sh", "-c", "echo check | cpio --quiet -o -H newc | gzip >check.img"], folder);
   const assets = assetsOf(lab, {
     ".": await ignitionOs(),
     media: join(folder, "media"),
@@ -67,9 +67,8 @@ t.test("under UEFI too, a named initrd is a file in the booted system", async (t
     { kind: "Workflow", name: "default", provisions: false, steps: [{ do: "boot", bootProfile: "p" }] },
   ]);
   const { lan } = await netbootLan(lab, { assets }, site);
-  const [, sum] = await (
-    await (await createGuest(lan, { firmware: "uefi-pxe", mac })).powerOn()
-  ).prints(/(\w{64}) +\/proxmox/);
+  const serial = await (await createGuest(lan, { firmware: "uefi-pxe", mac })).powerOn();
+  const [, sum] = await serial.prints(/(\w{64}) +\/proxmox|Kernel panic/);
   t.equal(
     sum,
     createHash("sha256")
