@@ -59,6 +59,8 @@ export async function checkAnswers(t, site, name, { restored = false } = {}) {
   // It changes whenever the webhook is asked again.
   for (const run of [...before.runs, ...Object.values(runs)])
     if (run.machine === "awaitingProvider") delete run.status.message;
+  // The status has gained it since.
+  for (const { status } of Object.values(runs)) for (const step of status.steps) delete step.stage;
   const isEnded = ({ machine, status }) => machine in ended && !status.ended;
   for (const run of before.runs.filter(isEnded)) {
     t.match(runs[run.name].status, { state: "Cancelled", message: "restored from a backup" }, run.machine);
