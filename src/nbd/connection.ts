@@ -1,12 +1,13 @@
 // One client, from its handshake to its last request. Requests are answered in their order.
 import type { Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import { pace } from "../net/pace.js";
 import type { Volume, Volumes } from "../roots/volume.js";
 import * as nbd from "./protocol.js";
 import { ANSWER, COMMAND, ERROR, OPTION, Violation, type Request } from "./protocol.js";
 
-/** A longer request is done piece by piece, so that a client costs this much memory whatever it asks for. */
-const PIECE_BYTES = 2 ** 19;
+/** A longer request is done piece by piece, so that a client costs twice this much memory whatever it asks for. */
+const PIECE_BYTES = 2 ** 18;
 const MAX_REQUEST_BYTES = 2 ** 25;
 const MAX_OPTION_BYTES = 8192;
 const MAX_OPTIONS = 32;
@@ -82,18 +83,49 @@ const outcome = (work: Promise<void>): Promise<number> => work.then(() => ERROR.
 
 const head = (request: Request, error: number): Buffer => nbd.writeReply(Buffer.alloc(nbd.REPLY_BYTES), request, error);
 
-async function sendBytes(wire: Wire, volume: Volume, request: Request, buffer: Buffer): Promise<void> {
-  const { offset, length } = request;
-  const pieceAt = (at: number): Buffer => buffer.subarray(nbd.REPLY_BYTES, nbd.REPLY_BYTES + length - at);
-  const first = pieceAt(0);
-  const error = await outcome(volume.read(first, offset));
-  if (error !== ERROR.none) return wire.write(head(request, error));
-  await wire.write(nbd.writeReply(buffer, request, error).subarray(0, nbd.REPLY_BYTES + first.length));
-  // Success is promised by now, so an error can only end the connection.
-  for (let at = first.length; at < length; at += PIECE_BYTES) {
-    await volume.read(pieceAt(at), offset + at);
-    await wire.write(pieceAt(at));
+/** Sends replies in their order. Two buffers take turns, so that one piece is read from disk while the last is sent. */
+class Replies {
+  readonly #buffers = [0, 1].map(() => Promise.resolve(Buffer.allocUnsafeSlow(nbd.REPLY_BYTES + PIECE_BYTES)));
+  #sent = Promise.resolve();
+
+  constructor(private readonly wire: Wire) {}
+
+  /** `fill` gives the part of the buffer to send. This resolves before that has left. */
+  async send(fill: (buffer: Buffer) => Promise<Buffer>): Promise<void> {
+    const buffer = (await this.#buffers.shift()) ?? Buffer.alloc(0);
+    const bytes = await fill(buffer);
+    // Sending copies on this thread, so the next read is begun first.
+    this.#sent = Promise.all([this.#sent, setImmediate()]).then(() => this.wire.write(bytes));
+    const free = this.#sent.then(() => buffer);
+    // Whoever takes it next hears of a failure.
+    free.catch(() => undefined);
+    this.#buffers.push(free);
   }
+
+  /** Resolves once this and all before it have left. */
+  async finish(request: Request, error: number): Promise<void> {
+    await this.#sent;
+    await this.wire.write(head(request, error));
+  }
+
+  drain(): Promise<void> {
+    return this.#sent;
+  }
+}
+
+async function sendBytes(replies: Replies, volume: Volume, request: Request): Promise<void> {
+  const { offset, length } = request;
+  const pieceAt = (buffer: Buffer, at: number): Buffer =>
+    buffer.subarray(nbd.REPLY_BYTES, nbd.REPLY_BYTES + length - at);
+  let error: number = ERROR.none;
+  await replies.send(async (buffer) => {
+    const first = pieceAt(buffer, 0);
+    error = await outcome(volume.read(first, offset));
+    return nbd.writeReply(buffer, request, error).subarray(0, nbd.REPLY_BYTES + (error ? 0 : first.length));
+  });
+  // Success is promised by now, so an error can only end the connection.
+  for (let at = PIECE_BYTES; at < length && !error; at += PIECE_BYTES)
+    await replies.send((buffer) => volume.read(pieceAt(buffer, at), offset + at).then(() => pieceAt(buffer, at)));
 }
 
 /** Its bytes are read whatever becomes of them, since the next request follows. */
@@ -109,21 +141,21 @@ async function takeBytes(wire: Wire, volume: Volume, request: Request, refusal: 
 }
 
 async function transmit(wire: Wire, volume: Volume): Promise<void> {
-  const buffer = Buffer.allocUnsafeSlow(nbd.REPLY_BYTES + PIECE_BYTES);
+  const replies = new Replies(wire);
   for (;;) {
     const request = nbd.parseRequest(await wire.read(nbd.REQUEST_BYTES));
     const { command, offset, length } = request;
     const fits = offset + length <= volume.size;
     const leave = pace.enter();
     try {
-      if (command === COMMAND.disconnect) return;
+      if (command === COMMAND.disconnect) return await replies.drain();
       if (command === COMMAND.read && fits && length <= MAX_REQUEST_BYTES) {
-        await sendBytes(wire, volume, request, buffer);
+        await sendBytes(replies, volume, request);
       } else if (command === COMMAND.write) {
         const refusal = volume.writable ? (fits ? ERROR.none : ERROR.noSpace) : ERROR.permission;
-        await wire.write(head(request, await takeBytes(wire, volume, request, refusal)));
+        await replies.finish(request, await takeBytes(wire, volume, request, refusal));
       } else {
-        await wire.write(head(request, command === COMMAND.flush ? await outcome(volume.flush()) : ERROR.invalid));
+        await replies.finish(request, command === COMMAND.flush ? await outcome(volume.flush()) : ERROR.invalid);
       }
     } finally {
       leave();
