@@ -63,6 +63,7 @@ give_identity() {
     place 600 $seed/vendor-data "$vendor_data" &&
     sync &&
     place 644 /etc/cloud/cloud.cfg.d/zz-bootsmith.cfg "datasource_list: [NoCloud, None]
+datasource: { NoCloud: { seedfrom: 'file://$seed/', fs_label: null } }
 network: { config: disabled }"
 }
 
@@ -79,15 +80,28 @@ unmanaged-devices=mac:$mac"
 DNS=$(sed -n 's/^nameserver //p' /etc/resolv.conf | xargs)
 Domains=$(sed -n 's/^search //p' /etc/resolv.conf)"
   [ -L "$NEW/etc/resolv.conf" ] || cat /etc/resolv.conf >"$NEW/etc/resolv.conf"
+  mask systemd-networkd-wait-online NetworkManager-wait-online
+}
+
+# mask SERVICE...: for this boot.
+mask() {
   mkdir -p "$NEW/run/systemd/system"
-  for waiter in systemd-networkd NetworkManager; do ln -s /dev/null "$NEW/run/systemd/system/$waiter-wait-online.service"; done
+  for service; do ln -s /dev/null "$NEW/run/systemd/system/$service.service" || return; done
+}
+
+# Raspberry Pi OS would replace the host key, look for its boot partition, and make a swap file of 2 GB in this root.
+tame_raspberry_pi_os() {
+  mask regenerate_ssh_host_keys rpi-resize rpi-eeprom-update sshswitch dphys-swapfile || return
+  [ ! -d "$NEW/etc/rpi" ] || [ -e "$NEW/etc/rpi/swap.conf.d/10-bootsmith.conf" ] ||
+    place 644 /etc/rpi/swap.conf.d/10-bootsmith.conf "[Main]
+Mechanism=zram"
 }
 
 boot_diskless() {
   connect_root
   mount_root || give_up "its root can't be mounted: $(dmesg | tail -n 1)"
   [ -d "$NEW/etc/cloud" ] || give_up "its root has no cloud-init"
-  { give_identity && keep_network; } || give_up "its config can't be put in its root"
+  { give_identity && keep_network && tame_raspberry_pi_os; } || give_up "its config can't be put in its root"
   sync
   # Until the daemon has heard this, a `reprovision` stands, and the next boot would erase what this one writes.
   report 'done' "$(cat "$NEW/etc/ssh/ssh_host_ed25519_key.pub")" || give_up "its Run has ended"

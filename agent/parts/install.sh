@@ -28,20 +28,20 @@ persist() {
 
 keep_in() { cat >"$1"; }
 
-# put_ignition OFFSET PATH: into the file system at that offset, which has no device while the disk has no table.
-put_ignition() {
-  persist "${url%/steps/*}/install-ignition" keep_in "$job/config"
-  mkdir "$job/mount" || exit
+# put_file OFFSET SOURCE PATH: into the file system at that offset, which has no device while the disk has no table.
+put_file() {
+  persist "${url%/steps/*}/$2" keep_in "$job/config"
+  mkdir -p "$job/mount" || exit
   { loop=$(losetup -f) && losetup -o "$1" "$loop" "$target"; } || fail "there is no loop device to reach the image by"
   if mount "$loop" "$job/mount"; then
-    (umask 077 && mkdir -p "$(dirname "$job/mount/$2")" && cp "$job/config" "$job/mount/$2")
+    (umask 077 && mkdir -p "$(dirname "$job/mount/$3")" && cp "$job/config" "$job/mount/$3")
     copied=$?
     umount "$job/mount" || copied=1
   else
     copied=1
   fi
   losetup -d "$loop" 2>/dev/null
-  [ "$copied" = 0 ] || fail "the Ignition config can't be put in the image's partition as $2"
+  [ "$copied" = 0 ] || fail "the config can't be put in the image's partition as $3"
 }
 
 install_system() {
@@ -49,11 +49,11 @@ install_system() {
   persist "$url/plan" keep_in "$job/plan"
   echo "writing $system to $disk"
   zero_ends 0 "$size" "$MIB"
-  while read -r verb offset detail; do
+  while read -r verb offset detail place; do
     case $verb in
       zero) pour "$offset" "$detail" </dev/zero ;;
       copy) persist "$url/bytes/$offset" pour "$offset" "$detail" </dev/null ;;
-      ignition) put_ignition "$offset" "$detail" </dev/null ;;
+      file) put_file "$offset" "$detail" "$place" </dev/null ;;
       start)
         persist "$url/bytes/0" keep_in "$job/start" </dev/null
         flush

@@ -6,10 +6,11 @@ import type { BootService } from "../boot/boot-service.js";
 import { Refusal } from "../documents/problems.js";
 import { install, orderOf, requireSystem } from "../fleet/apply/install.js";
 import { findMachine } from "../fleet/registry.js";
+import { PI_SYSTEM } from "../fleet/rules/discovery.js";
 import type { BootFiles } from "../fleet/views/forecast.js";
 import { offeredMachines } from "../fleet/views/offers.js";
 import { machineView } from "../fleet/views/status.js";
-import { ARCHITECTURES } from "../net/client.js";
+import { ARCHITECTURES, FIRMWARES, PI_ROM, platformOf } from "../net/client.js";
 import * as field from "../resources/fields.js";
 import { Installing, InstallRequest, Preparation } from "../resources/install.js";
 import { architecturesOf, systemFor } from "../resources/operating-system.js";
@@ -18,6 +19,7 @@ import { FAILURES, flag, Named, SHOWN } from "./routes.js";
 
 const PrepareRequest = InstallRequest.extend({
   arch: z.enum(ARCHITECTURES).optional().describe("Default: the first that the system has"),
+  firmware: z.enum(FIRMWARES).optional().describe("rpi: the machine is a Raspberry Pi, which has its own discovery OS"),
 });
 
 const Watch = z.strictObject({
@@ -26,20 +28,22 @@ const Watch = z.strictObject({
 
 async function prepare(
   boot: BootService,
-  { arch: given, ...request }: z.output<typeof PrepareRequest>,
+  { arch: given, firmware, ...request }: z.output<typeof PrepareRequest>,
 ): Promise<Preparation> {
   const { registry } = boot;
   orderOf(registry, registry.db, request);
   const entry = requireSystem(registry, registry.db, request.os);
-  const arch = given ?? architecturesOf(entry)[0] ?? "x86_64";
+  const isPi = firmware === undefined ? entry.name === PI_SYSTEM : firmware === "rpi";
+  const facts = isPi ? PI_ROM : { arch: given ?? architecturesOf(entry)[0] ?? "x86_64" };
+  const { arch } = facts;
   const os = systemFor(entry, arch);
   if (!os) throw new Refusal("invalid", `${entry.name} has nothing for ${arch}`);
   const status = registry.releases.request(os, arch, request.version);
-  const lacking = await discoveryAbsence(boot, arch);
+  const lacking = await discoveryAbsence(boot, facts);
   if (status.state !== "Ready") return status;
   if (lacking === undefined) return { state: "Ready", message: `${os.name} ${status.release.version} is ready` };
   return {
-    state: registry.discoveryBuilds.status(arch)?.state === "Building" ? "Preparing" : "Failed",
+    state: registry.discoveryBuilds.status(platformOf(facts))?.state === "Building" ? "Preparing" : "Failed",
     message: lacking,
   };
 }

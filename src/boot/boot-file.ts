@@ -109,6 +109,8 @@ export async function chooseBootFile(loaders: Loaders, { client, order, mac, ser
       if (agent === "pxe") return { kind: "disk" };
       if (agent === "http") return { kind: "disk", deadEnd: `${server}${machinePath(mac)}/boot-from-disk` };
     }
+    // A Pi 4 or 5 asks for 45 s if it is offered no server, and gives up at once on one that has no start file for it.
+    if (localBoot !== "none" && agent === "rpi") return { kind: "file", name: "" };
     // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
     if (localBoot === "auto" || localBoot === "none" || scriptless) return { kind: "none", reason };
   }

@@ -3,7 +3,7 @@ import type { AssetFolder } from "../assets/folder.js";
 import { pollAgent } from "../fleet/netboot/agent.js";
 import { serveBootScript, type ScriptRequest } from "../fleet/netboot/boot-script.js";
 import { accessOf, type Access } from "../fleet/netboot/downloads.js";
-import type { RenderedStep } from "../fleet/records/index.js";
+import { machines, type RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { parseMac } from "../net/mac.js";
 import type { RootRequest } from "../roots/roots.js";
@@ -100,7 +100,10 @@ export class BootService {
   }
 
   async agentStep(mac: string, session: string, asker: Asker): Promise<string> {
-    const obstacle = (rendered: RenderedStep): Promise<string | undefined> => taskObstacle(this, rendered);
+    const obstacle = (rendered: RenderedStep): Promise<string | undefined> =>
+      rendered.task
+        ? taskObstacle(this, rendered)
+        : this.pis.obstacle(this.registry.db.find(machines, "mac", mac), rendered);
     return agentAnswer(await pollAgent(this.registry, { ...asker, mac, session, obstacle }), asker.server);
   }
 

@@ -96,9 +96,10 @@ async function checkDiscovery(assets: AssetFolder, catalog: Catalog, builds: Bui
 
   const findings: Finding[] = [];
   const built: string[] = [];
-  for (const [arch, fields] of Object.entries(profile.arch ?? {})) {
+  const images = Object.entries(profile.arch ?? {}).map(([arch, fields]) => [arch, imagesOf(fields)] as const);
+  for (const [arch, files] of [...images, ["rpi", [`${DISCOVERY}/rpi/config.txt`]] as const]) {
     const build = "status" in builds ? builds.status(arch) : undefined;
-    if ((await lacking(assets, imagesOf(fields))).length === 0) built.push(arch);
+    if ((await lacking(assets, [...files])).length === 0) built.push(arch);
     else if (build) findings.push(finding(build.state === "Failed" ? "problem" : "note", build.message));
   }
   if (built.length > 0) findings.unshift(finding("ok", `the discovery OS is built for ${built.join(" and ")}`));

@@ -5,7 +5,7 @@ import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { assetUrl } from "../fleet/render/urls.js";
 import { DISCOVERY, discoveryProfile } from "../fleet/rules/discovery.js";
-import type { Arch } from "../net/client.js";
+import type { BootFacts } from "../net/client.js";
 import { variantFor } from "../resources/boot-profile.js";
 import { isUrl } from "../resources/fields.js";
 import { missing, type Delivery } from "./delivery.js";
@@ -25,31 +25,35 @@ function commandLineObstacle(rendered: RenderedStep): string | undefined {
 export const imageUrl = (server: string, source: string): string => (isUrl(source) ? source : assetUrl(server, source));
 
 /** Where a step's files are looked for. With `builds`, a machine has come for them, so a missing discovery OS is built. */
-interface Source {
+export interface Source {
   readonly assets: AssetFolder;
   readonly registry: Pick<Registry, "discoveryBuilds">;
   readonly builds?: boolean;
 }
 
-async function absence({ assets, registry, builds }: Source, path: string): Promise<string | undefined> {
+export async function absence({ assets, registry, builds }: Source, path: string): Promise<string | undefined> {
   if (await assets.has(path)) return undefined;
   const fault = await assets.faultOf(path);
   if (fault) return fault;
   const lacking = `${path} isn't in the assets folder, ${assets.root}`;
-  const [folder, arch = ""] = path.split("/");
+  const [folder, platform = ""] = path.split("/");
   if (folder !== DISCOVERY) return `${lacking} (for an Asset, \`bootsmith get assets\` shows the download)`;
-  if (builds) registry.discoveryBuilds.request(arch);
-  const remedy = `\`bootsmith discovery build --arch ${arch} --assets DIR\` builds it`;
-  return registry.discoveryBuilds.status(arch)?.message ?? `${lacking} (${remedy})`;
+  if (builds) registry.discoveryBuilds.request(platform);
+  const remedy =
+    platform === "rpi"
+      ? "the daemon builds it when a Pi needs it, unless `discovery.build` is false"
+      : `\`bootsmith discovery build --arch ${platform} --assets DIR\` builds it`;
+  return registry.discoveryBuilds.status(platform)?.message ?? `${lacking} (${remedy})`;
 }
 
-/** Why machines of that architecture can't be looked at yet. It starts the build that they lack. */
+/** Why machines that boot this way can't be looked at yet. It starts the build that they lack. */
 export async function discoveryAbsence(
   { assets, registry }: { assets: AssetFolder; registry: Registry },
-  arch: Arch,
+  boot: BootFacts,
 ): Promise<string | undefined> {
-  const { kernel = "" } = variantFor(discoveryProfile(registry.catalog(registry.db)), { arch });
-  return kernel.startsWith(`${DISCOVERY}/`) ? absence({ assets, registry, builds: true }, kernel) : undefined;
+  const { kernel = "", rpi } = variantFor(discoveryProfile(registry.catalog(registry.db), boot), boot);
+  const path = rpi && boot.firmware === "rpi" ? `${rpi.firmware}/config.txt` : kernel;
+  return path.startsWith(`${DISCOVERY}/`) ? absence({ assets, registry, builds: true }, path) : undefined;
 }
 
 /** Why the agent can't begin the step's task. */

@@ -1,6 +1,7 @@
 // The disk that an `install` step is to leave: the image, with a partition table for that disk and the machine's config.
 import type { Content } from "../assets/content.js";
 import { fatVolume } from "../disk/fat.js";
+import { fatPartitionsOf, type FatFiles } from "../disk/fat-files.js";
 import { layOut, MIB, readLayout, writesOf, type Layout, type Seed, type Write } from "../disk/layout.js";
 import { hasBootCode, readPartitionTable, Unfit, type Partition } from "../disk/partition-table.js";
 import type { Misfit } from "../fleet/netboot/reports.js";
@@ -33,18 +34,41 @@ function seedOf({ files }: RenderedStep, sector: number): Seed {
   return { name: "CIDATA", bytes: fatVolume("CIDATA", folder, sector) };
 }
 
+/** A partition of the image's own that the config belongs in, and each file's place there by its path under the Run's URL. */
+interface Host {
+  readonly start: number;
+  readonly files: readonly (readonly [source: string, place: string])[];
+}
+
+/** An image that has a seed for cloud-init, as those for Raspberry Pis do, reads that one and no other. */
+function hostOf(
+  { files }: RenderedStep,
+  partitions: readonly Partition[],
+  fats: readonly FatFiles[],
+): Host | undefined {
+  if (INSTALL_IGNITION in files) {
+    const { start, name = "" } = partitions.find((one) => IGNITION_FILES.has(one.name ?? "")) ?? {};
+    return start === undefined ? undefined : { start, files: [[INSTALL_IGNITION, IGNITION_FILES.get(name) ?? ""]] };
+  }
+  const seeded = fats.find(({ names }) => names.has("user-data") || names.has("meta-data"));
+  if (!seeded && fats.some(({ names }) => names.has("config.txt") && names.has("issue.txt")))
+    throw new Unfit("it is a Raspberry Pi OS with no user-data file. Only Trixie and later have cloud-init");
+  const paths = Object.keys(files).filter((path) => path.startsWith(NOCLOUD));
+  return seeded && { start: seeded.partition.start, files: paths.map((path) => [path, path.slice(NOCLOUD.length)]) };
+}
+
 export class InstallDisk {
   /** In order. The first MiB, which makes a disk bootable, comes last. */
   readonly writes: readonly Write[];
   readonly #layout: Layout;
   readonly #sector: number;
   readonly #partitions: readonly Partition[];
-  /** The partition that the agent must put the Ignition config in. */
-  readonly #host: Partition | undefined;
+  readonly #host: Host | undefined;
 
   private constructor(
     private readonly image: NonNullable<Awaited<ReturnType<Images["openImage"]>>>,
     private readonly head: Buffer,
+    private readonly fats: readonly FatFiles[],
     rendered: RenderedStep,
     diskSize: number,
   ) {
@@ -52,7 +76,7 @@ export class InstallDisk {
     const isIgnition = INSTALL_IGNITION in rendered.files;
     this.#sector = table.sector;
     this.#partitions = table.partitions;
-    this.#host = table.partitions.find(({ name = "" }) => isIgnition && IGNITION_FILES.has(name));
+    this.#host = hostOf(rendered, table.partitions, fats);
     const seed = this.#host ? undefined : seedOf(rendered, table.sector);
     this.#layout = layOut(table, { imageSize: image.content.size, diskSize, seed, makesRoom: !isIgnition });
     this.writes = [...writesOf(this.#layout, image.extents), { start: 0, end: MIB, zero: false }];
@@ -65,7 +89,9 @@ export class InstallDisk {
     try {
       const head = Buffer.alloc(MIB);
       await image.content.read(head, 0);
-      return new InstallDisk(image, head, rendered, diskSize);
+      const read = (target: Buffer, position: number): Promise<number> => image.content.read(target, position);
+      const fats = await fatPartitionsOf(read, readPartitionTable(head).partitions);
+      return new InstallDisk(image, head, fats, rendered, diskSize);
     } catch (error) {
       await image.content.close();
       throw error;
@@ -80,14 +106,16 @@ export class InstallDisk {
       return "it boots only by UEFI, and the machine netbooted by BIOS";
     if (firmware === "uefi" && !this.#partitions.some(({ role }) => role === "esp"))
       return "it has no EFI system partition, and the machine netbooted by UEFI";
+    if (firmware === "rpi" && !this.fats.some(({ names }) => names.has("config.txt")))
+      return "it has no FAT partition with a config.txt, and the machine is a Raspberry Pi";
     return undefined;
   }
 
   /** The agent's instructions, one a line. */
   get plan(): string {
     const lines = this.writes.map(({ start, end, zero }) => `${zero ? "zero" : "copy"} ${start} ${end - start}`);
-    const { start, name = "" } = this.#host ?? {};
-    const config = start === undefined ? [] : [`ignition ${start} ${IGNITION_FILES.get(name) ?? ""}`];
+    const { start = 0, files = [] } = this.#host ?? {};
+    const config = files.map(([source, place]) => `file ${start} ${source} ${place}`);
     return [...lines.slice(0, -1), ...config, `start 0 ${MIB}`, "end"].join("\n");
   }
 

@@ -1,12 +1,10 @@
 import { LRUCache } from "lru-cache";
 import { parseMac } from "../net/mac.js";
 import { neighbourAt } from "../net/neighbours.js";
+import { pi3MacOf } from "../net/raspberry-pi.js";
 import { inForce } from "../fleet/leases/leases.js";
 import { leaseId, leases, machines, type MachineRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-
-/** A Pi 3's MAC is this and the last three bytes of its serial number. */
-const PI_3_OUI = "b827eb";
 
 export interface PiRequest {
   readonly pi: MachineRecord;
@@ -58,7 +56,7 @@ export class PiFinder {
   #withSerial(serial: string, here: MachineRecord | undefined): MachineRecord | undefined {
     if (here?.boot?.serial === serial) return here;
     const [known] = this.#registry.db.list(machines, { index: "pi", prefix: `${serial}/`, limit: 1 });
-    return known ?? this.#withMac(PI_3_OUI + serial.slice(2));
+    return known ?? this.#withMac(pi3MacOf(serial));
   }
 
   async #at(address: string): Promise<MachineRecord | undefined> {

@@ -1,15 +1,19 @@
 import { posix } from "node:path";
+import { LRUCache } from "lru-cache";
 import { contentOf } from "../assets/content.js";
 import type { AssetFolder } from "../assets/folder.js";
-import { serveBootScript } from "../fleet/netboot/boot-script.js";
+import { serveBootScript, type ScriptRequest } from "../fleet/netboot/boot-script.js";
 import { accessOf, type Access } from "../fleet/netboot/downloads.js";
 import { isAt } from "../fleet/netboot/whereabouts.js";
-import { runSecrets, type MachineRecord, type RenderedStep } from "../fleet/records/index.js";
+import { bootMacOf, runSecrets, type MachineRecord, type RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { upcomingProfile } from "../fleet/runs/plan.js";
+import { RenderError } from "../fleet/render/renderer.js";
+import { discoveryProfile } from "../fleet/rules/discovery.js";
+import { renderWaiting, upcomingPiFolder } from "../fleet/runs/plan.js";
 import { openRunOf } from "../fleet/runs/run.js";
+import { PI_ROM } from "../net/client.js";
 import { delivered, missing, type Asker, type Delivery } from "./delivery.js";
-import { kernelDelivery } from "./images.js";
+import { absence, kernelDelivery } from "./images.js";
 import { PiFinder, type PiRequest } from "./pi-finder.js";
 import { PiFirmware } from "./pi-firmware.js";
 
@@ -18,11 +22,22 @@ const BOOTCODE = "bootcode.bin";
 /** A Pi netboots for as long as it is given these. A Pi 5 has no start.elf, and goes by config.txt. */
 const START_FILES = /^(bootcode\.bin|start\w*\.elf|config\.txt|boot\.img)$/;
 
+/** What a Pi is booting. It has no `access` if that is only to wait. */
+interface PiBoot {
+  readonly rendered: RenderedStep;
+  readonly access?: Access;
+}
+
+const bootWith = (access: Access | undefined): PiBoot | undefined =>
+  access && { rendered: access.secrets.rendered, access };
+
 /** Serves a Raspberry Pi's ROM the firmware folder of its profile, with config.txt and cmdline.txt of its own. */
 export class PiFiles {
   readonly #registry: Registry;
   readonly #assets: AssetFolder;
   readonly #finder: PiFinder;
+  /** By machine: those whose last start file was given them to wait with. */
+  readonly #waiting = new LRUCache<string, PiBoot>({ max: 4096, ttl: 600_000 });
 
   constructor(registry: Registry, assets: AssetFolder) {
     this.#registry = registry;
@@ -36,60 +51,81 @@ export class PiFiles {
     if (name === BOOTCODE) return this.#bootcode(request?.pi, asker);
     if (!request) return undefined;
     // A Pi 3's ROM probes for bootsig.bin without a prefix, before the rules can know its serial.
-    const early = name !== request.path && openRunOf(this.#registry.db, request.pi)?.state === "Pending";
-    const access = await this.#access(request, asker, early || START_FILES.test(posix.basename(request.path)));
+    const isPending = openRunOf(this.#registry.db, request.pi)?.state === "Pending";
+    const early = name !== request.path && isPending && !this.#waiting.has(request.pi.id);
+    const boot = await this.#bootOf(request, asker, early || START_FILES.test(posix.basename(request.path)));
     // Never the assets' root: a start file or kernel there would boot a Pi without its Run knowing.
-    return access ? this.#open(access, request.path) : missing();
+    return boot ? this.#open(boot, request.path) : missing();
   }
 
   /** A Pi 3 asks for this before it has told its serial, which its templates may need, so it starts no step. */
   async #bootcode(known: MachineRecord | undefined, asker: Asker): Promise<Delivery | undefined> {
+    const registry = this.#registry;
     // With no prefix, and beyond a relay on a proxy network, nothing says who asks. The file is the same for all boards.
-    for (const pi of known ? [known] : this.#finder.unplaced()) {
-      const firmware = upcomingProfile(this.#registry, pi)?.rpi?.firmware;
-      const content = firmware === undefined ? undefined : await this.#assets.open(`${firmware}/${BOOTCODE}`);
+    const folders = (known ? [known] : this.#finder.unplaced()).flatMap((pi) => upcomingPiFolder(registry, pi) ?? []);
+    for (const folder of [...folders, discoveryProfile(registry.catalog(registry.db), PI_ROM).rpi?.firmware]) {
+      const content = await this.#assets.open(`${folder ?? ""}/${BOOTCODE}`);
       if (content) return delivered(content);
     }
     if (!known) return undefined;
-    if (known.openRun === undefined) return missing();
     // Asking for the step, with an obstacle that always stands, puts the reason where the user looks.
     const obstacle = async (rendered: RenderedStep): Promise<string> =>
-      (await this.obstacle(known, rendered)) ?? `${rendered.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
-    await serveBootScript(this.#registry, { ...asker, piRom: true, mac: known.presence?.mac ?? "", obstacle });
+      (await this.obstacle(known, rendered, true)) ?? `${rendered.rpi?.firmware ?? ""} has no ${BOOTCODE}`;
+    await this.#instruct({ pi: known, path: BOOTCODE }, asker, obstacle);
     return missing();
   }
 
   /** A start file begins a step. Other files belong to the step that has begun, which may have ended with its kernel. */
-  async #access({ pi, serial }: PiRequest, asker: Asker, starts: boolean): Promise<Access | undefined> {
+  async #bootOf(request: PiRequest, asker: Asker, starts: boolean): Promise<PiBoot | undefined> {
     const registry = this.#registry;
-    const mac = pi.presence?.mac ?? "";
-    if (starts) {
-      const instruction = await serveBootScript(registry, {
-        ...asker,
-        mac,
-        piRom: true,
-        serial,
-        obstacle: (rendered) => this.obstacle(pi, rendered),
-      });
-      return instruction.action === "run" ? accessOf(registry, instruction.token) : undefined;
-    }
+    const { pi } = request;
+    if (starts) return this.#instruct(request, asker, (rendered) => this.obstacle(pi, rendered, true));
+    if (!(await isAt(registry, registry.db, pi, { ...asker, mac: bootMacOf(pi), piRom: true }))) return undefined;
     const secrets = pi.tokenRun === undefined ? undefined : registry.db.get(runSecrets, pi.tokenRun);
-    return secrets && (await isAt(registry, registry.db, pi, { ...asker, mac, piRom: true }))
-      ? accessOf(registry, secrets.token)
-      : undefined;
+    return this.#waiting.get(pi.id) ?? (secrets && bootWith(accessOf(registry, secrets.token)));
   }
 
-  async obstacle(pi: MachineRecord, rendered: RenderedStep): Promise<string | undefined> {
-    const { profile, rpi } = rendered;
+  /** A ROM can't poll, and a Pi 3's never asks again, so a Pi that must wait is sent to do that in the discovery OS. */
+  async #instruct(
+    { pi, serial }: PiRequest,
+    asker: Asker,
+    obstacle: ScriptRequest["obstacle"],
+  ): Promise<PiBoot | undefined> {
+    const registry = this.#registry;
+    const instruction = await serveBootScript(registry, {
+      ...asker,
+      mac: bootMacOf(pi),
+      piRom: true,
+      serial,
+      obstacle,
+    });
+    if (instruction.action !== "refuse") this.#waiting.delete(pi.id);
+    if (instruction.action === "run") return bootWith(accessOf(registry, instruction.token));
+    if (instruction.action !== "wait") return undefined;
+    try {
+      const rendered = renderWaiting(registry, { ...pi, boot: instruction.boot }, asker.server);
+      if (await this.obstacle(pi, rendered, true)) return undefined;
+      this.#waiting.set(pi.id, { rendered });
+      return { rendered };
+    } catch (error) {
+      if (error instanceof RenderError) return undefined;
+      throw error;
+    }
+  }
+
+  /** With `builds`, the Pi has come for its files, so a missing discovery OS is built. */
+  async obstacle(pi: MachineRecord | undefined, rendered: RenderedStep, builds?: boolean): Promise<string | undefined> {
+    const { profile, rpi, system } = rendered;
+    if (!rpi && system) return `${system.os} has no image, which a Raspberry Pi's ROM needs`;
     if (!rpi) return `BootProfile "${profile}" has no rpi.firmware, which a Raspberry Pi's ROM needs`;
-    const { definitions } = this.#registry.catalog(this.#registry.db);
+    const [assets, registry] = [this.#assets, this.#registry];
+    const { definitions } = registry.catalog(registry.db);
     const downloads = definitions.flatMap((resource) => (resource.kind === "Asset" ? resource.path : []));
-    const lacking = await new PiFirmware(this.#assets, rendered, rpi.firmware).lacking(pi.boot?.model, downloads);
-    return lacking && `${lacking} isn't in the assets folder, ${this.#assets.root}`;
+    const lacking = await new PiFirmware(assets, rendered, rpi.firmware).lacking(pi?.boot?.model, downloads);
+    return lacking && absence({ assets, registry, builds }, lacking);
   }
 
-  async #open(access: Access, path: string): Promise<Delivery> {
-    const { rendered } = access.secrets;
+  async #open({ rendered, access }: PiBoot, path: string): Promise<Delivery> {
     const { rpi, args } = rendered;
     const name = posix.basename(path);
     if (!rpi) return missing();
@@ -98,6 +134,6 @@ export class PiFiles {
     const firmware = new PiFirmware(this.#assets, rendered, rpi.firmware);
     const isKernel = await firmware.isKernel(name);
     const content = await firmware.open(path);
-    return isKernel ? kernelDelivery(this.#registry, access, content) : delivered(content);
+    return isKernel && access ? kernelDelivery(this.#registry, access, content) : delivered(content);
   }
 }

@@ -5,9 +5,9 @@ import { openRegularFile } from "../assets/disk-file.js";
 import type { RootService } from "../boot/boot-service.js";
 import { Kits } from "../discovery/kits.js";
 import type { Registry } from "../fleet/registry.js";
+import { imagePath } from "../fleet/rules/systems.js";
 import type { Config } from "../resources/config.js";
 import { Roots, type RootRequest } from "../roots/roots.js";
-import { imagePath } from "../systems/store.js";
 
 const SWEEP_MS = 3_600_000;
 
@@ -45,7 +45,7 @@ export class DisklessService implements RootService {
     registry.diskless = {
       keptOf: (macs) => roots.keptOf(macs),
       imagesInUse: () => roots.imagesInUse() ?? everyImage(),
-      awaited: (image, arch) => kits.awaited(image, arch),
+      awaited: (image, platform) => kits.awaited(image, platform),
     };
     return new DisklessService(registry, roots, kits);
   }

@@ -1,5 +1,5 @@
-import type { BootFacts } from "../net/client.js";
-import { vendorOf } from "../net/vendor.js";
+import { PI_ROM, type BootFacts } from "../net/client.js";
+import { boardOf, isPiMac, pi3MacOf } from "../net/raspberry-pi.js";
 import { Option, type Packet } from "./packet.js";
 
 export const PI_3 = "Raspberry Pi 3";
@@ -7,17 +7,17 @@ export const PI_3 = "Raspberry Pi 3";
 /** A Pi's boot ROM claims to be a PC's BIOS. Option 97 gives it away, and failing that, its MAC's vendor. */
 export function identifyPi({ options, mac }: Packet): BootFacts | undefined {
   const id = options.get(Option.uuid)?.subarray(1) ?? Buffer.alloc(0);
-  const pi = { firmware: "rpi", arch: "arm64" } as const;
   if (id.length === 16) {
     const serial = id.readUInt32LE(12).toString(16).padStart(8, "0");
     const [, forwards, backwards] = /^RPi(\d)|^(\d)iPR/.exec(id.toString("latin1")) ?? [];
     const generation = forwards ?? backwards;
-    if (generation) return { ...pi, model: `Raspberry Pi ${generation}`, serial };
-    if (id.equals(Buffer.alloc(16, 0x44))) return { ...pi, model: PI_3 };
+    if (generation)
+      return { ...PI_ROM, model: `Raspberry Pi ${generation}`, board: boardOf(id.readUInt32LE(4)), serial };
+    if (id.equals(Buffer.alloc(16, 0x44))) return { ...PI_ROM, model: PI_3, board: `${PI_3} Model B` };
     // A 3B+ sends its serial number, from which its MAC is made.
-    if (mac.replaceAll(":", "") === `b827eb${serial.slice(2)}`) return { ...pi, model: PI_3, serial };
+    if (mac === pi3MacOf(serial)) return { ...PI_ROM, model: PI_3, board: `${PI_3} Model B Plus`, serial };
   }
-  return vendorOf(mac)?.startsWith("Raspberry Pi") ? pi : undefined;
+  return isPiMac(mac) ? PI_ROM : undefined;
 }
 
 /** Option 43, without which a Pi ignores the offer. The 3B may want the three spaces; later boards pass over them. */

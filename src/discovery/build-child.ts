@@ -3,12 +3,15 @@ import { workForParent } from "../debian/subprocess.js";
 import type { BuildTask } from "./build-process.js";
 import { buildImage, installImage } from "./build.js";
 import { partsFromDebian } from "./debian-parts.js";
+import { buildPiFiles } from "./pi-files.js";
 
 await workForParent<BuildTask>(
   ({ scratch, draft }) => [scratch, draft],
-  async ({ arch, settings, scratch, draft }, reporter) => {
-    const parts = await partsFromDebian(arch, { settings, scratch, ...reporter });
+  async ({ target, image = "", settings, scratch, draft }, reporter) => {
+    const options = { settings, scratch, ...reporter };
+    if (target === "rpi") return installImage(await buildPiFiles(image, options), draft);
+    const parts = await partsFromDebian(target, options);
     reporter.say("packing the drivers");
-    await installImage(await buildImage(arch, parts, []), draft);
+    await installImage(await buildImage(target, parts, []), draft);
   },
 );

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { Refusal } from "../documents/problems.js";
 import { unixText } from "../text/line-ends.js";
@@ -23,17 +23,17 @@ export interface Parts {
   kernel: string;
   modules: string;
   busybox: string;
-  /** zstd, or for a diskless machine perl, with the folders that hold its libraries. */
-  tool?: { program: string; libraries: string[] };
+  /** zstd for the agent and perl for a diskless root, with the folders that hold their libraries. */
+  tools?: { programs: string[]; libraries: string[] };
   /** Chooses among the modules. Default: those of the discovery OS. */
   isWanted?: (path: string) => boolean;
   /** A folder like /lib/firmware. */
   firmware?: string;
 }
 
-export interface Image {
+export interface Image<Path extends string = string> {
   version: string;
-  files: { vmlinuz: Buffer; "initrd.img": Buffer };
+  files: Record<Path, Buffer>;
 }
 
 async function addBusybox(root: Initramfs, file: string, arch: Architecture): Promise<void> {
@@ -63,13 +63,18 @@ async function addProgram(root: Initramfs, program: string, folders: string[], a
 }
 
 /** The discovery OS, in memory. Each of `includes` is a folder to lay over its root. */
-export async function buildImage(arch: Architecture, parts: Parts, includes: string[]): Promise<Image> {
+export async function buildImage(
+  arch: Architecture,
+  parts: Parts,
+  includes: string[],
+): Promise<Image<"vmlinuz" | "initrd.img">> {
   const vmlinuz = await readFile(parts.kernel);
   const version = await kernelVersion(parts.kernel, vmlinuz, arch);
 
   const root = new Initramfs();
   await addBusybox(root, parts.busybox, arch);
-  if (parts.tool) await addProgram(root, parts.tool.program, parts.tool.libraries, arch);
+  const { programs = [], libraries = [] } = parts.tools ?? {};
+  for (const program of programs) await addProgram(root, program, libraries, arch);
   for (const folder of ["mnt", "proc", "root", "run", "sys", "tmp"]) root.folder(folder);
   root.file("etc/passwd", "root:*:0:0::/root:/bin/sh\n");
   root.file("etc/group", "root:*:0:\n");
@@ -91,13 +96,16 @@ export async function buildImage(arch: Architecture, parts: Parts, includes: str
   return { version, files: { vmlinuz, "initrd.img": gzipSync(root.toCpio()) } };
 }
 
-/** Puts the files in `folder`. Neither appears until both are whole on disk, and a download under way keeps the old one. */
+/** Puts the files in `folder`. None appears until all are whole on disk, and a download under way keeps the old one. */
 export async function installImage({ files }: Image, folder: string): Promise<void> {
   await mkdir(folder, { recursive: true });
   const draft = await mkdtemp(join(folder, ".partial-"));
   try {
-    for (const [name, bytes] of Object.entries(files)) await writeFile(join(draft, name), bytes, { flush: true });
-    for (const name of Object.keys(files)) await rename(join(draft, name), join(folder, name));
+    for (const [path, bytes] of Object.entries(files)) {
+      await mkdir(dirname(join(draft, path)), { recursive: true });
+      await writeFile(join(draft, path), bytes, { flush: true });
+    }
+    for (const name of await readdir(draft)) await rename(join(draft, name), join(folder, name));
   } finally {
     await rm(draft, { recursive: true, force: true });
   }

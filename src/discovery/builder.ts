@@ -1,12 +1,14 @@
 import type { ArchiveSettings } from "../debian/archive.js";
 import { configuration } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { DISCOVERY, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
+import { DISCOVERY, discoveryProfile, PI_SYSTEM, type DiscoveryBuilds } from "../fleet/rules/discovery.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
+import { PI_ROM } from "../net/client.js";
 import { printable } from "../telemetry/events.js";
-import { type Architecture, ARCHITECTURE_NAMES } from "./architecture.js";
-import { BuildProcess, IMAGE_FILES } from "./build-process.js";
+import { imageFilesOf, TARGETS, type Target } from "./architecture.js";
+import { BuildProcess } from "./build-process.js";
 import { DiscoveryNeed } from "./need.js";
+import { awaitPiImage, piVersionAtHand } from "./pi-image.js";
 
 const MINUTE_MS = 60_000;
 const LONGEST_RETRY_MINUTES = 60;
@@ -31,17 +33,18 @@ interface Failed {
   readonly retryAt: number;
 }
 
-const pathsOf = (arch: Architecture): string[] => IMAGE_FILES.map((name) => `${DISCOVERY}/${arch}/${name}`);
+const pathsOf = (target: Target): string[] => imageFilesOf(target).map((name) => `${DISCOVERY}/${target}/${name}`);
 
 /** The site brings an image of its own, by a BootProfile or by an Asset that downloads it. */
-const isSupplied = ({ profiles, definitions }: Catalog, arch: Architecture): boolean =>
-  profiles.has(DISCOVERY) || definitions.some((one) => one.kind === "Asset" && pathsOf(arch).includes(one.path));
+const isSupplied = (catalog: Catalog, target: Target): boolean =>
+  discoveryProfile(catalog, target === "rpi" ? PI_ROM : undefined) === catalog.profiles.get(DISCOVERY) ||
+  catalog.definitions.some((one) => one.kind === "Asset" && pathsOf(target).includes(one.path));
 
-/** Builds the discovery OS in the background, for each architecture that needs it and lacks it. */
+/** Builds the discovery OS in the background, for each kind of machine that needs it and lacks it. */
 export class DiscoveryBuilder implements DiscoveryBuilds {
   readonly #need: DiscoveryNeed;
   readonly #process: BuildProcess;
-  readonly #builds = new Map<Architecture, Building | Failed>();
+  readonly #builds = new Map<Target, Building | Failed>();
   /** Builds take turns, since each needs 400 MB of disk. */
   #queue: Promise<void>;
   #stopped = false;
@@ -62,19 +65,19 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
   }
 
   status(name: string): ReturnType<DiscoveryBuilds["status"]> {
-    const arch = ARCHITECTURE_NAMES.find((known) => known === name);
-    const build = arch && this.#builds.get(arch);
-    if (!arch || !build) return undefined;
+    const target = TARGETS.find((known) => known === name);
+    const build = target && this.#builds.get(target);
+    if (!target || !build) return undefined;
     const message =
       build.state === "Failed"
-        ? this.#failureMessage(arch, build)
-        : `the discovery OS for ${arch} is being built, which takes a few minutes: ${build.progress}`;
+        ? this.#failureMessage(target, build)
+        : `the discovery OS for ${target} is being built, which takes a few minutes: ${build.progress}`;
     return { state: build.state, message };
   }
 
   request(name: string): void {
-    const arch = ARCHITECTURE_NAMES.find((known) => known === name);
-    if (arch) this.#start(arch);
+    const target = TARGETS.find((known) => known === name);
+    if (target) this.#start(target);
   }
 
   /** Starts the builds that the site needs, and ends those that are no longer of use. Call it every so often. */
@@ -88,87 +91,99 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
   }
 
   async #review(): Promise<void> {
-    const needed = this.#need.architectures();
-    for (const arch of new Set([...needed, ...this.#builds.keys()])) {
-      const build = this.#builds.get(arch);
-      const isThere = await this.#isThere(arch);
+    const needed = this.#need.targets();
+    if (this.#process.versionOf("rpi") !== undefined) needed.push("rpi");
+    for (const target of new Set([...needed, ...this.#builds.keys()])) {
+      const build = this.#builds.get(target);
+      const isThere = await this.#isThere(target);
       // What was seen on the disk is out of date if a build has begun or ended meanwhile.
-      if (build !== this.#builds.get(arch)) continue;
-      if (isThere || this.#isSupplied(arch)) this.#drop(arch);
+      if (build !== this.#builds.get(target)) continue;
+      if (isThere || this.#isSupplied(target)) this.#drop(target);
       else if (build?.state === "Building") this.#limitTime(build);
-      else if (needed.includes(arch)) this.#start(arch);
-      else if (build && this.registry.clock() > build.retryAt + FORGET_MINUTES * MINUTE_MS) this.#drop(arch);
+      else if (needed.includes(target)) this.#start(target);
+      else if (build && this.registry.clock() > build.retryAt + FORGET_MINUTES * MINUTE_MS) this.#drop(target);
     }
   }
 
   /** Resolves when the build's processes have ended and its temporary files are gone. */
   stop(): Promise<void> {
     this.#stopped = true;
-    for (const arch of this.#builds.keys()) this.#drop(arch);
+    for (const target of this.#builds.keys()) this.#drop(target);
     return this.#queue;
   }
 
-  #start(arch: Architecture): void {
-    const earlier = this.#builds.get(arch);
+  #start(target: Target): void {
+    const earlier = this.#builds.get(target);
     if (earlier && (earlier.state === "Building" || this.registry.clock() < earlier.retryAt)) return;
-    if (this.#stopped || this.#isSupplied(arch)) return;
+    if (this.#stopped || this.#isSupplied(target)) return;
     const build: Building = {
       state: "Building",
       stop: new AbortController(),
       failures: earlier?.failures ?? 0,
       progress: "waiting for its turn",
     };
-    this.#builds.set(arch, build);
-    this.#queue = this.#queue.then(() => this.#run(arch, build));
+    this.#builds.set(target, build);
+    this.#queue = this.#queue.then(() => this.#run(target, build));
   }
 
-  async #run(arch: Architecture, build: Building): Promise<void> {
+  async #run(target: Target, build: Building): Promise<void> {
     const { clock, events } = this.registry;
-    const isCurrent = (): boolean => this.#builds.get(arch) === build;
-    const isThere = await this.#isThere(arch);
-    if (isThere && isCurrent()) this.#drop(arch);
+    const isCurrent = (): boolean => this.#builds.get(target) === build;
+    const isThere = await this.#isThere(target);
+    if (isThere && isCurrent()) this.#drop(target);
     if (!isCurrent()) return;
 
     const started = (build.started = clock());
-    const folder = this.#process.folderOf(arch);
+    const folder = this.#process.folderOf(target);
     build.progress = "starting";
     events.emit({
       type: "discovery-build",
-      message: `building the discovery OS for ${arch} in ${folder}, from Debian's archive`,
+      message: `building the discovery OS for ${target} in ${folder}, from ${target === "rpi" ? `${PI_SYSTEM} and ` : ""}Debian's archive`,
     });
     try {
-      await this.#process.build(arch, build.stop.signal, {
-        say: (line) => (build.progress = printable(line)),
-        warn: (line) => events.emit({ type: "discovery-build", level: "warn", message: printable(line) }),
-      });
-      if (!(await this.#isThere(arch))) throw new Error(`${folder} is outside the assets folder, so it isn't served`);
+      const { signal } = build.stop;
+      const say = (line: string): void => void (build.progress = printable(line));
+      const warn = (line: string): void =>
+        events.emit({ type: "discovery-build", level: "warn", message: printable(line) });
+      const source = target === "rpi" ? await awaitPiImage(this.registry, this.assets.root, signal, say) : undefined;
+      await this.#process.build(target, signal, { say, warn }, source);
+      if (!(await this.#hasFiles(target)))
+        throw new Error(`${folder} is outside the assets folder, so it isn't served`);
       const seconds = Math.round((clock() - started) / 1000);
-      events.emit({ type: "discovery-ready", message: `the discovery OS for ${arch} is ready, after ${seconds} s` });
-      if (isCurrent()) this.#drop(arch);
+      events.emit({ type: "discovery-ready", message: `the discovery OS for ${target} is ready, after ${seconds} s` });
+      if (isCurrent()) this.#drop(target);
     } catch (error) {
       // Somebody may have put an image there first.
-      if ((await this.#isThere(arch)) && isCurrent()) this.#drop(arch);
-      if (isCurrent()) this.#fail(arch, build, error as Error);
-      else events.emit({ type: "discovery-cancelled", message: `stopped building the discovery OS for ${arch}` });
+      if ((await this.#isThere(target)) && isCurrent()) this.#drop(target);
+      if (isCurrent()) this.#fail(target, build, error as Error);
+      else events.emit({ type: "discovery-cancelled", message: `stopped building the discovery OS for ${target}` });
     }
   }
 
-  #fail(arch: Architecture, { failures }: Building, error: Error): void {
+  #fail(target: Target, { failures }: Building, error: Error): void {
     const failed: Failed = {
       state: "Failed",
       failures: failures + 1,
       cause: printable(error.message).replace(/\.$/, ""),
       retryAt: this.registry.clock() + Math.min(2 ** failures, LONGEST_RETRY_MINUTES) * MINUTE_MS,
     };
-    this.#builds.set(arch, failed);
-    this.registry.events.emit({ type: "discovery-failed", level: "warn", message: this.#failureMessage(arch, failed) });
+    this.#builds.set(target, failed);
+    this.registry.events.emit({
+      type: "discovery-failed",
+      level: "warn",
+      message: this.#failureMessage(target, failed),
+    });
   }
 
-  #failureMessage(arch: Architecture, { cause, retryAt }: Failed): string {
+  #failureMessage(target: Target, { cause, retryAt }: Failed): string {
     const minutes = Math.ceil((retryAt - this.registry.clock()) / MINUTE_MS);
+    const elsewhere =
+      target === "rpi"
+        ? "copy the files that another daemon has built"
+        : `run \`bootsmith discovery build --arch ${target}\` on a host that has one, and copy vmlinuz and initrd.img`;
     return [
-      `the discovery OS for ${arch} couldn't be built: ${cause}`,
-      `With no way to Debian's archive, name a copy of it under \`mirrors:\`. Or run \`bootsmith discovery build --arch ${arch}\` on a host that has one, and copy ${IMAGE_FILES.join(" and ")} to ${this.#process.folderOf(arch)}`,
+      `the discovery OS for ${target} couldn't be built: ${cause}`,
+      `With no way to Debian's archive, name a copy of it under \`mirrors:\`. Or ${elsewhere} to ${this.#process.folderOf(target)}`,
       "A workflow with `overwrite: true` writes disks without looking at them first",
       `If it is still needed, the daemon tries again${minutes > 0 ? ` after ${minutes} min` : ""}`,
     ].join(". ");
@@ -179,18 +194,25 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
       stop.abort(new Error(`it took more than ${LONGEST_BUILD_MINUTES} minutes`));
   }
 
-  #drop(arch: Architecture): void {
-    const build = this.#builds.get(arch);
-    this.#builds.delete(arch);
+  #drop(target: Target): void {
+    const build = this.#builds.get(target);
+    this.#builds.delete(target);
     if (build?.state === "Building") build.stop.abort();
   }
 
-  #isSupplied(arch: Architecture): boolean {
-    return isSupplied(this.registry.catalog(this.registry.db), arch);
+  #isSupplied(target: Target): boolean {
+    return isSupplied(this.registry.catalog(this.registry.db), target);
   }
 
-  async #isThere(arch: Architecture): Promise<boolean> {
-    const found = await Promise.all(pathsOf(arch).map((path) => this.assets.has(path).catch(() => false)));
+  /** That of Raspberry Pis follows the newest image that was downloaded, and so new boards. The old files serve meanwhile. */
+  async #isThere(target: Target): Promise<boolean> {
+    const built = this.#process.versionOf(target);
+    const isCurrent = built === undefined || built === (piVersionAtHand(this.registry) ?? built);
+    return isCurrent && this.#hasFiles(target);
+  }
+
+  async #hasFiles(target: Target): Promise<boolean> {
+    const found = await Promise.all(pathsOf(target).map((path) => this.assets.has(path).catch(() => false)));
     return found.every(Boolean);
   }
 }

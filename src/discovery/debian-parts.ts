@@ -19,19 +19,28 @@ function kernelPackages(archive: DebianArchive): string[] {
 type Tools = Omit<Parts, "kernel" | "modules">;
 type Find = (folder: string, pattern: RegExp) => Promise<string>;
 
-/** Downloads busybox, NIC firmware, one program and some more packages, and unpacks them in `scratch`. */
+/** The package of each. */
+const PROGRAMS = { zstd: "zstd", perl: "perl-base" };
+
+interface Wanted {
+  readonly programs: readonly (keyof typeof PROGRAMS)[];
+  readonly nicFirmware: readonly string[];
+  readonly more?: (archive: DebianArchive) => string[];
+}
+
+/** Downloads busybox and these, and unpacks them in `scratch`. */
 async function download(
   arch: Architecture,
   options: ArchiveOptions,
-  tool: { package: string; program: RegExp },
-  more: (archive: DebianArchive) => string[],
+  { programs, nicFirmware, more = () => [] }: Wanted,
 ): Promise<[Tools, Find]> {
   const archive = await DebianArchive.open(ARCHITECTURES[arch].debian, options);
-  const firmware = FIRMWARE_PACKAGES.filter((name) => archive.has(name));
-  const lacking = FIRMWARE_PACKAGES.filter((name) => !firmware.includes(name));
+  const firmware = nicFirmware.filter((name) => archive.has(name));
+  const lacking = nicFirmware.filter((name) => !firmware.includes(name));
   if (lacking.length > 0) options.warn(`going on without ${lacking.join(", ")}, which the archive lacks`);
 
-  const packages = [...more(archive), "busybox-static", ...archive.withLibraries(tool.package), ...firmware];
+  const withLibraries = new Set(programs.flatMap((name) => archive.withLibraries(PROGRAMS[name])));
+  const packages = [...more(archive), "busybox-static", ...withLibraries, ...firmware];
   const root = join(options.scratch, "root");
   await archive.unpack(packages, root);
 
@@ -44,7 +53,7 @@ async function download(
   const libraries = [join(root, `usr/lib/${ARCHITECTURES[arch].gnu}-linux-gnu`)];
   const tools = {
     busybox: await find("usr/bin", /^busybox$/),
-    tool: { program: await find("usr/bin", tool.program), libraries },
+    tools: { programs: await Promise.all(programs.map((name) => find("usr/bin", new RegExp(`^${name}$`)))), libraries },
     firmware: join(root, "usr/lib/firmware"),
   };
   return [tools, find];
@@ -52,11 +61,20 @@ async function download(
 
 /** For the discovery OS. */
 export async function partsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Parts> {
-  const [tools, find] = await download(arch, options, { package: "zstd", program: /^zstd$/ }, kernelPackages);
+  const [tools, find] = await download(arch, options, {
+    programs: ["zstd"],
+    nicFirmware: FIRMWARE_PACKAGES,
+    more: kernelPackages,
+  });
   return { ...tools, kernel: await find("boot", /^vmlinuz-/), modules: await find("usr/lib/modules", /^\d/) };
 }
 
 /** For a diskless machine, whose kernel is its image's. */
 export async function toolsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Tools> {
-  return (await download(arch, options, { package: "perl-base", program: /^perl$/ }, () => []))[0];
+  return (await download(arch, options, { programs: ["perl"], nicFirmware: FIRMWARE_PACKAGES }))[0];
+}
+
+/** A Pi netboots only from its own NIC, which needs no firmware. */
+export async function toolsForPis(options: ArchiveOptions): Promise<Tools> {
+  return (await download("arm64", options, { programs: ["zstd", "perl"], nicFirmware: [] }))[0];
 }

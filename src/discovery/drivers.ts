@@ -22,6 +22,8 @@ const WANTED = [
   "drivers/(pci|phy|pinctrl|pmdomain|regulator|reset|soc|spmi)/",
   "drivers/i2c/(busses|muxes)/",
   "drivers/mfd/(axp20x|bd9571|hi6|max77|qcom|rk8)",
+  // A Raspberry Pi restarts by its watchdog.
+  "drivers/watchdog/bcm2835_wdt$",
   // A guest's kernel may otherwise wait for entropy.
   "drivers/char/hw_random/virtio-rng$",
   // For the inventory: only KVM can tell that the firmware has switched virtualization off.

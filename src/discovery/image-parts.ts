@@ -9,6 +9,7 @@ import { readPartitionTable, rootOf, type Partition } from "../disk/partition-ta
 import type { Parts } from "./build.js";
 
 type Files = typeof import("node:fs");
+type IsWanted = (path: string) => boolean;
 
 const byVersion = new Intl.Collator("en", { numeric: true });
 const list = (files: Files, folder: string): Promise<string[]> => files.promises.readdir(folder).catch(() => []);
@@ -16,7 +17,7 @@ const list = (files: Files, folder: string): Promise<string[]> => files.promises
 const read = (files: Files, path: string): Promise<Buffer> => buffer(files.createReadStream(path));
 
 /** The wanted ones, and what they need. */
-async function copyModules(files: Files, from: string, to: string, isWanted: (path: string) => boolean): Promise<void> {
+async function copyModules(files: Files, from: string, to: string, isWanted: IsWanted): Promise<void> {
   const lines = String(await read(files, `${from}/modules.dep`)).split("\n");
   const pathOf = (line: string): string => /^kernel\/([^:]+)\.ko/.exec(line)?.[1] ?? "";
   const paths = new Set(lines.filter((line) => isWanted(pathOf(line))).flatMap((line) => line.split(/:? +|:$/)));
@@ -26,42 +27,76 @@ async function copyModules(files: Files, from: string, to: string, isWanted: (pa
   }
 }
 
-/** Of the newest kernel. Its root must be ext4, and so must /boot if that is a partition of its own. */
-export async function partsFromImage(
-  image: string,
-  scratch: string,
-  isWanted: (path: string) => boolean,
-): Promise<Pick<Parts, "kernel" | "modules">> {
+interface Ext4Image {
+  readonly root: Partition;
+  /** Those that are ext4, the root first. */
+  readonly partitions: readonly Partition[];
+  mounted<R>(partition: Partition, use: (files: Files) => Promise<R>): Promise<R>;
+}
+
+async function withImage<R>(image: string, use: (opened: Ext4Image) => Promise<R>): Promise<R> {
   const handle = await open(image, "r");
   try {
-    const { partitions } = readPartitionTable((await handle.read(Buffer.alloc(MIB), 0, MIB, 0)).buffer);
-    const isExt4 = async ({ start }: Partition): Promise<boolean> =>
-      (await handle.read(Buffer.alloc(2), 0, 2, start + 1080)).buffer.readUInt16LE() === 0xef53;
+    const table = readPartitionTable((await handle.read(Buffer.alloc(MIB), 0, MIB, 0)).buffer);
+    const root = rootOf(table.partitions);
+    const partitions: Partition[] = [];
+    for (const partition of new Set([root, ...table.partitions]))
+      if ((await handle.read(Buffer.alloc(2), 0, 2, partition.start + 1080)).buffer.readUInt16LE() === 0xef53)
+        partitions.push(partition);
+    if (partitions[0] !== root) throw new Error("its root, which is taken to be its largest partition, isn't ext4");
     // What mounting writes stays in memory.
-    const mounted = <R>({ start }: Partition, use: (files: Files) => Promise<R>): Promise<R> =>
-      withMountedDisk(new FileDisk(handle, true, true), start, use);
-    const root = rootOf(partitions);
-    if (!(await isExt4(root))) throw new Error("its root, which is taken to be its largest partition, isn't ext4");
-
-    const parts = { kernel: join(scratch, "vmlinuz"), modules: join(scratch, "modules") };
-    const version = await mounted(root, async (files) => {
-      const folder = (await list(files, "/usr/lib/modules")).length > 0 ? "/usr/lib/modules" : "/lib/modules";
-      const newest = (await list(files, folder)).sort(byVersion.compare).at(-1);
-      if (newest === undefined) throw new Error("its root has no kernel modules");
-      await copyModules(files, `${folder}/${newest}`, parts.modules, isWanted);
-      return newest;
+    return await use({
+      root,
+      partitions,
+      mounted: ({ start }, work) => withMountedDisk(new FileDisk(handle, true, true), start, work),
     });
-    for (const partition of [root, ...partitions.filter((other) => other !== root)]) {
-      const [folder, name] = [partition === root ? "/boot/" : "/", `vmlinuz-${version}`];
+  } finally {
+    await handle.close();
+  }
+}
+
+/** Of that kernel, or else the newest. Resolves to its version. */
+function takeModules(image: Ext4Image, to: string, isWanted: IsWanted, wanted?: string): Promise<string> {
+  return image.mounted(image.root, async (files) => {
+    const folder = (await list(files, "/usr/lib/modules")).length > 0 ? "/usr/lib/modules" : "/lib/modules";
+    const version = (await list(files, folder)).sort(byVersion.compare).findLast((one) => one === (wanted ?? one));
+    if (version === undefined)
+      throw new Error(`its root has no modules for ${wanted ? `Linux ${wanted}` : "any kernel"}`);
+    await copyModules(files, `${folder}/${version}`, to, isWanted);
+    return version;
+  });
+}
+
+/** Resolves to the folder that they are in. */
+export async function modulesFromImage(
+  image: string,
+  scratch: string,
+  isWanted: IsWanted,
+  version: string,
+): Promise<string> {
+  const modules = join(scratch, "modules");
+  await withImage(image, (opened) => takeModules(opened, modules, isWanted, version));
+  return modules;
+}
+
+/** Of the newest kernel. Its root must be ext4, and so must /boot if that is a partition of its own. */
+export function partsFromImage(
+  image: string,
+  scratch: string,
+  isWanted: IsWanted,
+): Promise<Pick<Parts, "kernel" | "modules">> {
+  return withImage(image, async (opened) => {
+    const parts = { kernel: join(scratch, "vmlinuz"), modules: join(scratch, "modules") };
+    const version = await takeModules(opened, parts.modules, isWanted);
+    for (const partition of opened.partitions) {
+      const [folder, name] = [partition === opened.root ? "/boot/" : "/", `vmlinuz-${version}`];
       const copy = async (files: Files): Promise<boolean> => {
         const isThere = (await list(files, folder)).includes(name);
         if (isThere) await writeFile(parts.kernel, await read(files, folder + name));
         return isThere;
       };
-      if ((await isExt4(partition)) && (await mounted(partition, copy))) return parts;
+      if (await opened.mounted(partition, copy)) return parts;
     }
     throw new Error(`it has no /boot/vmlinuz-${version}`);
-  } finally {
-    await handle.close();
-  }
+  });
 }

@@ -5,14 +5,17 @@ import { toolsFromDebian } from "./debian-parts.js";
 import { isWantedDiskless } from "./drivers.js";
 import { partsFromImage } from "./image-parts.js";
 import type { KitTask } from "./kits.js";
+import { buildPiFiles } from "./pi-files.js";
 
 await workForParent<KitTask>(
   ({ scratch, draft }) => [scratch, draft],
-  async ({ image, arch, settings, scratch, draft }, reporter) => {
+  async ({ image, target, settings, scratch, draft }, reporter) => {
+    const options = { settings, scratch, ...reporter };
+    if (target === "rpi") return installImage(await buildPiFiles(image, options), draft);
     reporter.say("reading its kernel and drivers");
     const own = await partsFromImage(image, scratch, isWantedDiskless);
-    const tools = await toolsFromDebian(arch, { settings, scratch, ...reporter });
+    const tools = await toolsFromDebian(target, options);
     reporter.say("packing its drivers");
-    await installImage(await buildImage(arch, { ...own, ...tools, isWanted: isWantedDiskless }, []), draft);
+    await installImage(await buildImage(target, { ...own, ...tools, isWanted: isWantedDiskless }, []), draft);
   },
 );

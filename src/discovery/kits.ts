@@ -7,10 +7,9 @@ import { unlessMissing } from "../assets/disk-file.js";
 import type { ArchiveSettings } from "../debian/archive.js";
 import { runSubprocess } from "../debian/subprocess.js";
 import { kitFolder } from "../fleet/rules/roots.js";
-import type { Arch } from "../net/client.js";
+import type { Platform } from "../net/client.js";
 import { printable, type Events } from "../telemetry/events.js";
-import { ARCHITECTURE_NAMES, type Architecture } from "./architecture.js";
-import { IMAGE_FILES } from "./build-process.js";
+import { imageFilesOf, TARGETS, type Target } from "./architecture.js";
 import { runTool } from "./tool.js";
 
 const CHILD = new URL("kit-child.js", import.meta.url);
@@ -19,7 +18,7 @@ const LONGEST_BUILD_MS = 3_600_000;
 
 export interface KitTask {
   readonly image: string;
-  readonly arch: Architecture;
+  readonly target: Target;
   readonly settings: ArchiveSettings;
   readonly scratch: string;
   readonly draft: string;
@@ -38,7 +37,7 @@ interface Options {
 const remove = (...folders: string[]): Promise<unknown> => runTool("remove a folder", "rm", ["-rf", "--", ...folders]);
 
 export class Kits {
-  /** By image: how far its build is, or why it failed. */
+  /** By folder: how far its build is, or why it failed. */
   readonly #builds = new Map<string, { message: string; retryAt: number }>();
   readonly #queue = new PQueue({ concurrency: 1 });
   readonly #stop = new AbortController();
@@ -46,24 +45,27 @@ export class Kits {
   constructor(private readonly options: Options) {}
 
   /** Why the image can't be booted yet. It starts the build that is lacking. */
-  awaited(image: string, given: Arch): string | undefined {
+  awaited(image: string, platform: Platform): string | undefined {
     const { assets, clock } = this.options;
-    const arch = ARCHITECTURE_NAMES.find((name) => name === given);
-    if (!arch) return `nothing boots without a disk on ${given}`;
-    if (IMAGE_FILES.every((name) => existsSync(join(assets, kitFolder(image), name)))) return undefined;
-    if (clock() >= (this.#builds.get(image)?.retryAt ?? -Infinity) && !this.#stop.signal.aborted) {
-      this.#show(image, "waiting for its turn");
-      void this.#queue.add(() => this.#build(image, arch));
+    const target = TARGETS.find((name) => name === platform);
+    if (!target) return `nothing boots without a disk on ${platform}`;
+    const folder = join(assets, kitFolder(image, target));
+    if (imageFilesOf(target).every((name) => existsSync(join(folder, name)))) return undefined;
+    if (clock() >= (this.#builds.get(folder)?.retryAt ?? -Infinity) && !this.#stop.signal.aborted) {
+      this.#show(folder, "waiting for its turn");
+      void this.#queue.add(() => this.#build(image, target, folder));
     }
-    return this.#builds.get(image)?.message ?? "the daemon is stopping";
+    return this.#builds.get(folder)?.message ?? "the daemon is stopping";
   }
 
   /** Removes the kits of images that are gone. */
   async sweep(): Promise<void> {
     const { assets, pathOf } = this.options;
     const names = (await unlessMissing(readdir(join(assets, kitFolder(""))))) ?? [];
-    for (const image of names.filter((name) => /^[\da-f]{64}$/.test(name) && !existsSync(pathOf(name))))
-      await remove(join(assets, kitFolder(image)));
+    for (const name of names) {
+      const image = /^([\da-f]{64})(-rpi)?$/.exec(name)?.[1];
+      if (image && !existsSync(pathOf(image))) await remove(join(assets, kitFolder(name)));
+    }
   }
 
   stop(): Promise<void> {
@@ -71,13 +73,13 @@ export class Kits {
     return this.#queue.onIdle();
   }
 
-  #show(image: string, progress: string): void {
-    this.#builds.set(image, { message: `its initrd is being made: ${printable(progress)}`, retryAt: Infinity });
+  #show(folder: string, progress: string): void {
+    this.#builds.set(folder, { message: `its initrd is being made: ${printable(progress)}`, retryAt: Infinity });
   }
 
-  async #build(image: string, arch: Architecture): Promise<void> {
+  async #build(image: string, target: Target, folder: string): Promise<void> {
     const { assets, pathOf, settings, events, clock } = this.options;
-    const [folder, work] = [join(assets, kitFolder(image)), join(assets, kitFolder(".partial"))];
+    const work = join(assets, kitFolder(".partial"));
     const [scratch, draft] = [join(work, "scratch"), join(work, "draft")];
     const warn = (message: string): void => events.emit({ type: "initrd-failed", level: "warn", message });
     try {
@@ -85,7 +87,7 @@ export class Kits {
       await mkdir(scratch, { recursive: true });
       const task: KitTask = {
         image: pathOf(image),
-        arch,
+        target,
         settings: { mirrors: settings.mirrors, debian: settings.debian },
         scratch,
         draft,
@@ -93,14 +95,14 @@ export class Kits {
       const signal = AbortSignal.any([this.#stop.signal, AbortSignal.timeout(LONGEST_BUILD_MS)]);
       await runSubprocess(CHILD, task, {
         signal,
-        say: (line) => this.#show(image, line),
+        say: (line) => this.#show(folder, line),
         warn: (line) => warn(printable(line)),
       });
       await rename(draft, folder);
-      this.#builds.delete(image);
+      this.#builds.delete(folder);
     } catch (error) {
       const message = `its initrd couldn't be made: ${printable((error as Error).message)}. The next try is after 5 min`;
-      this.#builds.set(image, { message, retryAt: clock() + RETRY_MS });
+      this.#builds.set(folder, { message, retryAt: clock() + RETRY_MS });
       if (!this.#stop.signal.aborted) warn(`a diskless system can't boot: ${message}`);
     } finally {
       await remove(work).catch(() => undefined);

@@ -2,11 +2,13 @@ import { claims, machines, type ClaimRecord, type MachineRecord } from "../fleet
 import type { Registry } from "../fleet/registry.js";
 import { firstWriteOf } from "../fleet/render/writes.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
+import { PI_SYSTEM } from "../fleet/rules/discovery.js";
 import { compileMatch } from "../match/matcher.js";
 import { typeOf, type Claim } from "../resources/claim.js";
 import { BootProfile, type Definition, type Workflow } from "../resources/kinds.js";
 import { variantsOf } from "../resources/references.js";
-import type { Architecture } from "./architecture.js";
+import { systemsIn } from "../resources/steps.js";
+import type { Target } from "./architecture.js";
 
 /** A config that partitions isn't known until it is rendered, and the machine that meets it asks for the build. */
 function mayWrite(workflow: Workflow, { profiles }: Catalog): boolean {
@@ -29,44 +31,53 @@ export function definitionNeedingDiscovery(catalog: Catalog): Definition | undef
 const claimNeedsDiscovery = ({ match = {}, providers = [] }: Claim): boolean =>
   providers.some((use) => typeOf(use) === "storage") || compileMatch(match).usesInventory;
 
-/** A Raspberry Pi's ROM can't boot the discovery OS. */
-const isArm = (machine: MachineRecord | undefined): boolean =>
-  machine?.boot?.arch === "arm64" && machine.boot.firmware !== "rpi";
+function targetOf({ boot, spec }: MachineRecord): Target {
+  if (boot ? boot.firmware === "rpi" : spec.serial !== undefined) return "rpi";
+  return boot?.arch === "arm64" ? "arm64" : "x86_64";
+}
+
+/** Those that the definitions show the site to have. */
+function targetsOf({ profiles, workflows }: Catalog): Target[] {
+  const hasArm = [...profiles.values()].some(({ arch }) => arch?.arm64);
+  const hasPis = [...workflows.values()].flatMap(systemsIn).some(({ os }) => os === PI_SYSTEM);
+  return ["x86_64", ...(hasArm ? (["arm64"] as const) : []), ...(hasPis ? (["rpi"] as const) : [])];
+}
 
 /** Machines are read a page at a time, so that a large fleet doesn't hold up DHCP. */
 const PAGE = 250;
 
-/** Follows the store, to tell which architectures the site needs a discovery OS for. */
+/** Follows the store, to tell which kinds of machine the site needs a discovery OS for. */
 export class DiscoveryNeed {
   readonly #claims = new Set<string>();
-  #hasArmMachine = false;
-  /** How far the stored machines have been searched for an arm64 one. Undefined when that is done. */
+  readonly #seen = new Set<Target>();
+  /** How far the stored machines have been searched. Undefined when that is done. */
   #search: { after?: string } | undefined = {};
-  #known: { catalog: Catalog; needed: boolean; hasArmProfile: boolean } | undefined;
+  #known: { catalog: Catalog; needed: boolean; targets: Target[] } | undefined;
 
   constructor(private readonly registry: Registry) {
     const { db } = registry;
     for (const claim of db.list(claims)) this.#followClaim(claim.id, claim);
     db.watch(claims, (id, claim) => this.#followClaim(id, claim));
-    db.watch(machines, (_id, machine) => (this.#hasArmMachine ||= isArm(machine)));
+    db.watch(machines, (_id, machine) => machine && this.#seen.add(targetOf(machine)));
   }
 
   /** Each call also searches one more page of machines. */
-  architectures(): Architecture[] {
+  targets(): Target[] {
     const catalog = this.registry.catalog(this.registry.db);
-    if (this.#known?.catalog !== catalog) {
-      const hasArmProfile = [...catalog.profiles.values()].some(({ arch }) => arch?.arm64);
-      this.#known = { catalog, hasArmProfile, needed: definitionNeedingDiscovery(catalog) !== undefined };
-    }
-    if (!this.#known.needed && this.#claims.size === 0) return [];
-    return this.#known.hasArmProfile || this.#findsArmMachine() ? ["x86_64", "arm64"] : ["x86_64"];
+    if (this.#known?.catalog !== catalog)
+      this.#known = { catalog, targets: targetsOf(catalog), needed: definitionNeedingDiscovery(catalog) !== undefined };
+    const { needed, targets } = this.#known;
+    // A diskless Pi needs it only to wait in.
+    if (!needed && this.#claims.size === 0) return targets.filter((target) => target === "rpi");
+    this.#searchOn();
+    return [...new Set([...targets, ...this.#seen])];
   }
 
-  #findsArmMachine(): boolean {
-    if (this.#hasArmMachine || !this.#search) return this.#hasArmMachine;
+  #searchOn(): void {
+    if (!this.#search) return;
     const page = [...this.registry.db.list(machines, { ...this.#search, limit: PAGE })];
     this.#search = page.length < PAGE ? undefined : { after: page.at(-1)?.id };
-    return (this.#hasArmMachine = page.some(isArm));
+    for (const machine of page) this.#seen.add(targetOf(machine));
   }
 
   #followClaim(id: string, claim: ClaimRecord | undefined): void {

@@ -119,7 +119,9 @@ export class Harvest {
         merge(machine, owners);
         continue;
       }
-      const name = !named || taken("name", named) ? dashed(macs[0] ?? "") : named;
+      if (taken("serial", rest.serial)) continue;
+      const [mac] = macs;
+      const name = named && !taken("name", named) ? named : mac ? dashed(mac) : `pi-${rest.serial ?? ""}`;
       const ip = taken("address", address) ? undefined : address;
       if (given !== undefined && named !== given)
         this.note(origin, `"${given}" can't be a name, so the machine is named ${name}`);
@@ -128,8 +130,8 @@ export class Harvest {
         value: { kind: "Machine", name, ...fields, ...(this.provisioned && { provisioned: true }) },
         origin,
       };
-      for (const key of [...macs.map((mac) => `MAC ${mac}`), `name ${name.toLowerCase()}`, `address ${ip ?? ""}`])
-        owners.set(key, draft);
+      const keys = [`name ${name.toLowerCase()}`, `address ${ip ?? ""}`, `serial ${rest.serial ?? ""}`];
+      for (const key of [...macs.map((one) => `MAC ${one}`), ...keys]) owners.set(key, draft);
       machines.push(draft);
     }
     return [...machines, ...this.#drafts];

@@ -24,7 +24,7 @@ const MAX_FILES = 100_000;
 const BINARY = /\.(png|jpe?g|gif|webp|ico|bmp|pdf|woff2?|ttf|mp4|iso|img|qcow2|efi|k*pxe|c32)$/i;
 
 const FORMATS =
-  "a Matchbox data folder, Tinkerbell Hardware, a ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, a Butane or Ignition config, or a CSV with a column of MACs";
+  "a Matchbox data folder, Tinkerbell Hardware, a ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, a Butane or Ignition config, or a CSV with a column of MACs or of Raspberry Pi serial numbers";
 
 function readObject(object: Fields, harvest: Harvest): void {
   const [version, kind] = ["apiVersion", "kind"]

@@ -2,6 +2,7 @@ import type { Disk, Inventory, Nic } from "../inventory/inventory.js";
 import { parseSubnet } from "../net/address.js";
 import { ARCHITECTURES, FIRMWARES, parseArch } from "../net/client.js";
 import { parseMac, parseOui } from "../net/mac.js";
+import { parsePiSerial } from "../net/raspberry-pi.js";
 import { parseBoolean } from "../text/boolean.js";
 import { formatMemory, formatSize, parseSize, sizeProblem } from "../text/size.js";
 import { describeDiskBeside, describeNic } from "./devices.js";
@@ -75,6 +76,14 @@ const anyCase = typeOf("text", (text) => text.toLowerCase(), {
   text: true,
   equals: (found, wanted) => typeof found === "string" && found.toLowerCase() === wanted,
 });
+/** A Raspberry Pi's ROM tells only the end of its serial number. */
+const serialNumber: FactType = {
+  ...anyCase,
+  equals: (found, wanted) =>
+    typeof found === "string" &&
+    (found.toLowerCase() === wanted ||
+      (/^[\da-f]{6}(..)?$/.test(found) && Boolean(parsePiSerial(String(wanted))?.endsWith(found)))),
+};
 const label = typeOf("text", (text) => text, {
   text: true,
   limit: typeOf("a number", (text) => (text.trim() !== "" && Number.isFinite(Number(text)) ? Number(text) : undefined)),
@@ -121,7 +130,7 @@ const NICS = devices(
 );
 
 const INVENTORY = new Map<string, Field<Inventory>>([
-  ["serial", [anyCase, ({ serial }) => serial]],
+  ["serial", [serialNumber, ({ serial }) => serial]],
   ["manufacturer", [anyCase, ({ manufacturer }) => manufacturer]],
   ["model", [anyCase, ({ model }) => model]],
   ["cpu.cores", [COUNT, ({ cpu }) => cpu?.cores]],

@@ -23,9 +23,19 @@ export interface BootFacts {
   arch?: Arch;
   firmware?: Firmware;
   uuid?: string;
+  /** Of a Raspberry Pi: its generation, its full name, and the last eight digits of its serial number. */
   model?: string;
+  board?: string;
   serial?: string;
 }
+
+export const PI_ROM = { firmware: "rpi", arch: "arm64" } as const;
+
+/** What kernels and initrds are made for. A Raspberry Pi's ROM needs its own. */
+export type Platform = Arch | "rpi";
+
+export const platformOf = ({ firmware, arch = "x86_64" }: BootFacts = {}): Platform =>
+  firmware === "rpi" ? firmware : arch;
 
 /** A program that asks for something to boot, as opposed to an operating system that only wants an address. */
 export interface NetbootClient {

@@ -2,6 +2,7 @@ import { isIPv4 } from "node:net";
 import { z } from "zod";
 import { compileMatch } from "../match/matcher.js";
 import { isUnicast, parseMac } from "../net/mac.js";
+import { parsePiSerial } from "../net/raspberry-pi.js";
 import { parseBoolean } from "../text/boolean.js";
 import { milliseconds } from "../text/duration.js";
 
@@ -55,6 +56,15 @@ export const mac = textual(
     })
     .refine(isUnicast, {
       error: ({ input }) => `${quoted(input)} is a multicast or all-zero address, which no NIC has`,
+    }),
+);
+
+export const piSerial = textual(
+  z
+    .string()
+    .overwrite((spelling) => parsePiSerial(spelling) ?? spelling)
+    .refine((value) => parsePiSerial(value) !== undefined, {
+      error: ({ input }) => `${quoted(input)} isn't a Raspberry Pi's serial number: 8 or 16 hex digits, as in 0a1b2c3d`,
     }),
 );
 

@@ -64,7 +64,8 @@ export const Machine = z
   .strictObject({
     kind: z.literal("Machine"),
     name: field.name,
-    macs: field.list(field.mac).check(z.minLength(1), z.maxLength(64)),
+    macs: field.list(field.mac).check(z.maxLength(64)).default([]),
+    serial: field.piSerial.optional().describe("A Raspberry Pi's, in place of macs. Its first netboot gives its MAC."),
     ip: field.address
       .optional()
       .describe("A fixed address for the first MAC, which the others may have while it is free"),
@@ -79,6 +80,8 @@ export const Machine = z
     past: MachinePast.optional(),
   })
   .superRefine(({ kind, name, macs, provisioned, hold, past, ...declared }, context) => {
+    if (macs.length === 0 && declared.serial === undefined)
+      context.addIssue({ code: "custom", path: ["macs"], message: "is required, or for a Raspberry Pi its serial" });
     const spelled = name.length === 17 ? parseMac(name) : undefined;
     if (past?.declared === false && (!spelled || Object.keys(declared).length > 0)) {
       const message = "is false, but the machine is given a name or settings: remove this line to declare it";

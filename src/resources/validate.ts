@@ -209,6 +209,7 @@ function checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): 
     if (resource.kind !== "Machine") continue;
     const values = resource.macs.map((mac, index): [string, Path] => [mac, ["macs", index]]);
     if (resource.ip) values.push([resource.ip, ["ip"]]);
+    if (resource.serial) values.push([resource.serial, ["serial"]]);
     for (const [value, path] of values) {
       const owner = owners.get(value);
       if (owner) problems.push(problemIn(given, path, `${value} is also given to ${owner}`));

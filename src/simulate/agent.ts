@@ -12,17 +12,31 @@ export interface PretendHardware {
 
 export const USUAL_HARDWARE: PretendHardware = { cores: 4, memory: 16 * 2 ** 30, disks: [512e9] };
 
+export const PI_HARDWARE: PretendHardware = { cores: 4, memory: 4 * 2 ** 30, disks: [32e9] };
+
+interface PretendMachine {
+  readonly mac: string;
+  readonly arch: string;
+  readonly hardware: PretendHardware;
+  readonly pi?: { readonly name: string; readonly serial: string };
+}
+
 const MAX_STEPS = 200;
 
 /** As agent/parts/inventory.sh would print it. */
-function reportOf(mac: string, arch: string, { cores, memory, disks, used }: PretendHardware): string {
+function reportOf({ mac, arch, hardware: { cores, memory, disks, used }, pi }: PretendMachine): string {
+  const product: Record<string, string> = pi
+    ? {
+        "sys/firmware/devicetree/base/model": `Raspberry Pi ${pi.name}`,
+        "sys/firmware/devicetree/base/serial-number": `10000000${pi.serial}`,
+      }
+    : { "sys/class/dmi/id/sys_vendor": "Bootsmith", "sys/class/dmi/id/product_name": "Simulated machine" };
   const files: Record<string, string> = {
     "proc/sys/kernel/arch": arch,
     "proc/cpuinfo": "model name\t: Simulated CPU\nflags\t\t: fpu lm sse2 vmx",
     "proc/meminfo": `MemTotal: ${memory / 1024} kB`,
     "sys/devices/system/cpu/siblings": Array.from({ length: cores }, (_, core) => core).join("\n"),
-    "sys/class/dmi/id/sys_vendor": "Bootsmith",
-    "sys/class/dmi/id/product_name": "Simulated machine",
+    ...product,
     "sys/class/net/eth0/device": "",
     "sys/class/net/eth0/type": "1",
     "sys/class/net/eth0/address": mac,
@@ -39,7 +53,8 @@ function reportOf(mac: string, arch: string, { cores, memory, disks, used }: Pre
       // Zeros at both ends make a blank disk.
       ends: used ? "0 00\n*\n510 55aa" : `0 00\n*\n${2 * Math.min(Math.ceil(size / 512) * 512, 2 ** 20)}`,
     };
-    for (const [name, value] of Object.entries(fields)) files[`sys/block/nvme${index}n1/${name}`] = value;
+    const disk = pi ? `mmcblk${index}` : `nvme${index}n1`;
+    for (const [name, value] of Object.entries(fields)) files[`sys/block/${disk}/${name}`] = value;
   });
   const entries = Object.entries(files).flatMap(([path, text]) => [
     path,
@@ -60,10 +75,10 @@ async function post(url: string, body = ""): Promise<string> {
 /** Takes the discovery OS's steps, and reports each as done without running or writing anything. */
 export async function pretendAgent(
   server: string,
-  machine: { mac: string; arch: string; hardware: PretendHardware },
+  machine: PretendMachine,
   tell: (what: string) => void,
 ): Promise<"wait" | "reboot"> {
-  const { mac, arch, hardware } = machine;
+  const { mac } = machine;
   const session = randomUUID();
   for (let steps = 0; steps < MAX_STEPS; steps++) {
     const answer = await post(`${server}/boot/${mac}/agent?session=${session}`);
@@ -72,7 +87,7 @@ export async function pretendAgent(
     );
     if (action !== "step") return action === "reboot" ? "reboot" : "wait";
     if (step === "script") await post(`${url}/log?offset=0`, "A simulated machine runs no script.\n");
-    else await post(`${url}/${step === "inventory" ? step : "disks"}`, reportOf(mac, arch, hardware));
+    else await post(`${url}/${step === "inventory" ? step : "disks"}`, reportOf(machine));
     if (step !== "inventory") await post(`${url}/done`);
     tell(step === "inventory" ? "reports its hardware" : `reports its ${step} step as done`);
   }

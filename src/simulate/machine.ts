@@ -2,8 +2,9 @@ import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
 import tftp from "tftp";
 import { Refusal } from "../documents/problems.js";
-import { pretendAgent, USUAL_HARDWARE, type PretendHardware } from "./agent.js";
+import { PI_HARDWARE, pretendAgent, USUAL_HARDWARE, type PretendHardware } from "./agent.js";
 import { identity, negotiate, type Server } from "./dhcp-client.js";
+import { imagesIn, isPiModel, piIdentity, PIS, serialOf, type PiModel } from "./raspberry-pi.js";
 
 /** DHCP option 93 for each kind of machine that can be pretended. */
 export const PLATFORMS = { bios: 0, uefi: 7, "uefi-arm64": 11 };
@@ -11,7 +12,7 @@ export const PLATFORMS = { bios: 0, uefi: 7, "uefi-arm64": 11 };
 export interface Simulation {
   readonly server: Server;
   readonly mac: string;
-  readonly platform: keyof typeof PLATFORMS;
+  readonly platform: keyof typeof PLATFORMS | PiModel;
   readonly hardware?: PretendHardware;
   /** Hears each step as it is taken. No token is shown. */
   readonly tell: (protocol: string, what: string) => void;
@@ -23,17 +24,21 @@ const MAX_BOOTS = 10;
 
 const masked = (url: string): string => url.replace(/\/run\/\w+/, "/run/TOKEN");
 
-function fetchTftp({ server, tell }: Simulation, name: string): Promise<void> {
+/** Returns the start of the file as text. */
+function fetchTftp({ server, tell }: Simulation, name: string): Promise<string> {
   return new Promise((resolve, reject) => {
-    let size = 0;
+    let [size, start] = [0, ""];
     tftp
       .createClient({ host: server.address, port: server.ports.tftp })
       .createGetStream(name)
-      .on("data", (chunk: Buffer) => (size += chunk.length))
+      .on("data", (chunk: Buffer) => {
+        if (size < 2 ** 16) start += chunk.toString();
+        size += chunk.length;
+      })
       .on("error", (error) => reject(new Refusal("conflict", `TFTP of ${name} failed: ${error.message}`)))
       .on("end", () => {
         tell("TFTP", `${name}, ${size} bytes`);
-        resolve();
+        resolve(start);
       });
   });
 }
@@ -54,21 +59,37 @@ async function fetchHttp({ tell }: Simulation, url: string, method = "GET"): Pro
   return text;
 }
 
-/** Does what the script says, and then what a kernel with those arguments would. Only the daemon is ever asked. */
+/** Only the daemon is ever asked. */
+const urlsIn = (text: string, origin: string): string[] =>
+  (text.match(/http:\/\/[^\s"']+/g) ?? []).filter((url) => url.startsWith(`${origin}/`));
+
+/** Does what an iPXE script says. */
 async function follow(simulation: Simulation, scriptUrl: string): Promise<Outcome> {
   const script = await fetchHttp(simulation, scriptUrl);
-  const ours = (text: string): string[] =>
-    (text.match(/http:\/\/[^\s"']+/g) ?? []).filter((url) => url.startsWith(`${new URL(scriptUrl).origin}/`));
+  const { origin } = new URL(scriptUrl);
   const [, args] = /^kernel \S+(.*)$/m.exec(script) ?? [];
   if (args === undefined) {
     simulation.tell("iPXE", /^echo (.*)$/m.exec(script)?.[1] ?? "");
     return /^exit/m.test(script) ? "disk" : "waiting";
   }
-  for (const url of ours(script.replace(/^(kernel \S+).*$/m, "$1"))) await fetchHttp(simulation, url);
+  for (const url of urlsIn(script.replace(/^(kernel \S+).*$/m, "$1"), origin)) await fetchHttp(simulation, url);
+  return runKernel(simulation, args, origin);
+}
+
+/** Does what a kernel with those arguments would. */
+async function runKernel(simulation: Simulation, args: string, origin: string): Promise<Outcome> {
+  const ours = (text: string): string[] => urlsIn(text, origin);
+  const [attempt] = ours(/ bootsmith\.attempt=\S+/.exec(args)?.[0] ?? "");
+  if (attempt) {
+    // It takes no root, which would leave a file behind.
+    await fetchHttp(simulation, `${attempt}/done`, "POST");
+    return "booted";
+  }
   if (args.includes(" bootsmith.server=")) {
-    const { mac, platform, hardware = USUAL_HARDWARE, tell } = simulation;
-    const machine = { mac, arch: platform === "uefi-arm64" ? "aarch64" : "x86_64", hardware };
-    const ending = await pretendAgent(new URL(scriptUrl).origin, machine, (what) => tell("Agent", what));
+    const { mac, platform, hardware = isPiModel(platform) ? PI_HARDWARE : USUAL_HARDWARE, tell } = simulation;
+    const arch = platform === "bios" || platform === "uefi" ? "x86_64" : "aarch64";
+    const pi = isPiModel(platform) ? { name: PIS[platform].name, serial: serialOf(mac) } : undefined;
+    const ending = await pretendAgent(origin, { mac, arch, hardware, pi }, (what) => tell("Agent", what));
     return ending === "wait" ? "waiting" : "reboot";
   }
   let callback = ours(args).find((url) => url.endsWith("/done"));
@@ -80,8 +101,27 @@ async function follow(simulation: Simulation, scriptUrl: string): Promise<Outcom
   return "booted";
 }
 
+async function powerOnPi(simulation: Simulation, socket: Socket, model: PiModel): Promise<Outcome> {
+  const { server, mac, tell } = simulation;
+  const offer = await negotiate(socket, server, mac, piIdentity(model, mac));
+  tell("DHCP", `its ROM gets ${offer ? (offer.address ?? "a proxy offer") : "no answer"}`);
+  if (!offer) return "silence";
+  const own = (name: string): Promise<string> => fetchTftp(simulation, `${serialOf(mac)}/${name}`);
+  const start = async (): Promise<string> => {
+    if (model === "rpi3") await fetchTftp(simulation, "bootcode.bin");
+    for (const name of PIS[model].files) await own(name);
+    return own("config.txt");
+  };
+  const config = await start().catch((error: unknown) => tell("TFTP", (error as Error).message));
+  if (typeof config !== "string") return "disk";
+  const args = await own("cmdline.txt");
+  for (const name of imagesIn(config)) await own(name);
+  return runKernel(simulation, ` ${args}`, `http://${server.address}:${server.ports.http}`);
+}
+
 async function powerOn(simulation: Simulation, socket: Socket): Promise<Outcome> {
   const { server, mac, platform, tell } = simulation;
+  if (isPiModel(platform)) return powerOnPi(simulation, socket, platform);
   for (const ipxe of [false, true]) {
     const who = ipxe ? "iPXE" : "firmware";
     const offer = await negotiate(socket, server, mac, identity(PLATFORMS[platform], ipxe));

@@ -4,6 +4,7 @@ import PQueue from "p-queue";
 import { hashOf } from "../assets/checksum.js";
 import { downloadInto, WrongFile } from "../assets/download.js";
 import { verifyFile } from "../assets/signature.js";
+import { imagePath } from "../fleet/rules/systems.js";
 import { isUrl } from "../resources/fields.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Plan, PlannedDownload, PlannedPackage } from "./plan.js";
@@ -11,7 +12,7 @@ import { writeDurably } from "../assets/durable.js";
 import { idOf } from "./recipe.js";
 import { fileNameOf, type Sources } from "./sources.js";
 import { stampOf, unchanged } from "./stamps.js";
-import { DOWNLOADS, imagePath, type ReleaseStore, type StoredRelease } from "./store.js";
+import { DOWNLOADS, type ReleaseStore, type StoredRelease } from "./store.js";
 import { BadImage } from "./unpack/input.js";
 import { unpackInChild } from "./unpack/process.js";
 

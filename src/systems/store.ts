@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { Content } from "../assets/content.js";
 import { openRegularFile, unlessMissing } from "../assets/disk-file.js";
 import { writeDurably } from "../assets/durable.js";
+import { imagePath, IMAGES } from "../fleet/rules/systems.js";
 import { ARCHITECTURES } from "../net/client.js";
 import { assetPath } from "../resources/fields.js";
 import { idOf } from "./recipe.js";
@@ -14,7 +15,6 @@ import type { DiskLayout } from "./unpack/unpack.js";
 
 /** Under the assets folder, which serves no name that starts with a dot. */
 const RELEASES = ".systems/releases";
-const IMAGES = ".systems/images";
 export const DOWNLOADS = ".systems/downloads";
 
 /** An unfinished download is kept this long, so that it can be resumed. */
@@ -67,8 +67,6 @@ async function readNote<T>(path: string, schema: z.ZodType<T>): Promise<T | unde
 
 const noteOf = ({ recipe, version }: Pick<StoredRelease, "recipe" | "version">): string =>
   `${RELEASES}/${idOf([recipe, version])}.json`;
-
-export const imagePath = (id: string): string => `${IMAGES}/${id}.raw`;
 
 /** The verified releases in an assets folder. */
 export class ReleaseStore {

@@ -194,8 +194,7 @@ for (const mode of ["authoritative", "proxy"]) {
       return from;
     };
     const from = await boot(pi4);
-    const again = await site.dhcp.ask({ type: DISCOVER, ...pi4 }, { wait: mode === "proxy" ? 150 : 10_000 });
-    t.equal(again?.options[43], undefined);
+    t.match(String((await discover(site, pi4)).options[43]), "Raspberry Pi Boot", "so that it gives up at once");
     const names = ["0a1b2c3d/start4.elf", "dc-a6-32-00-00-04/start4.elf", "start4.elf", "0a1b2c3d/config.txt"];
     t.same(await fetchAll(site, names, from), [undefined, undefined, undefined, undefined]);
 
@@ -296,7 +295,7 @@ t.test("a Pi 3 that can't have its bootcode.bin says why", async (t) => {
 t.test("a 3B's probe for bootsig.bin starts nothing before a rule for its serial can match", async (t) => {
   const rules = [
     { kind: "Rule", name: "any", priority: 5, match: { firmware: "rpi" }, workflow: "setup" },
-    { kind: "Rule", name: "own", priority: 9, match: { serial: pi3.serial }, workflow: "live" },
+    { kind: "Rule", name: "own", priority: 9, match: { serial: { regex: "9a.*" } }, workflow: "live" },
   ];
   const site = await serve(t, { site: `${SITE}---\n${JSON.stringify(rules)}`, assets });
   const { yiaddr } = await discover(site, pi3);

@@ -99,11 +99,23 @@ t.test("a mistake gets one line that says what to do", async (t) => {
   }
 });
 
+t.test("each simulated Pi is known by its model, and has its inventory taken", async (t) => {
+  const files = ["bootcode.bin", "start.elf", "fixup.dat", "start4.elf", "fixup4.dat", "config.txt", "kernel8.img"];
+  const assets = Object.fromEntries(files.map((name) => [`discovery/rpi/${name}`, name]));
+  const site = await serve(t, { site: "{ kind: Workflow, name: default, steps: [{ do: inventory }] }", assets });
+  for (const model of [3, 4, 5]) {
+    const { stdout, code } = await clientOf(site)(`simulate --firmware rpi${model}`);
+    t.match({ stdout, code }, { code: 0, stdout: /kernel8.img.*reports its hardware.*Succeeded\n$/s });
+    const { status } = await site.get(`machines/${stdout.split(" ")[0]}`);
+    t.has(status, { model: `Raspberry Pi ${model}`, inventory: { serial: `10000000${status.serial}` } });
+  }
+});
+
 t.test("a simulated machine that gets nothing to boot says why, and fails", async (t) => {
   const run = clientOf(await serve(t, { site: INSTALL_ALL }));
   t.match(await run("simulate --mac b8:27:eb:00:00:01"), {
     code: 1,
-    stdout: /nothing to boot: .*--firmware uefi-arm64/,
+    stdout: /nothing to boot: .*--firmware rpi4/,
   });
 });
 

@@ -21,9 +21,9 @@ const FLAGS = ["--kernel", "vmlinuz", "--modules", "modules", "--busybox", "busy
 const partsWith = (t, files = {}) =>
   folderWith(t, { vmlinuz: x86Kernel(), busybox: busybox(), [NIC]: kernelModule(), ...files });
 
-async function build(folder, { tool = undefined, includes = [] } = {}) {
+async function build(folder, { tools = undefined, includes = [] } = {}) {
   const [kernel, modules, busybox] = ["vmlinuz", "modules", "busybox"].map((name) => join(folder, name));
-  const { files } = await buildImage("x86_64", { kernel, modules, busybox, tool }, includes);
+  const { files } = await buildImage("x86_64", { kernel, modules, busybox, tools }, includes);
   return readInitrd(files["initrd.img"]);
 }
 
@@ -132,7 +132,7 @@ t.test("zstd comes with its loader and libraries", async (t) => {
     "lib/libz.so.1": elf(needs("libc.so.6")),
     ...Object.fromEntries(["libc.so.6", "ld.so", "unused.so"].map((name) => [`lib/${name}`, elf({})])),
   });
-  const root = await build(folder, { tool: { program: join(folder, "zstd"), libraries: [join(folder, "lib")] } });
+  const root = await build(folder, { tools: { programs: [join(folder, "zstd")], libraries: [join(folder, "lib")] } });
   t.same(
     [...root.keys()].filter((path) => /zstd|\.so/.test(path)),
     ["usr/bin/zstd", "usr/lib/libz.so.1", "usr/lib64/ld.so", "usr/lib/libc.so.6"],

@@ -30,13 +30,14 @@ t.test("which sites need the discovery OS, and for which architectures", async (
     ["a claim of any machine", "{ kind: Claim, name: c, match: {} }", []],
     ["an arm64 profile beside an install", `${workflow()}\n---\n${armProfile}`, ["x86_64", "arm64"]],
     ["an arm64 profile alone", armProfile, []],
+    ["a declared Pi", `${workflow()}\n---\n{ kind: Machine, name: pi, serial: 0a1b2c3d }`, ["x86_64", "rpi"]],
   ];
   for (const [name, site, architectures] of cases) {
     const { registry, apply } = await registryIn(t, folderWith(t));
     const following = new DiscoveryNeed(registry);
     await apply(site);
-    t.same(following.architectures(), architectures, `${name}, applied`);
-    t.same(new DiscoveryNeed(registry).architectures(), architectures, `${name}, stored`);
+    t.same(following.targets(), architectures, `${name}, applied`);
+    t.same(new DiscoveryNeed(registry).targets(), architectures, `${name}, stored`);
   }
 });
 
@@ -45,7 +46,7 @@ t.test("a stored arm64 machine adds its architecture", async (t) => {
   await site.dhcp.lease(nthMac(1), ipxe(11));
   await site.daemon.close();
   const { registry } = await registryIn(t, join(site.config.data, ".."));
-  t.same(new DiscoveryNeed(registry).architectures(), ["x86_64", "arm64"]);
+  t.same(new DiscoveryNeed(registry).targets(), ["x86_64", "arm64"]);
 });
 
 t.test("serve builds unless it is told not to, or serves only loopback", async (t) => {

@@ -17,6 +17,20 @@ const FROM_SHEET = [
   machine("nuc-2", [B], { labels: { "rack-row": "no", "bmc-mac": C } }),
 ];
 
+t.test("Raspberry Pis are imported by their serial numbers alone", async (t) => {
+  const sheet = "\ufeffName;Serial Number\r\npi-01;100000000A1B2C3D\r\n;'00001234\r\npi-03;1.00000E+15\r\n";
+  const { resources, stderr } = await imported(t, { "pis.csv": sheet });
+  t.strictSame(resources, [
+    machine("pi-01", [], { serial: "0a1b2c3d" }),
+    machine("pi-00001234", [], { serial: "00001234" }),
+  ]);
+  t.match(stderr, /row 4: "1.00000E\+15" isn't a Raspberry Pi's serial number.*format the column as text/);
+  const twice = await imported(t, { "pis.csv": "serial\n0a1b2c3d\n000000000a1b2c3d\n" });
+  t.match(twice, { code: 1, stderr: /row 3: the serial 0a1b2c3d is also that of .*row 2/ });
+  const beside = await imported(t, { "pcs.csv": `name,mac,serial\npc,${A},12345678\n` });
+  t.strictSame(beside.resources, [machine("pc", [A], { labels: { serial: "12345678" } })]);
+});
+
 t.test("however a spreadsheet is saved, it gives the same machines", async (t) => {
   const spellings = [
     (mac) => mac,

@@ -70,6 +70,19 @@ t.test("each entry finds its current version and a pinned one, on each architect
   }
 });
 
+t.test("raspios-lite is found in Imager's list, and checked once it is unpacked", async (t) => {
+  const lab = new Lab(t);
+  const xz = (await packed(lab))("xz");
+  const entry = catalogue().get("raspios-lite");
+  const keeperFor = async (image) =>
+    keeperOf(t, lab.folder("assets"), (await stand.standIn(t, stand.raspberryPiOs("2026-10-06", image, xz))).mirrors);
+  const { ready, diskOf } = await keeperFor(DISK);
+  const { version, image } = await ready(entry, "arm64");
+  t.equal(version, "2026-10-06");
+  t.ok((await diskOf(image.id)).equals(DISK));
+  t.match(await (await keeperFor(smallDisk("another"))).failure(entry, "arm64"), stand.hashOf(DISK));
+});
+
 t.test("a signature by another key, or over other bytes, is refused", async (t) => {
   const lab = new Lab(t);
   const root = lab.folder("assets");

@@ -79,7 +79,7 @@ t.test("apply says what is missing, and what can't work on the machines that a r
   t.match(
     await apply(
       "{ kind: HardwareProfile, name: big, expect: { memory: 8GiB } }",
-      "{ kind: Rule, name: sized, match: { firmware: rpi }, hardwareProfile: big }",
+      "{ kind: Rule, name: sized, match: { arch: riscv64 }, hardwareProfile: big }",
     ),
     { stderr: /hardwareProfile: can't work .*it needs inventory/ },
   );

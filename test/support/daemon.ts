@@ -80,6 +80,7 @@ export async function serve(
     config,
     topology,
     host,
+    buildsDiscoveryOs: settings.discovery?.build === true,
     log: pino({ level: "debug" }, { write: (line) => logs.push(JSON.parse(line)) }),
     clocks: clocks ?? { steady: now, wall: now, boot: "the only one" },
   };

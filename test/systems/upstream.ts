@@ -121,6 +121,25 @@ export async function flatcarChannel(arch: string, version: string, image: Uint8
   };
 }
 
+/** `packed` is what is sent, if that isn't the image as it is. */
+export function raspberryPiOs(date: string, image: Uint8Array, packed = image): Files {
+  const base = "https://downloads.raspberrypi.com";
+  const url = `${base}/raspios_lite_arm64/images/raspios_lite_arm64-${date}/${date}-raspios-trixie-arm64-lite.img.xz`;
+  const other = (name: string) => ({
+    name,
+    url: `${base}/other.img.xz`,
+    extract_sha256: hashOf(name),
+    release_date: "2020-01-01",
+  });
+  const lite = { name: "Raspberry Pi OS Lite (64-bit)", url, extract_sha256: hashOf(image), release_date: date };
+  const list = [
+    other("Raspberry Pi OS (64-bit)"),
+    { name: "Raspberry Pi OS (other)", subitems: [lite, other("Raspberry Pi OS Lite (32-bit)")] },
+    { name: "Media players", subitems_url: `${base}/media.json` },
+  ];
+  return { [`${base}/os_list_imagingutility_v4.json`]: JSON.stringify({ imager: {}, os_list: list }), [url]: packed };
+}
+
 export function talosReleases(arch: string, version: string, kernel: string, initrd: string): Files {
   const files = { [`initramfs-${arch}.xz`]: initrd, [`vmlinuz-${arch}`]: kernel };
   return {

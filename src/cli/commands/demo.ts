@@ -21,13 +21,15 @@ const SITE = fileURLToPath(new URL("../../../../fixtures/demo", import.meta.url)
 const PRETEND_FILES = [
   "undionly.kpxe",
   "ipxe.efi",
-  "ipxe-arm64.efi",
   "x86_64/vmlinuz",
   "x86_64/initrd.img",
-  "arm64/vmlinuz",
-  "arm64/initrd.img",
   "discovery/x86_64/vmlinuz",
   "discovery/x86_64/initrd.img",
+  ...["pi", "discovery/rpi"].flatMap((folder) =>
+    ["bootcode.bin", "start.elf", "fixup.dat", "start4.elf", "fixup4.dat", "config.txt", "kernel8.img"].map(
+      (name) => `${folder}/${name}`,
+    ),
+  ),
 ];
 
 const PC = "52:54:00:ab:cd:ef";
@@ -60,7 +62,10 @@ const STORY: Scene[] = [
     "An unknown PC is switched on. No rule names it, so it gets the default workflow, once a look has found its disk blank.",
     boot(PC, "bios"),
   ],
-  ["A Raspberry Pi is switched on. A rule catches it by its OUI.", boot("dc:a6:32:12:34:56", "uefi-arm64")],
+  [
+    "A Raspberry Pi is switched on. A rule catches it by the model that its ROM tells.",
+    boot("dc:a6:32:12:34:56", "rpi4"),
+  ],
   ["The PC is switched on again. It is provisioned now, so nothing reinstalls it.", boot(PC, "bios")],
   [
     "A laptop with somebody's files on it tries the network. The look finds them, and nothing is written.",

@@ -157,9 +157,13 @@ async function installNamed(
       throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
     if (!flags.yes && !(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", UNCHANGED);
   }
-  for (const arch of new Set(Array.from(plans.values(), ({ shown }) => shown?.status.arch))) {
-    if (flags.wait) await awaitFiles(client, board, { ...request, arch });
-    else await askForFiles(client, { ...request, arch });
+  const kinds = Array.from(plans.values(), ({ shown }) => ({
+    arch: shown?.status.arch,
+    firmware: shown?.status.firmware ?? (shown?.serial && "rpi"),
+  }));
+  for (const kind of new Map(kinds.map((one) => [JSON.stringify(one), one])).values()) {
+    if (flags.wait) await awaitFiles(client, board, { ...request, ...kind });
+    else await askForFiles(client, { ...request, ...kind });
   }
   // The question and the download may have taken an hour, and consent is only for what was shown.
   for (const { given, stake } of plans.values()) {

@@ -4,6 +4,7 @@ import { isUnicast, parseMac } from "../../net/mac.js";
 import { Refusal } from "../../documents/problems.js";
 import type { Explanation, Run, ServerInfo } from "../../resources/status.js";
 import type { Simulation } from "../../simulate/machine.js";
+import { isPiModel, PIS } from "../../simulate/raspberry-pi.js";
 import { Client, pathOf } from "../client/client.js";
 import type { ShownMachine } from "../client/tables.js";
 
@@ -14,10 +15,15 @@ const ENDINGS = {
   silence: "boots its disk",
 };
 
-async function whyStuck(client: Client, { machine, nextBoot, problems }: Explanation): Promise<string> {
+async function whyStuck(
+  client: Client,
+  platform: string,
+  { machine, nextBoot, problems }: Explanation,
+): Promise<string> {
   const { status } = await client.call<ShownMachine>("GET", pathOf("Machine", machine));
   // A Pi's own ROM calls itself a BIOS, and only its MAC tells them apart.
-  if (status.firmware === "rpi") return "with that MAC it is taken for a Raspberry Pi's ROM. Use --firmware uefi-arm64";
+  if (status.firmware === "rpi" && platform === "bios")
+    return "with that MAC it is taken for a Raspberry Pi's ROM. Use --firmware rpi4";
   return problems[0] ?? nextBoot.reason;
 }
 
@@ -48,7 +54,7 @@ export async function narrateBoot(
   }
   const { machine, nextBoot } = explanation;
   const stuck = outcome !== "booted" && outcome !== "waiting" && nextBoot.action !== "disk";
-  if (stuck) tell("Machine", `${machine} gets nothing to boot: ${await whyStuck(client, explanation)}`);
+  if (stuck) tell("Machine", `${machine} gets nothing to boot: ${await whyStuck(client, platform, explanation)}`);
   else tell("Machine", `${machine} ${ENDINGS[outcome]}${outcome === "booted" ? "" : `: ${nextBoot.reason}`}`);
   const run = (await client.list<Run>("Run", { machine })).at(-1);
   if (run) tell("Run", `${run.name} of workflow "${run.workflow}": ${run.status.state}`);
@@ -67,11 +73,14 @@ export const simulateCommand = new Command("simulate")
   .description("boot a pretend machine against a daemon on this host; it never stands in for a real one")
   .option("--mac <mac>", "its MAC (default: a random one)")
   .addOption(
-    new Option("--firmware <kind>", "what it boots with").choices(["bios", "uefi", "uefi-arm64"]).default("bios"),
+    new Option("--firmware <kind>", "what it boots with")
+      .choices(["bios", "uefi", "uefi-arm64", ...Object.keys(PIS)])
+      .default("bios"),
   )
   .option("--interface <name>", "which of the daemon's interfaces (default: its first)")
   .action(async (flags: { mac?: string; firmware: Simulation["platform"]; interface?: string }, command: Command) => {
-    const mac = parseMac(flags.mac ?? `02${randomBytes(5).toString("hex")}`);
+    const oui = isPiModel(flags.firmware) ? PIS[flags.firmware].oui.replaceAll(":", "") : "02";
+    const mac = parseMac(flags.mac ?? (oui + randomBytes(5).toString("hex")).slice(0, 12));
     if (mac === undefined || !isUnicast(mac))
       throw new Refusal("invalid", `--mac: "${flags.mac ?? ""}" isn't a NIC's MAC, such as 52:54:00:ab:cd:ef`);
     const client = Client.for(command);

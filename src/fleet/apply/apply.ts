@@ -10,6 +10,7 @@ import type { Transaction } from "../../store/transaction.js";
 import { configuration, definitionId, definitions } from "../records/index.js";
 import { evict, strangers } from "../records/strangers.js";
 import type { Registry } from "../registry.js";
+import { withKnownMacs } from "../runs/serials.js";
 import { checkClaims, declareClaim } from "./claims.js";
 import { provisionsAfter } from "./dry-run.js";
 import { checkMachines, declareMachines, type Result } from "./machines.js";
@@ -54,7 +55,9 @@ function applyIn(
 ): Applied & { resources: readonly Given[] } {
   guard?.(tx);
   const { resources, problems, warnings } = validate(documents, registry.catalog(tx).definitions);
-  const declared = resources.filter((given): given is Given<Machine> => given.resource.kind === "Machine");
+  const declared = resources
+    .filter((given): given is Given<Machine> => given.resource.kind === "Machine")
+    .map((given) => ({ ...given, resource: withKnownMacs(tx, given.resource) }));
   checkMachines(registry, tx, declared, problems, warnings);
   const claimed = resources.filter((given): given is Given<Claim> => given.resource.kind === "Claim");
   const names = new Set(

@@ -9,6 +9,7 @@ import { putClaim } from "../claims/bind.js";
 import { after, newMachine } from "../machine/transition.js";
 import { twinOf } from "../machine/twins.js";
 import {
+  backwards,
   claims,
   configuration,
   inventories,
@@ -40,15 +41,17 @@ export function checkMachines(
   warnings: Problem[],
 ): void {
   const rewritten = new Set(given.map(({ resource }) => resource.name));
-  const rival = (index: "mac" | "ip", value: string): Machine | undefined => {
+  const rival = (index: "mac" | "ip" | "serial", value: string): Machine | undefined => {
     const owner = tx.find(machines, index, value);
     const joined = index === "mac" && !owner?.spec.macs.includes(value);
     return owner?.declared && !joined && !rewritten.has(owner.spec.name) ? owner.spec : undefined;
   };
   const unserved: [entry: Given<Machine>, ip: string][] = [];
   for (const entry of given) {
-    const { macs, ip } = entry.resource;
-    macs.forEach((mac, index) => {
+    const { macs, serial, ip } = entry.resource;
+    const namesake = serial === undefined ? undefined : rival("serial", backwards(serial));
+    if (namesake) problems.push(problemIn(entry, ["serial"], `${serial ?? ""} belongs to ${titleOf(namesake)}`));
+    (namesake ? [] : macs).forEach((mac, index) => {
       const owner = rival("mac", mac);
       if (owner) problems.push(problemIn(entry, ["macs", index], `${mac} belongs to ${titleOf(owner)}`));
     });

@@ -1,7 +1,7 @@
 // Whether a rule's workflow and hardware profile can work on the kinds of machine that the rule matches.
 import type { Facts } from "../../match/facts.js";
 import { compileMatch, describeMismatch, type Matcher } from "../../match/matcher.js";
-import { ARCHITECTURES, type BootFacts } from "../../net/client.js";
+import { ARCHITECTURES, PI_ROM, type BootFacts } from "../../net/client.js";
 import { ouiOf } from "../../net/mac.js";
 import { vendorOf } from "../../net/vendor.js";
 import { variantFor } from "../../resources/boot-profile.js";
@@ -11,7 +11,6 @@ import { firstWriteOf } from "../render/writes.js";
 import type { Catalog, CompiledRule } from "../rules/catalog.js";
 import { isDiscoverable } from "../rules/discovery.js";
 
-const PI_ROM: BootFacts = { firmware: "rpi", arch: "arm64" };
 const PLATFORMS: readonly BootFacts[] = [
   { firmware: "bios", arch: "x86_64" },
   ...ARCHITECTURES.map((arch): BootFacts => ({ firmware: "uefi", arch })),
@@ -49,6 +48,8 @@ export function workflowObstacle(catalog: Catalog, workflow: Workflow, boot: Boo
     const profile = step.do === "boot" ? catalog.profiles.get(step.bootProfile ?? "") : undefined;
     const os = "os" in step && step.os !== undefined ? catalog.system(step.os) : undefined;
     if (os && boot.arch && !systemFor(os, boot.arch)) return `${os.name} has nothing for ${boot.arch}`;
+    if (os && boot.firmware === "rpi" && !systemFor(os, "arm64")?.image)
+      return `${os.name} has no image, which ${nameOf(boot)} needs`;
     if (profile && boot.firmware === "rpi" && !profile.rpi)
       return `BootProfile "${profile.name}" has no rpi.firmware, which ${nameOf(boot)} needs`;
     if (profile && boot.firmware !== "rpi" && variantFor(profile, boot).kernel === undefined)

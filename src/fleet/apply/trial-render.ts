@@ -72,7 +72,7 @@ function trialsOf(
     unknowns(undecided.flatMap((rule) => Object.keys(rule[field] ?? {})));
   const { spec, boot } = machine;
   const frozen = {
-    ...unknowns(["arch", "firmware", "uuid", "model", "serial"]),
+    ...unknowns(["arch", "firmware", "uuid", "model", "board", "serial"]),
     ...boot,
     ip: spec.ip ?? UNKNOWN,
     inventory: UNKNOWN,

@@ -19,7 +19,7 @@ import { dispatch, isPausing, type StepClient } from "../runs/dispatch.js";
 import { beginAct } from "../runs/guard.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { upcomingStep } from "../runs/plan.js";
-import { currentStep, linked, mayBeInstalled, openRunOf, previousRun, withStep } from "../runs/run.js";
+import { currentStep, linked, machineOf, mayBeInstalled, openRunOf, previousRun, withStep } from "../runs/run.js";
 import { announce, failStep, stepOf } from "../runs/steps.js";
 import { forConsole } from "./boot-script.js";
 import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
@@ -45,7 +45,13 @@ function isAtFixedAddress(registry: Registry, tx: Transaction, machine: MachineR
 }
 
 /** The agent boots nothing, and `always` means once for each boot. */
-function declines(registry: Registry, tx: Transaction, run: RunRecord, session: string): NoStep | undefined {
+function declines(
+  registry: Registry,
+  tx: Transaction,
+  run: RunRecord,
+  session: string,
+  ready: boolean,
+): NoStep | undefined {
   const last = previousRun(tx, run);
   const repeats =
     registry.catalog(tx).workflows.get(run.workflow)?.repeat === "always" &&
@@ -58,9 +64,10 @@ function declines(registry: Registry, tx: Transaction, run: RunRecord, session: 
   }
   if (upcomingStep(registry, tx, run)?.do !== "boot") return undefined;
   const { state, name } = currentStep(run);
-  return state === "Running"
-    ? { action: "wait", reason: `step ${run.step + 1} (${name}) is under way` }
-    : { action: "disk", reason: `step ${run.step + 1} (${name}) needs a netboot` };
+  if (state === "Running") return { action: "wait", reason: `step ${run.step + 1} (${name}) is under way` };
+  // A Raspberry Pi's ROM can't wait for a step's files, so the Pi stays here until they are there.
+  if (!ready && machineOf(tx, run).boot?.firmware === "rpi") return undefined;
+  return { action: "disk", reason: `step ${run.step + 1} (${name}) needs a netboot` };
 }
 
 async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<Assignment> {
@@ -87,7 +94,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
   registry.offers.notice(machine);
   const result = await dispatch(registry, tx, machine.id, {
     ...poll,
-    declines: (run) => declines(registry, tx, run, session),
+    declines: (run, ready) => declines(registry, tx, run, session, ready),
   });
   if (result.action !== "run")
     return {

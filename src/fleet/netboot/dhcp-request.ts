@@ -13,9 +13,10 @@ import { hasSystem, machines, retiredMacs, type MachineRecord } from "../records
 import type { Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
 import { advanceRun } from "../runs/advance.js";
-import { hasUuid, isUnproven, realOwnerOf, trusting, unprovenReason } from "../runs/nics.js";
+import { hasUuid, isUnproven, trusting, unprovenReason } from "../runs/nics.js";
 import { withRetired } from "../runs/retired.js";
 import { currentStep, openRunOf } from "../runs/run.js";
+import { ownerOf } from "../runs/serials.js";
 import { menuOf } from "./menu.js";
 
 /** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
@@ -141,7 +142,7 @@ export function attemptOf(reader: Reader, mac: string): string | undefined {
 
 function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebooted: boolean): Reception {
   const { mac, network, client, discover } = request;
-  const known = request.simulated ? tx.find(machines, "mac", mac) : realOwnerOf(registry, tx, mac);
+  const known = request.simulated ? tx.find(machines, "mac", mac) : ownerOf(registry, tx, mac, client?.facts);
   if (request.simulated && (known ? !known.simulated : tx.get(retiredMacs, mac)))
     return { kind: "refused", reason: REAL };
   if (isShutOut(registry, known, mac)) return { kind: "refused", reason: CLOSED };

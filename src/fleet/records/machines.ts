@@ -1,5 +1,6 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import { uuidKey, type BootFacts } from "../../net/client.js";
+import { isPiMac } from "../../net/raspberry-pi.js";
 import type { Machine } from "../../resources/kinds.js";
 import type { Table } from "../../store/table.js";
 import { using } from "./keys.js";
@@ -77,6 +78,11 @@ export const uuidOf = ({ boot, gaveNoUuid }: MachineRecord): string =>
 
 export const bootMacOf = ({ presence, spec }: MachineRecord): string => presence?.mac ?? spec.macs[0] ?? "";
 
+export const isPi = (machine: MachineRecord): boolean =>
+  machine.boot?.firmware === "rpi" || machine.spec.serial !== undefined || isPiMac(bootMacOf(machine));
+
+export const backwards = (serial: string): string => Array.from(serial).reverse().join("");
+
 /** The one that it keeps for its claim comes first, and then the one that it was declared with. */
 export function fixedAddressesOf(machine: MachineRecord): FixedAddress[] {
   const { spec } = machine;
@@ -104,7 +110,7 @@ export function stakeOf({ spec, lifecycle, openRun }: MachineRecord): (typeof ST
 export function isFree({ spec, declared, boot, lifecycle, openRun }: MachineRecord): boolean {
   const { claim, release, diskless, failure } = lifecycle;
   const taken = spec.hold || claim || release?.onRelease || isProvisioned(lifecycle) || diskless || failure || openRun;
-  return Boolean(declared || boot) && !taken;
+  return Boolean(declared || boot) && spec.macs.length > 0 && !taken;
 }
 
 /** Nothing is known of it but what its DHCP requests said, and any device can send those for any number of MACs. */
@@ -123,6 +129,7 @@ export const machines: Table<
   | "name"
   | "mac"
   | "ip"
+  | "serial"
   | "pi"
   | "transient"
   | "unconfirmed"
@@ -146,6 +153,8 @@ export const machines: Table<
     unserved: ({ id, lifecycle }) => (lifecycle.claim && !isProvisioned(lifecycle) ? [id] : []),
     free: (machine) => (isFree(machine) ? [machine.spec.name] : []),
     ip: (machine) => fixedAddressesOf(machine).map(({ ip }) => ip),
+    // Backwards, since a Pi 3B tells only the end of it.
+    serial: ({ spec }) => (spec.serial === undefined ? [] : [backwards(spec.serial)]),
     pi: ({ id, boot }) => (boot?.firmware === "rpi" ? [`${boot.serial ?? ""}/${id}`] : []),
     // In the order of their Runs. Only the Pi 3's ROM, which gives no model number, asks for a file without a prefix.
     bootingPi3: ({ boot, openRun }) =>

@@ -8,15 +8,30 @@ export interface FirstBoot {
   readonly sshKeys: readonly string[];
   /** Where it sends its host keys. */
   readonly callback: string;
+  readonly isPi?: boolean;
 }
 
 /** The daemon may be restarting. Each try is a few seconds after the last. */
 const TRIES = 100;
 
-export function firstBootCloudConfig({ hostname, user, sshKeys, callback }: FirstBoot): Record<string, unknown> {
+/**
+ * Raspberry Pi OS has SSH off, and a wizard on its console that keeps the boot from ending. Its own user, pi, has no
+ * shell. `user` is a checked name, which needs no quotes.
+ */
+const forRaspberryPiOs = (user: string): object => ({
+  users: [{ name: user, groups: ["adm", "dialout", "gpio", "i2c", "spi", "video"] }],
+  bootcmd: ["cloud-init-per instance no-wizard systemctl disable --now --no-block userconfig.service || true"],
+  runcmd: [
+    `[ ! -x /usr/bin/cancel-rename ] || /usr/bin/cancel-rename ${user} || true`,
+    `! getent passwd ${user} | grep -q nologin$ || usermod -s /bin/bash ${user}`,
+    "systemctl enable --now ssh.service || true",
+  ],
+});
+
+export function firstBootCloudConfig({ hostname, user, sshKeys, callback, isPi }: FirstBoot): unknown {
   // useradd would refuse a name that a group has already, such as admin. cloud-init makes the group only with `groups`.
   const account = { groups: ["users"], primary_group: user, shell: "/bin/bash", sudo: "ALL=(ALL) NOPASSWD:ALL" };
-  return {
+  const config = {
     hostname: hostname.split(".", 1).join(""),
     ...(hostname.includes(".") && { fqdn: hostname }),
     manage_etc_hosts: "localhost",
@@ -27,6 +42,7 @@ export function firstBootCloudConfig({ hostname, user, sshKeys, callback }: Firs
     resize_rootfs: true,
     phone_home: { url: callback, post: ["pub_key_ed25519", "pub_key_ecdsa", "pub_key_rsa"], tries: TRIES },
   };
+  return isPi ? mergedOver(config, forRaspberryPiOs(user)) : config;
 }
 
 /** Its initrd has given it a host key and has called back, and its root is no partition. */

@@ -25,7 +25,7 @@ export const scriptOf = (catalog: Catalog, machine: MachineRecord, workflow: Wor
   workflow,
   profiles: [...catalog.profiles.values()],
   systems: systemsOf(catalog, machine, workflow),
-  discovery: discoveryProfile(catalog),
+  discovery: discoveryProfile(catalog, machine.boot),
   ignition,
 });
 

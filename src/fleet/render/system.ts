@@ -2,15 +2,15 @@
 import { parse, parseAllDocuments } from "yaml";
 import { isMap } from "../../match/condition.js";
 import { chooseDisk } from "../../match/disk.js";
-import type { Arch } from "../../net/client.js";
+import { platformOf, type Arch } from "../../net/client.js";
 import { variantFor, type BootProfile } from "../../resources/boot-profile.js";
 import { cloudConfigText, isJinja, portableYaml } from "../../resources/cloud-config.js";
 import type { Workflow } from "../../resources/kinds.js";
-import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
+import { architecturesOf, systemFor, type OperatingSystem } from "../../resources/operating-system.js";
 import { readSshKeys } from "../../resources/ssh-keys.js";
 import { systemsIn, UserName, type StepOf } from "../../resources/steps.js";
 import type { DiskChoice, MachineRecord, PlannedSystem, RenderedFile, RenderedStep, Target } from "../records/index.js";
-import { bootMacOf } from "../records/index.js";
+import { bootMacOf, isPi } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
 import { kitFolder } from "../rules/roots.js";
 import { renderBoot, type Additions } from "./boot.js";
@@ -41,7 +41,7 @@ export function systemsOf(
 ): PlannedSystem[] {
   return systemsIn(workflow).flatMap(({ os: name, version }) => {
     const entry = catalog.system(name) ?? kept.find(({ os }) => os.name === name)?.os;
-    const os = entry && systemFor(entry, archOf(machine));
+    const os = entry && systemFor(entry, machine.boot?.arch ?? architecturesOf(entry)[0] ?? archOf(machine));
     return os ? { os, version } : [];
   });
 }
@@ -117,11 +117,14 @@ export function renderDiskless(
     `bootsmith.mac=${bootMacOf(machine)}`,
     `bootsmith.attempt=${attempt}`,
   ];
-  const files = { kernel: `${kitFolder(image)}/vmlinuz`, initrd: [`${kitFolder(image)}/initrd.img`] };
+  const platform = platformOf(machine.boot);
+  const kit = kitFolder(image, platform);
+  const files =
+    platform === "rpi" ? { rpi: { firmware: kit } } : { kernel: `${kit}/vmlinuz`, initrd: [`${kit}/initrd.img`] };
   const profile = { kind: "BootProfile" as const, name: os.name, ...files, args: [...(discovery.args ?? []), ...own] };
   return renderBoot(profile, context, renderer, (data) => {
     const login = loginOf(step, new FieldRenderer(place, data, renderer));
-    const ours = disklessCloudConfig({ hostname, ...login }, step.persistent);
+    const ours = disklessCloudConfig({ hostname, isPi: isPi(machine), ...login }, step.persistent);
     const system = { os: os.name, version: release?.version ?? "", user: login.user };
     return { image, system, files: cloudInitFiles(os, machine, ours, extraOf(step, data, renderer)) };
   });
@@ -144,7 +147,12 @@ export function renderImageInstall(
     const login = loginOf(step, fields);
     return {
       task: { do: "install", image: release?.image?.id ?? "", disk: diskOf(step, fields) },
-      files: imageConfig(os, context, { hostname, callback, ...login }, extraOf(step, data, renderer)),
+      files: imageConfig(
+        os,
+        context,
+        { hostname, callback, isPi: isPi(machine), ...login },
+        extraOf(step, data, renderer),
+      ),
       system: { os: os.name, version: release?.version ?? "", user: login.user },
     };
   });

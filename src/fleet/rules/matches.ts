@@ -1,6 +1,7 @@
 import type { Inventory } from "../../inventory/inventory.js";
-import { inventoryFact, type Facts } from "../../match/facts.js";
+import { inventoryFact, type Facts, type Found } from "../../match/facts.js";
 import { ouiOf } from "../../net/mac.js";
+import { namesOf, serialEndOf } from "../../net/raspberry-pi.js";
 import { vendorOf } from "../../net/vendor.js";
 import type { Reader } from "../../store/table.js";
 import { inventories, trustedMacsOf, type MachineRecord } from "../records/index.js";
@@ -17,6 +18,12 @@ export interface RuleMatches {
 
 export function inventoryOf(reader: Reader, machine: MachineRecord): Inventory | undefined {
   return machine.inventory && reader.get(inventories, machine.inventory.id)?.inventory;
+}
+
+/** A Raspberry Pi has several names, and a short serial number beside its whole one. */
+function distinct(...values: (string | undefined)[]): Found {
+  const known = [...new Set(values.filter((value): value is string => Boolean(value)))];
+  return known.length > 1 ? known : known[0];
 }
 
 function factsOf(reader: Reader, machine: MachineRecord, labels: ReadonlyMap<string, string>): Facts {
@@ -45,9 +52,13 @@ function factsOf(reader: Reader, machine: MachineRecord, labels: ReadonlyMap<str
         return boot?.firmware;
       case "arch":
       case "uuid":
-      case "model":
-      case "serial":
         return boot?.[name] ?? found()?.[name];
+      case "model":
+        return distinct(boot?.model, ...namesOf(found()?.model ?? boot?.board ?? ""));
+      case "serial": {
+        const told = boot?.serial ?? spec.serial ?? (boot?.firmware === "rpi" ? serialEndOf(macs[0] ?? "") : undefined);
+        return distinct(told, found()?.serial);
+      }
       default:
         if (name.startsWith("labels.")) return labels.size > 0 ? labels.get(name.slice("labels.".length)) : undefined;
         return machine.inventory && inventoryFact(found(), name);

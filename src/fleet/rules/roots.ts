@@ -1,4 +1,4 @@
-import type { Arch } from "../../net/client.js";
+import type { Platform } from "../../net/client.js";
 
 /** A machine's persistent root: what it lies over, its size, and the bytes that it takes on this daemon's disk. */
 export interface KeptRoot {
@@ -12,7 +12,8 @@ export interface KeptRoot {
 }
 
 /** The folder under assets that has an image's own kernel, and an initrd made for it. */
-export const kitFolder = (image: string): string => `diskless/${image}`;
+export const kitFolder = (image: string, platform?: Platform): string =>
+  `diskless/${image}${platform === "rpi" ? "-rpi" : ""}`;
 
 /** What this daemon has for diskless machines. */
 export interface Diskless {
@@ -20,7 +21,7 @@ export interface Diskless {
   keptOf(macs: readonly string[]): KeptRoot | string | undefined;
   imagesInUse(): string[];
   /** Why that image can't be booted yet. It starts whatever that takes. */
-  awaited(image: string, arch: Arch): string | undefined;
+  awaited(image: string, platform: Platform): string | undefined;
 }
 
 export const NO_DISKLESS: Diskless = {

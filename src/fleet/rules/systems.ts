@@ -5,6 +5,10 @@ import type { Release } from "../records/index.js";
 
 export type { Release };
 
+/** Under the assets folder. */
+export const IMAGES = ".systems/images";
+export const imagePath = (id: string): string => `${IMAGES}/${id}.raw`;
+
 /** `message` is for people. `bytes` and `size` are the progress of what it names. */
 export type ReleaseStatus =
   | { readonly state: "Ready"; readonly release: Release }

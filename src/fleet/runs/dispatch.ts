@@ -1,3 +1,4 @@
+import { platformOf } from "../../net/client.js";
 import type { Transaction } from "../../store/transaction.js";
 import { waitOrDisk, type BootDecision, type NoStep } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
@@ -27,8 +28,8 @@ export interface StepClient {
   readonly server: string;
   /** Why it can't have the step yet, such as a missing file. */
   obstacle(rendered: RenderedStep): Promise<string | undefined>;
-  /** What to tell it instead, if the Run's current step isn't for it. */
-  declines?(run: RunRecord): NoStep | undefined;
+  /** What to tell it instead, if the Run's current step isn't for it. It is asked again once the step is `ready`. */
+  declines?(run: RunRecord, ready: boolean): NoStep | undefined;
 }
 
 export type Dispatched = BootDecision<{ secrets: RunSecrets }>;
@@ -55,7 +56,7 @@ function blocked(registry: Registry, tx: Transaction, run: RunRecord, obstacle: 
   const machine = machineOf(tx, run);
   const workflow = linked(stepsOf(registry, tx, run));
   const looks = run.looks && workflow.steps[run.step]?.do === "inventory";
-  const building = registry.discoveryBuilds.status(machine.boot?.arch ?? "")?.state === "Building";
+  const building = registry.discoveryBuilds.status(platformOf(machine.boot))?.state === "Building";
   const decision: NoStep =
     looks && !building
       ? { action: "disk", reason: withoutLook(registry, tx, run, workflow, obstacle) }
@@ -113,7 +114,7 @@ async function takeStep(
   const last = judged && workflow.repeat === "always" ? previousRun(tx, run) : undefined;
   if (last && currentStep(last).do === "assert" && isPausing(registry, last))
     return { action: "wait", reason: last.message ?? "its workflow has ended" };
-  const declined = judged ? undefined : client.declines?.(run);
+  const declined = judged ? undefined : client.declines?.(run, false);
   if (declined) return declined;
 
   const machine = machineOf(tx, run);
@@ -131,6 +132,8 @@ async function takeStep(
   if (byConfig.action !== "go") return obey(byConfig);
   const obstacle = judged ? undefined : await client.obstacle(secrets.rendered);
   if (obstacle !== undefined) return blocked(registry, tx, run, obstacle);
+  const passedOn = judged ? undefined : client.declines?.(run, true);
+  if (passedOn) return passedOn;
   if (currentStep(run).state === "Running") return tx.put(runSecrets, secrets);
   startStep(registry, tx, run, secrets);
   if (!judged) return secrets;

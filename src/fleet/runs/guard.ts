@@ -3,7 +3,7 @@ import type { Workflow } from "../../resources/kinds.js";
 import { onlyLooks, writesDisk } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { mayWrite, type Permission } from "../machine/may-write.js";
-import { nextBoot, waitOrDisk, type NoStep } from "../machine/next-boot.js";
+import { nextBoot, type NoStep } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
 import { isSameWork, TAKE_INVENTORY, workflowFor } from "../machine/work.js";
@@ -96,11 +96,8 @@ export function guardRun(
   }
   const machine = machineOf(tx, run);
   if (!isDiscoverable(registry.catalog(tx), machine)) {
-    const isPi = machine.boot?.firmware === "rpi";
-    const kind = isPi ? "a Raspberry Pi's ROM" : (machine.boot?.arch ?? "");
-    const reason = withoutLook(registry, tx, run, workflow, `there is no discovery OS for ${kind}`);
-    // A Pi that is given no start file goes on to its card by itself.
-    return isPi ? waitOrDisk(machine, new Site(registry, tx, machine), reason) : { action: "disk", reason };
+    const why = `there is no discovery OS for ${machine.boot?.arch ?? ""}`;
+    return { action: "disk", reason: withoutLook(registry, tx, run, workflow, why) };
   }
   if (run.state === "Pending") return { action: run.looks ? "go" : "look" };
   const step = currentStep(run);

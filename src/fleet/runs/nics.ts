@@ -52,7 +52,7 @@ export function realOwnerOf(registry: Registry, tx: Transaction, mac: string): M
 }
 
 /** Nobody has said anything about this record, and it says nothing about a disk. */
-const isDisposable = ({ declared, lifecycle, spec }: MachineRecord): boolean =>
+export const isDisposable = ({ declared, lifecycle, spec }: MachineRecord): boolean =>
   !declared &&
   !spec.hold &&
   lifecycle.approval === "none" &&

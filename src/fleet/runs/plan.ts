@@ -1,19 +1,21 @@
 import { randomBytes } from "node:crypto";
-import type { BootProfile, Workflow } from "../../resources/kinds.js";
-import { onlyLooks, type Step } from "../../resources/steps.js";
+import type { Workflow } from "../../resources/kinds.js";
+import { disklessOf, onlyLooks, type Step } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import { boundOf, claimedSubject, frozenOf, whyUnready } from "../claims/config.js";
-import { withChecks, workflowFor } from "../machine/work.js";
+import { INVENTORY, withChecks, workflowFor } from "../machine/work.js";
 import { machines, runSecrets } from "../records/index.js";
-import type { Frozen, MachineRecord, Plan, RunRecord, RunSecrets } from "../records/index.js";
+import type { Frozen, MachineRecord, Plan, RenderedStep, RunRecord, RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { subjectFor, type Subject } from "../render/data.js";
 import { Renderer } from "../render/renderer.js";
-import { rehearse, renderStep } from "../render/step.js";
+import { rehearse, renderStep, scriptOf } from "../render/step.js";
+import { STAND_IN_TOKEN } from "../render/urls.js";
 import { firstWriteOf } from "../render/writes.js";
 import type { Catalog } from "../rules/catalog.js";
 import { discoveryProfile } from "../rules/discovery.js";
 import { matchRules, varsOf } from "../rules/matches.js";
+import { kitFolder } from "../rules/roots.js";
 import { linked, openRunOf } from "./run.js";
 import { plannedSystems } from "./systems.js";
 
@@ -107,7 +109,7 @@ export function prepare(
     catalog.templates,
     [frozen?.templates ?? [], plan.templates, run.install?.config ?? []].flat(),
   );
-  const script = { ...plan, discovery: discoveryProfile(catalog), ignition: frozen?.ignition };
+  const script = { ...plan, discovery: discoveryProfile(catalog, machine.boot), ignition: frozen?.ignition };
   const context = { ...subject, vars: plan.vars, server, token, attempt, step: run.step };
   const rendered = renderStep(script, context, renderer);
   if (onlyLooks(current)) return { id: run.id, token, server, plan, rendered };
@@ -139,17 +141,31 @@ export function isPlanStale(registry: Registry, reader: Reader, machine: Machine
   return JSON.stringify([profiles, templates, vars]) !== JSON.stringify([...today, subject.vars]);
 }
 
-/** The profile that the machine's open Run boots next. */
-export function upcomingProfile(registry: Registry, machine: MachineRecord): BootProfile | undefined {
+/** The folder of Raspberry Pi start files that the machine's open Run boots next. */
+export function upcomingPiFolder(registry: Registry, machine: MachineRecord): string | undefined {
   const { db } = registry;
   const run = openRunOf(db, machine);
-  const step =
-    run && stepsOf(registry, db, run)?.steps.find((next, index) => index >= run.step && next.do !== "assert");
-  if (!step) return undefined;
+  const workflow = run && stepsOf(registry, db, run);
+  const step = run && workflow?.steps.find((next, index) => index >= run.step && next.do !== "assert");
+  if (!run || !workflow || !step) return undefined;
   const catalog = registry.catalog(db);
-  if (step.do !== "boot") return discoveryProfile(catalog);
+  if (step.do !== "boot") return discoveryProfile(catalog, machine.boot).rpi?.firmware;
   const plan = db.get(runSecrets, run.id)?.plan;
-  return plan?.settled
-    ? plan.profiles.find(({ name }) => name === step.bootProfile)
-    : catalog.profiles.get(step.bootProfile ?? "");
+  if (disklessOf(step)) {
+    const systems = plan?.settled ? plan.systems : plannedSystems(registry, db, machine, run, workflow);
+    const image = systems?.find(({ os }) => os.name === step.os)?.release?.image?.id;
+    return image && kitFolder(image, "rpi");
+  }
+  const profiles = plan?.settled ? plan.profiles : [...catalog.profiles.values()];
+  return profiles.find(({ name }) => name === step.bootProfile)?.rpi?.firmware;
+}
+
+/** The discovery OS with no step to take, for a machine that has no other place to wait. It may throw a RenderError. */
+export function renderWaiting(registry: Registry, machine: MachineRecord, server: string): RenderedStep {
+  const { db } = registry;
+  const catalog = registry.catalog(db);
+  const matched = matchRules(db, machine, catalog);
+  const subject = { ...subjectFor(registry, db, machine, matched), vars: varsOf(machine, matched, undefined) };
+  const context = { ...subject, server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
+  return renderStep(scriptOf(catalog, machine, INVENTORY), context, new Renderer(catalog.templates));
 }

@@ -1,4 +1,5 @@
 // The operating systems that a Run needs, and whether this daemon has them yet.
+import { platformOf } from "../../net/client.js";
 import type { Workflow } from "../../resources/kinds.js";
 import { disklessOf, systemsIn } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
@@ -78,7 +79,9 @@ export function awaitedRelease(
     const status = statusOf(registry, machine, system, keptRootOf(registry, machine, run, workflow));
     if (status.state !== "Ready") return `${name} isn't ready: ${status.message}`;
     const isRoot = workflow.steps.some((step) => disklessOf(step)?.os === name);
-    const lacking = isRoot ? registry.diskless.awaited(status.release.image?.id ?? "", archOf(machine)) : undefined;
+    const lacking = isRoot
+      ? registry.diskless.awaited(status.release.image?.id ?? "", platformOf(machine.boot))
+      : undefined;
     if (lacking) return `${name} isn't ready: ${lacking}`;
   }
   return undefined;

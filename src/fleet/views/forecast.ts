@@ -1,13 +1,19 @@
 // What a machine would do if it netbooted now. Its status and `explain` both come from here.
 import { Refusal } from "../../documents/problems.js";
-import type { BootFacts } from "../../net/client.js";
-import { vendorOf } from "../../net/vendor.js";
+import { PI_ROM, type BootFacts } from "../../net/client.js";
 import type { Assumptions } from "../../resources/status.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
 import type { BootDecision } from "../machine/next-boot.js";
 import { CLOSED, isShutOut, preferencesOf, type BootOrder } from "../netboot/dhcp-request.js";
-import { bootMacOf, fixedAddressesOf, machines, type MachineRecord, type RenderedStep } from "../records/index.js";
+import {
+  bootMacOf,
+  fixedAddressesOf,
+  isPi,
+  machines,
+  type MachineRecord,
+  type RenderedStep,
+} from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { advanceRun } from "../runs/advance.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
@@ -48,8 +54,7 @@ function asIfSeen(
   given: Assumptions,
 ): Pick<Forecast, "machine" | "assumed"> {
   const mac = bootMacOf(stored);
-  const isPi = vendorOf(mac)?.startsWith("Raspberry Pi");
-  const usual: BootFacts = isPi ? { firmware: "rpi", arch: "arm64" } : { firmware: "uefi", arch: "x86_64" };
+  const usual: BootFacts = isPi(stored) ? PI_ROM : { firmware: "uefi", arch: "x86_64" };
   const seen = stored.boot?.firmware ? stored.boot : { ...stored.boot, ...usual };
   const boot = { ...seen, firmware: given.firmware ?? seen.firmware, arch: given.arch ?? seen.arch };
   const presence = { ...stored.presence, mac, subnet: network?.subnet.cidr ?? "" };

@@ -4,7 +4,7 @@ import { Refusal } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
 import { asName, type Harvest, type Origin } from "../harvest.js";
 
-const ROLES = ["mac", "ip", "name", "hostname", "provisioned", "hold", "label", "var", "skip"] as const;
+const ROLES = ["mac", "serial", "ip", "name", "hostname", "provisioned", "hold", "label", "var", "skip"] as const;
 type Role = (typeof ROLES)[number];
 
 /** By a header's letters and digits alone. */
@@ -13,6 +13,7 @@ const PLAIN_HEADERS: readonly (readonly [Role, RegExp])[] = [
     "mac",
     /^((primary|secondary|pxe|boot|host|lan|ethernet|(nic|eth|eno|port)\d*))?(macs?|hw|hardware(?=add)|ethernet(?=add)|physical(?=add))(add?r(ess?(es|e)?)?)?\d*((nic|eth|eno|port)\d*|pxe)?$/,
   ],
+  ["serial", /^(r?pi|raspberry(pi)?|cpu|board)?(serial(n[or]|num(ber)?|s)?|sn)$/],
   ["ip", /^(fixed|static|host)?(ip(v4)?(add?r(ess?e?)?)?|address)$/],
   ["name", /^(name|(machine|server|node|device|computer)(name)?)$/],
   ["hostname", /^(host(name)?|fqdn|dnsname)$/],
@@ -79,8 +80,8 @@ export class ColumnChoices {
     }
   }
 
-  headsMacs(header: string): boolean {
-    return (this.#choices.get(folded(header))?.role ?? plainRoleOf(header)) === "mac";
+  heads(role: Role, header: string): boolean {
+    return (this.#choices.get(folded(header))?.role ?? plainRoleOf(header)) === role;
   }
 
   take(header: string): Choice | undefined {
@@ -157,7 +158,7 @@ function settleRivals(columns: readonly Column[], origin: Origin, harvest: Harve
     const isKeyed = role === "label" || role === "var";
     const rival = settled.find((other) => other.role === role && (!isKeyed || other.key === key));
     // "Name" beside "Server", or "Hostname" beside "FQDN", is plain enough, but two addresses aren't.
-    const mayYield = role === "name" || role === "hostname" || (role === "ip" && rival?.chosen);
+    const mayYield = role === "name" || role === "hostname" || role === "serial" || (role === "ip" && rival?.chosen);
     const yields = rival && mayYield && !column.chosen && rival.key !== key;
     if (yields) harvest.note(origin, `"${rival.header}" gives the ${role}s, so "${header}" is a label`);
     else if (rival && role !== "mac" && role !== "skip")

@@ -1,5 +1,6 @@
 import { parse } from "csv-parse/sync";
 import { parseMac } from "../../net/mac.js";
+import { parsePiSerial } from "../../net/raspberry-pi.js";
 import { parseBoolean } from "../../text/boolean.js";
 import type { FoundMachine, Harvest, Origin } from "../harvest.js";
 import { addressFrom, macFrom } from "../values.js";
@@ -19,7 +20,7 @@ const SHORT_ANSWERS = new Map([
 const answerIn = (cell: string): boolean | undefined => parseBoolean(cell) ?? SHORT_ANSWERS.get(cell.toLowerCase());
 
 /** `="..."` and a leading apostrophe are how a spreadsheet is told that digits are text. */
-const cleaned = (cell: string): string => cell.trim().replace(/^="(.*)"$|^'(?=[\da-f]{12}$)/i, "$1");
+const cleaned = (cell: string): string => cell.trim().replace(/^="(.*)"$|^'(?=([\da-f]{4}){2,4}$)/i, "$1");
 
 const rowsOf = (text: string, delimiter: string, to?: number): string[][] =>
   parse(text, { delimiter, relax_column_count: true, relax_quotes: true, ltrim: delimiter !== "\t", to }).map((row) =>
@@ -32,7 +33,7 @@ export interface Layout {
   readonly header: number;
 }
 
-/** Undefined unless some row names a column of MACs. */
+/** Undefined unless some row names a column of MACs, or of serial numbers in a sheet that has no MAC. */
 export function layoutOf(text: string, choices: ColumnChoices): Layout | undefined {
   const found = SEPARATORS.flatMap((delimiter) => {
     let rows: string[][];
@@ -47,9 +48,11 @@ export function layoutOf(text: string, choices: ColumnChoices): Layout | undefin
     const headsMacs = (cell: string, index: number): boolean =>
       mentionsMac(cell) && !cell.startsWith("#") && parseMac(rows[data]?.[index] ?? "") !== undefined;
     const above = rows.slice(0, data < 0 ? undefined : data);
-    const plain = above.findLastIndex((row) => row.some((cell) => choices.headsMacs(cell)));
+    const plain = above.findLastIndex((row) => row.some((cell) => choices.heads("mac", cell)));
+    const bySerial = data < 0 ? rows.findIndex((row) => row.some((cell) => choices.heads("serial", cell))) : -1;
     const header = Math.max(
       plain,
+      bySerial,
       above.findLastIndex((row) => row.length === rows[data]?.length && row.some(headsMacs)),
     );
     return header < 0 ? [] : { delimiter, header, columns: rows[header]?.length ?? 0 };
@@ -72,13 +75,27 @@ function macsIn(cell: string, origin: Origin, harvest: Harvest): string[] {
 const varIn = (cell: string, { cells }: Column): unknown =>
   /^[yntf]$/i.test(cell) && cells.every((other) => answerIn(other) !== undefined) ? answerIn(cell) : cell;
 
+/** Beside a MAC, a serial number is only a label, since it may be any machine's. */
+function readSerial(cell: string, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
+  machine.serial = parsePiSerial(cell);
+  if (machine.serial !== undefined) return;
+  const isNumber = /^(\d{1,7}|[\d.,]+E\+\d+)$/i.test(cell);
+  const hint = isNumber ? ". A spreadsheet may have taken it for a number: format the column as text" : "";
+  harvest.note(origin, `"${cell}" isn't a Raspberry Pi's serial number, which has 8 or 16 hex digits${hint}`);
+}
+
 function readCell(cell: string, column: Column, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
   const { role, key } = column;
   if (role !== "mac" && /[\r\n]/.test(cell) && holdsMac(cell))
     harvest.fail(origin, `the cell under "${key}" has several lines and a MAC: a stray quote may have swallowed a row`);
-  else if ((role === "mac" || role === "ip") && PLACEHOLDER.test(cell))
+  else if (
+    (role === "mac" || role === "ip" || (role === "serial" && machine.macs.length === 0)) &&
+    PLACEHOLDER.test(cell)
+  )
     harvest.note(origin, `"${cell}" under "${key}" is taken for an empty cell`);
-  else if (role === "label") machine.labels = { ...machine.labels, [key]: cell };
+  else if (role === "serial" && (column.chosen || machine.macs.length === 0))
+    readSerial(cell, machine, origin, harvest);
+  else if (role === "label" || role === "serial") machine.labels = { ...machine.labels, [key]: cell };
   else if (role === "var") machine.vars = { ...machine.vars, [key]: varIn(cell, column) };
   else if (role === "name" || role === "hostname") machine[role] = cell;
   else if (role === "ip") machine.ip = addressIn(cell, origin, harvest);
@@ -105,7 +122,9 @@ function readRow(cells: readonly string[], columns: readonly Column[], origin: O
       `${mayBeSecret ? "a cell" : `"${cell}"`} is in a column that has no header. A cell that holds the separator needs quotes`,
     );
   if (harvest.problems.length > problems) return;
-  if (machine.macs.length === 0) return harvest.note(origin, "has no MAC, so it is left out");
+  if (machine.macs.length === 0 && !machine.serial) return harvest.note(origin, "has no MAC, so it is left out");
+  if (machine.macs.length === 0 && columns.some(({ role }) => role === "mac"))
+    harvest.note(origin, "has no MAC, so it is taken for a Raspberry Pi with that serial number");
   harvest.addMachine({ ...machine, name: machine.name ?? machine.hostname, macs: [...new Set(machine.macs)] }, origin);
 }
 

@@ -8,12 +8,12 @@ import { run } from "./command.js";
 import { supportFile } from "./paths.js";
 
 /** As Debian names it. */
-type Architecture = "amd64";
+type Architecture = "amd64" | "arm64";
 
 const rootScript = supportFile("debian-root.sh");
 const diskScript = supportFile("debian-disk.sh");
 
-function digestOf(...scripts: string[]) {
+export function digestOf(...scripts: string[]) {
   const digest = createHash("sha256");
   for (const script of scripts) digest.update(readFileSync(script));
   return digest.digest("hex").slice(0, 12);
@@ -35,7 +35,7 @@ async function withLockOn<T>(file: string, build: () => Promise<T>) {
 export async function debianRoot(architecture: Architecture = "amd64") {
   const folder = await withLockOn(rootScript, () =>
     cached(`debian-root-${architecture}-${digestOf(rootScript)}`, (folder, scratch) =>
-      run(["bash", rootScript, architecture, join(folder, "root.tar")], scratch),
+      run(["unshare", "--mount", "bash", rootScript, architecture, join(folder, "root.tar")], scratch, 3_600_000),
     ),
   );
   return join(folder, "root.tar");

@@ -1,46 +1,36 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { join } from "node:path";
-import t from "tap";
-import { Kits } from "../../src/discovery/kits.js";
-import { Config } from "../../src/resources/config.js";
-import { imagePath } from "../../src/systems/store.js";
-import { entry, keeperOf } from "../systems/keeper.js";
-import { run } from "./support/command.js";
-import { debianImage } from "./support/debian-image.js";
-import { createGuest } from "./support/guest.js";
-import { Lab } from "./support/lab.js";
-import { netbootLan } from "./support/site.js";
-import { createKeyPair, hostKeyFingerprints, waitForLogin } from "./support/ssh.js";
-import { until } from "./support/wait.js";
+import { OS } from "./diskless.js";
+import type { FirmwareName } from "./firmware.js";
+import { createGuest } from "./guest.js";
+import type { Lab } from "./lab.js";
+import type { Lan } from "./lan.js";
+import type { Program } from "./program.js";
+import { netbootLan } from "./site.js";
+import { createKeyPair, hostKeyFingerprints, waitForLogin } from "./ssh.js";
 
-const OS = { kind: "OperatingSystem", name: "debian", image: { url: "debian.raw" }, configure: "cloud-init" };
+/** Both give its console. `restarted` does so once the guest, which has been told to reboot, is on its way up. */
+type Guest = {
+  mac: string;
+  powerOn: (lan: Lan) => Promise<Program>;
+  restarted: (lan: Lan, serial: Program) => Promise<Program>;
+};
 
-/** The LAN has no way to Debian's archive, so the initrd is made out here, by the daemon's own code. */
-async function assetsWithKit(t, lab: Lab) {
-  const assets = lab.folder("assets");
-  await run(["cp", "--sparse=always", (await debianImage()).raw, join(assets, "debian.raw")]);
-  const earlier = await keeperOf(t, assets);
-  const { image } = await earlier.ready(entry(OS));
-  await earlier.keeper.stop();
-  const events = { emit: ({ message }) => t.fail(message) };
-  const kits = new Kits({
-    assets,
-    pathOf: (id) => join(assets, imagePath(id)),
-    settings: Config.parse({}),
-    events,
-    clock: Date.now,
-  });
-  await until("the initrd", () => !t.passing() || kits.awaited(image.id, "x86_64") === undefined);
-  return assets;
-}
+export const restartingGuest = (firmware: FirmwareName, mac: string): Guest => ({
+  mac,
+  powerOn: async (lan) => (await createGuest(lan, { firmware, mac, memory: 1024, reboots: true })).powerOn(),
+  async restarted(_lan, serial) {
+    await serial.prints(/starting the system[^]*starting the system/);
+    return serial;
+  },
+});
 
-t.test("two guests with no disk boot one image, and a persistent one keeps its files", async (t) => {
-  const lab = new Lab(t);
+/** Boots both from `OS`, the second with a persistent root, and takes them through a kill of the daemon and a reboot. */
+export async function checkDisklessPair(t, lab: Lab, assets: string, guests: [Guest, Guest]) {
   const key = await createKeyPair(lab);
   const machines = [
-    { name: "fleeting", firmware: "bios", mac: "52:54:00:ab:17:01", ip: "10.77.0.21", persistent: false },
-    { name: "lasting", firmware: "uefi-pxe", mac: "52:54:00:ab:17:02", ip: "10.77.0.22", persistent: true },
-  ] as const;
+    { ...guests[0], name: "fleeting", ip: "10.77.0.21", persistent: false },
+    { ...guests[1], name: "lasting", ip: "10.77.0.22", persistent: true },
+  ];
   const site = machines.flatMap(({ name, mac, ip, persistent }) => [
     {
       kind: "Workflow",
@@ -51,13 +41,13 @@ t.test("two guests with no disk boot one image, and a persistent one keeps its f
     { kind: "Rule", name, match: { mac }, workflow: name },
     { kind: "Machine", name, macs: [mac], ip },
   ]);
-  const served = await netbootLan(lab, { assets: await assetsWithKit(t, lab) }, JSON.stringify([OS, ...site]));
+  const served = await netbootLan(lab, { assets }, JSON.stringify([OS, ...site]));
   const { lan, server } = served;
   let { daemon } = served;
 
   const [fleeting, lasting] = await Promise.all(
-    machines.map(async ({ name, firmware, mac, ip: address }) => {
-      const serial = await (await createGuest(lan, { firmware, mac, memory: 1024, reboots: true })).powerOn();
+    machines.map(async ({ name, powerOn, restarted, ip: address }) => {
+      let serial = await powerOn(lan);
       const login = () => waitForLogin(server, serial, { address, user: "me", key });
       const ssh = await login();
       const identity = async () => ({
@@ -73,7 +63,12 @@ t.test("two guests with no disk boot one image, and a persistent one keeps its f
         first.keys,
       );
       await ssh.run("echo precious >kept; sync");
-      return { ssh, serial, login, identity, first };
+      const reboot = async () => {
+        await ssh.attempt("sudo reboot");
+        serial = await restarted(lan, serial);
+        await login();
+      };
+      return { ssh, reboot, identity, first };
     }),
   );
   t.not(fleeting.first.id, lasting.first.id);
@@ -93,10 +88,8 @@ t.test("two guests with no disk boot one image, and a persistent one keeps its f
   t.notMatch(await lasting.ssh.run("sudo dmesg"), /I\/O error|EXT4-fs error/);
 
   await Promise.all(
-    [fleeting, lasting].map(async ({ ssh, serial, login, identity, first }) => {
-      await ssh.attempt("sudo reboot");
-      await serial.prints(/starting the system[^]*starting the system/);
-      await login();
+    [fleeting, lasting].map(async ({ reboot, identity, first }) => {
+      await reboot();
       t.strictSame(await identity(), first);
     }),
   );
@@ -104,4 +97,4 @@ t.test("two guests with no disk boot one image, and a persistent one keeps its f
   t.not((await fleeting.ssh.attempt("cat kept")).code, 0);
   const { used } = (await daemon.get("machine", "lasting")).status.root;
   t.ok(used < 200e6, `its file takes ${used} bytes`);
-});
+}

@@ -1,0 +1,31 @@
+import { join } from "node:path";
+import { Kits } from "../../../src/discovery/kits.js";
+import { kitFolder } from "../../../src/fleet/rules/roots.js";
+import { imagePath } from "../../../src/fleet/rules/systems.js";
+import type { Platform } from "../../../src/net/client.js";
+import { Config } from "../../../src/resources/config.js";
+import { entry, keeperOf } from "../../systems/keeper.js";
+import { run } from "./command.js";
+import type { Lab } from "./lab.js";
+import { until } from "./wait.js";
+
+export const OS = { kind: "OperatingSystem", name: "debian", image: { url: "debian.raw" }, configure: "cloud-init" };
+
+/** The LAN has no way to Debian's archive, so the initrds of `OS` are made out here, by the daemon's own code. */
+export async function assetsWithKits(t, lab: Lab, raw: string, platforms: Platform[]) {
+  const assets = lab.folder("assets");
+  await run(["cp", "--sparse=always", raw, join(assets, "debian.raw")]);
+  const earlier = await keeperOf(t, assets);
+  const { image } = await earlier.ready(entry(OS), platforms[0] === "x86_64" ? "x86_64" : "arm64");
+  await earlier.keeper.stop();
+  const kits = new Kits({
+    assets,
+    pathOf: (id) => join(assets, imagePath(id)),
+    settings: Config.parse({}),
+    events: { emit: ({ message }) => t.fail(message) },
+    clock: Date.now,
+  });
+  for (const platform of platforms)
+    await until("the initrd", () => !t.passing() || kits.awaited(image.id, platform) === undefined);
+  return { assets, kitOf: (platform: Platform) => join(assets, kitFolder(image.id, platform)) };
+}
