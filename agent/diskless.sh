@@ -90,7 +90,10 @@ mask() {
 }
 
 # Raspberry Pi OS would replace the host key, look for its boot partition, and make a swap file of 2 GB in this root.
+# Its watchdog would reset the board whenever the daemon was away for a minute.
 tame_raspberry_pi_os() {
+  place 644 /run/systemd/system.conf.d/99-bootsmith.conf "[Manager]
+RuntimeWatchdogSec=0"
   mask regenerate_ssh_host_keys rpi-resize rpi-eeprom-update sshswitch dphys-swapfile || return
   [ ! -d "$NEW/etc/rpi" ] || [ -e "$NEW/etc/rpi/swap.conf.d/10-bootsmith.conf" ] ||
     place 644 /etc/rpi/swap.conf.d/10-bootsmith.conf "[Main]

@@ -3,12 +3,16 @@ import type { AssetFolder } from "../assets/folder.js";
 import { runs, runSecrets } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import type { Catalog } from "../fleet/rules/catalog.js";
+import { PI_SYSTEM } from "../fleet/rules/discovery.js";
 import type { Config } from "../resources/config.js";
 import { architecturesOf } from "../resources/operating-system.js";
-import { systemsIn } from "../resources/steps.js";
+import { disklessOf, systemsIn } from "../resources/steps.js";
 import { SystemKeeper } from "../systems/keeper.js";
 
 const namedIn = ({ workflows }: Catalog): ReturnType<typeof systemsIn> => [...workflows.values()].flatMap(systemsIn);
+
+const rootsIn = ({ workflows }: Catalog): ReturnType<typeof systemsIn> =>
+  [...workflows.values()].flatMap(({ steps }) => steps.flatMap((step) => disklessOf(step) ?? []));
 
 /** The versions that steps pin, and those of Runs that are under way, each of which has a deadline. */
 function versionsInUse(registry: Registry): Set<string> {
@@ -41,6 +45,14 @@ export async function startSystems(registry: Registry, assets: AssetFolder, conf
 /** Gives a function to call often, which asks once for the systems of each site that is applied, so that no machine waits for them. */
 export function prefetcher(registry: Registry): () => void {
   let known: Catalog | undefined;
+  let piRoots: ReturnType<typeof systemsIn> = [];
+  /** A Pi 3 asks only once, so its initrd is made before it comes. False while its image is still to come. */
+  const beginsKit = (catalog: Catalog, version: string | undefined): boolean => {
+    const os = catalog.system(PI_SYSTEM);
+    const status = os && registry.releases.request(os, "arm64", version);
+    if (status?.state === "Ready" && status.release.image) registry.diskless.awaited(status.release.image.id, "rpi");
+    return status?.state !== "Preparing";
+  };
   return () => {
     const catalog = registry.catalog(registry.db);
     for (const { os: name, version } of catalog === known ? [] : namedIn(catalog)) {
@@ -48,6 +60,8 @@ export function prefetcher(registry: Registry): () => void {
       const [arch] = os ? architecturesOf(os) : [];
       if (os && arch) registry.releases.request(os, arch, version);
     }
+    if (catalog !== known) piRoots = rootsIn(catalog).filter(({ os }) => os === PI_SYSTEM);
+    piRoots = piRoots.filter(({ version }) => !beginsKit(catalog, version));
     known = catalog;
   };
 }

@@ -100,6 +100,7 @@ export class Kits {
       });
       await rename(draft, folder);
       this.#builds.delete(folder);
+      events.emit({ type: "initrd-ready", message: `an image is ready to boot without a disk on ${target}` });
     } catch (error) {
       const message = `its initrd couldn't be made: ${printable((error as Error).message)}. The next try is after 5 min`;
       this.#builds.set(folder, { message, retryAt: clock() + RETRY_MS });

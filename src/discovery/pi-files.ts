@@ -19,6 +19,8 @@ const OVERLAYS = /^([\w.+-]+\.dtbo?|readme)$/i;
 
 /** The settings that choose what is started. */
 const REPLACED = /^\s*(kernel|initramfs|auto_initramfs|ramfs\w+|cmdline|os_prefix|arm_64bit)[=\s]/;
+/** Linux would poll an empty card slot for ever, and the look would never know that it had seen every disk. */
+const FIRST = "dtparam=sd_poll_once";
 /** Every board runs a kernel with 4 KiB pages, the Pi 5 too. */
 const OURS = ["[all]", "arm_64bit=1", `kernel=${PI_FILES.kernel}`, `initramfs ${PI_FILES.initrd} followkernel`];
 
@@ -40,7 +42,7 @@ async function startFilesOf(boot: FatFiles): Promise<{ kernel: Buffer; files: Re
   if (!kernel) throw new Error("its boot partition has no kernel8.img, and config.txt names no other kernel there");
   const overlays = boot.names.has("overlays") ? await boot.list("overlays") : [];
   const kept = config.filter((line) => !REPLACED.test(line) && !/^\s*(#|$)/.test(line));
-  const files: Record<string, Buffer> = { "config.txt": Buffer.from([...kept, ...OURS, ""].join("\n")) };
+  const files: Record<string, Buffer> = { "config.txt": Buffer.from([FIRST, ...kept, ...OURS, ""].join("\n")) };
   for (const name of boot.names) if (START_FILES.test(name)) files[name] = await boot.read(name);
   // FAT's names have no case, and TFTP's do.
   for (const name of overlays.filter((one) => OVERLAYS.test(one)))

@@ -112,7 +112,12 @@ t.test("a Pi that is declared by its serial is installed, and then reaches its c
     ["user-data", "meta-data", "vendor-data", "network-config"].map((name) => `${MIB} ${name}`),
   );
   const userData = parse((await site.http(url.replace(/steps\/.*/, files[0][2]))).text);
-  t.match(userData, { hostname: "pi-01", bootcmd: [/disable .*userconfig/], users: { length: 1 } });
+  t.match(userData, {
+    hostname: "pi-01",
+    bootcmd: [/disable .*userconfig/],
+    users: { length: 1 },
+    ssh_genkeytypes: ["ed25519"],
+  });
   t.match(userData.runcmd.join("\n"), "enable --now ssh");
   await send(`${url}/written`);
 
@@ -149,8 +154,8 @@ t.test("an image that a Pi couldn't boot or configure isn't written", async (t) 
 t.test("a diskless Pi waits in the discovery OS for its approval and its initrd, and then gets its root", async (t) => {
   const steps = [{ do: "diskless", os: "raspios-lite", ...LOGIN }];
   const workflow = { kind: "Workflow", name: "default", repeat: "always", steps };
-  const { site, pi } = await fleet(t, [workflow], { config: { enrollment: "approve" } });
-  await prepared(site, "raspios-lite");
+  const { site, pi } = await fleet(t, [workflow], { config: { enrollment: "approve", discovery: { build: true } } });
+  t.ok(await eventually(() => site.events("initrd-failed")[0]), "its initrd is begun before any Pi has asked");
   const board = pi(PI_3B);
   t.has(await board.powerOn(), { kernel: "discovery" });
   t.match(await board.poll(), { action: "wait", reason: /needs .bootsmith approve/ });
@@ -158,7 +163,6 @@ t.test("a diskless Pi waits in the discovery OS for its approval and its initrd,
   t.match(await board.poll(), { action: "wait", reason: /its initrd/ }, "it isn't sent round to its ROM meanwhile");
   t.has(await board.powerOn(), { kernel: "discovery" });
 
-  await eventually(() => site.events("initrd-failed").length > 0);
   const [image] = readdirSync(join(site.config.assets, ".systems/images")).filter((name) => name.endsWith(".raw"));
   writeFiles(join(site.config.assets, "diskless", image.replace(".raw", "-rpi")), startFiles("the image's"));
   t.has(await board.poll(), { action: "reboot" });
@@ -168,6 +172,28 @@ t.test("a diskless Pi waits in the discovery OS for its approval and its initrd,
   t.equal(String(await (await openRoot(t, root)).read(0, 12)), "partition 1;");
   t.match(parse(root.value("user_data")).runcmd.join("\n"), "enable --now ssh");
 });
+
+t.test(
+  "with no way to Raspberry Pi OS, a rule about inventory doesn't stop a Pi that has files of its own",
+  async (t) => {
+    const upstream = await standIn(t);
+    upstream.down = true;
+    const site = await serve(t, {
+      config: { mirrors: upstream.mirrors, discovery: { build: true } },
+      assets: { "own/start4.elf": "own", "discovery/x86_64/vmlinuz": "", "discovery/x86_64/initrd.img": "" },
+      site: JSON.stringify([
+        { kind: "BootProfile", name: "own", rpi: { firmware: "own" } },
+        { kind: "Workflow", name: "default", repeat: "always", steps: [{ do: "boot", bootProfile: "own" }] },
+        { kind: "Rule", name: "big", match: { memory: { min: "64GiB" } }, labels: { size: "big" } },
+      ]),
+    });
+    const startFile = async () =>
+      tftpGet(site.ports.tftp, "start4.elf", (await site.dhcp.lease(PI_4.mac, pxe())).yiaddr);
+    await startFile();
+    await eventually(() => site.events("discovery-failed")[0]);
+    t.equal(await startFile(), "own");
+  },
+);
 
 t.test("on a proxy network, somebody else's Pi is neither answered nor kept waiting", async (t) => {
   const { pi } = await fleet(t, [], { network: { mode: "proxy" } });
@@ -187,6 +213,8 @@ t.test("a serial finds its Pi, whichever comes first and whatever the Pi has tol
   );
   await pi({ ...PI_4, mac: "dc:a6:32:00:00:99" }).discover();
   t.strictSame(await macsOf("seen"), [PI_4.mac], "another board can't take its place by telling the same");
+
+  t.match((await declare("seen", "11223344")).body.message, /serial: is of another board .*delete machine seen/);
 
   await declare("three", PI_3B.serial);
   await site.dhcp.lease(PI_3B.mac);
@@ -244,7 +272,10 @@ t.test("only start files leave an image's boot partition, and its config starts 
     "overlays/disable-bt.dtbo",
     "start4.elf",
   ]);
-  t.equal(String(files["config.txt"]), `dtoverlay=disable-bt\n[pi5]\ndtparam=pciex1\n[all]\narm_64bit=1\n${CONFIG}`);
+  t.equal(
+    String(files["config.txt"]),
+    `dtparam=sd_poll_once\ndtoverlay=disable-bt\n[pi5]\ndtparam=pciex1\n[all]\narm_64bit=1\n${CONFIG}`,
+  );
   await t.rejects(read({ "config.txt": "" }), /has no kernel8.img/);
   await t.rejects(read({ EFI: {} }), /isn't for a Raspberry Pi/);
 });

@@ -4,6 +4,8 @@ import { Command } from "commander";
 import { decode, readDocuments } from "../../documents/documents.js";
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { chooseDisk, describeDisk } from "../../match/disk.js";
+import { parseMac } from "../../net/mac.js";
+import { isPiMac } from "../../net/raspberry-pi.js";
 import type { Installing } from "../../resources/install.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
 import { UserName } from "../../resources/steps.js";
@@ -157,9 +159,10 @@ async function installNamed(
       throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
     if (!flags.yes && !(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", UNCHANGED);
   }
-  const kinds = Array.from(plans.values(), ({ shown }) => ({
+  const kinds = Array.from(plans.values(), ({ given, shown }) => ({
     arch: shown?.status.arch,
-    firmware: shown?.status.firmware ?? (shown?.serial && "rpi"),
+    firmware:
+      shown?.status.firmware ?? (shown?.serial || isPiMac(shown?.macs[0] ?? parseMac(given) ?? "") ? "rpi" : undefined),
   }));
   for (const kind of new Map(kinds.map((one) => [JSON.stringify(one), one])).values()) {
     if (flags.wait) await awaitFiles(client, board, { ...request, ...kind });

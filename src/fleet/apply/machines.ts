@@ -56,6 +56,11 @@ export function checkMachines(
       if (owner) problems.push(problemIn(entry, ["macs", index], `${mac} belongs to ${titleOf(owner)}`));
     });
     const [own, ...merged] = recordsFor(tx, entry.resource, new Set());
+    // Pis have no UUID, so nothing else would keep a consent that was given for one board from erasing another.
+    if (serial !== undefined && own?.spec.macs.length && !own.spec.macs.some((mac) => macs.includes(mac))) {
+      const message = `is of another board than the one with ${own.spec.macs[0] ?? ""}: \`bootsmith delete machine ${own.spec.name}\` first`;
+      problems.push(problemIn(entry, ["serial"], message));
+    }
     for (const { spec } of merged.filter(({ lifecycle }) => lifecycle.claim))
       problems.push(
         problemIn(entry, ["macs"], `would take over ${titleOf(spec)}, which is claimed: release that first`),

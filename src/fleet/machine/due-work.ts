@@ -44,7 +44,8 @@ export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean):
     rule.workflow === undefined ||
     (precedes(rule) && isDue(rule.workflow, rule.name));
   const undecided = (rule: CompiledRule): boolean => isUndecided(machine, site, rule) && couldMatter(rule);
-  if (catalog.inquiring.some(undecided) && isDiscoverable(catalog, machine))
+  // A Pi with boot files of its own mustn't stop for a rule that is probably meant for PCs.
+  if (catalog.inquiring.some(undecided) && isDiscoverable(catalog, machine) && !site.lacksPiImage)
     return { workflow: INVENTORY.name, cause: "inventory" };
   if (first?.workflow) return checked(machine, site, { workflow: first.workflow, cause: "rule", rule: first.name });
   return isDue("default") ? checked(machine, site, { workflow: "default", cause: "default" }) : undefined;

@@ -61,6 +61,11 @@ export class Site {
     return offer && { ...offer, age: this.registry.clock() - offer.since };
   }
 
+  /** It is a Raspberry Pi, and the daemon has found no way to the image that its discovery OS is made from. */
+  get lacksPiImage(): boolean {
+    return this.machine.boot?.firmware === "rpi" && this.registry.discoveryBuilds.status("rpi")?.state === "Failed";
+  }
+
   get quarantined(): boolean {
     return isQuarantined(this.reader, this.machine);
   }

@@ -16,10 +16,11 @@ const TRIES = 100;
 
 /**
  * Raspberry Pi OS has SSH off, and a wizard on its console that keeps the boot from ending. Its own user, pi, has no
- * shell. `user` is a checked name, which needs no quotes.
+ * shell, and its cloud-init makes no host keys. `user` is a checked name, which needs no quotes.
  */
 const forRaspberryPiOs = (user: string): object => ({
   users: [{ name: user, groups: ["adm", "dialout", "gpio", "i2c", "spi", "video"] }],
+  ssh_genkeytypes: ["ed25519", "ecdsa", "rsa"],
   bootcmd: ["cloud-init-per instance no-wizard systemctl disable --now --no-block userconfig.service || true"],
   runcmd: [
     `[ ! -x /usr/bin/cancel-rename ] || /usr/bin/cancel-rename ${user} || true`,
@@ -46,11 +47,13 @@ export function firstBootCloudConfig({ hostname, user, sshKeys, callback, isPi }
 }
 
 /** Its initrd has given it a host key and has called back, and its root is no partition. */
-export const disklessCloudConfig = (first: Omit<FirstBoot, "callback">, persistent = false): unknown =>
-  mergedOver(firstBootCloudConfig({ ...first, callback: "" }), {
-    ...{ ssh_deletekeys: false, ssh_genkeytypes: ["ed25519"], phone_home: null },
-    ...{ growpart: { mode: "off" }, resize_rootfs: persistent },
-  });
+export function disklessCloudConfig(first: Omit<FirstBoot, "callback">, persistent = false): unknown {
+  const base = mergedOver(firstBootCloudConfig({ ...first, callback: "" }), { phone_home: null });
+  const ours = { ssh_deletekeys: false, ssh_genkeytypes: ["ed25519"], growpart: { mode: "off" } };
+  // The cloud-init of Raspberry Pi OS resizes nothing.
+  const growth = { resize_rootfs: persistent, ...(persistent && first.isPi && { bootcmd: ["resize2fs /dev/nbd0"] }) };
+  return mergedOver({ ...(base as object), ...ours }, growth);
+}
 
 const STAMP = "/var/lib/bootsmith-called-back";
 

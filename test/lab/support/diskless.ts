@@ -22,7 +22,7 @@ export async function assetsWithKits(t, lab: Lab, raw: string, platforms: Platfo
     assets,
     pathOf: (id) => join(assets, imagePath(id)),
     settings: Config.parse({}),
-    events: { emit: ({ message }) => t.fail(message) },
+    events: { emit: ({ level, message }) => level === "warn" && t.fail(message) },
     clock: Date.now,
   });
   for (const platform of platforms)

@@ -25,7 +25,10 @@ if [[ -d $root/etc/cloud ]]; then
   cat >"$root/etc/cloud/cloud.cfg.d/99_raspberry-pi.cfg" <<END
 datasource_list: [NoCloud, None]
 datasource: { NoCloud: { seedfrom: "file:///boot/firmware" } }
+ssh_deletekeys: false
+ssh_genkeytypes: []
 END
+  sed -i -E '/^ *- *(growpart|resizefs)$/d' "$root/etc/cloud/cloud.cfg"
   units=$root/etc/systemd/system
   rm -f "$units"/{sshd.service,*.wants/ssh.service,*.wants/ssh.socket}
   service() {
