@@ -8,7 +8,7 @@ import { replayRom, startKernel, wholePiImage } from "./support/raspberry-pi.js"
 
 const PI = { model: 4, mac: "dc:a6:32:00:17:02", serial: "0a1b2c3d" } as const;
 
-t.test("the same on arm64, where the persistent one is a Pi", async (t) => {
+t.test("the same on arm64, with one Pi that has UEFI firmware and a persistent one that has its ROM", async (t) => {
   const lab = new Lab(t);
   const { assets } = await assetsWithKits(t, lab, await wholePiImage(), ["arm64", "rpi"]);
   cpSync(await debianInstaller("arm64"), assets, { recursive: true });
@@ -18,7 +18,7 @@ t.test("the same on arm64, where the persistent one is a Pi", async (t) => {
     return powerOn(lan);
   };
   await checkDisklessPair(t, lab, assets, [
-    restartingGuest("arm64-uefi", "52:54:00:ab:17:01"),
+    restartingGuest("arm64-uefi", "dc:a6:32:00:17:01"),
     { mac: PI.mac, powerOn, restarted },
   ]);
 });
