@@ -185,8 +185,8 @@ t.test("with no look possible nothing is written, and the reason names both ways
   t.match(old.script, /booting from disk.*no discovery OS for i386/);
   t.match(
     (await site.get("machines/b8:27:eb:00:00:01/explain")).nextBoot,
-    { action: "wait", reason: ways },
-    "a Pi waits",
+    { action: "disk", reason: ways },
+    "nor on a Pi whose discovery OS hasn't been made",
   );
 
   rmSync(join(site.config.assets, "discovery"), { recursive: true });
