@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { decodeTime, monotonicFactory } from "ulid";
+import { atOnce, inSlices, type Interruptible } from "../net/slices.js";
 import { ABSENT, StoreError, type Entry, type ScanOptions, type Store } from "./contract.js";
+import { KeyedQueue } from "./keyed-queue.js";
 import { indexKey, Reader, recordKey, type Identified, type Table } from "./table.js";
 import { Transaction } from "./transaction.js";
 
@@ -29,6 +31,8 @@ export class Database extends Reader {
   /** By the prefix of a table's or an index's keys. */
   readonly #listeners = new Map<string, Listener[]>();
   #commitListener: CommitListener = () => undefined;
+  readonly #longQueue = new KeyedQueue();
+  #long: { readonly tx: Transaction; readonly ended: Promise<unknown> } | undefined;
 
   private constructor(store: Store) {
     super();
@@ -112,6 +116,32 @@ export class Database extends Reader {
     throw new StoreError(`the same records were changed by others ${MAX_ATTEMPTS} times in a row; try again`);
   }
 
+  /**
+   * Like `transact`, for long work that packets mustn't wait for. A busy site would fail it every time, so a commit that
+   * changes what it has read waits for its end. Other daemons' commits don't, so if it loses twice it is run in one go.
+   */
+  transactInSlices<R>(work: (tx: Transaction) => Interruptible<R>): Promise<R> {
+    const attempt = async (tx: Transaction): Promise<{ result: R } | undefined> => {
+      const result = await inSlices(work(tx)).then(
+        (value) => ({ result: value }),
+        // Reads on both sides of a commit that was already in flight may disagree.
+        async (error: unknown) =>
+          (await tx.isCurrent().catch(() => true)) ? Promise.reject(error as Error) : undefined,
+      );
+      return result && (await this.#commit(tx)) ? result : undefined;
+    };
+    return this.#longQueue.take("", async () => {
+      for (let tries = 0; tries < 2; tries++) {
+        const tx = new Transaction(this.#store);
+        const ending = attempt(tx).finally(() => (this.#long = undefined));
+        this.#long = { tx, ended: ending.catch(() => undefined) };
+        const done = await ending;
+        if (done) return done.result;
+      }
+      return this.transact((tx) => atOnce(work(tx)));
+    });
+  }
+
   /** Like `transact`, for a reply that promises nothing and so needn't wait: `result` is the first attempt's. */
   draft<R>(work: (tx: Transaction) => R): { result: R; saved: Promise<R> } {
     const tx = new Transaction(this.#store);
@@ -120,6 +150,8 @@ export class Database extends Reader {
   }
 
   #commit(tx: Transaction): Promise<boolean> {
+    const long = this.#long;
+    if (long && long.tx !== tx && tx.spoils(long.tx)) return long.ended.then(() => this.#commit(tx));
     const committing = tx.commit();
     if (!tx.writes) return committing;
     const start = performance.now();

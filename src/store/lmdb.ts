@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { inSlices, mapping } from "../net/slices.js";
 import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
+import { Batch, NOTHING, REVISION_KEY, Stored, type Commit, type Encoded, type State } from "./lmdb-batch.js";
 import { LmdbFile, type Write } from "./lmdb-file.js";
 import { Displaced } from "./lmdb-identity.js";
+import { MemoryIndex } from "./memory-index.js";
 import { Recent } from "./recent.js";
+import { indexKey, recordKey, type Identified, type Table } from "./table.js";
 
-const REVISION_KEY = "!revision";
 const MAX_KEY_BYTES = 1978;
 const ABOVE_ALL = "\u{10ffff}";
 /** For each of the cache's two generations: 16 MiB of JSON, or 8,192 small entries. */
@@ -16,30 +19,14 @@ const ENTRY_WEIGHT = 2048;
 /** After a batch this large, more are surely coming, and waiting for them costs less than another sync. */
 const CROWD = 8;
 const GATHER_MS = 4;
+/** A commit of more keys than this is encoded and checked between packets. */
+const LARGE = 1000;
 const STALL_S = 10;
 const PROBE_MS = 500;
 /** lmdb prints each of its failures, so it is tried less and less often. */
 const MAX_RETRY_MS = 30_000;
 
-/** A key's state. Its JSON is parsed when it is first read. */
-class Stored {
-  #value: unknown;
-
-  constructor(
-    readonly json: string,
-    readonly revision: number,
-  ) {}
-
-  get value(): unknown {
-    return (this.#value ??= JSON.parse(this.json) as unknown);
-  }
-}
-
-const NOTHING = new Stored("null", ABSENT);
-
-interface Queued {
-  readonly conditions: Conditions;
-  readonly changes: Changes;
+interface Queued extends Commit {
   resolve(committed: boolean): void;
   reject(error: Error): void;
 }
@@ -60,10 +47,21 @@ export class LmdbStore implements Store {
   /** This process is the only writer, so it is never out of date. */
   readonly #recent = new Recent<Stored>(CACHED, ({ json }) => json.length + ENTRY_WEIGHT);
   readonly #ends = new Ends((from, below) => this.#file.lastKey(from, below));
+  /** By their prefixes. */
+  readonly #indexes = new Map<string, MemoryIndex>();
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
+  /** The large commits that are under way, by the keys that others have written meanwhile. */
+  readonly #large = new Map<Set<string>, Promise<boolean>>();
+  readonly #state: State = {
+    load: (key) => this.#load(key),
+    revisionOf: (key) => {
+      const index = this.#indexOf(key);
+      return (index ? index.get(key) : this.#load(key))?.revision ?? ABSENT;
+    },
+  };
   #writing: Promise<void> | undefined;
   #fault: string | undefined;
   /** What the keys of a failed batch held before it. The batch may be in the file all the same, until these are. */
@@ -78,12 +76,37 @@ export class LmdbStore implements Store {
     return this.#fault;
   }
 
+  /**
+   * Works these tables' indexes out from their records, and from then on keeps them in memory alone. That suits records
+   * which are small and written for every new client, since each key of an index would cost a page of the file.
+   */
+  keepIndexesInMemory(tables: readonly Table<Identified, string>[]): void {
+    for (const table of tables) {
+      const indexes = Object.entries(table.indexes).map(([name, valuesOf]) => ({
+        index: new MemoryIndex(indexKey(table, name, "")),
+        valuesOf,
+      }));
+      for (const [, { value, revision }] of this.scan(recordKey(table, ""))) {
+        const entry = { value: (value as Identified).id, revision };
+        for (const { index, valuesOf } of indexes)
+          for (const indexed of valuesOf(value as Identified)) index.set(index.prefix + indexed, entry);
+      }
+      for (const { index } of indexes) this.#indexes.set(index.prefix, index);
+    }
+  }
+
   get(key: string): Entry | undefined {
+    const index = this.#indexOf(key);
+    if (index) return index.get(key);
     const stored = this.#load(key);
     return stored === NOTHING ? undefined : { value: stored.value, revision: stored.revision };
   }
 
-  *scan(prefix: string, { after, limit }: ScanOptions = {}): Iterable<[string, Entry]> {
+  scan(prefix: string, options: ScanOptions = {}): Iterable<[string, Entry]> {
+    return this.#indexOf(prefix)?.scan(prefix, options) ?? this.#scanFile(prefix, options);
+  }
+
+  *#scanFile(prefix: string, { after, limit }: ScanOptions): Iterable<[string, Entry]> {
     if (this.#ends.isPast(prefix)) return;
     const resumes = after !== undefined && after >= prefix;
     const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL };
@@ -93,11 +116,12 @@ export class LmdbStore implements Store {
   }
 
   count(prefix: string): number {
-    return this.#file.count({ start: prefix, end: prefix + ABOVE_ALL });
+    return this.#indexOf(prefix)?.count(prefix) ?? this.#file.count({ start: prefix, end: prefix + ABOVE_ALL });
   }
 
   *snapshot(): Iterable<[string, string]> {
-    for (const { key, value } of this.#file.rows({})) if (key !== REVISION_KEY) yield [key, value];
+    for (const { key, value } of this.#file.rows({}))
+      if (key !== REVISION_KEY && !this.#indexOf(key)) yield [key, value];
   }
 
   sync(): Promise<void> {
@@ -105,14 +129,45 @@ export class LmdbStore implements Store {
   }
 
   commit(conditions: Conditions, changes: Changes): Promise<boolean> {
-    if (this.#closing.signal.aborted) return Promise.reject(new StoreError("the store is closed"));
-    if (this.#fault) return Promise.reject(new StoreError(this.#fault));
-    // Checked here because inside the batch it would fail everybody else's commits too.
-    for (const key of changes.keys()) if (!fits(key)) return Promise.reject(new RangeError("a key is too long"));
     return new Promise((resolve, reject) => {
-      this.#queue.push({ conditions, changes, resolve, reject });
-      this.#writing ??= this.#drain();
+      if (this.#closing.signal.aborted) throw new StoreError("the store is closed");
+      if (conditions.size + changes.size > LARGE) return resolve(this.#commitLarge(conditions, changes));
+      const encoded: Encoded[] = [];
+      changes.forEach((value, key) => encoded.push(this.#encode(key, value, conditions)));
+      this.#enqueue({ conditions, changes: encoded, touched: undefined, resolve, reject });
     });
+  }
+
+  #commitLarge(conditions: Conditions, changes: Changes): Promise<boolean> {
+    const touched = new Set<string>();
+    const attempt = async (): Promise<boolean> => {
+      await Promise.allSettled(this.#large.values());
+      const encoded = await inSlices(mapping(changes, ([key, value]) => this.#encode(key, value, conditions)));
+      const held = await inSlices(mapping(conditions, ([key, wanted]) => this.#state.revisionOf(key) === wanted));
+      if (held.includes(false)) return false;
+      return new Promise((resolve, reject) =>
+        this.#enqueue({ conditions, changes: encoded, touched, resolve, reject }),
+      );
+    };
+    const outcome = attempt().finally(() => this.#large.delete(touched));
+    this.#large.set(touched, outcome);
+    return outcome;
+  }
+
+  #encode(key: string, value: unknown, conditions: Conditions): Encoded {
+    // Checked here because inside the batch it would fail everybody else's commits too.
+    if (!fits(key)) throw new RangeError("a key is too long");
+    const index = this.#indexOf(key);
+    const entry =
+      value === undefined ? NOTHING : index ? { value, revision: ABSENT } : new Stored(JSON.stringify(value), ABSENT);
+    const wanted = conditions.get(key);
+    return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, index, entry };
+  }
+
+  #enqueue(commit: Queued): void {
+    if (this.#fault) throw new StoreError(this.#fault);
+    this.#queue.push(commit);
+    this.#writing ??= this.#drain();
   }
 
   watch(listener: (change: Change) => void): void {
@@ -125,14 +180,19 @@ export class LmdbStore implements Store {
 
   async close(): Promise<void> {
     this.#closing.abort();
+    await Promise.allSettled(this.#large.values());
     await this.#writing;
     await this.#file.close();
   }
 
+  #indexOf(key: string): MemoryIndex | undefined {
+    return this.#indexes.get(key.slice(0, key.indexOf("/") + 1));
+  }
+
   #load(key: string): Stored {
-    if (this.#ends.isPast(key)) return NOTHING;
     let stored = this.#recent.get(key) ?? this.#undo?.get(key);
     if (stored) return stored;
+    if (this.#ends.isPast(key)) return NOTHING;
     const entry = fits(key) ? this.#file.get(key) : undefined;
     stored = entry ? new Stored(entry.value, entry.version ?? ABSENT) : NOTHING;
     this.#recent.set(key, stored);
@@ -143,7 +203,8 @@ export class LmdbStore implements Store {
     // The commits of this turn of the event loop go together.
     await Promise.resolve();
     while (this.#queue.length > 0) {
-      const batch = this.#queue.splice(0);
+      // A batch costs least if a large commit is its last.
+      const batch = this.#queue.splice(0, this.#queue.findIndex(({ touched }) => touched) + 1 || Infinity);
       await this.#writeBatch(batch);
       if (batch.length >= CROWD) await sleep(GATHER_MS);
     }
@@ -151,35 +212,15 @@ export class LmdbStore implements Store {
   }
 
   async #writeBatch(batch: readonly Queued[]): Promise<void> {
-    const before = new Map<string, Stored>();
-    const writes = new Map<string, Stored>();
-    const current = (key: string): Stored => writes.get(key) ?? this.#load(key);
-    /** True if the key existed. */
-    const put = (key: string, stored: Stored): boolean => {
-      const previous = current(key);
-      if (!writes.has(key)) before.set(key, previous);
-      writes.set(key, stored);
-      return previous !== NOTHING;
-    };
-    let outcomes: (Change[] | undefined)[];
+    let worked: Batch<Queued>;
     try {
-      let { revision } = current(REVISION_KEY);
-      outcomes = batch.map(({ conditions, changes }) => {
-        for (const [key, wanted] of conditions) if (current(key).revision !== wanted) return undefined;
-        revision++;
-        const made: Change[] = [];
-        changes.forEach((value, key) => {
-          const existed = put(key, value === undefined ? NOTHING : new Stored(JSON.stringify(value), revision));
-          made.push({ key, value, existed });
-        });
-        return made;
-      });
-      if (writes.size > 0) put(REVISION_KEY, new Stored("true", revision));
+      worked = new Batch(batch, this.#state);
     } catch (error) {
       for (const commit of batch)
         commit.reject(new StoreError(`can't write to the store: ${(error as Error).message}`));
       return;
     }
+    const { passed, writes, before } = worked;
     const stall = setTimeout(() => this.#fail(`its disk hasn't answered for ${STALL_S} s`), STALL_S * 1000);
     try {
       if (writes.size > 0) await this.#file.write(Array.from(writes, asWrite));
@@ -192,11 +233,16 @@ export class LmdbStore implements Store {
       this.#ends.extend(key);
       this.#recent.set(key, stored);
     });
+    for (const commit of passed) {
+      for (const { key, index, entry } of commit.changes) index?.set(key, entry === NOTHING ? undefined : entry);
+      for (const touched of this.#large.keys())
+        if (touched !== commit.touched) for (const { key } of commit.changes) touched.add(key);
+    }
     this.#setFault(undefined);
-    batch.forEach((commit, index) => {
-      for (const change of outcomes[index] ?? []) for (const listener of this.#listeners) listener(change);
-      commit.resolve(outcomes[index] !== undefined);
-    });
+    for (const { changes } of passed)
+      for (const { key, value, existed } of changes)
+        for (const listener of this.#listeners) listener({ key, value, existed });
+    for (const commit of batch) commit.resolve(passed.has(commit));
   }
 
   /** Refuses the batch, and every commit until the disk has room and has taken the batch's undoing. */

@@ -48,6 +48,17 @@ export class Transaction extends Reader {
     return this.#changes.size > 0;
   }
 
+  /** Whether this one's commit would make the other's fail. */
+  spoils(other: Transaction): boolean {
+    for (const key of this.#changes.keys()) if (other.#read.has(key)) return true;
+    return false;
+  }
+
+  /** False if something that it read has changed since. */
+  isCurrent(): Promise<boolean> {
+    return this.#store.commit(this.#read, new Map());
+  }
+
   /** Runs once, after the commit, and not at all for an attempt that lost a race. */
   afterCommit(effect: () => void): void {
     this.#effects.push(effect);
@@ -58,7 +69,7 @@ export class Transaction extends Reader {
     const conditions = this.#read;
     if (this.#duplicate !== undefined) {
       // Reads on both sides of an await may disagree, and then it is only a race.
-      if (!(await this.#store.commit(conditions, new Map()))) return false;
+      if (!(await this.isCurrent())) return false;
       throw new Error(`${this.#duplicate} belongs to another record`);
     }
     if (this.#changes.size > 0 && !(await this.#store.commit(conditions, this.#changes))) return false;

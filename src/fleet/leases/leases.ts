@@ -310,7 +310,7 @@ export class Leases {
     const subnet = value.slice(0, value.lastIndexOf("/"));
     this.#pooled.set(subnet, (this.#pooled.get(subnet) ?? 0) + (entered ? 1 : -1));
     // It may have had its lease as a stranger.
-    const presence = entered ? db.find(machines, "pooled", value)?.presence : undefined;
+    const presence = entered && subnet !== ANYWHERE ? db.find(machines, "pooled", value)?.presence : undefined;
     const lease = presence && leaseOf(db, presence.mac, presence.subnet);
     if (lease && inForce(lease, clock())) this.#markKnown(lease.ip, true);
   }
