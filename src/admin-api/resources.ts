@@ -3,7 +3,8 @@ import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import type { Source } from "../documents/documents.js";
 import { Refusal } from "../documents/problems.js";
-import { applySources, type ApplyOptions } from "../fleet/apply/apply.js";
+import { readOnThread } from "../documents/reading-thread.js";
+import { applyDocuments, applySources, type ApplyOptions } from "../fleet/apply/apply.js";
 import { remove } from "../fleet/apply/remove.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { absence, findMachine, requireMachine, type Registry } from "../fleet/registry.js";
@@ -182,6 +183,25 @@ function addWriteRoutes(
   );
 }
 
+/** YAML of this size takes about 20 ms. */
+const READ_IN_PLACE_BYTES = 2 ** 15;
+
+async function applyBody(registry: Registry, body: unknown, options: ApplyOptions): Promise<Applied> {
+  if (!Buffer.isBuffer(body) || body.length <= READ_IN_PLACE_BYTES)
+    return applySources(registry, sourcesOf(body), options);
+  const reading = await readOnThread(body);
+  try {
+    if (reading.documents.length === 0) throw new Refusal("invalid", "the body holds no resource");
+    const applied = await applyDocuments(registry, reading.documents, options);
+    return { ...applied, warnings: await reading.locate(applied.warnings) };
+  } catch (error) {
+    const isPlaced = error instanceof Refusal && error.problems.length > 0;
+    throw isPlaced ? Refusal.of(await reading.locate(error.problems)) : error;
+  } finally {
+    reading.close();
+  }
+}
+
 export function addResourceRoutes(
   app: FastifyInstance,
   registry: Registry,
@@ -199,7 +219,7 @@ export function addResourceRoutes(
   };
   app
     .withTypeProvider<ZodTypeProvider>()
-    .post("/apply", { schema }, ({ body, query }) => applySources(registry, sourcesOf(body), query));
+    .post("/apply", { schema }, ({ body, query }) => applyBody(registry, body, query));
   for (const kind of KINDS) {
     addReadRoutes(app, registry, files, kind);
     if (isWritable(kind)) {

@@ -79,7 +79,7 @@ export async function neededLoaders(
   catalog: Catalog,
   chosen: readonly BootOrder["loader"][],
 ): Promise<Record<"x86" | "arm64", LoaderName[]>> {
-  const kinds = new Set(["ipxe" as const, ...chosen, ...catalog.enabled.flatMap(({ loader }) => loader ?? [])]);
+  const kinds = new Set(["ipxe" as const, ...chosen, ...catalog.enabled.items.flatMap(({ loader }) => loader ?? [])]);
   const namesFor = async (arch: Arch, bios: boolean): Promise<LoaderName[]> => {
     const names: LoaderName[] = [];
     for (const kind of kinds) {

@@ -25,7 +25,7 @@ export function definitionNeedingDiscovery(catalog: Catalog): Definition | undef
   const needs = (workflow: Workflow): boolean =>
     workflow.steps.some((step) => step.do !== "boot") || (!workflow.overwrite && mayWrite(workflow, catalog));
   const [hardwareProfile] = catalog.hardwareProfiles.values();
-  return hardwareProfile ?? catalog.inquiring[0] ?? [...catalog.workflows.values()].find(needs);
+  return hardwareProfile ?? catalog.inquiring.items[0] ?? [...catalog.workflows.values()].find(needs);
 }
 
 const claimNeedsDiscovery = ({ match = {}, providers = [] }: Claim): boolean =>

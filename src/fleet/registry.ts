@@ -107,7 +107,11 @@ export class Registry {
 
   /** Every write of a claim changes one record, so they take turns rather than fail each other. */
   changeClaims<R>(work: (tx: Transaction) => R | Promise<R>): Promise<R> {
-    return this.#claimQueue.take("", () => this.db.transact(work));
+    return this.inClaimsTurn(() => this.db.transact(work));
+  }
+
+  inClaimsTurn<R>(change: () => Promise<R>): Promise<R> {
+    return this.#claimQueue.take("", change);
   }
 
   /** The network on which the machine was last seen, if it is still served. */

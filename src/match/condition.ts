@@ -2,7 +2,7 @@ import { RE2JS } from "re2js";
 import { parseBoolean } from "../text/boolean.js";
 import { didYouMean } from "../text/spelling.js";
 import { canAssign } from "./assignment.js";
-import { COUNT, isKnown, type Device, type FactType, type Found, type Item, type Scalar } from "./facts.js";
+import { COUNT, isKnown, keyOf, type Device, type FactType, type Found, type Item, type Scalar } from "./facts.js";
 
 export type Path = readonly (string | number)[];
 export type Complain = (path: Path, message: string) => void;
@@ -15,10 +15,20 @@ export interface Site {
   readonly sizes: number[];
 }
 
+/** A value whose key is `text`, or unless `whole`, that starts with it in lower case. */
+export interface Need {
+  readonly text: string;
+  readonly whole: boolean;
+}
+
+const ANY_VALUE = [{ text: "", whole: false }];
+
 interface Test<T> {
   /** In words, to follow "expected". */
   readonly expected: string;
   readonly holds: (found: T) => boolean;
+  /** It can hold only if the fact has a value that meets one of these. */
+  readonly needs?: readonly Need[];
 }
 
 export interface Condition extends Test<Found> {
@@ -48,8 +58,9 @@ export const isMap = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** A fact with several values passes if any of them does. */
-const anyValue = (expected: string, test: (value: Item) => boolean): Condition => ({
+const anyValue = (expected: string, test: (value: Item) => boolean, needs = ANY_VALUE): Condition => ({
   expected,
+  needs,
   holds(found) {
     if (typeof found !== "object") return found !== undefined && test(found);
     for (const value of found) if (test(value)) return true;
@@ -60,6 +71,7 @@ const anyValue = (expected: string, test: (value: Item) => boolean): Condition =
 function allOf<T>(parts: readonly Test<T>[]): Test<T> {
   return {
     expected: parts.map((part) => part.expected).join(" and "),
+    needs: parts.find((part) => part.needs)?.needs,
     holds(found) {
       for (const part of parts) if (!part.holds(found)) return false;
       return true;
@@ -70,6 +82,7 @@ function allOf<T>(parts: readonly Test<T>[]): Test<T> {
 function anyOf<T>(choices: readonly Test<T>[]): Test<T> {
   return {
     expected: choices.map((choice) => choice.expected).join(" or "),
+    needs: choices.every((choice) => choice.needs) ? choices.flatMap((choice) => choice.needs ?? []) : undefined,
     holds(found) {
       for (const choice of choices) if (choice.holds(found)) return true;
       return false;
@@ -129,7 +142,8 @@ const regex: Compiler = (operand, type, site) => {
     const spell = type.bytes ? spellingOf(source) : (text: string): string => text;
     const start = literalStart(source);
     const fits = (text: string): boolean => canStart(text, start) && pattern.testExact(text);
-    return anyValue(`to match /${source}/`, (text) => typeof text === "string" && fits(spell(text)));
+    const needs = spell("00:00:00") === "00:00:00" ? [{ text: start, whole: false }] : ANY_VALUE;
+    return anyValue(`to match /${source}/`, (text) => typeof text === "string" && fits(spell(text)), needs);
   } catch (error) {
     return refuse(site, `isn't an RE2 expression: ${(error as Error).message}`);
   }
@@ -160,6 +174,7 @@ const OPERATORS = new Map<string, Compiler>([
       return {
         ...inner,
         expected: `not ${inner.expected}`,
+        needs: ANY_VALUE,
         holds: (found) => isKnown(found, type) && !inner.holds(found),
       };
     },
@@ -253,7 +268,9 @@ export function compileCondition(source: unknown, type: FactType, site: Site): C
   if (site.path.length > MAX_DEPTH) return refuse({ ...site, path: site.path.slice(0, 1) }, TOO_DEEP);
   if (isScalar(source)) {
     const { equals = Object.is } = type;
-    return withValue(source, type, site, (wanted, words) => anyValue(words, (value) => equals(value, wanted)));
+    return withValue(source, type, site, (wanted, words) =>
+      anyValue(words, (value) => equals(value, wanted), [{ text: keyOf(type, wanted), whole: true }]),
+    );
   }
   if (Array.isArray(source) && source.length > 0)
     return anyOf(source.map((choice, index) => compileCondition(choice, type, inside(site, index))));

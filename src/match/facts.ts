@@ -22,6 +22,8 @@ export interface FactType {
   problem(text: string): string;
   /** Whether a value that was found meets a bare value. By default they must be identical. */
   readonly equals?: (found: Item, wanted: Scalar) => boolean;
+  /** The same for any two values that are equal. By default, the value in lower case. */
+  readonly key?: (value: Scalar) => string;
   /** In words. `sizes` are those that the condition names. */
   readonly show?: (value: Item, sizes: readonly number[]) => string;
   /** Reads the operand of `min` and `max`, if they apply. */
@@ -66,6 +68,7 @@ const sizeIn = (format: typeof formatSize): FactType =>
     canonical: (text) => (lacksUnit(text) ? undefined : parseSize(text)),
     problem: (text) => (lacksUnit(text) ? `${text} needs a unit, as in ${text}GiB or ${text}MB` : sizeProblem(text)),
     equals: (found, wanted) => Math.abs(Number(found) - Number(wanted)) <= Number(wanted) * TOLERANCE,
+    key: () => "",
     show: (value, sizes) => format(Number(value), sizes),
   });
 
@@ -79,6 +82,7 @@ const anyCase = typeOf("text", (text) => text.toLowerCase(), {
 /** A Raspberry Pi's ROM tells only the end of its serial number. */
 const serialNumber: FactType = {
   ...anyCase,
+  key: (value) => String(value).trim().toLowerCase().slice(-6),
   equals: (found, wanted) =>
     typeof found === "string" &&
     (found.toLowerCase() === wanted ||
@@ -166,6 +170,9 @@ export const FACT_NAMES = [...TYPES.keys(), "labels.KEY"];
 export function factType(name: string): FactType | undefined {
   return /^labels\../.test(name) ? label : TYPES.get(name);
 }
+
+export const keyOf = (type: FactType | undefined, value: Scalar): string =>
+  type?.key?.(value) ?? String(value).toLowerCase();
 
 export const isInventoryFact = (name: string): boolean => INVENTORY.has(name);
 

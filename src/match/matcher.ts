@@ -1,5 +1,5 @@
 import { didYouMean } from "../text/spelling.js";
-import { compileCondition, isMap, type Complain, type Condition, type Path } from "./condition.js";
+import { compileCondition, isMap, type Complain, type Condition, type Need, type Path } from "./condition.js";
 import { abridge } from "./devices.js";
 import { FACT_NAMES, factType, isInventoryFact, isKnown } from "./facts.js";
 import type { Facts, FactType, Found, Item, Scalar } from "./facts.js";
@@ -14,6 +14,8 @@ export interface Mismatch {
 export interface Matcher {
   /** True if it has a condition on a fact that inventory gives. */
   readonly usesInventory: boolean;
+  /** Some of what must hold for it to match, in a form that can be looked up. */
+  readonly requirements: readonly { readonly fact: string; readonly needs: readonly Need[] }[];
   matches(facts: Facts): boolean;
   /** Every condition that fails; none if it matches. */
   mismatches(facts: Facts): Mismatch[];
@@ -89,6 +91,9 @@ export function compileMatch(match: Record<string, unknown>, complain: Complain 
   const usesInventory = clauses.some((clause) => clause.fromInventory);
   return {
     usesInventory,
+    requirements: clauses.flatMap(({ fact, type, condition: { needs } }) =>
+      needs && !type.list ? { fact, needs } : [],
+    ),
     matches(facts) {
       for (const { fact, condition } of clauses) if (!condition.holds(facts(fact))) return false;
       return sound;

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { check, MAX_PROBLEMS, type Path, type Problem } from "../documents/problems.js";
 import { isMap } from "../match/condition.js";
+import { atOnce, mapping, type Interruptible } from "../net/slices.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
 import { didYouMean } from "../text/spelling.js";
 import { catalogue } from "./catalogue.js";
@@ -202,7 +203,7 @@ function checkLocalText(given: Given, warnings: Problem[]): void {
   });
 }
 
-function checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): void {
+function* checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): Interruptible<void> {
   const owners = new Map<string, string>();
   for (const given of resources) {
     const { resource } = given;
@@ -215,6 +216,7 @@ function checkMachinesDiffer(resources: readonly Given[], problems: Problem[]): 
       if (owner) problems.push(problemIn(given, path, `${value} is also given to ${owner}`));
       else owners.set(value, titleOf(resource));
     }
+    yield;
   }
 }
 
@@ -252,12 +254,16 @@ function checkProviderTypes(given: Given, namesOf: Names, warnings: Problem[]): 
 }
 
 /** Finds everything that is wrong with these documents, on their own and beside the definitions that already exist. */
-export function validate(documents: readonly unknown[], existing: readonly Definition[]): Validation {
+export const validate = (documents: readonly unknown[], existing: readonly Definition[]): Validation =>
+  atOnce(validating(documents, existing));
+
+export function* validating(documents: readonly unknown[], existing: readonly Definition[]): Interruptible<Validation> {
   const site: Site = new Map();
   const problems: Problem[] = [];
-  const resources = documents.flatMap((value, index) =>
+  const parsed = yield* mapping(documents, (value, index) =>
     problems.length > MAX_PROBLEMS ? [] : parseDocument(value, index, site, problems),
   );
+  const resources = parsed.flat();
   const validation = { resources, problems, warnings: [] };
   if (problems.length > MAX_PROBLEMS) return validation;
 
@@ -269,6 +275,7 @@ export function validate(documents: readonly unknown[], existing: readonly Defin
   for (const given of all) {
     checkReferences(given, site, namesOf, problems);
     checkSteps(given, site, problems);
+    yield;
   }
 
   const fragments = new Set(
@@ -279,12 +286,13 @@ export function validate(documents: readonly unknown[], existing: readonly Defin
   for (const { resource, document } of resources) {
     if (resource.kind === "Template" && !fragments.has(resource.name))
       checkConfig({ resource, document }, site, validation);
+    yield;
   }
   for (const given of resources) {
     checkProviderTypes(given, namesOf, validation.warnings);
     checkLocalText(given, validation.warnings);
   }
-  checkMachinesDiffer(resources, problems);
+  yield* checkMachinesDiffer(resources, problems);
   checkAssetPaths(all, problems);
   return validation;
 }

@@ -1,11 +1,11 @@
-import { setImmediate as yieldToPackets } from "node:timers/promises";
+import { slices } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
 import type { Definition, Resource } from "../../resources/kinds.js";
 import { linksByValue, referencesOf } from "../../resources/references.js";
 import type { Provision } from "../../resources/status.js";
 import type { Transaction } from "../../store/transaction.js";
 import { prospectOf } from "../claims/availability.js";
-import { Search, SLICE } from "../claims/search.js";
+import { Search } from "../claims/search.js";
 import { after } from "../machine/transition.js";
 import { claims, definitionId, isFree, machines, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
@@ -34,9 +34,11 @@ async function fleetAfter({ db }: Registry, tx: Transaction, given: readonly Res
     kind === "Machine" ? (tx.owner(machines, "name", name) ?? []) : [],
   );
   const fleet: MachineRecord[] = [];
+  const pause = slices();
   for (const id of new Set([...db.owners(machines, "name"), ...declared])) {
     const machine = tx.get(machines, id);
-    if (machine && fleet.push(machine) % SLICE === 0) await yieldToPackets();
+    if (machine) fleet.push(machine);
+    await pause();
   }
   return fleet.sort((a, b) => (a.spec.name < b.spec.name ? -1 : 1));
 }
@@ -49,15 +51,15 @@ async function bindAhead(
   fleet: readonly MachineRecord[],
 ): Promise<Demand[]> {
   const pending: Demand[] = [];
+  const pause = slices();
   for (const demand of backlog) {
     const search = new Search(demand, true);
     const { id, spec } = demand.claim;
-    let seen = 0;
     for (const candidate of spec.candidates?.flatMap((name) => findMachine(tx, name) ?? []) ?? fleet) {
       const machine = linked(tx.get(machines, candidate.id));
       if (isFree(machine)) search.consider(machine.id, prospectOf(registry, tx, machine));
       if (search.enough) break;
-      if (++seen % SLICE === 0) await yieldToPackets();
+      await pause();
     }
     if (!search.enough) pending.push(demand);
     for (const chosen of search.enough ?? [])
@@ -106,8 +108,9 @@ export async function provisionsAfter(
   registry.suppose(tx, catalog, await bindAhead(registry, tx, backlog, fleet));
 
   const provisions: Provision[] = [];
-  for (const [index, { id }] of fleet.entries()) {
-    if (index % SLICE === 0) await yieldToPackets();
+  const pause = slices();
+  for (const { id } of fleet) {
+    await pause();
     const machine = linked(tx.get(machines, id));
     // A phone that only ever asked for an address would fit many a rule.
     const planned = machine.declared || machine.boot ? plannedInstallOf(registry, tx, machine) : undefined;

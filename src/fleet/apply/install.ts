@@ -1,6 +1,7 @@
 // `bootsmith install`: one system on one machine, with no Workflow or Rule.
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { dashed, parseMac } from "../../net/mac.js";
+import { atOnce } from "../../net/slices.js";
 import type { InstallRequest } from "../../resources/install.js";
 import { Machine, titleOf } from "../../resources/kinds.js";
 import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
@@ -84,7 +85,7 @@ function declare(registry: Registry, tx: Transaction, given: string, newName: st
   if (!known?.declared) {
     const parsed = Machine.safeParse({ ...spec, name });
     if (!parsed.success) throw new Refusal("invalid", parsed.error.issues[0]?.message ?? "");
-    makeRoom(registry, tx, declareMachines(registry, tx, [{ resource: parsed.data }]).added);
+    makeRoom(registry, tx, atOnce(declareMachines(registry, tx, [{ resource: parsed.data }])).added);
   }
   const machine = requireMachine(tx, name);
   // A machine that has another's UUID stays stopped until somebody who has been told of that approves it.

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Problem } from "../../documents/problems.js";
+import { mapping, type Interruptible } from "../../net/slices.js";
 import { titleOf, type Machine } from "../../resources/kinds.js";
 import type { Applied } from "../../resources/status.js";
-import { problemIn, type Given } from "../../resources/validate.js";
+import { problemIn, type Given, type Validation } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
+import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { putClaim } from "../claims/bind.js";
 import { after, newMachine } from "../machine/transition.js";
@@ -33,29 +34,34 @@ export type Result = Applied["results"][number]["result"];
 const UNSERVED_LISTED = 10;
 
 /** Finds MACs and addresses that belong to declared machines which these documents don't rewrite. */
-export function checkMachines(
+export function* checkMachines(
   registry: Registry,
   tx: Transaction,
   given: readonly Given<Machine>[],
-  problems: Problem[],
-  warnings: Problem[],
-): void {
+  settled: ReadonlySet<Given>,
+  { problems, warnings }: Pick<Validation, "problems" | "warnings">,
+): Interruptible<void> {
   const rewritten = new Set(given.map(({ resource }) => resource.name));
-  const rival = (index: "mac" | "ip" | "serial", value: string): Machine | undefined => {
-    const owner = tx.find(machines, index, value);
-    const joined = index === "mac" && !owner?.spec.macs.includes(value);
-    return owner?.declared && !joined && !rewritten.has(owner.spec.name) ? owner.spec : undefined;
-  };
+  const rivalIn =
+    (reader: Reader) =>
+    (index: "mac" | "ip" | "serial", value: string): Machine | undefined => {
+      const owner = reader.find(machines, index, value);
+      const joined = index === "mac" && !owner?.spec.macs.includes(value);
+      return owner?.declared && !joined && !rewritten.has(owner.spec.name) ? owner.spec : undefined;
+    };
   const unserved: [entry: Given<Machine>, ip: string][] = [];
   for (const entry of given) {
+    yield;
     const { macs, serial, ip } = entry.resource;
+    const reader = settled.has(entry) ? registry.db : tx;
+    const rival = rivalIn(reader);
     const namesake = serial === undefined ? undefined : rival("serial", backwards(serial));
     if (namesake) problems.push(problemIn(entry, ["serial"], `${serial ?? ""} belongs to ${titleOf(namesake)}`));
     (namesake ? [] : macs).forEach((mac, index) => {
       const owner = rival("mac", mac);
       if (owner) problems.push(problemIn(entry, ["macs", index], `${mac} belongs to ${titleOf(owner)}`));
     });
-    const [own, ...merged] = recordsFor(tx, entry.resource, new Set());
+    const [own, ...merged] = recordsFor(reader, entry.resource, new Set());
     // Pis have no UUID, so nothing else would keep a consent that was given for one board from erasing another.
     if (serial !== undefined && own?.spec.macs.length && !own.spec.macs.some((mac) => macs.includes(mac))) {
       const message = `is of another board than the one with ${own.spec.macs[0] ?? ""}: \`bootsmith delete machine ${own.spec.name}\` first`;
@@ -68,7 +74,7 @@ export function checkMachines(
     if (ip === undefined) continue;
     const kept = own?.lifecycle.claim?.address?.ip ?? ip;
     if (kept !== ip) warnings.push(problemIn(entry, ["ip"], `the machine keeps ${kept} until its claim releases it`));
-    const holder = tx.find(machines, "ip", ip);
+    const holder = reader.find(machines, "ip", ip);
     const owner = holder?.lifecycle.claim?.address?.ip === ip && holder.id !== own?.id ? holder.spec : rival("ip", ip);
     if (owner) problems.push(problemIn(entry, ["ip"], `${ip} belongs to ${titleOf(owner)}`));
     else if (registry.settings.addresses.includes(ip))
@@ -83,15 +89,15 @@ export function checkMachines(
 }
 
 /** The records that a declaration takes over: the one of that name first, then those that registered its MACs. */
-function recordsFor(tx: Transaction, { name, macs }: Machine, taken: ReadonlySet<string>): MachineRecord[] {
+function recordsFor(reader: Reader, { name, macs }: Machine, taken: ReadonlySet<string>): MachineRecord[] {
   const owners = macs.flatMap((mac) => {
-    const owner = tx.find(machines, "mac", mac);
+    const owner = reader.find(machines, "mac", mac);
     return owner && !owner.declared && !owner.simulated && trustedMacsOf(owner).includes(mac) && !taken.has(owner.id)
       ? [owner]
       : [];
   });
   const registered = new Map(owners.map((owner) => [owner.id, owner])).values();
-  const namesake = tx.find(machines, "name", name);
+  const namesake = reader.find(machines, "name", name);
   const named = namesake && !namesake.simulated && !taken.has(namesake.id) ? namesake : undefined;
   const others = [...registered]
     .filter(({ id }) => id !== named?.id)
@@ -139,7 +145,10 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
 }
 
 /** Takes declared MACs from the machines that inventory joined them to. Returns those of other machines with a system. */
-function releaseNics(tx: Transaction, plans: readonly { spec: Machine; records: MachineRecord[] }[]): Set<string> {
+function* releaseNics(
+  tx: Transaction,
+  plans: readonly { spec: Machine; records: MachineRecord[] }[],
+): Interruptible<Set<string>> {
   const withSystem = new Set<string>();
   for (const { spec, records } of plans) {
     for (const mac of spec.macs) {
@@ -148,6 +157,7 @@ function releaseNics(tx: Transaction, plans: readonly { spec: Machine; records: 
       if (!records.some(({ id }) => id === owner.id) && isInUse(owner.lifecycle)) withSystem.add(mac);
       tx.put(machines, { ...owner, nics: owner.nics?.filter((nic) => nic.mac !== mac) });
     }
+    yield;
   }
   return withSystem;
 }
@@ -157,7 +167,7 @@ function releaseNics(tx: Transaction, plans: readonly { spec: Machine; records: 
  * never called back, but doesn't stop or cover up a reinstall that is writing.
  */
 function declaresSystem(
-  tx: Transaction,
+  reader: Reader,
   spec: Machine,
   previous: MachineRecord | undefined,
   declared: boolean | undefined,
@@ -165,20 +175,29 @@ function declaresSystem(
   if (!spec.provisioned || !previous) return Boolean(spec.provisioned);
   const { consent, disk } = previous.lifecycle;
   const isNew = !previous.spec.provisioned || previous.declared !== declared;
-  const consented = consent !== undefined || Boolean(openRunOf(tx, previous)?.forced);
+  const consented = consent !== undefined || Boolean(openRunOf(reader, previous)?.forced);
   return isNew || disk === "probablyInstalled" || (consented && disk !== "touched");
+}
+
+const isSameSpec = (stored: Machine, given: Machine): boolean =>
+  isDeepStrictEqual(stored, JSON.parse(JSON.stringify(given)));
+
+/** Its declaration changes nothing. So an apply needn't guard its record, which a running fleet rewrites all the time. */
+export function isSettled(reader: Reader, spec: Machine): boolean {
+  const stored = reader.find(machines, "name", spec.name);
+  return Boolean(stored?.declared && isSameSpec(stored.spec, spec) && !declaresSystem(reader, spec, stored, true));
 }
 
 const identityOf = ({ name, hostname, macs }: Machine): unknown[] => [name, hostname, macs];
 
 /** Writes declared machines, adopting the records of MACs that registered themselves. Returns a result for each. */
-export function declareMachines(
+export function* declareMachines(
   registry: Registry,
   tx: Transaction,
   given: readonly Given<Machine>[],
-): { results: Result[]; added: number } {
+): Interruptible<{ results: Result[]; added: number }> {
   const taken = new Set<string>();
-  const plans = given.map(({ resource: { past, ...spec }, listed }) => {
+  const plans = yield* mapping(given, ({ resource: { past, ...spec }, listed }) => {
     for (const mac of spec.macs) realOwnerOf(registry, tx, mac);
     const records = recordsFor(tx, spec, taken);
     for (const { id } of records) taken.add(id);
@@ -187,7 +206,7 @@ export function declareMachines(
     const newPast = past && isNewPast(first, past) ? past : undefined;
     const adopts = declared && !first?.declared;
     const told = declaresSystem(tx, spec, first, declared);
-    const same = first && !newPast && !told && isDeepStrictEqual(first.spec, JSON.parse(JSON.stringify(spec)));
+    const same = first && !newPast && !told && isSameSpec(first.spec, spec);
     const result: Result = !first ? "created" : adopts ? "adopted" : same ? "unchanged" : "updated";
     // Applying a listing of all machines, with one label added, must not approve them all.
     const unmeant = first && (listed || (records.length === 1 && twinOf(tx, first) !== undefined));
@@ -195,10 +214,10 @@ export function declareMachines(
     return { spec, records, result, approves, told, declared, past: newPast };
   });
   const changing = plans.filter(({ result }) => result !== "unchanged");
-  const withSystem = releaseNics(tx, changing);
+  const withSystem = yield* releaseNics(tx, changing);
 
   // All the old records go before any new one is written, so that machines can swap MACs and addresses.
-  const emptied = changing.map((plan) => {
+  const emptied = yield* mapping(changing, (plan) => {
     const { spec } = plan;
     const records = plan.records.map(({ id }) => linked(tx.get(machines, id)));
     for (const record of records) {
@@ -233,9 +252,12 @@ export function declareMachines(
     if (approves) record = after(record, { type: "approved", approval: "approved" });
     if (provisioned) record = after(record, { type: "declaredProvisioned" });
     tx.put(machines, retired.reduce(withRetired, record));
+    yield;
   }
-  for (const { spec, past } of emptied)
+  for (const { spec, past } of emptied) {
     if (past) resumeMachine(registry, tx, linked(tx.find(machines, "name", spec.name)), past);
+    yield;
+  }
   const added = changing.reduce((sum, { records }) => sum + 1 - records.length, 0);
   return { results: plans.map(({ result }) => result), added };
 }

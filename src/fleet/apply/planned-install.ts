@@ -13,7 +13,7 @@ import type { Catalog } from "../rules/catalog.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
 import { endRun, linked, openRunOf, workflowOf } from "../runs/run.js";
-import { mayMatchFor } from "./undecided.js";
+import { prospectsOf } from "./undecided.js";
 
 export interface PlannedInstall extends Omit<Provision, "already"> {
   /** False if it hangs on facts that aren't known yet. */
@@ -45,7 +45,7 @@ function sequelFor(
 ): (Work & { by: string }) | undefined {
   const catalog = registry.catalog(tx);
   const { facts } = matchRules(tx, machine, catalog);
-  const mayMatch = mayMatchFor(catalog, machine, facts);
+  const { mayMatch, candidates } = prospectsOf(catalog, machine, facts);
   // What fits an idle machine as it is known would have been chosen or bound by now.
   const mayCome = (matcher: Matcher): boolean => (busy || !matcher.matches(facts)) && mayMatch(matcher);
   const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec;
@@ -57,7 +57,7 @@ function sequelFor(
     ruled &&
     writes(catalog, workflow) &&
     (catalog.workflows.get(workflow)?.repeat === "always" || !machine.lifecycle.rulesRun?.includes(ruleKey(rule)));
-  const rule = catalog.enabled.find(({ name, workflow, matcher }) => isDue(workflow, name) && mayCome(matcher));
+  const rule = candidates.find(({ name, workflow, matcher }) => isDue(workflow, name) && mayCome(matcher));
   const sequels = [
     { workflow: claim?.workflow, cause: "claim", by: `for claim "${claim?.name ?? ""}"` },
     { workflow: wanted?.workflow, cause: "claim", by: `for claim "${wanted?.name ?? ""}", if it fits` },

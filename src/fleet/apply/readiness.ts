@@ -1,7 +1,7 @@
 // Warnings of what would keep machines from booting resources that are valid.
-import { setImmediate as yieldToPackets } from "node:timers/promises";
 import type { Problem } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
+import { slices } from "../../net/slices.js";
 import { titleOf, type Definition, type Machine } from "../../resources/kinds.js";
 import { filesOf, referencesOf } from "../../resources/references.js";
 import { problemIn, type Given } from "../../resources/validate.js";
@@ -16,7 +16,8 @@ import { TrialRenders } from "./trial-render.js";
 
 /** Each takes a render, and the same fault seldom spares the first thousand. */
 const MACHINES_TRIED = 1000;
-const MACHINES_AT_ONCE = 10;
+/** A machine that has never netbooted may take one for each workflow. */
+const RENDERS = 5000;
 
 /** What a daemon has already. Without it, the given resources are the whole site. */
 export interface Existing {
@@ -66,6 +67,7 @@ export async function readinessWarnings(
   existing: Existing = { reader: new NoRecords(), definitions: [] },
 ): Promise<Problem[]> {
   const { reader } = existing;
+  const pause = slices();
   const resources = given.map(({ resource }) => resource);
   const defined = resources.filter((one): one is Definition => one.kind !== "Machine" && one.kind !== "Claim");
   const catalog = new Catalog([
@@ -87,8 +89,10 @@ export async function readinessWarnings(
     if (one?.resource.kind === "Rule") warnings.push(problemIn(one, [field], message));
     else if (one) warnings.push(problemIn(one, [], `the ${field} of ${titleOf(rule)} ${message}`));
   };
-  for (const rule of defined.length > 0 ? catalog.enabled.filter(blamed) : [])
+  for (const rule of defined.length > 0 ? catalog.enabled.items.filter(blamed) : []) {
     for (const [field, message] of ruleObstacles(catalog, rule)) warn(rule, field, message);
+    await pause();
+  }
 
   const candidates = new Map(
     resources.flatMap((one) =>
@@ -96,22 +100,22 @@ export async function readinessWarnings(
     ),
   );
   const renders = new TrialRenders(reader, catalog, given);
-  let tried = 0;
+  let [tried, rendered] = [0, 0];
   for (const machine of machinesToTry(given, reader)) {
     const { spec, lifecycle, boot } = machine;
     const holder = lifecycle.claim && reader.get(claims, lifecycle.claim.id)?.spec;
     const changed = holder && byTitle.get(titleOf(holder))?.resource;
     const wanting = [spec.name, ...spec.macs].flatMap((name) => candidates.get(name) ?? [])[0];
     const claim = changed?.kind === "Claim" ? changed : (holder ?? wanting);
-    renders.add(machine, claim);
+    for (const rendering = renders.add(machine, claim); !rendering.next().done; rendered++) await pause();
 
     const rule =
       boot?.firmware && !claim ? matchRules(reader, machine, catalog).rules.find((one) => one.workflow) : undefined;
     const workflow = catalog.workflows.get(rule?.workflow ?? "");
     const obstacle = boot && workflow && lifecycle.disk !== "installed" && workflowObstacle(catalog, workflow, boot);
     if (rule && obstacle) warn(rule, "workflow", `can't work on ${spec.name}, which this rule matches: ${obstacle}`);
-    if (++tried === MACHINES_TRIED) break;
-    if (tried % MACHINES_AT_ONCE === 0) await yieldToPackets();
+    if (++tried === MACHINES_TRIED || rendered >= RENDERS) break;
+    await pause();
   }
   return [...warnings, ...renders.problems];
 }

@@ -1,6 +1,7 @@
 // Renders what known machines would be served, so that a fault shows when its file is applied and not when one boots.
 import type { Problem } from "../../documents/problems.js";
 import { compileMatch } from "../../match/matcher.js";
+import type { Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
 import { titleOf, type Workflow } from "../../resources/kinds.js";
 import { isIgnition } from "../../resources/template.js";
@@ -12,9 +13,9 @@ import type { AttemptContext } from "../render/data.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
 import { renderStep, scriptOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
-import type { Catalog } from "../rules/catalog.js";
+import type { Catalog, CompiledRule } from "../rules/catalog.js";
 import { inventoryOf, matchRules, varsOf } from "../rules/matches.js";
-import { mayMatchFor } from "./undecided.js";
+import { prospectsOf } from "./undecided.js";
 
 const NAMED = 3;
 
@@ -46,8 +47,8 @@ const unknowns = (keys: readonly string[]): Record<string, unknown> =>
 
 interface Trial {
   readonly workflow: Workflow;
-  /** The rule or claim that gives it. */
-  readonly by: string;
+  /** The claim that gives it, or the rules that would give it alike. */
+  readonly by: readonly string[];
   /** The machine is sure to be given it. */
   readonly sure: boolean;
   readonly ignition?: string;
@@ -63,9 +64,9 @@ function trialsOf(
   others: readonly Claim[],
 ): Trial[] {
   const matched = matchRules(reader, machine, catalog);
-  const mayMatch = mayMatchFor(catalog, machine, matched.facts);
+  const { mayMatch, candidates } = prospectsOf(catalog, machine, matched.facts);
   // A rule that hangs on a first netboot, or on inventory, may yet give a var or a label.
-  const undecided = catalog.enabled.filter(
+  const undecided = candidates.filter(
     (rule) => (rule.vars ?? rule.labels) && !matched.rules.includes(rule) && mayMatch(rule.matcher),
   );
   const mayCome = (field: "vars" | "labels"): Record<string, unknown> =>
@@ -78,7 +79,7 @@ function trialsOf(
     inventory: UNKNOWN,
     labels: { ...mayCome("labels"), ...matched.labels },
   };
-  const trial = (name: string | undefined, by: string, sure: boolean, vars: object, more: object = {}): Trial[] => {
+  const trial = (name: string | undefined, by: string[], sure: boolean, vars: object, more: object = {}): Trial[] => {
     const workflow = catalog.workflows.get(name ?? "");
     const context: AttemptContext = {
       ...{ machine, frozen, inventory: inventoryOf(reader, machine), address: spec.ip, outsider: false, labels: {} },
@@ -90,18 +91,26 @@ function trialsOf(
   const claimTrial = (one: Claim): Trial[] => {
     const vars = { ...varsOf(machine, matched, undefined), ...one.vars };
     const providers = unknowns(one.providers?.map(({ name }) => name) ?? []);
-    const trials = trial(one.workflow, titleOf(one), one === claim, vars, { claim: UNKNOWN, providers });
+    const trials = trial(one.workflow, [titleOf(one)], one === claim, vars, { claim: UNKNOWN, providers });
     return trials.map((each) => ({ ...each, ignition: one.ignition }));
   };
   if (claim) return claimTrial(claim);
   // Until it has netbooted, any rule ahead of the first that it surely matches may be its own.
-  const possible = catalog.enabled.filter((rule) => rule.workflow !== undefined && mayMatch(rule.matcher));
+  const possible = candidates.filter((rule) => rule.workflow !== undefined && mayMatch(rule.matcher));
   const first = possible.findIndex((rule) => matched.rules.includes(rule));
   const rules = first < 0 ? [...possible, undefined] : possible.slice(0, first + 1);
   const claimed = others.filter(({ match }) => match && mayMatch(compileMatch(match))).flatMap(claimTrial);
   const sure = rules.length === 1 && claimed.length === 0;
-  const ruled = rules.flatMap((rule) =>
-    trial(rule?.workflow ?? "default", rule ? titleOf(rule) : "", sure, varsOf(machine, matched, rule?.name)),
+  // The vars of a rule that only may match are unknown, so all such rules of one workflow render the same.
+  const alike = new Map<unknown, { rule: CompiledRule | undefined; by: string[] }>();
+  for (const rule of rules) {
+    const key = rule && matched.rules.includes(rule) ? rule : (rule?.workflow ?? "default");
+    const group = alike.get(key) ?? { rule, by: [] };
+    if (rule) group.by.push(titleOf(rule));
+    alike.set(key, group);
+  }
+  const ruled = [...alike.values()].flatMap(({ rule, by }) =>
+    trial(rule?.workflow ?? "default", by, sure, varsOf(machine, matched, rule?.name)),
   );
   return [...claimed, ...ruled];
 }
@@ -122,7 +131,7 @@ function* faultsOf(
       const profile =
         definition.do === "boot" ? [titleOf({ kind: "BootProfile", name: definition.bootProfile ?? "" })] : [];
       const templates = [...renderer.used].reverse().map(titleOf);
-      yield [error.message, [...templates, ...profile, titleOf(workflow), by, titleOf(context.machine.spec)]];
+      yield [error.message, [...templates, ...profile, titleOf(workflow), ...by, titleOf(context.machine.spec)]];
     }
   }
 }
@@ -153,7 +162,8 @@ export class TrialRenders {
     this.#claims = given.flatMap(({ resource }) => (resource.kind === "Claim" && !resource.candidates ? resource : []));
   }
 
-  add(machine: MachineRecord, claim: Claim | undefined): void {
+  /** Yields after each render. */
+  *add(machine: MachineRecord, claim: Claim | undefined): Interruptible<void> {
     const { lifecycle, spec } = machine;
     if (isProvisioned(lifecycle) || spec.hold || spec.provisioned || (lifecycle.release && !lifecycle.consent)) return;
     for (const trial of trialsOf(this.reader, this.catalog, machine, claim, this.#claims)) {
@@ -165,6 +175,7 @@ export class TrialRenders {
         fault.machines.add(spec.name);
         fault.sure ||= trial.sure;
       }
+      yield;
     }
   }
 

@@ -14,8 +14,16 @@ function isToCome(machine: MachineRecord, facts: Facts, fact: string): boolean {
   return isInventoryFact(fact) && machine.inventory?.by !== "agent" && facts(fact) === undefined;
 }
 
-/** Tells whether a match holds, or may once the machine has netbooted and its inventory has been taken. */
-export function mayMatchFor(catalog: Catalog, machine: MachineRecord, facts: Facts): (matcher: Matcher) => boolean {
+interface Prospects {
+  /** Whether a match holds, or may once the machine has netbooted and its inventory has been taken. */
+  readonly mayMatch: (matcher: Matcher) => boolean;
+  /** In their order: the enabled rules of which that is so, and perhaps some more. */
+  readonly candidates: readonly CompiledRule[];
+}
+
+export function prospectsOf(catalog: Catalog, machine: MachineRecord, facts: Facts): Prospects {
+  const isOpen = (fact: string): boolean =>
+    isToCome(machine, facts, fact) || (catalog.givenLabels.has(fact) && facts(fact) === undefined);
   const labelling = new Set<CompiledRule>();
   const mayBeLabelled = (matcher: Matcher, { fact, found }: Mismatch): boolean =>
     fact.startsWith("labels.") &&
@@ -27,9 +35,10 @@ export function mayMatchFor(catalog: Catalog, machine: MachineRecord, facts: Fac
   const mayMatch = (matcher: Matcher): boolean =>
     matcher.mismatches(facts).every((one) => isToCome(machine, facts, one.fact) || mayBeLabelled(matcher, one));
   // A rule that may match may give a label, by which another may.
+  const givers = catalog.labelling.candidates(facts, isOpen);
   for (let before = -1; labelling.size > before;) {
     before = labelling.size;
-    for (const rule of catalog.labelling) if (!labelling.has(rule) && mayMatch(rule.matcher)) labelling.add(rule);
+    for (const rule of givers) if (!labelling.has(rule) && mayMatch(rule.matcher)) labelling.add(rule);
   }
-  return mayMatch;
+  return { mayMatch, candidates: catalog.enabled.candidates(facts, isOpen) };
 }

@@ -1,16 +1,24 @@
 // The work that rules, hardware profiles and claims have for a machine. `nextBoot` decides whether it may be done.
+import { isInventoryFact } from "../../match/facts.js";
 import { typeOf } from "../../resources/claim.js";
 import { provisions } from "../../resources/steps.js";
 import { changed } from "../../store/table.js";
 import type { MachineRecord } from "../records/index.js";
-import type { CompiledRule } from "../rules/catalog.js";
+import { compareRules, type CompiledRule } from "../rules/catalog.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { awaitsInventory, hardwareOf } from "../rules/hardware.js";
 import type { Site } from "./site.js";
 import { INVENTORY, overwrites, ruleKey, workflowFor, type Work } from "./work.js";
 
-const isUndecided = (machine: MachineRecord, { matched }: Site, { matcher }: CompiledRule): boolean =>
-  awaitsInventory(machine, matcher, matched.facts);
+/** Whether there is a rule that `matters`, and that inventory may show to match. */
+function hasUndecided(machine: MachineRecord, site: Site, matters: (rule: CompiledRule) => boolean): boolean {
+  const { inquiring } = site.catalog;
+  if (inquiring.items.length === 0 || machine.inventory?.by === "agent") return false;
+  const { facts } = site.matched;
+  return inquiring
+    .candidates(facts, (fact) => isInventoryFact(fact) && facts(fact) === undefined)
+    .some((rule) => matters(rule) && awaitsInventory(machine, rule.matcher, facts));
+}
 
 /** Work that provisions checks the hardware first, and so does any that a rule or a claim would write a disk with. */
 export function checked(machine: MachineRecord, site: Site, work: Work): Work {
@@ -19,9 +27,8 @@ export function checked(machine: MachineRecord, site: Site, work: Work): Work {
   if (!workflow || !(work.cause === "asked" || work.cause === "release" ? provisions(workflow) : overwrites(workflow)))
     return work;
   const { hardwareProfile } = site.matched;
-  const unsure = (rule: CompiledRule): boolean =>
-    Boolean(rule.hardwareProfile ?? rule.labels) && isUndecided(machine, site, rule);
-  const inventoryFirst = (catalog.hardwareProfiles.size > 0 && catalog.inquiring.some(unsure)) || undefined;
+  const mayGiveOne = (rule: CompiledRule): boolean => Boolean(rule.hardwareProfile ?? rule.labels);
+  const inventoryFirst = (catalog.hardwareProfiles.size > 0 && hasUndecided(machine, site, mayGiveOne)) || undefined;
   return hardwareProfile === undefined && !inventoryFirst ? work : changed(work, { hardwareProfile, inventoryFirst });
 }
 
@@ -37,15 +44,13 @@ export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean):
     return workflow.repeat === "always" || !hasRun;
   };
   const first = matched.rules.find(({ workflow, name }) => workflow !== undefined && isDue(workflow, name));
-  const precedes = (rule: CompiledRule): boolean =>
-    !first || catalog.rules.indexOf(rule) <= catalog.rules.indexOf(first);
+  const precedes = (rule: CompiledRule): boolean => !first || compareRules(rule, first) <= 0;
   const couldMatter = (rule: CompiledRule): boolean =>
     Boolean(rule.labels ?? rule.hardwareProfile) ||
     rule.workflow === undefined ||
     (precedes(rule) && isDue(rule.workflow, rule.name));
-  const undecided = (rule: CompiledRule): boolean => isUndecided(machine, site, rule) && couldMatter(rule);
   // A Pi with boot files of its own mustn't stop for a rule that is probably meant for PCs.
-  if (catalog.inquiring.some(undecided) && isDiscoverable(catalog, machine) && !site.lacksPiImage)
+  if (hasUndecided(machine, site, couldMatter) && isDiscoverable(catalog, machine) && !site.lacksPiImage)
     return { workflow: INVENTORY.name, cause: "inventory" };
   if (first?.workflow) return checked(machine, site, { workflow: first.workflow, cause: "rule", rule: first.name });
   return isDue("default") ? checked(machine, site, { workflow: "default", cause: "default" }) : undefined;

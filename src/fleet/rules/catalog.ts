@@ -1,3 +1,5 @@
+import { LRUCache } from "lru-cache";
+import { MatchIndex } from "../../match/match-index.js";
 import { compileMatch, type Matcher } from "../../match/matcher.js";
 import { catalogue } from "../../resources/catalogue.js";
 import type { Provider } from "../../resources/claim.js";
@@ -10,6 +12,16 @@ export interface CompiledRule extends Rule {
   readonly matcher: Matcher;
 }
 
+/** By their source, so that a change to one rule doesn't compile the patterns of all the others again. */
+const MATCHERS = new LRUCache<string, Matcher>({
+  maxSize: 2 ** 21,
+  sizeCalculation: (_matcher, source) => source.length + 100,
+  memoMethod: (source) => compileMatch(JSON.parse(source) as Rule["match"]),
+});
+
+export const compareRules = (a: Rule, b: Rule): number =>
+  b.priority - a.priority || (a.name < b.name ? -1 : +(a !== b));
+
 /** All the definitions at one revision, ready for use on a packet's path. */
 export class Catalog {
   readonly templates = new Map<string, Template>();
@@ -20,10 +32,12 @@ export class Catalog {
   readonly #systems = new Map<string, OperatingSystem>();
   /** By priority, then by name. */
   readonly rules: CompiledRule[] = [];
-  readonly enabled: readonly CompiledRule[];
+  readonly enabled: MatchIndex<CompiledRule>;
   /** Those of the enabled rules that give labels, and those that ask about inventory. */
-  readonly labelling: readonly CompiledRule[];
-  readonly inquiring: readonly CompiledRule[];
+  readonly labelling: MatchIndex<CompiledRule>;
+  readonly inquiring: MatchIndex<CompiledRule>;
+  /** As facts: the labels that those can give. */
+  readonly givenLabels: ReadonlySet<string>;
   readonly givesLoaders: boolean;
   readonly givesMenus: boolean;
 
@@ -34,16 +48,19 @@ export class Catalog {
       if (resource.kind === "OperatingSystem") this.#systems.set(resource.name, resource);
       if (resource.kind === "HardwareProfile") this.hardwareProfiles.set(resource.name, resource);
       if (resource.kind === "Provider") this.providers.set(resource.name, resource);
-      if (resource.kind === "Rule") this.rules.push(Object.assign({ matcher: compileMatch(resource.match) }, resource));
+      if (resource.kind === "Rule")
+        this.rules.push(Object.assign({ matcher: MATCHERS.memo(JSON.stringify(resource.match)) }, resource));
     }
     for (const resource of definitions)
       if (resource.kind === "Workflow") this.workflows.set(resource.name, this.runnable(resource));
-    this.rules.sort((a, b) => b.priority - a.priority || (a.name < b.name ? -1 : 1));
-    this.enabled = this.rules.filter((rule) => rule.enabled);
-    this.labelling = this.enabled.filter((rule) => rule.labels);
-    this.inquiring = this.enabled.filter((rule) => rule.matcher.usesInventory);
-    this.givesLoaders = this.enabled.some((rule) => rule.loader);
-    this.givesMenus = this.enabled.some((rule) => rule.menu);
+    this.rules.sort(compareRules);
+    const enabled = this.rules.filter((rule) => rule.enabled);
+    this.enabled = new MatchIndex(enabled);
+    this.labelling = new MatchIndex(enabled.filter((rule) => rule.labels));
+    this.inquiring = new MatchIndex(enabled.filter((rule) => rule.matcher.usesInventory));
+    this.givenLabels = new Set(enabled.flatMap(({ labels = {} }) => Object.keys(labels).map((key) => `labels.${key}`)));
+    this.givesLoaders = enabled.some((rule) => rule.loader);
+    this.givesMenus = enabled.some((rule) => rule.menu);
   }
 
   /** The site's own comes before the catalogue's. */

@@ -71,15 +71,19 @@ export function matchRules(reader: Reader, machine: MachineRecord, catalog: Cata
   const facts = factsOf(reader, machine, labels);
   const matched = new Set<CompiledRule>();
   // Labels come first, so that any rule can match on them. A label never changes once given, so this ends.
+  const mayBeGiven = (fact: string): boolean => catalog.givenLabels.has(fact) && facts(fact) === undefined;
+  const labelling = catalog.labelling.candidates(facts, mayBeGiven);
   for (let before = -1; matched.size > before;) {
     before = matched.size;
-    for (const rule of catalog.labelling) {
+    for (const rule of labelling) {
       if (matched.has(rule) || !rule.matcher.matches(facts)) continue;
       matched.add(rule);
       for (const [key, value] of Object.entries(rule.labels ?? {})) if (!labels.has(key)) labels.set(key, value);
     }
   }
-  const rules = catalog.enabled.filter((rule) => (rule.labels ? matched.has(rule) : rule.matcher.matches(facts)));
+  const rules = catalog.enabled
+    .candidates(facts)
+    .filter((rule) => (rule.labels ? matched.has(rule) : rule.matcher.matches(facts)));
   const hardwareProfile = machine.spec.hardwareProfile ?? rules.find((rule) => rule.hardwareProfile)?.hardwareProfile;
   return { facts, labels: labels.size > 0 ? Object.fromEntries(labels) : {}, rules, hardwareProfile };
 }

@@ -1,12 +1,11 @@
-import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { compileMatch } from "../../match/matcher.js";
 import { isAddress } from "../../net/address.js";
+import { slices } from "../../net/slices.js";
 import { HIDDEN } from "../../resources/claim.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
 import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";
-import { SLICE } from "../claims/search.js";
 import { ClaimViews } from "../claims/views.js";
 import { claims, definitionId, definitions, leaseId, leases, machines, runs } from "../records/index.js";
 import type { MachineRecord } from "../records/index.js";
@@ -47,9 +46,10 @@ async function pageOf<T>(
   const found = [...records];
   const last = found.length > limit ? found[limit - 1] : undefined;
   const items: Shown[] = [];
-  for (const [index, record] of found.slice(0, limit).entries()) {
+  const pause = slices();
+  for (const record of found.slice(0, limit)) {
     if (keep(record)) items.push(await show(record));
-    if (index % SLICE === SLICE - 1) await yieldToPackets();
+    await pause();
   }
   return { items, next: last && (await show(last)).name };
 }

@@ -1,0 +1,85 @@
+// Finds the few matches that a machine could meet, so that its cost doesn't grow with their number.
+import type { Need } from "./condition.js";
+import { factType, keyOf, type Facts, type Scalar } from "./facts.js";
+import type { Matcher } from "./matcher.js";
+
+/** The matches that are filed under one fact, by their places in the list. */
+interface Shelf {
+  readonly fact: string;
+  readonly key: (value: Scalar) => string;
+  readonly byKey: Map<string, number[]>;
+  readonly byStart: Map<string, number[]>;
+  readonly startLengths: Set<number>;
+  readonly all: number[];
+}
+
+const nameOf = (fact: string, { text, whole }: Need): string => `${fact}${whole ? "=" : "^"}${text}`;
+
+/** Each match is filed under that one of its conditions which the fewest others share. */
+export class MatchIndex<T extends { readonly matcher: Matcher }> {
+  readonly #shelves: Shelf[];
+  readonly #unfiled: number[] = [];
+
+  constructor(readonly items: readonly T[]) {
+    const uses = new Map<string, number>();
+    for (const { fact, needs } of items.flatMap(({ matcher }) => matcher.requirements))
+      for (const need of needs) uses.set(nameOf(fact, need), (uses.get(nameOf(fact, need)) ?? 0) + 1);
+    // That a fact is merely known rules out least.
+    const costOf = ({ fact, needs }: Matcher["requirements"][number]): number =>
+      Math.max(...needs.map((need) => (uses.get(nameOf(fact, need)) ?? 0) + (need.text ? 0 : 0.5)));
+
+    const shelves = new Map<string, Shelf>();
+    items.forEach(({ matcher }, place) => {
+      const [best] = matcher.requirements.toSorted((a, b) => costOf(a) - costOf(b));
+      if (!best) return void this.#unfiled.push(place);
+      const { fact, needs } = best;
+      const shelf = shelves.get(fact) ?? newShelf(fact);
+      shelves.set(fact, shelf);
+      shelf.all.push(place);
+      for (const { text, whole } of needs) {
+        const buckets = whole ? shelf.byKey : shelf.byStart;
+        buckets
+          .set(text, buckets.get(text) ?? [])
+          .get(text)
+          ?.push(place);
+        if (!whole) shelf.startLengths.add(text.length);
+      }
+    });
+    this.#shelves = [...shelves.values()];
+  }
+
+  /** In their order: all that match, and perhaps some more. A fact that `isOpen` may yet have any value. */
+  candidates(facts: Facts, isOpen?: (fact: string) => boolean): T[] {
+    const places = [...this.#unfiled];
+    for (const shelf of this.#shelves) {
+      const found = isOpen?.(shelf.fact) ? undefined : (facts(shelf.fact) ?? []);
+      if (found === undefined) addAll(places, shelf.all);
+      else if (typeof found !== "object") gather(shelf, found, places);
+      else for (const value of found) gather(shelf, value as Scalar, places);
+    }
+    if (places.length > 1) places.sort((a, b) => a - b);
+    const candidates: T[] = [];
+    for (let at = 0; at < places.length; at++)
+      if (places[at] !== places[at + 1]) candidates.push(this.items[places[at] ?? 0] as T);
+    return candidates;
+  }
+}
+
+function newShelf(fact: string): Shelf {
+  const type = factType(fact);
+  const key = (value: Scalar): string => keyOf(type, value);
+  return { fact, key, byKey: new Map(), byStart: new Map(), startLengths: new Set(), all: [] };
+}
+
+function addAll(places: number[], more: readonly number[] = []): void {
+  for (const place of more) places.push(place);
+}
+
+function gather({ key, byKey, byStart, startLengths, all }: Shelf, value: Scalar, places: number[]): void {
+  if (byKey.size > 0) addAll(places, byKey.get(key(value)));
+  if (byStart.size === 0) return;
+  const text = String(value);
+  // RE2 folds some other letters into ASCII's.
+  if (/[^\0-\x7f]/.test(text)) return addAll(places, all);
+  for (const length of startLengths) addAll(places, byStart.get(text.slice(0, length).toLowerCase()));
+}
