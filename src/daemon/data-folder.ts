@@ -12,7 +12,7 @@ import { tryDisk } from "../store/disk.js";
 import { describeFolder, whyPublic } from "./assets-guard.js";
 import { ADMIN_URL_FILE, LOCK_FILE, STORE_FILE } from "./data-files.js";
 import { connect, placeOf } from "./etcd.js";
-import { lock } from "./libc.js";
+import { lock } from "../net/libc.js";
 import { isLocked } from "./lock-probe.js";
 import { checkPlace, hasLmdb, markPlace } from "./registry-place.js";
 import { openUpgraded } from "./store-file.js";

@@ -7,10 +7,14 @@ import type { Link } from "../fleet/leases/networks.js";
 import { buildMachineApi } from "../machine-api/app.js";
 import { NbdServer } from "../nbd/server.js";
 import type { Config, Ports } from "../resources/config.js";
+import { Sender } from "../tftp/sender.js";
 import { TftpServer } from "../tftp/server.js";
 import { closeTcp, listenTcp, openUdp, purposeOn } from "./sockets.js";
 
 export const GRACE_MS = 5000;
+
+/** One thread serves all links. */
+const sender = new Sender();
 
 export interface ListenerServices {
   readonly boot: BootService;
@@ -68,6 +72,7 @@ export async function openListeners(
         },
         maxTransfers: config.limits.transfers,
         log,
+        sender,
         resolve: ({ name, address }) => boot.tftpFile(name, { address, server }),
       });
     };

@@ -6,7 +6,7 @@ import { isLoopback, NO_ADDRESS } from "../net/address.js";
 import type { Link } from "../fleet/leases/networks.js";
 import { Refusal } from "../documents/problems.js";
 import type { Ports } from "../resources/config.js";
-import { socketOnDevice } from "./libc.js";
+import { socketOnDevice } from "../net/libc.js";
 
 /** Holds a burst of requests while a commit is synced. The kernel caps it at net.core.rmem_max. */
 const RECEIVE_BUFFER_BYTES = 4 * 2 ** 20;

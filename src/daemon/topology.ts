@@ -5,7 +5,7 @@ import { milliseconds } from "../text/duration.js";
 import type { Link, Network } from "../fleet/leases/networks.js";
 import type { NetworkConfig } from "../resources/config.js";
 import type { Problem } from "../documents/problems.js";
-import { indexOf, listInterfaces, mtuOf, type Interface } from "./libc.js";
+import { indexOf, listInterfaces, mtuOf, type Interface } from "../net/libc.js";
 
 export interface Topology {
   readonly configs: readonly NetworkConfig[];

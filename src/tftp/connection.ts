@@ -7,7 +7,8 @@ import { negotiate } from "./negotiate.js";
 import { MAX_NETASCII_BYTES, toNetascii } from "./netascii.js";
 import { encodeError, ErrorCode, type ReadRequest } from "./packets.js";
 import type { TftpAnswer, TftpContent, TftpRequest } from "./resolver.js";
-import { type Ending, Transfer } from "./transfer.js";
+import type { Sender } from "./sender.js";
+import { endingOf, farewellFor, Transfer, type Ending, type Sending, type TransferHost } from "./transfer.js";
 
 const RESOLVE_TIMEOUT_MS = 30_000;
 /** Roughly what a socket and a file take to open. */
@@ -20,6 +21,7 @@ export interface ConnectionOptions {
   address: string;
   mtu: number;
   log: Logger;
+  sender: Sender;
   resolve(request: TftpRequest): Promise<TftpAnswer>;
 }
 
@@ -31,9 +33,11 @@ export class Connection {
   private timer: NodeJS.Timeout | undefined;
   private timerMs = 0;
   private answer: TftpContent | undefined;
-  private transfer: Transfer | undefined;
+  private transfer: Sending | undefined;
   private starting: "not reached" | "pending" | "settled" = "not reached";
-  private contentClosed: Promise<void> | undefined;
+  private released: (contentClosed: Promise<void>) => void = () => undefined;
+  /** False once it has no more use for its own socket and timer. */
+  private isHere = true;
   private connected = false;
   private ended = false;
   private queued = 0;
@@ -44,15 +48,17 @@ export class Connection {
     private readonly client: RemoteInfo,
     private readonly options: ConnectionOptions,
     private readonly faults: FaultLog,
+    /** The closing of the connection that this one replaces, whose end is told first. */
+    earlier: Promise<unknown> | undefined,
     private readonly onEnd: () => void,
   ) {
-    this.closed = new Promise((resolve) => this.socket.once("close", resolve)).then(() => this.contentClosed);
+    this.closed = Promise.all([
+      new Promise((resolve) => this.socket.once("close", resolve)),
+      new Promise((resolve) => (this.released = resolve)),
+    ]);
     this.socket.on("error", (error: NodeJS.ErrnoException) => {
-      // A router's word that the path's MTU is smaller. The kernel will fragment the block when it is sent again.
-      if (error.code === "EMSGSIZE") return;
-      // On a connected socket, these are ICMP's word that the client has gone.
-      const gone = this.connected && (error.code === "ECONNREFUSED" || error.code === "EHOSTUNREACH");
-      this.end(gone ? { kind: "dropped" } : { kind: "failed", error });
+      const ending = this.connected ? endingOf(error) : ({ kind: "failed", error } as const);
+      if (ending) this.end(ending);
     });
     this.socket.on("message", (datagram, from) => {
       // The kernel keeps strangers out, but for any that came between bind and connect.
@@ -61,26 +67,26 @@ export class Connection {
         this.queued++;
         pace.queue(() => {
           this.queued--;
-          if (!this.ended) this.step(datagram);
+          if (this.isHere) this.step(datagram);
         });
       } else if (this.queued === 0) {
         this.step(datagram);
       }
     });
     this.setTimer(RESOLVE_TIMEOUT_MS);
-    Promise.resolve(pace.turn(OPENING_MS))
+    Promise.all([earlier, pace.turn(OPENING_MS)])
       .then(() => (this.ended ? undefined : this.open()))
       .catch((error: unknown) => this.end({ kind: "failed", error }));
   }
 
-  get stalled(): boolean {
-    return this.transfer?.stalled ?? false;
+  /** Whether it has neither ended nor stalled, once what its client has sent so far has been read. */
+  async isUnderWay(): Promise<boolean> {
+    return this.transfer ? this.transfer.isUnderWay() : !this.ended;
   }
 
   /** Ends the transfer, and tells the client only if there is a `message`. */
   drop(message?: string): void {
-    if (message !== undefined) this.sendError(ErrorCode.other, message);
-    this.end({ kind: "dropped" });
+    this.end({ kind: "dropped" }, message === undefined ? undefined : encodeError(ErrorCode.other, message));
   }
 
   private async open(): Promise<void> {
@@ -111,12 +117,17 @@ export class Connection {
     const content = netascii ? await toNetascii(answer.content) : answer.content;
     if (this.ended) return;
 
-    this.transfer = new Transfer(content, negotiate(this.request.options, content.size, this.options.mtu), {
+    const { sender, address, mtu } = this.options;
+    const terms = negotiate(this.request.options, content.size, mtu);
+    const host: TransferHost = {
       send: (packet) => this.socket.send(packet),
       setTimer: (ms) => this.setTimer(ms),
       starting: () => this.announceStart(answer),
       ended: (ending, whole) => this.release(ending, whole),
-    });
+    };
+    this.transfer = sender.send(content, terms, address, this.client, host);
+    if (this.transfer) this.vacate();
+    this.transfer ??= new Transfer(content, terms, host);
     this.transfer.start();
   }
 
@@ -137,9 +148,10 @@ export class Connection {
   /** Hands the transfer a datagram or, without one, a timeout. */
   private step(datagram?: Buffer): void {
     try {
-      if (datagram) this.transfer?.receive(datagram);
-      else if (this.transfer) this.transfer.timeout();
-      else this.end({ kind: "failed", error: new Error("Finding the file took too long") });
+      if (this.transfer instanceof Transfer) {
+        if (datagram) this.transfer.receive(datagram);
+        else this.transfer.timeout();
+      } else if (!datagram) this.end({ kind: "failed", error: new Error("Finding the file took too long") });
     } catch (error) {
       this.end({ kind: "failed", error });
     }
@@ -155,32 +167,32 @@ export class Connection {
     this.timer = setTimeout(() => this.step(), ms);
   }
 
-  private sendError(code: ErrorCode, message: string): void {
-    if (this.connected && !this.ended) this.socket.send(encodeError(code, message));
-  }
-
   private refuse(code: ErrorCode, message: string): void {
-    this.sendError(code, message);
-    this.end({ kind: "dropped" });
+    this.end({ kind: "dropped" }, encodeError(code, message));
   }
 
-  private end(ending: Ending): void {
-    if (this.transfer) this.transfer.end(ending);
-    else if (!this.ended) this.release(ending, false);
+  private end(ending: Ending, farewell = farewellFor(ending)): void {
+    if (this.transfer) return this.transfer.end(ending, farewell);
+    if (this.ended) return;
+    if (farewell && this.connected) this.socket.send(farewell);
+    this.release(ending, false);
+  }
+
+  private vacate(): void {
+    if (!this.isHere) return;
+    this.isHere = false;
+    clearTimeout(this.timer);
+    this.socket.close();
+    this.leave();
   }
 
   private release(ending: Ending, whole: boolean): void {
-    if (ending.kind === "failed") {
-      this.sendError(ErrorCode.other, "The server failed to send the file: see its log");
-      this.logFault(ending.error);
-    } else if (this.transfer) {
+    if (ending.kind === "failed") this.logFault(ending.error);
+    else if (this.transfer)
       this.options.log.debug({ client: this.client.address, ending: ending.kind, whole }, "TFTP transfer ended");
-    }
     this.ended = true;
-    clearTimeout(this.timer);
-    this.socket.close();
-    this.contentClosed = this.attempt(() => this.answer?.content.close());
-    this.leave();
+    this.vacate();
+    this.released(this.attempt(() => this.answer?.content.close()));
     this.onEnd();
     if (this.starting === "settled") this.announceFinish(whole);
   }

@@ -39,16 +39,14 @@ export class TftpServer {
     clearTimeout(deadline);
   }
 
-  private receive(datagram: Buffer, client: RemoteInfo, secondLook = false): void {
+  private receive(datagram: Buffer, client: RemoteInfo): void {
     // Port 0 can't be answered.
     if (this.closing || client.port === 0) return;
     try {
       const packet = decode(datagram);
       switch (packet.kind) {
         case "read":
-          if (!this.repeats(datagram, client)) this.accept(packet, datagram, client);
-          // The ACK or error that ended the first transfer may be waiting at its own socket, unread.
-          else if (!secondLook) setImmediate(() => this.receive(datagram, client, true));
+          this.read(packet, datagram, client);
           break;
         case "write":
           this.refuse(client, ErrorCode.accessViolation, "This server is read-only");
@@ -66,20 +64,40 @@ export class TftpServer {
           break;
       }
     } catch (error) {
-      this.faults.notServed(error instanceof Error ? error.message : "a request couldn't be handled");
+      this.failed(error);
     }
   }
 
+  private readonly failed = (error: unknown): void =>
+    this.faults.notServed(error instanceof Error ? error.message : "a request couldn't be handled");
+
   /** A slow client repeats its request. So does a ROM after a reset, from the same port, but its transfer stalls. */
-  private repeats(datagram: Buffer, client: RemoteInfo): boolean {
-    const earlier = this.open.get(endpoint(client));
-    return earlier !== undefined && earlier.datagram.equals(datagram) && !earlier.connection.stalled;
+  private read(request: ReadRequest, datagram: Buffer, client: RemoteInfo): void {
+    const key = endpoint(client);
+    const earlier = this.open.get(key);
+    if (!earlier?.datagram.equals(datagram)) return this.accept(request, datagram, client);
+    void earlier.connection
+      .isUnderWay()
+      .then((goesOn) => {
+        const overtaken = (this.open.get(key) ?? earlier) !== earlier;
+        if (!goesOn && !overtaken && !this.closing) this.accept(request, datagram, client);
+      })
+      .catch(this.failed);
+  }
+
+  /** Frees the connection's place, and returns it, unless that has been done. */
+  private forget(key: string, connection: Connection | undefined, client: RemoteInfo): Connection | undefined {
+    if (!connection || this.open.get(key)?.connection !== connection) return undefined;
+    this.open.delete(key);
+    this.count(client.address, -1);
+    return connection;
   }
 
   private accept(request: ReadRequest, datagram: Buffer, client: RemoteInfo): void {
     const key = endpoint(client);
     // One port carries one transfer, so its client has given up the earlier one.
-    this.open.get(key)?.connection.drop();
+    const earlier = this.forget(key, this.open.get(key)?.connection, client);
+    earlier?.drop();
 
     const limit = this.limitReached(client.address);
     if (limit !== undefined) {
@@ -88,10 +106,9 @@ export class TftpServer {
       return;
     }
 
-    const connection = new Connection(request, client, this.options, this.faults, () => {
-      this.open.delete(key);
-      this.count(client.address, -1);
-    });
+    const connection: Connection = new Connection(request, client, this.options, this.faults, earlier?.closed, () =>
+      this.forget(key, connection, client),
+    );
     this.open.set(key, { connection, datagram });
     this.count(client.address, 1);
     this.unclosed.add(connection.closed);

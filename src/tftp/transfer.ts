@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Content } from "../assets/content.js";
 import { Blocks } from "./blocks.js";
 import type { Terms } from "./negotiate.js";
@@ -16,6 +17,28 @@ export type Ending =
   | { kind: "dropped" }
   | { kind: "failed"; error: unknown };
 
+/** What an error of a connected socket means for its transfer. Undefined if that goes on. */
+export function endingOf(error: NodeJS.ErrnoException): Ending | undefined {
+  // EMSGSIZE is a router's word that the path's MTU is smaller. The kernel will fragment the block when it is sent again.
+  if (error.code === "EMSGSIZE" || error.code === "EAGAIN") return undefined;
+  // These are ICMP's word that the client has gone.
+  return error.code === "ECONNREFUSED" || error.code === "EHOSTUNREACH"
+    ? { kind: "dropped" }
+    : { kind: "failed", error };
+}
+
+/** The last packet of a transfer that ends so, if it has one. */
+export const farewellFor = ({ kind }: Ending): Buffer | undefined =>
+  kind === "failed" ? encodeError(ErrorCode.other, "The server failed to send the file: see its log") : undefined;
+
+/** A transfer, on whichever thread. */
+export interface Sending {
+  start(): void;
+  end(ending: Ending, farewell?: Buffer): void;
+  /** Whether it has neither ended nor stalled, once what its client has sent so far has been read. */
+  isUnderWay(): Promise<boolean>;
+}
+
 /** All that a transfer knows of sockets and timers. */
 export interface TransferHost {
   send(packet: Buffer): void;
@@ -28,7 +51,7 @@ export interface TransferHost {
 }
 
 /** The sending side of one download: RFC 1350's lock step, which is a window of 1, and RFC 7440's windows. */
-export class Transfer {
+export class Transfer implements Sending {
   private phase: "offering" | "starting" | "sending" | "ended" = "offering";
   private readonly blocks: Blocks;
   // Blocks are counted without rollover.
@@ -55,6 +78,11 @@ export class Transfer {
     return this.answered && this.timeouts > 0;
   }
 
+  async isUnderWay(): Promise<boolean> {
+    await setImmediate();
+    return this.phase !== "ended" && !this.stalled;
+  }
+
   start(): void {
     if (this.terms.acknowledged.size > 0) this.offer();
     else this.startSending();
@@ -68,8 +96,7 @@ export class Transfer {
     } else if (packet.kind === "error") {
       this.end({ kind: "aborted" });
     } else if (packet.kind === "data" || packet.kind === "write") {
-      this.host.send(encodeError(ErrorCode.illegalOperation, "A download takes only acknowledgements"));
-      this.end({ kind: "aborted" });
+      this.end({ kind: "aborted" }, encodeError(ErrorCode.illegalOperation, "A download takes only acknowledgements"));
     }
   }
 
@@ -89,9 +116,10 @@ export class Transfer {
     }
   }
 
-  end(ending: Ending): void {
+  end(ending: Ending, farewell = farewellFor(ending)): void {
     if (this.phase === "ended") return;
     this.phase = "ended";
+    if (farewell) this.host.send(farewell);
     // A client may boot what it has fetched before its last ACK is on the wire, and never sends that ACK again.
     const whole = ending.kind === "complete" || (ending.kind === "dropped" && this.highestSent === this.blocks.last);
     this.host.ended(ending, whole);

@@ -2,7 +2,7 @@ import { closeSync, copyFileSync, cpSync, existsSync, openSync, renameSync, rmSy
 import { join } from "node:path";
 import t from "tap";
 import { openDataFolder } from "../../src/daemon/data-folder.js";
-import { lock } from "../../src/daemon/libc.js";
+import { lock } from "../../src/net/libc.js";
 import { backupOf, restoreInto } from "../backup/commands.js";
 import { eventually, serve } from "../support/daemon.js";
 import { DISCOVER, ip, nthMac, REQUEST } from "../support/dhcp-client.js";

@@ -201,5 +201,6 @@ t.test("a file is whole if only the last ACK is lacking, but not if the client o
 t.test("a read that never returns fails the transfer", async (t) => {
   const { transfer, outbox, endings } = await begin({ ...streamed(noise(9)), read: () => new Promise(() => {}) });
   for (let count = 0; count < 4; count++) transfer.timeout();
-  t.strictSame([outbox, endings], [[], [{ kind: "failed", whole: false }]]);
+  t.strictSame(outbox.map(describe), ["ERROR 0 The server failed to send the file: see its log"]);
+  t.strictSame(endings, [{ kind: "failed", whole: false }]);
 });

@@ -1,8 +1,14 @@
+import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import t from "tap";
 import tftp from "tftp";
 import { contentOf } from "../../src/assets/content.js";
+import { Sender } from "../../src/tftp/sender.js";
 import { abort, ack, noise, rawClient, request, serve, streamed } from "./wire.js";
+import { folderWith } from "../support/folder.js";
 import { replacePerformanceNow } from "../support/performance-now.js";
 
 const FAILED = "ERROR 0 The server failed to send the file: see its log";
@@ -48,6 +54,17 @@ function get(port, options = {}) {
   });
 }
 
+const senders = { "event loop": new Sender(Infinity), thread: new Sender(1) };
+
+function testBothWays(name, body) {
+  for (const [where, sender] of Object.entries(senders)) {
+    t.test(`${name} (${where})`, (t) => {
+      t.context = { sender };
+      return body(t);
+    });
+  }
+}
+
 /** A promise, and the function that fulfils it. */
 function gate() {
   let open;
@@ -55,7 +72,7 @@ function gate() {
   return { open, opened };
 }
 
-t.test("an independent client gets files of every shape", async (t) => {
+testBothWays("an independent client gets files of every shape", async (t) => {
   for (const size of [0, 1, 1467, 1468, 4 * 1468, 89 * 1468, 400_000]) {
     const file = noise(size);
     for (const content of [contentOf(file), streamed(file)]) {
@@ -87,6 +104,30 @@ t.test("UEFI's size probe is no fault and no boot, and its next request is serve
   t.strictSame(faults(), []);
 });
 
+testBothWays("the same request is served at once after its transfer has ended", async (t) => {
+  const { client, port } = await site(t, contentOf(noise(2000)));
+  const asking = request("a", { timeout: 30 });
+  t.equal(await client.ask(asking), "OACK timeout 30");
+  for (let round = 0; round < 20; round++) {
+    await Promise.all([client.send(abort(8)), client.send(asking, port)]);
+    t.equal(await client.next(), "OACK timeout 30");
+  }
+});
+
+t.test("a large file goes on leaving while the event loop is busy", async (t) => {
+  const file = noise(3_000_000);
+  const { port, until } = await site(t, contentOf(file));
+  const copy = join(folderWith(t), "copy");
+  const fetch = `require("tftp").createClient({ host: "127.0.0.1", port: ${port}, windowSize: 1 }).get("a", process.argv[1], () => {})`;
+  const ended = once(spawn(process.execPath, ["--eval", fetch, copy], { cwd: import.meta.dirname }), "exit");
+  await until("starting");
+  await setImmediate();
+  const size = () => statSync(copy, { throwIfNoEntry: false })?.size;
+  for (const end = Date.now() + 20_000; size() !== file.length && Date.now() < end;);
+  t.ok(file.equals(readFileSync(copy)));
+  await Promise.all([ended, until("finished true")]);
+});
+
 t.test("what can't be served is refused with its reason, and is no fault", async (t) => {
   const { client, faults } = await site(t, streamed(Buffer.alloc(0), 2 ** 21 + 1));
   t.equal(await client.ask(request("missing")), "ERROR 1 No such file");
@@ -99,7 +140,7 @@ t.test("what can't be served is refused with its reason, and is no fault", async
   t.strictSame(faults(), []);
 });
 
-t.test("junk, errors and a socket's own errors get no answer and do no harm", async (t) => {
+testBothWays("junk, errors and a socket's own errors get no answer and do no harm", async (t) => {
   const { client, socket, port } = await site(t, contentOf(noise(600)));
   const junk = [Buffer.alloc(0), Buffer.of(0), Buffer.of(0, 4, 0), noise(60_000)];
   for (const datagram of [...junk, abort(0)]) await client.send(datagram, port);
@@ -118,7 +159,7 @@ t.test("netascii is translated, and tsize counts the translation", async (t) => 
   t.equal(packet.toString("latin1", 4), "a\r\nb\r\0c");
 });
 
-t.test("a repeated request or ACK, or a stranger's packet, changes nothing", async (t) => {
+testBothWays("a repeated request or ACK, or a stranger's packet, changes nothing", async (t) => {
   const { client, port, calls } = await site(t, contentOf(noise(1100)));
   const asking = request("a", { timeout: 30 });
   await client.send(asking, port);
@@ -134,14 +175,14 @@ t.test("a repeated request or ACK, or a stranger's packet, changes nothing", asy
   t.strictSame(calls, ["resolve a for 127.0.0.1", "starting"]);
 });
 
-t.test("another request from the same port ends the earlier transfer", async (t) => {
+testBothWays("another request from the same port ends the earlier transfer", async (t) => {
   const { client, calls } = await site(t, contentOf("short"));
   t.equal(await client.ask(request("a")), "DATA 1 (5)");
   t.equal(await client.ask(request("b", { tsize: 0 })), "OACK tsize 5");
   t.strictSame(calls.slice(1), ["starting", "close", "finished true", "resolve b for 127.0.0.1"]);
 });
 
-t.test("silence brings a block again, and ends the transfer if the client has gone", async (t) => {
+testBothWays("silence brings a block again, and ends the transfer if the client has gone", async (t) => {
   const [reset, gone] = [await site(t, contentOf(noise(2000))), await site(t, contentOf(noise(2000)))];
   await gone.client.ask(request("a"));
   gone.client.socket.close();
@@ -155,7 +196,7 @@ t.test("silence brings a block again, and ends the transfer if the client has go
   t.strictSame(gone.faults(), []);
 });
 
-t.test("transfers are capped, and one address can't hold them all", async (t) => {
+testBothWays("transfers are capped, and one address can't hold them all", async (t) => {
   const { port, until, faults } = await site(t, contentOf("short"), {}, { maxTransfers: 4 });
   const clients = await Promise.all([1, 1, 1, 2, 3, 4].map((host) => rawClient(t, port, `127.0.0.${host}`)));
   const asking = request("a", { timeout: 30 });
@@ -203,14 +244,14 @@ t.test("a kind of fault is logged once in ten seconds, and ten kinds at most", a
   t.equal(await logged(["EIO", "EIO"]), 11);
 });
 
-t.test("no data leaves if `starting` fails", async (t) => {
+testBothWays("no data leaves if `starting` fails", async (t) => {
   const { client, calls, until } = await site(t, contentOf("secret"), { starting: () => raise("no commit") });
   t.equal(await client.ask(request("a")), FAILED);
   await until("finished false");
   t.strictSame(calls.slice(1), ["close", "finished false"]);
 });
 
-t.test("`finished` waits for `starting`", async (t) => {
+testBothWays("`finished` waits for `starting`", async (t) => {
   const { open, opened } = gate();
   const { client, calls, until } = await site(t, contentOf("short"), { starting: () => opened });
   await client.ask(request("a", { tsize: 0 }));
@@ -222,7 +263,7 @@ t.test("`finished` waits for `starting`", async (t) => {
   await until("finished false");
 });
 
-t.test("a throwing `finished` or `close` is only logged", async (t) => {
+testBothWays("a throwing `finished` or `close` is only logged", async (t) => {
   const content = { ...contentOf("short"), close: () => raise("stuck") };
   const { port, server, faults } = await site(t, content, { content, finished: () => raise("late") });
   t.equal(String(await get(port)), "short");
@@ -243,7 +284,7 @@ t.test("an address that can't be bound is logged", async (t) => {
   t.match(await logged.opened, { reason: /^bind E/ });
 });
 
-t.test("closing lets a transfer finish, and takes no new one", async (t) => {
+testBothWays("closing lets a transfer finish, and takes no new one", async (t) => {
   const { client, server, port, calls } = await site(t, contentOf(noise(600)));
   await client.ask(request("a"));
   const closed = server.close(60_000);
@@ -254,7 +295,7 @@ t.test("closing lets a transfer finish, and takes no new one", async (t) => {
   t.strictSame(calls.slice(1), ["starting", "close", "finished true"]);
 });
 
-t.test("closing cuts off what outlasts the grace", async (t) => {
+testBothWays("closing cuts off what outlasts the grace", async (t) => {
   const { client, server, calls } = await site(t, contentOf(noise(600)));
   await client.ask(request("a"));
   await server.close(1);

@@ -3,6 +3,7 @@ import { createCipheriv } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { on, once } from "node:events";
 import { pino } from "pino";
+import { Sender } from "../../src/tftp/sender.js";
 import { TftpServer } from "../../src/tftp/server.js";
 
 export const request = (name, options = {}, mode = "octet", opcode = 1) =>
@@ -41,7 +42,8 @@ export async function serve(t, resolve, options = {}) {
   const socket = await bound();
   const logs = [];
   const log = pino({ level: "debug" }, { write: (line) => logs.push(JSON.parse(line)) });
-  const defaults = { socket, address: "127.0.0.1", mtu: 1500, maxTransfers: 64, log, resolve };
+  const { sender = new Sender() } = t.context;
+  const defaults = { socket, address: "127.0.0.1", mtu: 1500, maxTransfers: 64, log, resolve, sender };
   const server = new TftpServer({ ...defaults, ...options });
   t.teardown(() => server.close(0));
   return { server, socket, port: socket.address().port, logs, faults: () => logs.filter(({ level }) => level > 30) };

@@ -5,7 +5,8 @@ import koffi from "koffi";
 
 const AF_INET = 2;
 const SOCKET_TYPES = { tcp: 1, udp: 2 };
-const SOCK_CLOEXEC = 0x80000;
+const CLOEXEC = 0x80000;
+const NONBLOCK = 0x800;
 const SOL_SOCKET = 1;
 const SO_REUSEADDR = 2;
 const SO_BINDTODEVICE = 25;
@@ -24,16 +25,29 @@ function declare(signature: string): (...args: unknown[]) => unknown {
   return found;
 }
 
-/** Calls a function that returns -1 on failure, and throws an error with a `code` as Node's own calls do. */
+/** Of the call that has just failed, with a `code` as Node's own errors have. */
+export function lastError(source: string): NodeJS.ErrnoException {
+  const code = getSystemErrorName(-koffi.errno());
+  return Object.assign(new Error(`${code} from ${source}`), { code });
+}
+
+/** Calls a function that returns -1 on failure, and then throws. */
 function call(signature: string, ...args: unknown[]): number {
   const result = declare(signature)(...args) as number;
   if (result >= 0) return result;
-  const code = getSystemErrorName(-koffi.errno());
-  throw Object.assign(new Error(`${code} from ${signature}`), { code });
+  throw lastError(signature);
 }
 
-const openSocket = (protocol: "tcp" | "udp"): number =>
-  call("int socket(int, int, int)", AF_INET, SOCKET_TYPES[protocol] | SOCK_CLOEXEC, 0);
+const openSocket = (protocol: "tcp" | "udp", flags = 0): number =>
+  call("int socket(int, int, int)", AF_INET, SOCKET_TYPES[protocol] | CLOEXEC | flags, 0);
+
+function tie(how: "bind" | "connect", fd: number, address: string, port: number): void {
+  const name = Buffer.alloc(16);
+  name.set(new Uint8Array(Uint16Array.of(AF_INET).buffer));
+  name.writeUInt16BE(port, 2);
+  name.set(address.split(".").map(Number), 4);
+  call(`int ${how}(int, const void *, uint32_t)`, fd, name, name.length);
+}
 
 /** Takes an exclusive lock, which ends with the process however it dies. Throws EAGAIN if another holds it. */
 export function lock(fd: number): void {
@@ -49,17 +63,39 @@ export function socketOnDevice(protocol: "tcp" | "udp", device: string, address:
     set(SO_BINDTODEVICE, Buffer.from(`${device}\0`));
     // For UDP this would let two servers share the port in silence.
     if (protocol === "tcp") set(SO_REUSEADDR, Int32Array.of(1));
-    const name = Buffer.alloc(16);
-    name.set(new Uint8Array(Uint16Array.of(AF_INET).buffer));
-    name.writeUInt16BE(port, 2);
-    name.set(address.split(".").map(Number), 4);
-    call("int bind(int, const void *, uint32_t)", fd, name, name.length);
+    tie("bind", fd, address, port);
     return fd;
   } catch (error) {
     closeSync(fd);
     throw error;
   }
 }
+
+/** A socket that never blocks, and that no event loop watches. */
+export function connectedUdp(local: string, address: string, port: number): number {
+  const fd = openSocket("udp", NONBLOCK);
+  try {
+    tie("bind", fd, local, 0);
+    tie("connect", fd, address, port);
+    return fd;
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+}
+
+/** Eight bytes that are written to it wake a thread that waits in `poll`, which reads them. */
+export const openDoorbell = (): number => call("int eventfd(unsigned int, int)", 0, CLOEXEC | NONBLOCK);
+
+type Call = (...args: (number | ArrayBufferView)[]) => number;
+
+/** For a loop that makes them for every packet. Each returns -1 on failure. */
+export const datagramCalls = (): Record<"poll" | "recv" | "send" | "read", Call> => ({
+  poll: declare("int poll(void *, unsigned long, int)") as Call,
+  recv: declare("intptr_t recv(int, void *, size_t, int)") as Call,
+  send: declare("intptr_t send(int, const void *, size_t, int)") as Call,
+  read: declare("intptr_t read(int, void *, size_t)") as Call,
+});
 
 export function mtuOf(device: string): number {
   const fd = openSocket("udp");

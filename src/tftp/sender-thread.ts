@@ -1,0 +1,109 @@
+// The far side of `Sender`. While it has transfers it waits in poll(2), and visits its event loop only now and then.
+import { setImmediate } from "node:timers/promises";
+import { parentPort, workerData } from "node:worker_threads";
+import koffi from "koffi";
+import { contentOf } from "../assets/content.js";
+import { datagramCalls, lastError } from "../net/libc.js";
+import type { Order, Report } from "./sender.js";
+import { endingOf, Transfer } from "./transfer.js";
+
+/** How late a timeout may be. */
+const TICK_MS = 50;
+const POLLIN = 1;
+
+interface Job {
+  readonly transfer: Transfer;
+  deadline: number;
+  started?: () => void;
+}
+
+const doorbell = workerData as number;
+const { poll, recv, send, read } = datagramCalls();
+/** By their sockets. */
+const jobs = new Map<number, Job>();
+/** Only the first bytes of a client's packet tell anything. */
+const inbox = Buffer.alloc(4);
+let now = 0;
+let pumping = false;
+
+const report = (message: Report): void => parentPort?.postMessage(message);
+
+/** After a call on its socket has failed. */
+function fail(fd: number): void {
+  const ending = endingOf(lastError("a TFTP socket"));
+  if (ending) jobs.get(fd)?.transfer.end(ending);
+}
+
+function receive(fd: number): void {
+  const job = jobs.get(fd);
+  if (!job) return;
+  const length = recv(fd, inbox, inbox.length, 0);
+  if (length < 0) fail(fd);
+  else job.transfer.receive(length === inbox.length ? inbox : inbox.subarray(0, length));
+}
+
+function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void {
+  const job: Job = {
+    deadline: Infinity,
+    transfer: new Transfer(contentOf(Buffer.from(koffi.view(address, size))), terms, {
+      send(packet) {
+        if (send(fd, packet, packet.length, 0) < 0) fail(fd);
+      },
+      setTimer: (ms) => (job.deadline = now + ms),
+      starting: () =>
+        new Promise((resolve) => {
+          job.started = resolve;
+          report({ kind: "starting", id });
+        }),
+      ended(ending, whole) {
+        jobs.delete(fd);
+        // After this word the file's memory may be freed, so whatever has led here must have returned.
+        queueMicrotask(() => report({ kind: "ended", id, ending, whole }));
+      },
+    }),
+  };
+  jobs.set(fd, job);
+  job.transfer.start();
+}
+
+function obey(order: Order): void {
+  now = performance.now();
+  if (order.kind === "send") return begin(order);
+  // What the client has said comes first.
+  if (order.kind !== "started") receive(order.fd);
+  const job = jobs.get(order.fd);
+  if (order.kind === "started") job?.started?.();
+  else if (order.kind === "end") job?.transfer.end(order.ending, order.farewell && Buffer.from(order.farewell));
+  else if (job) report({ kind: "state", id: order.id, stalled: job.transfer.stalled });
+}
+
+/** Serves the sockets for one tick, or until there is an order. */
+function pump(): void {
+  const fds = [doorbell, ...jobs.keys()];
+  // struct pollfd { int fd; short events; short revents; }
+  const list = new Int32Array(2 * fds.length);
+  const halves = new Int16Array(list.buffer);
+  fds.forEach((fd, index) => {
+    list[2 * index] = fd;
+    halves[4 * index + 2] = POLLIN;
+  });
+  for (const end = now + TICK_MS, count = jobs.size; now < end && !halves[3] && jobs.size === count;) {
+    const ready = poll(list, fds.length, TICK_MS);
+    now = performance.now();
+    if (ready > 0)
+      for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
+  }
+  if (halves[3]) read(doorbell, Buffer.alloc(8), 8);
+  for (const job of jobs.values()) if (job.deadline <= now) job.transfer.timeout();
+}
+
+async function work(): Promise<void> {
+  pumping = true;
+  for (await setImmediate(); jobs.size > 0; await setImmediate()) pump();
+  pumping = false;
+}
+
+parentPort?.on("message", (order: Order) => {
+  obey(order);
+  if (!pumping) void work();
+});
