@@ -5,6 +5,8 @@ import { setFlagsFromString } from "node:v8";
 export async function withLeanHeap<R>(start: () => Promise<R>): Promise<R> {
   // Left alone, it lets garbage grow to three times the live data before it collects.
   setFlagsFromString("--heap-growing-percent=75");
+  // A cold daemon that meets a crowd spent a third of its time compiling the same small functions into each caller.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=100");
   // Loading code looks like heavy load, and an idle daemon would keep a young generation of the size for that.
   setFlagsFromString("--semi-space-growth-factor=1");
   try {
