@@ -19,7 +19,7 @@ const command = new Command("npm run bench --")
   .option("--short", "a small scale, which only shows that each measurement works")
   .option(
     "--rate <n>",
-    "for targets 1, 2 and 9: one trial of Bootsmith alone, offered this many clients a second",
+    "for targets 1, 2, 6 and 9: one trial of Bootsmith alone, offered this many clients a second, or for 6 at once",
     count,
   )
   .option("--node-option <option>", "give Bootsmith's node this option; repeatable", (one, all = []) => [...all, one])

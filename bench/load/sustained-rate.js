@@ -25,7 +25,9 @@ export class RateSearch {
     const { start, check } = this.#contender;
     const offered = Math.ceil(this.#rate);
     const server = await start();
+    const cpuBefore = server.cpuSeconds();
     const { begun, leased } = await load(offered, seconds);
+    const cpu = (server.cpuSeconds() - cpuBefore) / leased;
     const dropped = 1 - leased / begun;
     const held = dropped < 0.01;
     const { resident } = server.peak();
@@ -33,7 +35,7 @@ export class RateSearch {
     await server.stop();
     if (held) this.#peak = Math.max(this.#peak, resident);
 
-    const trial = { offered, rate: leased / seconds, dropped, held, resident };
+    const trial = { offered, rate: leased / seconds, dropped, held, resident, cpu };
     this.#trials.push(trial);
     if (this.#trials.some((other) => other.held !== held)) this.#step = Math.max(FINEST_STEP, Math.sqrt(this.#step));
     this.#rate *= held ? this.#step : 1 / this.#step;
@@ -76,6 +78,7 @@ export async function sustainedRates(rig, report, contenders, load, trials) {
 export async function singleTrial(rig, report, contender, load) {
   // The check would show in a profile.
   const search = new RateSearch({ ...contender, guess: rig.rate, check: undefined });
-  const { rate, dropped, resident } = await search.trial(load, trialSeconds(rig));
+  const { rate, dropped, resident, cpu } = await search.trial(load, trialSeconds(rig));
   report.note(`${figure(rate)} leases/s, ${figure(dropped * 100)}% dropped, peak resident ${megabytes(resident)}`);
+  report.note(`${figure(cpu * 1e6)} µs of CPU for each, on all its threads`);
 }

@@ -33,8 +33,9 @@ export function launchBootsmith(rig, { site, store, data = rig.lab.folder("data"
   let token;
   async function api(method, path, body) {
     token ??= readFileSync(join(data, ADMIN_TOKEN_FILE), "utf8").trim();
-    const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
-    const response = await fetch(`http://${ADMIN}/api/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+    const [type, text] = typeof body === "string" ? ["yaml", body] : ["json", JSON.stringify(body)];
+    const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": `application/${type}` }) };
+    const response = await fetch(`http://${ADMIN}/api/v1/${path}`, { method, headers, body: text });
     if (!response.ok) throw new Error(`${method} ${path} answered ${response.status}: ${await response.text()}`);
     return response.json();
   }

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { until } from "../../dist/test/lab/support/wait.js";
 
@@ -46,6 +46,12 @@ export function launch({ lab, host }, name, command, { folder = lab.folder(name)
     name,
     memory,
     peak: sample,
+    /** Of the threads that it has now. */
+    cpuSeconds() {
+      const pid = parseInt(program.output);
+      const nanoseconds = (thread) => parseInt(readProc(pid, `task/${thread}/schedstat`)) || 0;
+      return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanoseconds(thread), 0) / 1e9;
+    },
     alive,
     /** Resolves once `check` holds for the output so far. */
     ready: (check) => until(`${name} to start`, () => (alive(), check(output())), START_MS),

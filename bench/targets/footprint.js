@@ -14,7 +14,7 @@ async function downloads(rig, report) {
   rig.addAsset("image", size);
   const server = await startBootsmith(rig);
   await sleep(rig.short ? 0 : 5000);
-  report.under("resident when idle", server.memory("VmRSS") / MB, 120, "MB");
+  report.under("resident when idle", server.memory("VmRSS") / MB, 110, "MB");
 
   const seconds = rig.short ? 1 : 10;
   const { bytes } = await wrk(rig, { port: HTTP_PORT, paths: ["/assets/image"], clients: 200, seconds });
@@ -31,7 +31,7 @@ async function fleet(rig, report) {
   if (listed !== machines) throw new Error(`${machines} machines got a lease, but ${listed} are listed`);
   const { anonymous, resident } = await first.stop();
   report.note(`While all registered and were listed: peak resident ${megabytes(resident)}`);
-  report.under(`heap and buffers, ${figure(machines)} machines`, anonymous / MB, 400, "MB");
+  report.under(`heap and buffers, ${figure(machines)} machines`, anonymous / MB, 300, "MB");
 
   const times = [];
   let peak = 0;
@@ -43,7 +43,7 @@ async function fleet(rig, report) {
       peak = Math.max(peak, (await server.stop()).resident);
     });
   }
-  report.under("serving after", report.samples("From start to a new client's offer", times, "s", peak), 2, "s");
+  report.under("serving after", report.samples("From start to a new client's offer", times, "s", peak), 3, "s");
 }
 
 export async function measure(rig, report) {

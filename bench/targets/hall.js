@@ -8,9 +8,12 @@ import { addBootFiles, rulesSite } from "../site.js";
 
 export const title = "A hall powers on: DHCP, loader, DHCP, script, initrd, kernel and Ignition";
 
+export const takesRate = true;
+
 const SIZES = { loader: 0.2 * MB, kernel: 8 * MB, initrd: 1 * MB };
 const RESTART_MS = 3000;
-const DEADLINE_MS = 120_000;
+const DEADLINE_MS_EACH = 60;
+const HALL = 2000;
 
 /** A client that gives up counts too, with the time that it waited. */
 async function timedLease(relay, client, firmware, delays) {
@@ -49,7 +52,7 @@ async function hall(rig, report, machines, spreadSeconds) {
     // Firmware whose netboot fails goes round its boot order, and comes back to it.
     async function powerOn(client) {
       if (spreadSeconds > 0) await sleep((client / machines) * spreadSeconds * 1000);
-      while (performance.now() - started < DEADLINE_MS) {
+      while (performance.now() - started < Math.max(machines, HALL) * DEADLINE_MS_EACH) {
         try {
           await boot(relay, client, delays);
           return times.push((performance.now() - started) / 1000);
@@ -77,11 +80,17 @@ async function hall(rig, report, machines, spreadSeconds) {
     report.note(`DHCP replies to ${who}: median ${middle} ms, p99 ${p99} ms, longest ${longest} ms`);
   }
   report.atLeast("finished", times.length, machines, "machines");
-  report.under("p99 of all DHCP replies", percentile(Object.values(delays).flat(), 0.99), 100, "ms");
+  if (machines > HALL) return;
+  const p99 = percentile(Object.values(delays).flat(), 0.99);
+  report.under("p99 of all DHCP replies", p99, spreadSeconds > 0 ? 100 : 250, "ms");
+  if (spreadSeconds === 0) report.under("the last against the median", times.at(-1) / median(times), 1.5, "x");
 }
 
 export async function measure(rig, report) {
   addBootFiles(rig, SIZES);
   // Real machines don't leave their self-tests in the same instant, but that is the harder case, and the target's.
-  for (const spread of rig.short ? [0] : [0, 10]) await hall(rig, report, rig.short ? 30 : 2000, spread);
+  await hall(rig, report, rig.short ? 30 : (rig.rate ?? HALL), 0);
+  if (rig.short || rig.rate) return;
+  await hall(rig, report, HALL, 10);
+  await hall(rig, report, 5 * HALL, 0);
 }

@@ -1,3 +1,4 @@
+import * as admin from "./admin.js";
 import * as etcd from "./etcd.js";
 import * as footprint from "./footprint.js";
 import * as hall from "./hall.js";
@@ -24,4 +25,5 @@ export const TARGETS = [
   etcd,
   install,
   roots,
+  admin,
 ];

@@ -21,6 +21,6 @@ export async function measure(rig, report) {
   ];
   if (rig.rate) return singleTrial(rig, report, contenders[0], perfdhcp);
   const [bootsmith, kea, dnsmasq] = await sustainedRates(rig, report, contenders, perfdhcp, 8);
-  report.atLeast("against Kea", bootsmith / kea, 1);
+  report.atLeast("against Kea", bootsmith / kea, 1.3);
   report.atLeast("against dnsmasq", bootsmith / dnsmasq, 10);
 }

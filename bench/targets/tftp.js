@@ -57,8 +57,11 @@ export async function measure(rig, report) {
   });
 
   report.note(`The file is ${megabytes(size)}. Each server sends it once before it is measured.`);
-  for (const [key, what] of Object.entries({ one: "lock-step, one client", fifty: "lock-step, 50 clients" }))
-    report.atLeast(what, bootsmith(key, what, "MB/s") / tftpd(key, what, "MB/s"), 0.75);
+  for (const [key, what, target] of [
+    ["one", "lock-step, one client", 0.95],
+    ["fifty", "lock-step, 50 clients", 1.1],
+  ])
+    report.atLeast(what, bootsmith(key, what, "MB/s") / tftpd(key, what, "MB/s"), target);
   const windowed = bootsmith("atftp", `atftp, window of ${WINDOW}`, "MB/s");
   report.atLeast("window against lock-step", windowed / tftpd("atftp", "atftp, lock-step", "MB/s"), 1.5);
 }
