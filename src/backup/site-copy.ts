@@ -9,7 +9,10 @@ import type { MachineRecord } from "../fleet/records/index.js";
 const SLICE = 250;
 
 const MACHINE = recordKey(machines, "");
-const WHOLE = [claims, definitions, machines, retiredMacs].map((table) => recordKey(table, ""));
+const WHOLE = [
+  ...[claims, definitions, machines, retiredMacs].map((table) => recordKey(table, "")),
+  indexKey(machines, "name", ""),
+];
 
 /** The records that an export needs, as of one commit. They stay JSON, which takes far less memory. */
 export class SiteCopy extends Reader {
@@ -20,7 +23,6 @@ export class SiteCopy extends Reader {
     // Which of the bulky records are wanted is known only after the machines, hence a second pass over the same commit.
     const passes = [db.snapshot(), db.snapshot()].map((snapshot) => snapshot[Symbol.iterator]());
     const wanted = new Set<string>();
-    const names: [key: string, json: string][] = [];
     try {
       // The first key is the format's, which isn't needed.
       for (const pass of passes) pass.next();
@@ -30,9 +32,7 @@ export class SiteCopy extends Reader {
           const [key, json] = step.value;
           if (copy.#json.has(key) || !(wanted.has(key) || WHOLE.some((prefix) => key.startsWith(prefix)))) continue;
           copy.#json.set(key, json);
-          if (!key.startsWith(MACHINE)) continue;
-          const { id, spec, openRun, inventory } = JSON.parse(json) as MachineRecord;
-          names.push([indexKey(machines, "name", spec.name), JSON.stringify(id)]);
+          const { openRun, inventory } = key.startsWith(MACHINE) ? (JSON.parse(json) as Partial<MachineRecord>) : {};
           if (openRun) wanted.add(recordKey(runs, openRun)).add(recordKey(runSecrets, openRun));
           if (inventory?.by === "api") wanted.add(recordKey(inventories, inventory.id));
         }
@@ -40,7 +40,6 @@ export class SiteCopy extends Reader {
     } finally {
       for (const pass of passes) pass.return?.();
     }
-    for (const [key, json] of names.sort(([a], [b]) => (a < b ? -1 : 1))) copy.#json.set(key, json);
     return copy;
   }
 

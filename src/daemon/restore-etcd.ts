@@ -1,17 +1,11 @@
 import { join } from "node:path";
-import { currentMarks, currentRecords, indexKeysOf } from "../backup/formats.js";
 import { FORMAT } from "../fleet/records/index.js";
 import type { Store } from "../store/contract.js";
 import { FORMAT_KEY, UNFINISHED } from "../store/database.js";
 import { isServed, Rewriter, saveBackup, type Writes } from "./etcd-rewrite.js";
 
 function* copiesOf(store: Store): Generator<Writes> {
-  for (const [key, mark] of currentMarks()) if (key !== FORMAT_KEY) yield [[key, JSON.stringify(mark)]];
-  for (const entry of currentRecords(store, FORMAT)) {
-    const [key, record] = entry;
-    yield [[key, JSON.stringify(record)]];
-    for (const indexed of indexKeysOf(entry)) yield [[indexed, JSON.stringify(record.id)]];
-  }
+  for (const entry of store.snapshot()) if (entry[0] !== FORMAT_KEY) yield [entry];
 }
 
 function* deletionsOf(store: Store): Generator<Writes> {

@@ -2,22 +2,18 @@
 import { chmodSync, chownSync, closeSync, linkSync, openSync, rmSync, statSync } from "node:fs";
 import type { Logger } from "pino";
 import { currentMarks, currentRecords, describeUpgrade, indexKeysOf, outdatedFormat } from "../backup/formats.js";
-import { FORMAT, leases, machines } from "../fleet/records/index.js";
+import { FORMAT } from "../fleet/records/index.js";
 import type { Store } from "../store/contract.js";
 import { FORMAT_KEY } from "../store/database.js";
 import { LmdbStore } from "../store/lmdb.js";
-import type { Identified, Table } from "../store/table.js";
 import { replaceFile } from "./replace-file.js";
 
 export const ENTRIES_PER_COMMIT = 2000;
-const IN_MEMORY = [machines, leases] as Table<Identified, string>[];
 
 /** It holds tokens and rendered configs, and LMDB would make it readable by all. */
 export function openStore(file: string): Store {
   closeSync(openSync(file, "a", 0o600));
-  const store = new LmdbStore(file);
-  if ((store.get(FORMAT_KEY)?.value ?? FORMAT) === FORMAT) store.keepIndexesInMemory(IN_MEMORY);
-  return store;
+  return new LmdbStore(file);
 }
 
 export function discard(file: string): void {

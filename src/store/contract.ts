@@ -39,10 +39,7 @@ export interface Store {
   /** In key order. */
   scan(prefix: string, options?: ScanOptions): Iterable<[key: string, entry: Entry]>;
   count(prefix: string): number;
-  /**
-   * Every key and its value's JSON, in key order, as they were at the first step however slowly the rest are taken.
-   * Indexes may be left out.
-   */
+  /** Every key and its value's JSON, in key order, as they were at the first step however slowly the rest are taken. */
   snapshot(): Iterable<[key: string, json: string]>;
   /** Resolves once reads see every commit that anybody had finished before. Rejects with a StoreError if that isn't sure. */
   sync(): Promise<void>;

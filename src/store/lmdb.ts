@@ -4,12 +4,10 @@ import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
-import { Batch, NOTHING, REVISION_KEY, Stored, type Commit, type Encoded, type State } from "./lmdb-batch.js";
+import { Batch, NOTHING, REVISION_KEY, Stored, type Commit, type Encoded } from "./lmdb-batch.js";
 import { LmdbFile, type Write } from "./lmdb-file.js";
 import { Displaced } from "./lmdb-identity.js";
-import { MemoryIndex } from "./memory-index.js";
 import { Recent } from "./recent.js";
-import { indexKey, recordKey, type Identified, type Table } from "./table.js";
 
 const MAX_KEY_BYTES = 1978;
 const ABOVE_ALL = "\u{10ffff}";
@@ -47,21 +45,12 @@ export class LmdbStore implements Store {
   /** This process is the only writer, so it is never out of date. */
   readonly #recent = new Recent<Stored>(CACHED, ({ json }) => json.length + ENTRY_WEIGHT);
   readonly #ends = new Ends((from, below) => this.#file.lastKey(from, below));
-  /** By their prefixes. */
-  readonly #indexes = new Map<string, MemoryIndex>();
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
   /** The large commits that are under way, by the keys that others have written meanwhile. */
   readonly #large = new Map<Set<string>, Promise<boolean>>();
-  readonly #state: State = {
-    load: (key) => this.#load(key),
-    revisionOf: (key) => {
-      const index = this.#indexOf(key);
-      return (index ? index.get(key) : this.#load(key))?.revision ?? ABSENT;
-    },
-  };
   #writing: Promise<void> | undefined;
   #fault: string | undefined;
   /** What the keys of a failed batch held before it. The batch may be in the file all the same, until these are. */
@@ -76,37 +65,12 @@ export class LmdbStore implements Store {
     return this.#fault;
   }
 
-  /**
-   * Works these tables' indexes out from their records, and from then on keeps them in memory alone. That suits records
-   * which are small and written for every new client, since each key of an index would cost a page of the file.
-   */
-  keepIndexesInMemory(tables: readonly Table<Identified, string>[]): void {
-    for (const table of tables) {
-      const indexes = Object.entries(table.indexes).map(([name, valuesOf]) => ({
-        index: new MemoryIndex(indexKey(table, name, "")),
-        valuesOf,
-      }));
-      for (const [, { value, revision }] of this.scan(recordKey(table, ""))) {
-        const entry = { value: (value as Identified).id, revision };
-        for (const { index, valuesOf } of indexes)
-          for (const indexed of valuesOf(value as Identified)) index.set(index.prefix + indexed, entry);
-      }
-      for (const { index } of indexes) this.#indexes.set(index.prefix, index);
-    }
-  }
-
   get(key: string): Entry | undefined {
-    const index = this.#indexOf(key);
-    if (index) return index.get(key);
     const stored = this.#load(key);
     return stored === NOTHING ? undefined : { value: stored.value, revision: stored.revision };
   }
 
-  scan(prefix: string, options: ScanOptions = {}): Iterable<[string, Entry]> {
-    return this.#indexOf(prefix)?.scan(prefix, options) ?? this.#scanFile(prefix, options);
-  }
-
-  *#scanFile(prefix: string, { after, limit }: ScanOptions): Iterable<[string, Entry]> {
+  *scan(prefix: string, { after, limit }: ScanOptions = {}): Iterable<[string, Entry]> {
     if (this.#ends.isPast(prefix)) return;
     const resumes = after !== undefined && after >= prefix;
     const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL };
@@ -116,12 +80,11 @@ export class LmdbStore implements Store {
   }
 
   count(prefix: string): number {
-    return this.#indexOf(prefix)?.count(prefix) ?? this.#file.count({ start: prefix, end: prefix + ABOVE_ALL });
+    return this.#file.count({ start: prefix, end: prefix + ABOVE_ALL });
   }
 
   *snapshot(): Iterable<[string, string]> {
-    for (const { key, value } of this.#file.rows({}))
-      if (key !== REVISION_KEY && !this.#indexOf(key)) yield [key, value];
+    for (const { key, value } of this.#file.rows({})) if (key !== REVISION_KEY) yield [key, value];
   }
 
   sync(): Promise<void> {
@@ -143,7 +106,7 @@ export class LmdbStore implements Store {
     const attempt = async (): Promise<boolean> => {
       await Promise.allSettled(this.#large.values());
       const encoded = await inSlices(mapping(changes, ([key, value]) => this.#encode(key, value, conditions)));
-      const held = await inSlices(mapping(conditions, ([key, wanted]) => this.#state.revisionOf(key) === wanted));
+      const held = await inSlices(mapping(conditions, ([key, wanted]) => this.#load(key).revision === wanted));
       if (held.includes(false)) return false;
       return new Promise((resolve, reject) =>
         this.#enqueue({ conditions, changes: encoded, touched, resolve, reject }),
@@ -157,11 +120,9 @@ export class LmdbStore implements Store {
   #encode(key: string, value: unknown, conditions: Conditions): Encoded {
     // Checked here because inside the batch it would fail everybody else's commits too.
     if (!fits(key)) throw new RangeError("a key is too long");
-    const index = this.#indexOf(key);
-    const entry =
-      value === undefined ? NOTHING : index ? { value, revision: ABSENT } : new Stored(JSON.stringify(value), ABSENT);
+    const stored = value === undefined ? NOTHING : new Stored(JSON.stringify(value), ABSENT);
     const wanted = conditions.get(key);
-    return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, index, entry };
+    return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, stored };
   }
 
   #enqueue(commit: Queued): void {
@@ -185,14 +146,10 @@ export class LmdbStore implements Store {
     await this.#file.close();
   }
 
-  #indexOf(key: string): MemoryIndex | undefined {
-    return this.#indexes.get(key.slice(0, key.indexOf("/") + 1));
-  }
-
   #load(key: string): Stored {
+    if (this.#ends.isPast(key)) return NOTHING;
     let stored = this.#recent.get(key) ?? this.#undo?.get(key);
     if (stored) return stored;
-    if (this.#ends.isPast(key)) return NOTHING;
     const entry = fits(key) ? this.#file.get(key) : undefined;
     stored = entry ? new Stored(entry.value, entry.version ?? ABSENT) : NOTHING;
     this.#recent.set(key, stored);
@@ -203,8 +160,7 @@ export class LmdbStore implements Store {
     // The commits of this turn of the event loop go together.
     await Promise.resolve();
     while (this.#queue.length > 0) {
-      // A batch costs least if a large commit is its last.
-      const batch = this.#queue.splice(0, this.#queue.findIndex(({ touched }) => touched) + 1 || Infinity);
+      const batch = this.#queue.splice(0);
       await this.#writeBatch(batch);
       if (batch.length >= CROWD) await sleep(GATHER_MS);
     }
@@ -214,7 +170,7 @@ export class LmdbStore implements Store {
   async #writeBatch(batch: readonly Queued[]): Promise<void> {
     let worked: Batch<Queued>;
     try {
-      worked = new Batch(batch, this.#state);
+      worked = new Batch(batch, (key) => this.#load(key));
     } catch (error) {
       for (const commit of batch)
         commit.reject(new StoreError(`can't write to the store: ${(error as Error).message}`));
@@ -233,11 +189,9 @@ export class LmdbStore implements Store {
       this.#ends.extend(key);
       this.#recent.set(key, stored);
     });
-    for (const commit of passed) {
-      for (const { key, index, entry } of commit.changes) index?.set(key, entry === NOTHING ? undefined : entry);
+    for (const commit of passed)
       for (const touched of this.#large.keys())
         if (touched !== commit.touched) for (const { key } of commit.changes) touched.add(key);
-    }
     this.#setFault(undefined);
     for (const { changes } of passed)
       for (const { key, value, existed } of changes)

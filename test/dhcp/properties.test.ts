@@ -18,7 +18,7 @@ import { Registry } from "../../src/fleet/registry.js";
 import { Config } from "../../src/resources/config.js";
 import { Limits } from "../../src/resources/limits.js";
 import { Database } from "../../src/store/database.js";
-import { openStore } from "../../src/daemon/store-file.js";
+import { LmdbStore } from "../../src/store/lmdb.js";
 import { ACK, DISCOVER, INFORM, NAK, nthMac, OFFER, parse, request, REQUEST } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 
@@ -168,7 +168,7 @@ t.test("a pool picks the lowest of the addresses that have been free for longest
 
 /** A real store with a clock that the test moves, and the way to start an allocator on it. */
 async function store(t) {
-  const db = await Database.open(openStore(join(folderWith(t), "registry.mdb")), FORMAT);
+  const db = await Database.open(new LmdbStore(join(folderWith(t), "registry.mdb")), FORMAT);
   t.teardown(() => db.close());
   const time = { now: HOUR };
   const clock = () => time.now;

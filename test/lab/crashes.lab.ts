@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import * as records from "../../src/fleet/records/index.js";
 import { Database } from "../../src/store/database.js";
-import { openStore } from "../../src/daemon/store-file.js";
+import { LmdbStore } from "../../src/store/lmdb.js";
 import { indexKey, recordKey, type Identified, type Table } from "../../src/store/table.js";
 import { machineOn } from "../support/agent.js";
 import { ACK } from "../support/dhcp-client.js";
@@ -17,12 +17,8 @@ const POOL = 10;
 const TABLES = Object.values<unknown>(records).filter((value) => Object(value).indexes) as Table<Identified, string>[];
 
 /** How the keys differ from those that the records imply. A key of no known table is one too many. */
-function indexFaults(store, db) {
+function indexFaults(db) {
   const found = new Map<string, string>(db.snapshot());
-  // Those in memory are in no snapshot.
-  for (const table of TABLES)
-    for (const index of Object.keys(table.indexes))
-      for (const [key, { value }] of store.scan(indexKey(table, index, ""))) found.set(key, JSON.stringify(value));
   const faults = [];
   found.delete("!format");
   found.delete("!indexes");
@@ -180,8 +176,7 @@ t.test(`${KILLS} kills under mixed load lose nothing that was acknowledged`, asy
     const copy = join(folder, "copy.mdb");
     copyFileSync(join(folder, "data/registry.mdb"), copy);
     daemon = await serveOnLoopback(t, folder);
-    const store = openStore(copy);
-    const db = await Database.open(store, records.FORMAT);
+    const db = await Database.open(new LmdbStore(copy), records.FORMAT);
     const view = await viewOf(daemon, db);
     const claims = [...view.claims.values()];
     const taken = [...db.list(records.machines)].flatMap(({ id, lifecycle: { claim } }) =>
@@ -191,7 +186,7 @@ t.test(`${KILLS} kills under mixed load lose nothing that was acknowledged`, asy
     t.same(
       {
         lost: [...promises].flatMap(([what, check]) => (check(view) ? [] : what)),
-        indexes: indexFaults(store, db),
+        indexes: indexFaults(db),
         addressesGivenTwice: repeated([...view.machines.values()].flatMap(({ status }) => status.ip ?? [])),
         machinesGivenTwice: repeated(claims.flatMap(holders)),
         taken: taken.sort(),

@@ -53,8 +53,6 @@ t.test("a daemon outlives a store that can't even be read, and then takes up wha
   const { file } = await server.dhcp.lease("02:00:00:00:00:01", ipxe());
   const [ignition] = /http:\S+\/ignition/.exec((await server.http(file)).text);
   await server.apply({ kind: "Claim", name: "waiting", match: { labels: { pool: "yes" } } });
-  // So that the machine's record is no longer in the cache.
-  await server.restart();
 
   const { write, get, rows, count } = LmdbFile.prototype;
   const mend = () => Object.assign(LmdbFile.prototype, { write, get, rows, count });
@@ -71,7 +69,8 @@ t.test("a daemon outlives a store that can't even be read, and then takes up wha
   await eventually(() => server.events("fault").length);
   server.advance(24 * 3600_000);
   t.equal((await server.api("GET", "machines")).status, 503);
-  t.equal((await server.http("/boot/02:00:00:00:00:01/script.ipxe")).status, 503, "unread isn't taken for unknown");
+  // A MAC above all the others would be known to be absent without a read.
+  t.equal((await server.http("/boot/02:00:00:00:00:00/script.ipxe")).status, 503, "unread isn't taken for unknown");
 
   mend();
   await eventually(async () => server.events("recovered").length);

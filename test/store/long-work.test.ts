@@ -4,14 +4,12 @@ import t from "tap";
 import { Database } from "../../src/store/database.js";
 import { LmdbStore } from "../../src/store/lmdb.js";
 import { folderWith } from "../support/folder.js";
-import { randomFrom } from "../support/random.js";
 import { commit } from "./contract.js";
 
 const hosts = { name: "hosts", indexes: { mac: (host) => host.macs, rack: ({ id, rack }) => [`${rack}/${id}`] } };
 
-function open(t, file = join(folderWith(t), "test.mdb"), inMemory = true) {
+function open(t, file = join(folderWith(t), "test.mdb")) {
   const store = new LmdbStore(file);
-  if (inMemory) store.keepIndexesInMemory([hosts]);
   t.teardown(() => store.close());
   return store;
 }
@@ -21,52 +19,6 @@ function* pausing() {
   for (const end = performance.now() + 5; performance.now() < end;);
   yield;
 }
-
-t.test("indexes in memory answer as stored ones do, also after a restart", async (t) => {
-  const { below } = randomFrom(5);
-  const files = [0, 1].map(() => join(folderWith(t), "test.mdb"));
-  for (let start = 0; start < 3; start++) {
-    const stores = files.map((file, inMemory) => open(t, file, Boolean(inMemory)));
-    const heard = stores.map((store) => {
-      const changes = [];
-      store.watch(({ key, value, existed }) => changes.push(JSON.stringify([key, value, existed])));
-      return changes;
-    });
-    const dbs = await Promise.all(stores.map((store) => Database.open(store, 1)));
-    for (const size of [0, 3, 900, 10]) {
-      const edits = Array.from({ length: size }, () => [`h${below(1200)}`, below(4), below(3)] as const);
-      const edit = (tx) => {
-        for (const [id, rack, nics] of edits)
-          if (nics === 0) tx.delete(hosts, id);
-          else tx.put(hosts, { id, rack, macs: [`a-${id}`, `b-${id}`].slice(0, nics) });
-      };
-      await Promise.all(dbs.map((db) => db.transact(edit)));
-      const after = `hosts.rack/1/h${below(1200)}`;
-      const [stored, remembered] = stores.map((store) => {
-        const scan = (prefix, options?) =>
-          Array.from(store.scan(prefix, options), ([key, { value }]) => key + value).join();
-        return {
-          scans: [scan("hosts.mac/"), scan("hosts.rack/1/", { after }), scan("hosts.rack/2", { after, limit: 256 })],
-          limited: [0, 1, 257].map((limit) => scan("hosts.mac/a", { limit })),
-          counts: ["hosts.mac/", "hosts.rack/3/", "hosts.rack/9/"].map((prefix) => store.count(prefix)),
-          owners: edits.map(([id]) => store.get(`hosts.mac/b-${id}`)?.value).join(),
-        };
-      });
-      t.same(remembered, stored);
-    }
-    t.equal(heard[1].join(), heard[0].join());
-    t.notOk([...stores[1].snapshot()].some(([key]) => key.startsWith("hosts.")));
-    await Promise.all(dbs.map((db) => db.close()));
-  }
-  t.equal(open(t, files[1], false).count("hosts."), 0, "the file holds none of their keys");
-});
-
-t.test("racing claims on a key in memory have one winner", async (t) => {
-  const db = await Database.open(open(t), 1);
-  const register = (id) =>
-    db.transact((tx) => tx.find(hosts, "mac", "a")?.id ?? tx.put(hosts, { id, rack: 0, macs: ["a"] }).id);
-  t.same(await Promise.all(["1", "2", "3"].map(register)), ["1", "1", "1"]);
-});
 
 t.test("a large commit fails if a condition is spoilt at any moment before it is written", async (t) => {
   const store = open(t);

@@ -7,7 +7,7 @@ import { FORMAT } from "../../src/fleet/records/index.js";
 import { Registry } from "../../src/fleet/registry.js";
 import { Limits } from "../../src/resources/limits.js";
 import { Database } from "../../src/store/database.js";
-import { openStore } from "../../src/daemon/store-file.js";
+import { LmdbStore } from "../../src/store/lmdb.js";
 import { folderWith } from "./folder.js";
 
 /** As much of a network in 10.0.0.0/16 as leases need. */
@@ -21,7 +21,7 @@ export const networkWith = (range) =>
 
 /** A registry on real LMDB with no daemon around it, and a clock that only the test moves. */
 export async function openRegistry(t, limits = {}) {
-  const db = await Database.open(openStore(join(folderWith(t), "registry.mdb")), FORMAT);
+  const db = await Database.open(new LmdbStore(join(folderWith(t), "registry.mdb")), FORMAT);
   t.teardown(() => db.close());
   const [time, logs, networks] = [{ now: 1e12 }, [], []];
   const clock = () => time.now;
