@@ -5,7 +5,7 @@ import koffi from "koffi";
 import { contentOf } from "../assets/content.js";
 import { datagramCalls, lastError } from "../net/libc.js";
 import type { Order, Report } from "./sender.js";
-import { endingOf, Transfer } from "./transfer.js";
+import { endingOf, Transfer, type Ending } from "./transfer.js";
 
 /** How late a timeout may be. */
 const TICK_MS = 50;
@@ -28,18 +28,16 @@ let pumping = false;
 
 const report = (message: Report): void => parentPort?.postMessage(message);
 
-/** After a call on its socket has failed. */
-function fail(fd: number): void {
-  const ending = endingOf(lastError("a TFTP socket"));
-  if (ending) jobs.get(fd)?.transfer.end(ending);
-}
+/** After a call on a socket has failed. */
+const lastEnding = (): Ending | undefined => endingOf(lastError("a TFTP socket"));
 
 function receive(fd: number): void {
   const job = jobs.get(fd);
   if (!job) return;
   const length = recv(fd, inbox, inbox.length, 0);
-  if (length < 0) fail(fd);
-  else job.transfer.receive(length === inbox.length ? inbox : inbox.subarray(0, length));
+  if (length >= 0) return job.transfer.receive(length === inbox.length ? inbox : inbox.subarray(0, length));
+  const ending = lastEnding();
+  if (ending) job.transfer.end(ending);
 }
 
 function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void {
@@ -47,7 +45,9 @@ function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void
     deadline: Infinity,
     transfer: new Transfer(contentOf(Buffer.from(koffi.view(address, size))), terms, {
       send(packet) {
-        if (send(fd, packet, packet.length, 0) < 0) fail(fd);
+        const ending = send(fd, packet, packet.length, 0) < 0 ? lastEnding() : undefined;
+        // Any other failure, such as a link's that is down for a moment, is a lost packet.
+        if (ending?.kind === "dropped") job.transfer.end(ending);
       },
       setTimer: (ms) => (job.deadline = now + ms),
       starting: () =>
@@ -99,7 +99,10 @@ function pump(): void {
 
 async function work(): Promise<void> {
   pumping = true;
-  for (await setImmediate(); jobs.size > 0; await setImmediate()) pump();
+  do {
+    await setImmediate();
+    if (jobs.size > 0) pump();
+  } while (jobs.size > 0);
   pumping = false;
 }
 

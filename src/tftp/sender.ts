@@ -59,10 +59,15 @@ export class Sender {
   ): Sending | undefined {
     if (process.platform !== "linux" || !bytes || bytes.length < this.minBytes || terms.windowSize > 1)
       return undefined;
-    clearTimeout(this.#idle);
-    this.#thread ??= this.#start();
-    const id = ++this.#count;
     const fd = connectedUdp(local, client.address, client.port);
+    try {
+      this.#thread ??= this.#start();
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    }
+    clearTimeout(this.#idle);
+    const id = ++this.#count;
     const loan: Loan = { fd, bytes, hooks, asking: [] };
     this.#loans.set(id, loan);
     return {
