@@ -1,5 +1,5 @@
 import { type BigIntStats, constants } from "node:fs";
-import { open, stat } from "node:fs/promises";
+import { open, stat, type FileHandle } from "node:fs/promises";
 import type { Content } from "./content.js";
 
 const NOT_THERE = ["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG"];
@@ -24,6 +24,7 @@ export async function statRegularFile(path: string): Promise<BigIntStats | undef
 export interface DiskFile extends Content {
   /** As it was when it was opened. */
   readonly stats: BigIntStats;
+  readonly handle: FileHandle;
 }
 
 /** Reads through one handle, so a file that is replaced by a rename is still sent as it was. */
@@ -44,6 +45,7 @@ export async function openRegularFile(path: string): Promise<DiskFile | undefine
   return {
     size,
     stats,
+    handle,
     modified: stats.mtime,
     async read(target, position) {
       const wanted = Math.min(target.length, size - position);

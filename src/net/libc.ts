@@ -87,6 +87,22 @@ export function connectedUdp(local: string, address: string, port: number): numb
 /** Eight bytes that are written to it wake a thread that waits in `poll`, which reads them. */
 export const openDoorbell = (): number => call("int eventfd(unsigned int, int)", 0, CLOEXEC | NONBLOCK);
 
+const RWF_NOWAIT = 8;
+const IoVec = koffi.struct("iovec", { base: "void *", length: "size_t" });
+let preadv: ((...args: unknown[]) => unknown) | false | undefined;
+
+/** Reads what the kernel has in memory, which takes less than a trip to the thread pool. Gives the count, which may be 0. */
+export function readCached(fd: number, target: Buffer, position: number): number {
+  try {
+    preadv ??= libc.func("preadv64v2", "intptr_t", ["int", koffi.pointer(IoVec), "int", "int64_t", "int"]);
+  } catch {
+    // Only glibc has it.
+    preadv = false;
+  }
+  const part = { base: target, length: target.length };
+  return preadv ? Math.max(0, preadv(fd, part, 1, position, RWF_NOWAIT) as number) : 0;
+}
+
 type Call = (...args: (number | ArrayBufferView)[]) => number;
 
 /** For a loop that makes them for every packet. Each returns -1 on failure. */

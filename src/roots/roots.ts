@@ -4,8 +4,7 @@ import { statSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, stat, statfs, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import type { Content } from "../assets/content.js";
-import { unlessMissing } from "../assets/disk-file.js";
+import { unlessMissing, type DiskFile } from "../assets/disk-file.js";
 import { writeDurably } from "../assets/durable.js";
 import { MIB } from "../disk/layout.js";
 import { readPartitionTable, rootOf } from "../disk/partition-table.js";
@@ -13,6 +12,7 @@ import type { KeptRoot } from "../fleet/rules/roots.js";
 import { dashed, parseMac } from "../net/mac.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Events } from "../telemetry/events.js";
+import { readCached } from "../net/libc.js";
 import { BLOCK, createOverlay, inspectOverlay, Overlay, type Base } from "./overlay.js";
 import type { Volume, Volumes } from "./volume.js";
 
@@ -51,7 +51,7 @@ export interface RootRequest extends Pick<Root, "machine" | "claim" | "os" | "ve
 
 interface Options {
   readonly folder: string;
-  readonly openImage: (id: string) => Promise<Content | undefined>;
+  readonly openImage: (id: string) => Promise<DiskFile | undefined>;
   readonly events: Pick<Events, "emitSparingly">;
   /** The host's boot id. */
   readonly boot: string;
@@ -205,6 +205,7 @@ export class Roots implements Volumes {
     const base: Base = {
       length: root.length,
       async read(target, position) {
+        if (readCached(content.handle.fd, target, root.start + position) === target.length) return;
         if ((await content.read(target, root.start + position)) < target.length)
           throw new Error("its image is cut short");
       },
@@ -238,7 +239,7 @@ export class Roots implements Volumes {
     };
   }
 
-  async #imageOf(id: string): Promise<Content> {
+  async #imageOf(id: string): Promise<DiskFile> {
     const image = await this.options.openImage(id);
     if (image) return image;
     throw new Error("its image is no longer in the assets folder");
