@@ -1,16 +1,7 @@
 #!/usr/bin/env node
-import { CommanderError } from "commander";
-import { Refusal } from "../documents/problems.js";
-import { exitCodeOf } from "./client/exit-codes.js";
-import { program } from "./program.js";
+import { withLeanHeap } from "../daemon/heap.js";
 
-// A reader such as `head` may leave early.
-process.stdout.on("error", () => undefined);
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  // Commander has printed its own.
-  if (!(error instanceof CommanderError)) console.error(error instanceof Refusal ? error.message : error);
-  process.exitCode = exitCodeOf(error);
-}
+const load = (): Promise<typeof import("./run.js")> => import("./run.js");
+// The daemon's heap is kept lean from its first module on.
+const { run } = await (process.argv.includes("serve") ? withLeanHeap(load) : load());
+await run();
