@@ -9,7 +9,7 @@ import type { Leases } from "../fleet/leases/leases.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { ServerView, type ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
-import { accessOf, requireToken, type Tokens } from "./access.js";
+import { callerOf, requireToken, type Tokens } from "./access.js";
 import { addBackupRoutes } from "./backup.js";
 import { addClaimRoutes } from "./claims.js";
 import { addDashboard } from "./dashboard.js";
@@ -23,6 +23,7 @@ import { addOverviewRoutes } from "./overview.js";
 import { addResourceRoutes } from "./resources.js";
 import { API, FAILURES, MAX_BODY_BYTES } from "./routes.js";
 import { createAdminServer, type KeyPair } from "./server.js";
+import { addTeamRoutes } from "./team.js";
 
 export interface AdminOptions {
   readonly boot: BootService;
@@ -34,7 +35,13 @@ export interface AdminOptions {
   readonly log: Logger;
 }
 
-const STATUS: Record<Refusal["reason"], number> = { invalid: 400, missing: 404, conflict: 409, stale: 412 };
+const STATUS: Record<Refusal["reason"], number> = {
+  invalid: 400,
+  missing: 404,
+  conflict: 409,
+  stale: 412,
+  forbidden: 403,
+};
 
 function sendError(error: FastifyError | Refusal, reply: FastifyReply, log: Logger): FastifyReply {
   const send = (status: number, message: string, problems: readonly Problem[] = []): FastifyReply =>
@@ -90,7 +97,7 @@ export async function buildAdminApi({
 
   await app.register(
     (api, _options, done) => {
-      requireToken(api, tokens);
+      requireToken(api, registry, tokens);
       // So that a daemon never answers from what another has changed since. These three tell why it can't.
       if (registry.db.shared)
         api.addHook("preHandler", async ({ routeOptions: { schema } }) => {
@@ -120,7 +127,7 @@ export async function buildAdminApi({
         },
         (request) => ({
           ...info,
-          access: accessOf(request),
+          access: callerOf(request).role,
           faults: registry.health.faults,
           daemons: registry.election.daemons,
         }),
@@ -131,6 +138,7 @@ export async function buildAdminApi({
       addChecksRoute(api, boot);
       addEventRoutes(api, registry);
       addBackupRoutes(api, registry);
+      addTeamRoutes(api, registry);
       done();
     },
     { prefix: API },

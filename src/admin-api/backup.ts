@@ -3,6 +3,7 @@ import { createGzip } from "node:zlib";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { exportText } from "../backup/export.js";
+import { auditAlone } from "../fleet/apply/audit.js";
 import { liftQuarantine } from "../fleet/apply/quarantine.js";
 import { backupText } from "../backup/backup-file.js";
 import { inQuarantine } from "../fleet/records/quarantine.js";
@@ -10,6 +11,7 @@ import { FORMAT } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { SCHEMAS } from "../resources/kinds.js";
 import { Refusal } from "../documents/problems.js";
+import { callerOf } from "./access.js";
 import { FAILURES } from "./routes.js";
 
 // Each holds a snapshot, which keeps the store from reusing space and takes one of its few readers.
@@ -40,7 +42,8 @@ export function addBackupRoutes(app: FastifyInstance, registry: Registry): void 
     summary: "Everything in the store, secrets included, as of one commit",
     response: { 200: { content: { "application/gzip": { schema: z.file() } } }, ...FAILURES },
   };
-  app.get("/backup", { schema: backup, exposeHeadRoute: false }, (_request, reply) => {
+  app.get("/backup", { schema: backup, exposeHeadRoute: false }, async (request, reply) => {
+    await auditAlone(registry, callerOf(request), { action: "backup" });
     const about = { format: FORMAT, version: app.swagger().info.version, time: new Date().toISOString() };
     const text = streamOf(backupText(about, db.snapshot()));
     return reply.type("application/gzip").send(pipeline(text, createGzip(), () => undefined));
@@ -51,12 +54,13 @@ export function addBackupRoutes(app: FastifyInstance, registry: Registry): void 
     summary: "Resources that rebuild the site without reinstalling anything, as of one commit",
     response: { 200: Export, ...FAILURES },
   };
-  app.get("/export", { schema, exposeHeadRoute: false }, (_request, reply) => {
+  app.get("/export", { schema, exposeHeadRoute: false }, async (request, reply) => {
     if (inQuarantine(db))
       throw new Refusal(
         "conflict",
         "the site is in quarantine, so an export may leave out systems: `bootsmith unquarantine` comes first",
       );
+    await auditAlone(registry, callerOf(request), { action: "export", class: "read" });
     return reply.type("application/json").send(streamOf(exportText(registry)));
   });
 
@@ -65,5 +69,5 @@ export function addBackupRoutes(app: FastifyInstance, registry: Registry): void 
     summary: "Ends the quarantine that follows a restore",
     response: { 200: z.object({ warnings: z.array(z.string()) }), ...FAILURES },
   };
-  app.delete("/quarantine", { schema: lift }, () => liftQuarantine(registry));
+  app.delete("/quarantine", { schema: lift }, (request) => liftQuarantine(registry, callerOf(request)));
 }

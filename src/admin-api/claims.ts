@@ -1,6 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { audit, auditAlone, type Deed } from "../fleet/apply/audit.js";
 import { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { getValues, putValues, type Slot } from "../fleet/claims/values.js";
 import { ClaimViews } from "../fleet/claims/views.js";
@@ -10,6 +11,7 @@ import { releaseClaim } from "../fleet/runs/release.js";
 import { Values } from "../resources/claim.js";
 import * as field from "../resources/fields.js";
 import { ProviderValues } from "../resources/status.js";
+import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, SHOWN } from "./routes.js";
 
@@ -29,6 +31,12 @@ const ClaimNamed = z.object({ name: z.string() });
 const ForAll = ClaimNamed.extend({ provider: z.string() });
 const ForOne = ForAll.extend({ machine: z.string() });
 
+const deedOn = ({ claim, provider, machine }: Slot, action: string): Deed => ({
+  action,
+  detail: `provider ${provider}${machine === undefined ? "" : ` of machine ${machine}`}`,
+  changes: [{ kind: "Claim", name: claim }],
+});
+
 export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper: ClaimKeeper): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const tags = ["claims"];
@@ -45,9 +53,15 @@ export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper:
         response: { 200: SHOWN.Claim, ...FAILURES },
       },
     },
-    async ({ params, body }) => {
+    async (request) => {
+      const { params, body } = request;
       const { machine, replace } = Buffer.isBuffer(body) && body.length > 0 ? parseBody(Release, body) : {};
-      const claim = await releaseClaim(registry, params.name, machine === undefined ? undefined : { machine, replace });
+      const leaver = machine === undefined ? undefined : { machine, replace };
+      const detail = machine && `machine ${machine}${replace ? ", to be replaced" : ""}`;
+      const deed = { action: "release", detail, changes: [{ kind: "Claim", name: params.name }] };
+      const claim = await releaseClaim(registry, params.name, leaver, (tx) =>
+        audit(registry, tx, callerOf(request), deed),
+      );
       await keeper.settled();
       return new ClaimViews(registry).show(registry.db.get(claims, claim.id) ?? claim);
     },
@@ -73,7 +87,12 @@ export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper:
     app.get<{ Params: z.output<typeof ForAll> }>(
       url,
       { schema: { tags, params, response, operationId: `get${id}`, summary: `A provider's values for ${whom}` } },
-      (request) => shown(slotOf(request.params), true),
+      async (request) => {
+        const slot = slotOf(request.params);
+        const values = shown(slot, true);
+        await auditAlone(registry, callerOf(request), { ...deedOn(slot, "get values"), class: "read" });
+        return values;
+      },
     );
     const put = { operationId: `put${id}`, summary: `Give a provider's values to ${whom}`, consumes: BODY_TYPES };
     app.put<{ Params: z.output<typeof ForAll> }>(
@@ -82,7 +101,9 @@ export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper:
       async (request) => {
         const slot = slotOf(request.params);
         const { values, binding } = parseBody(Given, request.body);
-        await putValues(registry, slot, values, binding);
+        await putValues(registry, slot, values, binding, (tx) =>
+          audit(registry, tx, callerOf(request), deedOn(slot, "put values")),
+        );
         return shown(slot, false);
       },
     );

@@ -14,6 +14,7 @@ import { ARCHITECTURES, FIRMWARES, PI_ROM, platformOf } from "../net/client.js";
 import * as field from "../resources/fields.js";
 import { Installing, InstallRequest, Preparation } from "../resources/install.js";
 import { architecturesOf, systemFor } from "../resources/operating-system.js";
+import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Named, SHOWN } from "./routes.js";
 
@@ -65,8 +66,10 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
         response: { 200: Installing, ...FAILURES },
       },
     },
-    async ({ params, query: { dryRun }, body }) => {
-      const { machine, stake } = await install(registry, params.name, parseBody(InstallRequest, body), dryRun);
+    async (request) => {
+      const { dryRun } = request.query;
+      const given = parseBody(InstallRequest, request.body);
+      const { machine, stake } = await install(registry, request.params.name, given, dryRun, callerOf(request));
       return { machine: machine.spec.name, run: dryRun ? undefined : machine.openRun, stake };
     },
   );

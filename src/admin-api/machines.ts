@@ -1,8 +1,11 @@
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { Refusal } from "../documents/problems.js";
 import { act, ACTION_NAMES, runWorkflow, type ActionName } from "../fleet/apply/actions.js";
+import { audit, auditAlone } from "../fleet/apply/audit.js";
+import { editMachine } from "../fleet/apply/edit.js";
+import type { MachineRecord } from "../fleet/records/index.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import { Registry, requireMachine } from "../fleet/registry.js";
 import { inventoryOf } from "../fleet/rules/matches.js";
@@ -15,6 +18,7 @@ import { machineView } from "../fleet/views/status.js";
 import * as field from "../resources/fields.js";
 import { Inventory } from "../resources/inventory.js";
 import { Assumptions, Explanation, Logs, Preview } from "../resources/status.js";
+import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Named, SHOWN } from "./routes.js";
 
@@ -32,6 +36,12 @@ const RunRequest = z.strictObject({
   force: field.boolean.default(false).describe("Even if it may overwrite the machine's system"),
 });
 
+const Edit = z.strictObject({
+  name: field.name.optional(),
+  labels: z.record(z.string(), field.text.nullable()).optional().describe("Over those that it has. A null removes one"),
+  hold: field.boolean.optional().describe("An apply that doesn't mention hold leaves this"),
+});
+
 const LogQuery = z.strictObject({
   run: z.string().optional().describe("Of this Run only"),
   after: z.string().max(512).optional().describe("The `next` of an earlier reply"),
@@ -40,6 +50,12 @@ const LogQuery = z.strictObject({
 export function addMachineRoutes(app: FastifyInstance, registry: Registry, files: BootFiles, leases: Leases): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const common = { tags: ["machines"], params: Named };
+  const rendered = async (request: FastifyRequest<{ Params: z.output<typeof Named> }>): Promise<MachineRecord> => {
+    const machine = requireMachine(registry.db, request.params.name);
+    const changes = [{ kind: "Machine", name: machine.spec.name }];
+    await auditAlone(registry, callerOf(request), { action: "render", changes, class: "read" });
+    return machine;
+  };
   for (const action of ACTION_NAMES) {
     const schema = {
       ...common,
@@ -47,8 +63,8 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       summary: SUMMARIES[action],
       response: { 200: SHOWN.Machine, ...FAILURES },
     };
-    api.post(`/machines/:name/${action}`, { schema }, async ({ params }) =>
-      machineView(registry, await act(registry, action, params.name), files),
+    api.post(`/machines/:name/${action}`, { schema }, async (request) =>
+      machineView(registry, await act(registry, action, request.params.name, callerOf(request)), files),
     );
   }
   api.post(
@@ -63,9 +79,27 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         response: { 200: SHOWN.Machine, ...FAILURES },
       },
     },
-    async ({ params, body }) => {
-      const { workflow, force } = parseBody(RunRequest, body);
-      return machineView(registry, await runWorkflow(registry, params.name, workflow, force), files);
+    async (request) => {
+      const { workflow, force } = parseBody(RunRequest, request.body);
+      const machine = await runWorkflow(registry, request.params.name, workflow, force, callerOf(request));
+      return machineView(registry, machine, files);
+    },
+  );
+  api.patch(
+    "/machines/:name",
+    {
+      schema: {
+        ...common,
+        operationId: "editMachine",
+        summary: "Rename, label, hold or unhold a machine",
+        consumes: BODY_TYPES,
+        body: Edit,
+        response: { 200: SHOWN.Machine, ...FAILURES },
+      },
+    },
+    async (request) => {
+      const edit = parseBody(Edit, request.body);
+      return machineView(registry, await editMachine(registry, request.params.name, edit, callerOf(request)), files);
     },
   );
   api.get(
@@ -102,9 +136,11 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         body: Inventory,
       },
     },
-    async ({ params, body }) => {
-      const given = parseBody(Inventory, body);
-      await putInventory(registry, params.name, given);
+    async (request) => {
+      const given = parseBody(Inventory, request.body);
+      const { name } = requireMachine(registry.db, request.params.name).spec;
+      const deed = { action: "put inventory", changes: [{ kind: "Machine", name }] };
+      await putInventory(registry, name, given, (tx) => audit(registry, tx, callerOf(request), deed));
       return given;
     },
   );
@@ -131,7 +167,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         response: { 200: Preview, ...FAILURES },
       },
     },
-    ({ params }) => previewStep(registry, requireMachine(registry.db, params.name), files.server()),
+    async (request) => previewStep(registry, await rendered(request), files.server()),
   );
   app.get<{ Params: z.output<typeof Named>; Querystring: { install?: boolean } }>(
     "/machines/:name/ignition",
@@ -144,11 +180,9 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         response: { 200: IgnitionConfig, ...FAILURES },
       },
     },
-    ({ params, query }, reply) =>
+    async (request, reply) =>
       reply
         .type("application/json")
-        .send(
-          previewIgnition(registry, requireMachine(registry.db, params.name), files.server(), query.install ?? false),
-        ),
+        .send(previewIgnition(registry, await rendered(request), files.server(), request.query.install ?? false)),
   );
 }

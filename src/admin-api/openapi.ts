@@ -32,8 +32,17 @@ export async function addOpenApi(app: FastifyInstance, version: string): Promise
       info: { title: "Bootsmith admin API", version },
       components: {
         securitySchemes: {
-          token: { type: "http", scheme: "bearer", description: "From admin.token" },
-          viewer: { type: "http", scheme: "bearer", description: "From viewer.token. Secrets are shown as (hidden)" },
+          token: { type: "http", scheme: "bearer", description: "From admin.token, or one of the admin role" },
+          operator: {
+            type: "http",
+            scheme: "bearer",
+            description: "Of the operator role. Secrets are shown as (hidden)",
+          },
+          viewer: {
+            type: "http",
+            scheme: "bearer",
+            description: "From viewer.token, or of that role. Secrets are shown as (hidden)",
+          },
         },
       },
       security: [{ token: [] }],

@@ -11,9 +11,11 @@ import { absence, findMachine, requireMachine, type Registry } from "../fleet/re
 import type { BootFiles } from "../fleet/views/forecast.js";
 import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import { isMap } from "../match/condition.js";
-import { match } from "../resources/fields.js";
+import { match, word } from "../resources/fields.js";
 import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
-import { Applied } from "../resources/status.js";
+import { Applied, STATES } from "../resources/status.js";
+import { KeyedQueue } from "../store/keyed-queue.js";
+import { callerOf } from "./access.js";
 import { BODY_TYPES, sourcesOf } from "./body.js";
 import { FAILURES, flag, Named, Page, SHOWN } from "./routes.js";
 
@@ -30,6 +32,12 @@ const FILTERED: Partial<Record<Kind, z.ZodType<PageQuery>>> = {
   Run: Page.extend({ machine: z.string().optional().describe("A machine's name or MAC") }),
   Machine: Page.extend({
     match: matchText.pipe(match).optional().describe("A match as JSON. A page may then be short, or empty"),
+    state: z
+      .string()
+      .transform((text): unknown[] => text.split(","))
+      .pipe(z.array(word(...STATES)))
+      .optional()
+      .describe("With commas between. The same goes for the page"),
     available: flag("Only those that a claim could have, or only the others. The same goes for the page"),
   }),
 };
@@ -145,7 +153,10 @@ function addWriteRoutes(
     const asked = request.params.name;
     const name = (kind === "Machine" ? findMachine(registry.db, asked)?.spec.name : undefined) ?? asked;
     const source = documentAt(kind, sourcesOf(request.body), name, (given) => given === name || given === asked);
-    const { results, warnings } = await applySources(registry, [source], { guard: guardOf(request, resources, name) });
+    const { results, warnings } = await applySources(registry, [source], {
+      guard: guardOf(request, resources, name),
+      by: callerOf(request),
+    });
     await keeper.settled();
     const shown = await show(
       registry,
@@ -177,7 +188,11 @@ function addWriteRoutes(
       const forget = "forget" in request.query && request.query.forget === true;
       return {
         deleted: name,
-        note: await remove(registry, kind, name, { forget, guard: guardOf(request, resources, name) }),
+        note: await remove(registry, kind, name, {
+          forget,
+          guard: guardOf(request, resources, name),
+          by: callerOf(request),
+        }),
       };
     },
   );
@@ -186,9 +201,16 @@ function addWriteRoutes(
 /** YAML of this size takes about 20 ms. */
 const READ_IN_PLACE_BYTES = 2 ** 15;
 
-async function applyBody(registry: Registry, body: unknown, options: ApplyOptions): Promise<Applied> {
+/** Each thread has a heap of its own. */
+const largeBodies = new KeyedQueue();
+
+function applyBody(registry: Registry, body: unknown, options: ApplyOptions): Promise<Applied> {
   if (!Buffer.isBuffer(body) || body.length <= READ_IN_PLACE_BYTES)
     return applySources(registry, sourcesOf(body), options);
+  return largeBodies.take("", () => applyLarge(registry, body, options));
+}
+
+async function applyLarge(registry: Registry, body: Buffer, options: ApplyOptions): Promise<Applied> {
   const reading = await readOnThread(body);
   try {
     if (reading.documents.length === 0) throw new Refusal("invalid", "the body holds no resource");
@@ -213,13 +235,23 @@ export function addResourceRoutes(
     summary: "Apply resources, all or none",
     description: "YAML with any number of documents, or JSON: one resource or a list.",
     consumes: BODY_TYPES,
-    querystring: z.strictObject({ dryRun: flag("Change nothing, and list the machines that would be provisioned") }),
+    querystring: z.strictObject({
+      dryRun: flag("Change nothing, and list the fields that would change and the machines that would be provisioned"),
+      site: z
+        .string()
+        .regex(/^\P{Cc}{1,1024}$/u, "must be a line of up to 1,024 characters")
+        .optional()
+        .describe("The body is all that the site of this name has"),
+      prune: flag("Delete what an earlier apply of the site made, and the body no longer has"),
+    }),
     body: z.array(z.union(Object.values(SCHEMAS))),
     response: { 200: Applied, ...FAILURES },
   };
   app
     .withTypeProvider<ZodTypeProvider>()
-    .post("/apply", { schema }, ({ body, query }) => applyBody(registry, body, query));
+    .post("/apply", { schema }, (request) =>
+      applyBody(registry, request.body, { ...request.query, by: callerOf(request) }),
+    );
   for (const kind of KINDS) {
     addReadRoutes(app, registry, files, kind);
     if (isWritable(kind)) {

@@ -28,7 +28,7 @@ export const SHOWN: Record<Kind, z.ZodType> = {
   ...SCHEMAS,
   Machine: Machine.safeExtend({ status: MachineStatus }),
   Claim: Claim.safeExtend({ status: ClaimStatus }),
-  Asset: Asset.extend({ status: AssetStatus }),
+  Asset: Asset.safeExtend({ status: AssetStatus }),
   OperatingSystem: SCHEMAS.OperatingSystem.safeExtend({ status: SystemStatus }),
   Run,
   Lease,

@@ -7,9 +7,11 @@ import { changeSecrets } from "../resources/secrets.js";
  */
 const QUOTATION = /(it exited with \d+|the machine reported a failure|template ".*?"(?::\d+:\d+)?): .*/s;
 
-/** Any reply, as the viewer token gets it. */
-export function withoutSecrets(reply: unknown): unknown {
+/** Any reply, as these get it. An operator reads logs, and must know why a machine failed. */
+export function withoutSecrets(reply: unknown, role: "viewer" | "operator"): unknown {
   const hide = (_key: string, value: unknown): unknown =>
-    typeof value === "string" ? value.replace(QUOTATION, `$1: ${HIDDEN}`) : changeSecrets(value, () => HIDDEN);
+    typeof value === "string" && role === "viewer"
+      ? value.replace(QUOTATION, `$1: ${HIDDEN}`)
+      : changeSecrets(value, () => HIDDEN);
   return JSON.parse(JSON.stringify(reply, hide));
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type PQueue from "p-queue";
 import { statRegularFile } from "./disk-file.js";
 import { download, WrongFile } from "./download.js";
+import type { EventType } from "../resources/event-types.js";
 import type { AssetFolder } from "./folder.js";
 import { PartialFile } from "./partial-file.js";
 import { mirrored } from "./request.js";
@@ -88,8 +89,20 @@ export class AssetJob {
     this.#show({ state: "Downloading", bytes });
     const resuming = bytes > 0 ? `, with ${bytes} bytes already here` : "";
     this.#tell("asset-download", `downloading from ${mirrored(asset.url, mirrors).host}${resuming}`);
-    await download(asset, partial, { signal, mirrors, report: (status) => this.#progress(status) });
+    await download({ ...asset, url: this.#url }, partial, {
+      signal,
+      mirrors,
+      report: (status) => this.#progress(status),
+    });
     if (!(await this.#isThere())) throw new Error(`${asset.path} changed as soon as it was written`);
+  }
+
+  /** With its password as the Secret has it now. */
+  get #url(): string {
+    const { registry, asset } = this;
+    const password = registry.catalog(registry.db).secrets.get(asset.passwordSecret ?? "");
+    if (password === undefined) return asset.url;
+    return Object.assign(new URL(asset.url), { password: encodeURIComponent(password) }).href;
   }
 
   #progress(status: AssetStatus): void {
@@ -116,7 +129,7 @@ export class AssetJob {
     if (!this.#stop.signal.aborted) this.registry.assetStatuses.set(this.asset.name, status);
   }
 
-  #tell(type: string, message: string, level?: "warn"): void {
+  #tell(type: EventType, message: string, level?: "warn"): void {
     if (this.#stop.signal.aborted) return;
     this.#lastEventAt = this.registry.clock();
     this.registry.events.emit({ type, level, message: `${titleOf(this.asset)}: ${message}` });

@@ -21,6 +21,7 @@ import { dashed } from "../net/mac.js";
 import { HIDDEN, isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
 import type { Machine, Resource } from "../resources/kinds.js";
 import type { ClaimPast, MachinePast } from "../resources/past.js";
+import { withoutCredentials } from "../resources/secrets.js";
 import type { Reader } from "../store/table.js";
 import { SiteCopy } from "./site-copy.js";
 
@@ -29,6 +30,7 @@ const PIECE = 2 ** 15;
 
 const NAMED = {
   token: `Providers whose token is shown as ${HIDDEN}, which an empty server refuses until you fill it in`,
+  value: `Secrets, whose value is shown as ${HIDDEN}, which an empty server refuses until you fill it in`,
   secret: "Claims that will make new secrets, unlike those on their installed machines",
   values: "Claims whose providers' values are left out, so webhooks are asked again and other values must be PUT again",
   underWay: "Machines in the middle of a workflow, which are marked failed, and provisioned if it installs",
@@ -51,7 +53,9 @@ const unlessEmpty = <T extends object>(value: T): T | undefined =>
   Object.values(value).some((item) => item !== undefined) ? value : undefined;
 
 function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machine {
-  const { spec, declared, boot, inventory, lifecycle } = machine;
+  const { spec, boot, inventory, lifecycle } = machine;
+  // Only a declaration can carry labels.
+  const declared = machine.declared ?? spec.labels !== undefined;
   const { diskless, failure, disk, approval } = lifecycle;
   const run = runUnderWay(site, machine);
   const provisioned = countsAsProvisioned(site, machine);
@@ -67,7 +71,8 @@ function exportMachine(site: Reader, machine: MachineRecord, note: Note): Machin
   const approved = approval !== "none";
   const past: MachinePast = {
     declared: declared ? undefined : false,
-    approved: approved === Boolean(declared) ? undefined : approved,
+    approved: approved === declared ? undefined : approved,
+    heldByHand: machine.heldByHand,
     separate: approval === "separate" || undefined,
     uuids: unlessEmpty(lifecycle.uuids?.filter((uuid) => uuid !== uuidOf(machine)) ?? []),
     netbooted: boot && {
@@ -124,9 +129,9 @@ function exportClaim(
 function* definitionsOf(site: Reader, note: Note): Generator<Resource> {
   const all = Array.from(site.list(definitions), ({ resource }) => resource);
   for (const resource of all.sort((a, b) => Number(b.kind === "Rule") - Number(a.kind === "Rule"))) {
-    const secret = resource.kind === "Provider" && resource.token !== undefined;
-    if (secret) note("token", resource.name);
-    yield secret ? { ...resource, token: HIDDEN } : resource;
+    const shown = withoutCredentials(resource);
+    if (shown !== resource) note(resource.kind === "Secret" ? "value" : "token", resource.name);
+    yield shown;
   }
 }
 
@@ -156,7 +161,7 @@ function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined>
   for (const machine of site.list(machines, { index: "name" })) {
     const { spec, declared, lifecycle, boot, inventory, simulated } = machine;
     yield* retiredBefore(spec.name);
-    const known = !simulated && (declared || boot || inventory || stakeOf(machine) || lifecycle.uuids);
+    const known = !simulated && (declared || spec.labels || boot || inventory || stakeOf(machine) || lifecycle.uuids);
     if (!known) note("passing", spec.name);
     yield known ? exportMachine(site, machine, note) : undefined;
   }
@@ -185,7 +190,7 @@ export async function* exportText({ db, settings }: Registry): AsyncGenerator<st
   const notes = [
     ...Object.entries(NAMED).flatMap(([topic, text]) => (noted[topic] ? `${text}: ${noted[topic].join(", ")}` : [])),
     ...Object.entries(COUNTED).flatMap(([topic, text]) => (noted[topic] ? `${text}: ${noted[topic].length}` : [])),
-    `An export never holds leases, Runs, logs, assets or the daemon's settings, such as \`enrollment: ${settings.enrollment}\``,
+    `An export never holds leases, Runs, logs, tokens, the audit trail, assets or the daemon's settings, such as \`enrollment: ${settings.enrollment}\``,
   ];
   yield `${piece}\n],"notes":${JSON.stringify(notes)}}\n`;
 }

@@ -1,7 +1,8 @@
 import { Command } from "commander";
 import { version } from "../daemon/version.js";
 import { actionCommands } from "./commands/actions.js";
-import { applyCommand } from "./commands/apply.js";
+import { applyCommand, diffCommand } from "./commands/apply.js";
+import { auditCommand } from "./commands/audit.js";
 import { backupCommand } from "./commands/backup.js";
 import { claimCommand, releaseCommand } from "./commands/claim.js";
 import { dashboardCommand } from "./commands/dashboard.js";
@@ -10,6 +11,7 @@ import { demoCommand } from "./commands/demo.js";
 import { describeCommand } from "./commands/describe.js";
 import { discoveryCommand } from "./commands/discovery.js";
 import { doctorCommand } from "./commands/doctor.js";
+import { editCommands } from "./commands/edit.js";
 import { eventsCommand } from "./commands/events.js";
 import { EXAMPLES } from "./commands/examples.js";
 import { explainCommand } from "./commands/explain.js";
@@ -25,6 +27,7 @@ import { reprovisionCommand } from "./commands/reprovision.js";
 import { restoreCommand, unquarantineCommand } from "./commands/restore.js";
 import { serveCommand } from "./commands/serve.js";
 import { simulateCommand } from "./commands/simulate.js";
+import { tokenCommand } from "./commands/token.js";
 import { validateCommand } from "./commands/validate.js";
 
 export const program = new Command("bootsmith")
@@ -43,6 +46,7 @@ const GROUPS = {
   "Starting:": [demoCommand, initCommand, serveCommand, discoveryCommand],
   "Resources:": [
     applyCommand,
+    diffCommand,
     validateCommand,
     getCommand,
     describeCommand,
@@ -59,7 +63,16 @@ const GROUPS = {
     renderCommand,
     simulateCommand,
   ],
-  "Machines:": [installCommand, ...actionCommands, reprovisionCommand, profileCommand, claimCommand, releaseCommand],
+  "Machines:": [
+    installCommand,
+    ...actionCommands,
+    reprovisionCommand,
+    ...editCommands,
+    profileCommand,
+    claimCommand,
+    releaseCommand,
+  ],
+  "A team:": [tokenCommand, auditCommand],
   "Keeping a copy:": [backupCommand, restoreCommand, unquarantineCommand, exportCommand],
 };
 for (const [heading, commands] of Object.entries(GROUPS))

@@ -21,21 +21,24 @@ import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
 import { loadVendors } from "../net/vendor.js";
 import type { Config } from "../resources/config.js";
-import type { ServerInfo } from "../resources/status.js";
+import { describeLeftover, type ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
 import { Events } from "../telemetry/events.js";
+import { EventWebhooks } from "../webhooks/events.js";
 import { callWebhooks } from "../webhooks/providers.js";
 import { openAdmin, type AdminListener } from "./admin.js";
 import { describeFolder } from "./assets-guard.js";
 import { openDataFolder } from "./data-folder.js";
 import { DisklessService } from "./diskless.js";
 import { placeOf } from "./etcd.js";
+import { keepHistory } from "./history.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
 import { GRACE_MS } from "./listeners.js";
+import { reload } from "./reload.js";
 import { sweep } from "./sweeper.js";
 import { prefetcher, startSystems } from "./systems.js";
-import type { Host, Topology } from "./topology.js";
+import { thisHost, type Host, type Topology } from "./topology.js";
 import { version } from "./version.js";
 
 const WATCH_MS = 500;
@@ -48,6 +51,8 @@ export interface DaemonOptions {
   readonly log: Logger;
   /** Resources to apply before the first packet is answered. */
   readonly site?: readonly Source[];
+  /** The name of their site. */
+  readonly siteName?: string;
   readonly clocks?: Clocks;
   /** Build the discovery OS when it is needed, which downloads packages. Default: false. */
   readonly buildsDiscoveryOs?: boolean;
@@ -59,6 +64,8 @@ export interface Daemon {
   readonly info: ServerInfo;
   readonly adminUrl: string;
   readonly token: string;
+  /** Takes up another config, as far as that needs no restart. */
+  reload(next: Config): Promise<void>;
   /** Finishes what is under way, for a few seconds at most, and closes everything. */
   close(): Promise<void>;
 }
@@ -85,6 +92,17 @@ async function warnOfGaps({ networks }: Config, loaders: Loaders, log: Logger): 
   }
 }
 
+async function applyAtStart(
+  registry: Registry,
+  sources: readonly Source[],
+  site: string | undefined,
+  log: Logger,
+): Promise<void> {
+  const { warnings, leftovers = [] } = await applySources(registry, sources, { site, by: { name: "serve --apply" } });
+  for (const warning of warnings) log.warn("%s", formatProblem(warning));
+  for (const leftover of leftovers) log.warn("%s", describeLeftover(leftover));
+}
+
 async function repeat(work: () => Promise<void> | void, stop: AbortSignal): Promise<void> {
   while (await sleep(WATCH_MS, true, { signal: stop }).catch(() => false)) await work();
 }
@@ -96,6 +114,7 @@ export async function startDaemon({
   host,
   log,
   site = [],
+  siteName,
   clocks = hostClocks,
   buildsDiscoveryOs = false,
   downloadsLoaders = false,
@@ -191,8 +210,9 @@ export async function startDaemon({
     // The writes so far don't reject, since a running daemon outlasts the store's faults.
     if (data.db.fault) throw new StoreError(data.db.fault);
     closers.push(() => timekeeper.save());
-    if (site.length > 0)
-      for (const warning of (await applySources(registry, site)).warnings) log.warn("%s", formatProblem(warning));
+    const webhooks = new EventWebhooks(registry);
+    closers.push(() => webhooks.stop());
+    if (site.length > 0) await applyAtStart(registry, site, siteName, log);
     await warnOfGaps(config, loaders, log);
     await downloads?.review();
     await builder?.review();
@@ -203,6 +223,7 @@ export async function startDaemon({
     const working = Promise.all([
       sweep(registry, claims, stop.signal),
       callWebhooks(registry, stop.signal),
+      keepHistory(registry, stop.signal),
       builder && repeat(prefetcher(registry), stop.signal),
       repeat(() => diskless.review(), stop.signal),
       repeat(() => timekeeper.keep(registry.events), stop.signal),
@@ -220,7 +241,8 @@ export async function startDaemon({
     data.announce(adminUrl);
     registry.health.phase = "serving";
     log.info({ admin: adminUrl, ports: info.ports }, "ready");
-    return { info, adminUrl, token, close };
+    const running = { config, registry, interfaces, host: host ?? thisHost, log };
+    return { info, adminUrl, token, reload: (next) => reload(running, next), close };
   } catch (error) {
     await close();
     throw error instanceof TooLarge || error instanceof StoreError ? new Refusal("conflict", error.message) : error;

@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { currentMarks } from "../backup/formats.js";
-import { claims, FORMAT, machines, runs } from "../fleet/records/index.js";
+import { audits, claims, FORMAT, machines, runs } from "../fleet/records/index.js";
 import type { EtcdConfig } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import { ABSENT, StoreError, type Store } from "../store/contract.js";
@@ -76,7 +76,7 @@ async function openRegistry(folder: string, etcd: EtcdConfig | undefined, log?: 
     if (isEmptyStore(store) && store.count("") === 0)
       await store.commit(new Map([[FORMAT_KEY, ABSENT]]), currentMarks());
     const db = await Database.open(store, FORMAT);
-    db.continueIds([machines, runs, claims]);
+    db.continueIds([machines, runs, claims, audits]);
     shared?.guard(FORMAT_KEY);
     markPlace(folder, place);
     return db;

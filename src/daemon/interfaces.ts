@@ -2,7 +2,7 @@ import { NO_ADDRESS } from "../net/address.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import type { Link, Network } from "../fleet/leases/networks.js";
 import type { Settings } from "../fleet/registry.js";
-import type { Ports } from "../resources/config.js";
+import type { NetworkConfig, Ports } from "../resources/config.js";
 import type { ServerInfo } from "../resources/status.js";
 import { openListeners, type Listeners, type ListenerServices } from "./listeners.js";
 import { resolveTopology, type Host, type Topology } from "./topology.js";
@@ -36,7 +36,7 @@ export class Interfaces {
   readonly #finishing = new Set<Promise<unknown>>();
   #topology: Topology;
   #announced: string[] = [];
-  #following: Promise<void> | undefined;
+  #following = Promise.resolve();
 
   constructor(services: Services, topology: Topology) {
     this.#services = services;
@@ -61,13 +61,15 @@ export class Interfaces {
     return this.ports.nbd;
   }
 
-  /** Brings the listeners in line with the host as it is now. It never rejects. */
-  follow(host: () => Host): Promise<void> {
+  /** Brings the listeners in line with the host as it is now, and with `configs` if there are new ones. It never rejects. */
+  follow(host: () => Host, configs?: Topology["configs"]): Promise<void> {
     const { health } = this.#services.boot.registry;
-    return (this.#following = this.#adjust(host).then(
-      () => health.recover(WATCH),
-      (error: unknown) => health.fail(WATCH, `the host's interfaces can't be read: ${(error as Error).message}`),
-    ));
+    return (this.#following = this.#following
+      .then(() => this.#adjust(host, configs))
+      .then(
+        () => health.recover(WATCH),
+        (error: unknown) => health.fail(WATCH, `the host's interfaces can't be read: ${(error as Error).message}`),
+      ));
   }
 
   async close(): Promise<void> {
@@ -76,9 +78,15 @@ export class Interfaces {
     await Promise.all(this.#finishing);
   }
 
-  async #adjust(host: () => Host): Promise<void> {
+  async #adjust(host: () => Host, configs = this.#topology.configs): Promise<void> {
     const { boot, claims } = this.#services;
-    const { configs, networks: before } = this.#topology;
+    const was = this.#topology;
+    const sameAs = ({ interface: name, subnet }: NetworkConfig): number =>
+      was.configs.findIndex((old) => old.interface === name && old.subnet?.cidr === subnet?.cidr);
+    const before = configs === was.configs ? was.networks : configs.map((config) => was.networks[sameAs(config)]);
+    for (const { interface: name } of was.configs)
+      if (name !== undefined && !configs.some((config) => config.interface === name))
+        boot.registry.health.recover(name);
     const topology = resolveTopology(configs, host(), [], { mayWaitFor: () => true, before });
     const { links, networks } = topology;
     // First, so that no request is decided half in the old subnet and half in the new.

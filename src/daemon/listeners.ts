@@ -70,7 +70,9 @@ export async function openListeners(
         get mtu() {
           return link.mtu;
         },
-        maxTransfers: config.limits.transfers,
+        get maxTransfers() {
+          return config.limits.transfers;
+        },
         log,
         sender,
         resolve: ({ name, address }) => boot.tftpFile(name, { address, server }),

@@ -117,7 +117,7 @@ export interface Circumstances {
   /** True if it is no problem that this interface is absent, down or without an address. */
   readonly mayWaitFor?: (name: string) => boolean;
   /** The networks as a running daemon has them. One that can't be served now keeps the subnet that it had. */
-  readonly before?: readonly Network[];
+  readonly before?: readonly (Network | undefined)[];
 }
 
 /** Matches the configured networks to the host's interfaces. What doesn't fit goes to `problems`, and isn't served. */

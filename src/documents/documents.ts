@@ -60,8 +60,14 @@ function lineIn({ contents }: Document, { targets }: YamlValues, lines: LineCoun
   };
 }
 
-/** The parser's message, with the usual cause where it doesn't give one. */
-function wordError({ code, message, pos: [offset] }: YAMLError, text: string): string {
+/** The parser's message, with the usual cause where it doesn't give one. What it quotes may be a password, and is left out. */
+function wordError({ code, message: whole, pos: [offset] }: YAMLError, text: string): string {
+  const message = whole
+    .replace(/: .*/s, "")
+    .replace(
+      /^(Could not resolve tag|Unresolved tag|The !.* tag).*/s,
+      "Unresolved tag. If the ! starts a text, put that in quotes",
+    );
   const rest = text.slice(offset, offset + 200);
   if (/^.*\u00a0/.test(rest)) return `${message}; the line holds a no-break space, as text copied from a web page may`;
   if (code === "TAB_AS_INDENT") return message;

@@ -14,10 +14,15 @@ export const Problem = z.object({
 export type Problem = z.output<typeof Problem>;
 export type Path = Problem["path"];
 
+export const formatPath = (path: Path): string =>
+  path
+    .map((part) => (typeof part === "number" ? `[${part}]` : `.${part}`))
+    .join("")
+    .replace(/^\./, "");
+
 export function formatProblem({ file, line, resource, path, message }: Problem): string {
   const place = file === undefined ? line && `line ${line}` : [file, line].filter(Boolean).join(":");
-  const field = path.map((part) => (typeof part === "number" ? `[${part}]` : `.${part}`)).join("");
-  return [place, resource, field.replace(/^\./, ""), message].filter(Boolean).join(": ");
+  return [place, resource, formatPath(path), message].filter(Boolean).join(": ");
 }
 
 export const MAX_PROBLEMS = 1000;
@@ -27,7 +32,7 @@ const CUT_SHORT: Problem = { path: [], message: "there are too many problems to 
 /** A request that can't be met, and that changed nothing. Its message is for the user. */
 export class Refusal extends Error {
   constructor(
-    readonly reason: "invalid" | "missing" | "conflict" | "stale",
+    readonly reason: "invalid" | "missing" | "conflict" | "stale" | "forbidden",
     message: string,
     readonly problems: readonly Problem[] = [],
   ) {

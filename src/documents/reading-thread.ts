@@ -31,7 +31,10 @@ export async function readOnThread(body: Uint8Array): Promise<Reading> {
   const { port1, port2: values } = new MessageChannel();
   const task: Task = { body, values };
   const thread = new Worker(new URL(import.meta.url), { workerData: { reading: task }, transferList: [values] });
-  const answer = async (): Promise<Problem[]> => (await once(thread, "message"))[0] as Problem[];
+  let failure: Error | undefined;
+  thread.on("error", (error) => (failure = error));
+  const answer = async (): Promise<Problem[]> =>
+    failure ? Promise.reject(failure) : ((await once(thread, "message"))[0] as Problem[]);
   const close = (): void => void thread.terminate();
   try {
     const problems = await answer();

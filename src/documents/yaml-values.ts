@@ -83,11 +83,9 @@ export class YamlValues {
     const name = node.source;
     const anchored = this.#anchors.get(name);
     if (anchored === "open") refuse(node, `the alias *${name} is inside its own anchor`);
+    // The name isn't quoted, since it may be a password.
     if (!anchored)
-      refuse(
-        node,
-        `the alias *${name} has no anchor &${name} above it in its document. If it is text, put it in quotes`,
-      );
+      refuse(node, "this alias has no anchor above it in its document. If the * starts a text, put that in quotes");
     this.#spend(node, anchored.values, anchored.characters);
     this.targets.set(node, anchored.node);
     return anchored.value;

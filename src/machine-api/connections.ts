@@ -63,8 +63,6 @@ function limitPipelining(server: Server): void {
 
 /** Refuses connections past `limits.connections`, or past one address's share of it, before anything is read. */
 export function limitConnections(server: Server, { settings, events }: Registry): void {
-  const limit = settings.limits.connections;
-  const share = Math.ceil(limit * SHARE);
   const byAddress = new Map<string, number>();
   let open = 0;
   const count = (address: string, change: number): void => {
@@ -74,6 +72,8 @@ export function limitConnections(server: Server, { settings, events }: Registry)
     open += change;
   };
   const limitReached = (address: string): string | undefined => {
+    const limit = settings.limits.connections;
+    const share = Math.ceil(limit * SHARE);
     if (open >= limit) return `the limit of ${limit} HTTP connections (limits.connections) is reached`;
     if ((byAddress.get(address) ?? 0) < share) return undefined;
     return `${address} has its share, ${share}, of the limit of ${limit} HTTP connections (limits.connections)`;
@@ -94,6 +94,7 @@ export function limitConnections(server: Server, { settings, events }: Registry)
     refuse(socket.on("error", () => undefined).resume(), 503, message);
     setTimeout(() => socket.destroy(), LINGER_MS).unref();
   });
-  server.maxConnections = limit + MAX_LINGERING;
+  // The limit may change while the daemon runs.
+  Object.defineProperty(server, "maxConnections", { get: () => settings.limits.connections + MAX_LINGERING });
   limitPipelining(server);
 }

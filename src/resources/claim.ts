@@ -7,7 +7,7 @@ import { check, type Problem } from "../documents/problems.js";
 
 export const MAX_COUNT = 1000;
 
-/** What listings show in place of a Provider's token. Applying it keeps the token that is stored. */
+/** What listings show in place of a Provider's token or a Secret's value. Applying it keeps the one that is stored. */
 export const HIDDEN = "(hidden)";
 
 const diskMatch = z.record(z.string(), z.unknown()).superRefine((source, context) => {
@@ -93,11 +93,17 @@ function isWebhookUrl(text: string): boolean {
   return url !== null && /^https?:$/.test(url.protocol) && url.username === "" && url.password === "";
 }
 
+export const webhookUrl = z
+  .string()
+  .trim()
+  .max(8192)
+  .refine(isWebhookUrl, "must be an http or https URL with no user or password");
+
 export const Provider = z
   .strictObject({
     kind: z.literal("Provider"),
     name: field.name.refine((name) => !isBuiltIn(name), "is that of a built-in provider"),
-    url: z.string().trim().max(8192).refine(isWebhookUrl, "must be an http or https URL with no user or password"),
+    url: webhookUrl,
     timeout: field.duration("1s", "10m").default("30s"),
     token: field
       .textual(
@@ -108,6 +114,11 @@ export const Provider = z
       )
       .optional()
       .describe("Sent as `Authorization: Bearer TOKEN`, and never shown"),
+    tokenSecret: field.name.optional().describe("The Secret that holds the token"),
+  })
+  .refine(({ token, tokenSecret }) => token === undefined || tokenSecret === undefined, {
+    path: ["tokenSecret"],
+    error: "can't be given together with token",
   })
   .describe("A webhook that gives claims' machines values");
 export type Provider = z.output<typeof Provider>;

@@ -155,7 +155,7 @@ export const Config = z.strictObject({
 export type Config = z.output<typeof Config>;
 
 /** No real machine can boot from a daemon that serves only loopback, so that one fetches nothing from Debian. */
-const servesLan = ({ networks }: Config): boolean =>
+export const servesLan = ({ networks }: Config): boolean =>
   networks.some((network) => network.interface !== undefined && network.interface !== "lo");
 
 export const buildsDiscoveryOs = (config: Config): boolean => config.discovery.build && servesLan(config);

@@ -5,8 +5,10 @@ import { Claim, Provider } from "./claim.js";
 import * as field from "./fields.js";
 import { OperatingSystem } from "./operating-system.js";
 import { MachinePast } from "./past.js";
+import { Secret } from "./secret.js";
 import { Step } from "./steps.js";
 import { Template } from "./template.js";
+import { Webhook } from "./webhook.js";
 
 export { BootProfile, Template };
 
@@ -119,8 +121,13 @@ export const Asset = z
       .max(8192)
       .refine(...field.LITERAL)
       .refine(isDownloadUrl, "must be an http or https URL, with any user and password percent-encoded"),
+    passwordSecret: field.name.optional().describe("The Secret that holds the password of the URL's user"),
     sha256: field.sha256,
     path: field.assetPath.describe("Where the file goes, under the assets folder"),
+  })
+  .refine(({ url, passwordSecret }) => passwordSecret === undefined || /^\w+:\/\/[^:@/]+@/.test(url), {
+    path: ["passwordSecret"],
+    error: "needs a url with a user and no password, as in https://me@example.com/file",
   })
   .describe("A file that the daemon downloads and verifies");
 
@@ -142,6 +149,8 @@ export const SCHEMAS = {
   Provider,
   Asset,
   OperatingSystem,
+  Secret,
+  Webhook,
 };
 export type Resource = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
 

@@ -27,6 +27,7 @@ export const MachinePast = z
     failure: field.text.optional().describe("It is stopped until `retry`"),
     failureKind: z.enum(["occupied", "look"]).optional().describe("Its look found something, or proved nothing"),
     chosen: field.boolean.optional().describe("With nothing to do, it waits rather than boots its disk"),
+    heldByHand: field.boolean.optional().describe("Its hold stays when a file doesn't mention one"),
     diskless: field.boolean.optional(),
     writer: field.name.optional().describe("The `always` workflow whose scratch disk a diskless machine has"),
     released: field.boolean.optional(),

@@ -111,6 +111,9 @@ export function referencesOf(resource: Resource): Reference[] {
   }
   if (resource.kind === "Rule" || resource.kind === "Machine")
     add("HardwareProfile", resource.hardwareProfile, "hardwareProfile");
+  if (resource.kind === "Provider") add("Secret", resource.tokenSecret, "tokenSecret");
+  if (resource.kind === "Asset") add("Secret", resource.passwordSecret, "passwordSecret");
+  if (resource.kind === "Webhook") add("Secret", resource.signingSecret, "signingSecret");
   if (resource.kind === "Workflow") {
     resource.steps.forEach((step, index) => {
       if (step.do === "boot") add("BootProfile", step.bootProfile, "steps", index, "bootProfile");

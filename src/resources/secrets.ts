@@ -30,9 +30,32 @@ const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   Provider: ["url", "token"],
   Asset: ["url"],
   OperatingSystem: ["", "arch.*."].flatMap((place) => SYSTEM.map((field) => place + field)),
+  Secret: ["value"],
+  Webhook: ["url"],
   Run: [],
   Lease: [],
 };
+
+/** These are hidden from everybody, and applying the stand-in keeps what is stored. */
+const CREDENTIALS: Partial<Record<Kind, string>> = { Provider: "token", Secret: "value" };
+
+const kindOf = (value: unknown): Kind | undefined =>
+  isMap(value) && typeof value.kind === "string" ? parseKind(value.kind) : undefined;
+
+const credentialOf = (value: unknown): string | undefined => CREDENTIALS[kindOf(value) ?? "Run"];
+
+const credentialIn = (value: unknown): unknown => (isMap(value) ? value[credentialOf(value) ?? ""] : undefined);
+
+/** A resource as even an admin is shown it. */
+export const withoutCredentials = <T>(resource: T): T =>
+  credentialIn(resource) === undefined ? resource : { ...resource, [credentialOf(resource) ?? ""]: HIDDEN };
+
+/** The field that has the stand-in, although nothing is stored for it to stand for. */
+export const hiddenCredential = (given: object, stored: () => object | undefined): string | undefined =>
+  credentialIn(given) === HIDDEN && credentialIn(stored()) === undefined ? credentialOf(given) : undefined;
+
+export const withStoredCredential = <T extends object>(given: T, stored: object | undefined): T =>
+  credentialIn(given) === HIDDEN ? { ...given, [credentialOf(given) ?? ""]: credentialIn(stored) ?? HIDDEN } : given;
 
 type Change = (value: unknown, path: Path) => unknown;
 
@@ -47,7 +70,7 @@ function changeAt(value: unknown, [wanted, ...rest]: readonly string[], change: 
 
 /** A copy of a resource, with its secret fields changed. Anything else comes back as it is. */
 export function changeSecrets(value: unknown, change: Change): unknown {
-  const kind = isMap(value) && typeof value.kind === "string" ? parseKind(value.kind) : undefined;
+  const kind = kindOf(value);
   return (kind ? SECRET_FIELDS[kind] : []).reduce((copy, field) => changeAt(copy, field.split("."), change, []), value);
 }
 
@@ -55,8 +78,7 @@ export function changeSecrets(value: unknown, change: Change): unknown {
 export function hiddenIn(value: unknown): Path[] {
   const paths: Path[] = [];
   changeSecrets(value, (given, path) => {
-    // A Provider's token is hidden from everybody, and applying that keeps it.
-    if (given === HIDDEN && path[0] !== "token") paths.push(path);
+    if (given === HIDDEN && path[0] !== credentialOf(value)) paths.push(path);
     return given;
   });
   return paths;

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Problem } from "../documents/problems.js";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import { Inventory } from "./inventory.js";
+import { FieldChange, Role } from "./team.js";
 
 const time = z.iso.datetime();
 
@@ -50,20 +51,22 @@ export type DiskState = z.output<typeof DiskState>;
 
 const SystemVersion = z.object({ os: z.string(), version: z.string() });
 
+export const STATES = [
+  "Idle",
+  "Unapproved",
+  "Held",
+  "Pending",
+  "Running",
+  "Failed",
+  "Occupied",
+  "Diskless",
+  "Provisioned",
+  "Claimed",
+  "Released",
+] as const;
+
 export const MachineStatus = z.object({
-  state: z.enum([
-    "Idle",
-    "Unapproved",
-    "Held",
-    "Pending",
-    "Running",
-    "Failed",
-    "Occupied",
-    "Diskless",
-    "Provisioned",
-    "Claimed",
-    "Released",
-  ]),
+  state: z.enum(STATES),
   nextBoot: z
     .object({
       action: z.enum(["run", "wait", "disk"]),
@@ -244,6 +247,7 @@ export const Lease = z
       expires: time,
       subnet: z.string(),
       machine: z.string().optional(),
+      hostname: z.string().optional().describe("What its holder last called itself in a DHCP request"),
     }),
   })
   .describe("An address and its latest holder");
@@ -303,7 +307,7 @@ export const Explanation = z.object({
       mismatches: Mismatches,
     }),
   ),
-  events: z.array(Event).describe("Its timeline: its latest events since the daemon started"),
+  events: z.array(Event).describe("Its timeline: its latest events"),
 });
 export type Explanation = z.output<typeof Explanation>;
 
@@ -324,10 +328,29 @@ const Provision = z.object({
 });
 export type Provision = z.output<typeof Provision>;
 
+const Leftover = z.object({
+  kind: z.string(),
+  name: z.string(),
+  stays: z.string().optional().describe("Why pruning leaves it"),
+});
+export type Leftover = z.output<typeof Leftover>;
+
+export const describeLeftover = ({ kind, name, stays }: Leftover): string =>
+  `${kind} "${name}" is no longer in the site's files, and still exists: ${stays ?? "`apply --prune` deletes it"}`;
+
 export const Applied = z.object({
   results: z.array(
-    z.object({ kind: z.string(), name: z.string(), result: z.enum(["created", "updated", "unchanged", "adopted"]) }),
+    z.object({
+      kind: z.string(),
+      name: z.string(),
+      result: z.enum(["created", "updated", "unchanged", "adopted", "pruned"]),
+      fields: z.array(FieldChange).optional().describe("After a dry run"),
+    }),
   ),
+  leftovers: z
+    .array(Leftover)
+    .optional()
+    .describe("What an earlier apply of the site made, and its files no longer have"),
   warnings: z.array(Problem),
   provisions: z.array(Provision).optional().describe("After a dry run: the machines that would be provisioned"),
 });
@@ -347,13 +370,10 @@ export const ServerInfo = z.object({
 });
 export type ServerInfo = z.output<typeof ServerInfo>;
 
-export const Access = z.enum(["admin", "viewer"]).describe("Which token the caller gave");
-export type Access = z.output<typeof Access>;
-
 export const Faults = z.array(z.object({ part: z.string(), message: z.string() }));
 
 export const ServerView = ServerInfo.extend({
-  access: Access,
+  access: Role.describe("The role of the caller's token"),
   faults: Faults,
   daemons: z
     .array(z.object({ addresses: z.array(z.string()), leads: z.boolean() }))

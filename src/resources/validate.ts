@@ -120,7 +120,13 @@ function isBuiltIn({ kind, name, path }: Reference, site: Site): boolean {
   return os ? installsNothing(os) : name === "inventory";
 }
 
-function checkReferences(given: Given, site: Site, namesOf: Names, problems: Problem[]): void {
+function checkReferences(
+  given: Given,
+  site: Site,
+  namesOf: Names,
+  pruned: ReadonlySet<string>,
+  problems: Problem[],
+): void {
   const { resource } = given;
   for (const reference of referencesOf(resource)) {
     if (problems.length > MAX_PROBLEMS) return;
@@ -128,9 +134,10 @@ function checkReferences(given: Given, site: Site, namesOf: Names, problems: Pro
     const target = found?.given?.resource;
     if (!found && !isBuiltIn(reference, site)) {
       const names = [...namesOf(reference.kind), ...(reference.kind === "OperatingSystem" ? catalogue().keys() : [])];
-      problems.push(
-        problemIn(given, reference.path, `${titleOf(reference)} doesn't exist.${didYouMean(reference.name, names)}`),
-      );
+      const fault = pruned.has(titleOf(reference))
+        ? "would be pruned, since the site's files no longer have it."
+        : `doesn't exist.${didYouMean(reference.name, names)}`;
+      problems.push(problemIn(given, reference.path, `${titleOf(reference)} ${fault}`));
     } else if (target?.kind === "Template" && reference.formats?.includes(target.format) === false) {
       const message = `${titleOf(target)} has format ${target.format}; it must be ${reference.formats.join(" or ")}`;
       problems.push(problemIn(given, reference.path, message));
@@ -257,7 +264,11 @@ function checkProviderTypes(given: Given, namesOf: Names, warnings: Problem[]): 
 export const validate = (documents: readonly unknown[], existing: readonly Definition[]): Validation =>
   atOnce(validating(documents, existing));
 
-export function* validating(documents: readonly unknown[], existing: readonly Definition[]): Interruptible<Validation> {
+export function* validating(
+  documents: readonly unknown[],
+  existing: readonly Definition[],
+  pruned: ReadonlySet<string> = new Set(),
+): Interruptible<Validation> {
   const site: Site = new Map();
   const problems: Problem[] = [];
   const parsed = yield* mapping(documents, (value, index) =>
@@ -273,7 +284,7 @@ export function* validating(documents: readonly unknown[], existing: readonly De
   const all = [...site.values()].flatMap(({ given }) => given ?? []);
   const namesOf = namesIn(site);
   for (const given of all) {
-    checkReferences(given, site, namesOf, problems);
+    checkReferences(given, site, namesOf, pruned, problems);
     checkSteps(given, site, problems);
     yield;
   }

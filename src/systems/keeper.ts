@@ -6,6 +6,7 @@
 // The fleet calls `request`, the machines' API `openImage`, and the admin API `describe`.
 import { WrongFile } from "../assets/download.js";
 import { mirrored } from "../assets/request.js";
+import type { EventType } from "../resources/event-types.js";
 import type { ArchiveSettings } from "../debian/archive.js";
 import type { Release, Releases, ReleaseStatus } from "../fleet/rules/systems.js";
 import type { Arch } from "../net/client.js";
@@ -281,7 +282,7 @@ export class SystemKeeper implements Releases {
     this.#tell("system-failed", message, "warn");
   }
 
-  #tell(type: string, message: string, level?: "warn"): void {
+  #tell(type: EventType, message: string, level?: "warn"): void {
     this.options.events.emit({ type, level, message });
   }
 }

@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import type { EventType } from "../resources/event-types.js";
 import type { Event } from "../resources/status.js";
 import { Recent } from "../store/recent.js";
 import { isoTime, type Clock } from "../store/clock.js";
@@ -9,7 +10,8 @@ const KEPT = 10_000;
 const QUIET_MS = 30_000;
 const MAX_MESSAGE = 4000;
 
-export type Happening = Pick<Event, "type" | "message" | "machine" | "mac" | "run"> & {
+export type Happening = Pick<Event, "message" | "machine" | "mac" | "run"> & {
+  type: EventType;
   level?: Event["level"];
   /** For what is ordinary, and matters only to somebody who asks about that machine. */
   unlogged?: boolean;

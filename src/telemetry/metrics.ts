@@ -1,25 +1,44 @@
 import { Counter, Gauge, Histogram, Registry as Collection } from "prom-client";
+import { EVENT_TYPES } from "../resources/event-types.js";
 import type { Database } from "../store/database.js";
 import type { Events } from "./events.js";
+
+const REQUESTS = ["discover", "request", "decline", "release", "inform"];
+const SILENCES = ["refused", "ignored", "malformed", "overload", "routine"];
 
 /** What the daemon counts for Prometheus. No label holds anything that a machine sent. */
 export class Metrics {
   readonly collection = new Collection();
-  readonly dhcpReceived = this.#tally("dhcp_received_total", "DHCP requests", "type");
-  readonly dhcpSent = this.#tally("dhcp_sent_total", "DHCP replies", "type");
-  readonly dhcpUnanswered = this.#tally("dhcp_unanswered_total", "DHCP datagrams that got no reply", "reason");
+  readonly dhcpReceived = this.#tally("dhcp_received_total", "DHCP requests", "type", REQUESTS);
+  readonly dhcpSent = this.#tally("dhcp_sent_total", "DHCP replies", "type", ["offer", "ack", "nak"]);
+  readonly dhcpUnanswered = this.#tally(
+    "dhcp_unanswered_total",
+    "DHCP datagrams that got no reply",
+    "reason",
+    SILENCES,
+  );
   readonly transfers = this.#counter("transfers_total", "Files that were asked for", "protocol", "result");
   readonly transferBytes = this.#counter("transfer_bytes_total", "Bytes of the files sent whole", "protocol");
   readonly transfersActive = this.gauge("transfers_active", "Files being sent", ["protocol"]);
 
   constructor(db: Database, events: Events) {
-    const runs = this.#tally("runs_total", "Runs that were opened, or ended", "event");
-    const all = this.#tally("events_total", "Events", "type");
+    for (const protocol of ["tftp", "http"]) {
+      for (const result of ["whole", "partial", "missing"]) this.transfers.inc({ protocol, result }, 0);
+      this.transferBytes.inc({ protocol }, 0);
+      this.transfersActive.set({ protocol }, 0);
+    }
+    const runs = this.#tally("runs_total", "Runs that were opened, or ended", "event", [
+      "opened",
+      "succeeded",
+      "failed",
+      "cancelled",
+    ]);
+    const all = this.#tally("events_total", "Events", "type", EVENT_TYPES);
     events.listen(({ type }) => {
       all(type);
       if (type.startsWith("run-")) runs(type.slice("run-".length));
     });
-    const commits = this.#tally("commits_total", "Commits to the store", "result");
+    const commits = this.#tally("commits_total", "Commits to the store", "result", ["done", "conflict", "failed"]);
     const duration = new Histogram({
       name: "bootsmith_commit_duration_seconds",
       help: "From asking for a commit until it is durable",
@@ -33,7 +52,7 @@ export class Metrics {
   }
 
   /** `collect` sets it at each scrape. */
-  gauge(name: string, help: string, labelNames: string[], collect?: (gauge: Gauge) => void): Gauge {
+  gauge(name: string, help: string, labelNames: string[], collect?: (gauge: Gauge) => void | Promise<void>): Gauge {
     const registers = [this.collection];
     const gauge: Gauge = new Gauge({
       ...{ name: `bootsmith_${name}`, help, labelNames, registers },
@@ -43,8 +62,9 @@ export class Metrics {
   }
 
   /** A counter for a packet's path, on which prom-client's check of the labels would show. It does that at a scrape. */
-  #tally(name: string, help: string, label: string): (value: string) => void {
-    const counts = new Map<string, number>();
+  #tally(name: string, help: string, label: string, values: readonly string[]): (value: string) => void {
+    // A counter that first shows with its first count has no rise for an alert to see.
+    const counts = new Map(values.map((value) => [value, 0]));
     new Counter({
       ...{ name: `bootsmith_${name}`, help, labelNames: [label], registers: [this.collection] },
       collect() {

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { milliseconds } from "../text/duration.js";
+import { dueFarewells, settleFarewell } from "../fleet/claims/farewells.js";
 import { dueCalls, recordReply, type Call, type Reply } from "../fleet/claims/values.js";
-import { bindings } from "../fleet/records/index.js";
+import { bindings, type FarewellRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { MAX_VALUES_BYTES, Values } from "../resources/claim.js";
+import { MAX_VALUES_BYTES, Values, type Provider } from "../resources/claim.js";
+import { isFinal, send, statusOf, type Request } from "./send.js";
 
 const TICK_MS = 250;
 const CALLS_PER_PROVIDER = 16;
@@ -18,7 +19,7 @@ async function replyOf({ status, body }: Response): Promise<Reply> {
   if (status !== 200) {
     await body?.cancel();
     if (status === 202) return { kind: "later" };
-    return error(`answered ${status}`, status < 500 && status !== 408 && status !== 429);
+    return error(`answered ${status}`, isFinal(status));
   }
   const chunks: Uint8Array[] = [];
   let size = 0;
@@ -33,27 +34,33 @@ async function replyOf({ status, body }: Response): Promise<Reply> {
   }
 }
 
-async function ask(call: Call, stop: AbortSignal): Promise<Reply> {
-  const { url, token, timeout } = call.provider;
-  const late = AbortSignal.timeout(milliseconds(timeout));
-  try {
-    const response = await fetch(url, {
-      method: "POST",
-      headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
-      body: JSON.stringify(call.body()),
-      // The token and the machine's facts are for this URL alone.
-      redirect: "manual",
-      signal: AbortSignal.any([late, stop]),
-    });
-    return await replyOf(response);
-  } catch (failure) {
-    if (late.aborted) return error(`didn't answer within ${timeout}`, false);
-    const { code = "the connection failed" } = ((failure as Error).cause ?? {}) as NodeJS.ErrnoException;
-    return error(`couldn't be reached (${code})`, false);
-  }
+function requestTo(registry: Registry, provider: Provider, method: string, body: object): Request {
+  const token =
+    provider.token ??
+    registry
+      .catalog(registry.db)
+      .secrets.get(provider.tokenSecret ?? "")
+      ?.trim();
+  const headers: Request["headers"] = token ? { authorization: `Bearer ${token}` } : {};
+  return { ...provider, method, headers, body: JSON.stringify(body) };
 }
 
-/** Asks Providers for the values that are due, until `stop` is aborted. What is due is in the store. */
+async function ask(registry: Registry, call: Call, stop: AbortSignal): Promise<void> {
+  const reply = await send(requestTo(registry, call.provider, "POST", call.body()), stop, replyOf);
+  if (!stop.aborted) await recordReply(registry, call, typeof reply === "string" ? error(reply, false) : reply);
+}
+
+/** A refusal settles it too: a webhook needn't take DELETE. */
+async function tellOfRelease(registry: Registry, farewell: FarewellRecord, stop: AbortSignal): Promise<void> {
+  const provider = registry.catalog(registry.db).providers.get(farewell.provider.name) ?? farewell.provider;
+  const answer = await send(requestTo(registry, provider, "DELETE", farewell.body), stop, statusOf);
+  const isHeard = (status: number): boolean => status === 501 || (isFinal(status) && status !== 401 && status !== 403);
+  const failure =
+    typeof answer === "string" ? answer : isHeard(answer.status) ? undefined : `answered ${answer.status}`;
+  if (!stop.aborted) await settleFarewell(registry, farewell.id, failure);
+}
+
+/** Asks Providers for the values that are due, and tells them of releases, until `stop` is aborted. What is due is in the store. */
 export async function callWebhooks(registry: Registry, stop: AbortSignal): Promise<void> {
   const flying = new Map<string, { provider: string; done: Promise<void> }>();
   const warn = (what: string, failure: unknown): void => {
@@ -63,20 +70,26 @@ export async function callWebhooks(registry: Registry, stop: AbortSignal): Promi
   const start = (): void => {
     const busy = new Map<string, number>();
     for (const { provider } of flying.values()) busy.set(provider, (busy.get(provider) ?? 0) + 1);
-    for (const call of dueCalls(registry)) {
-      const { binding, supply, provider } = call;
-      const key = [binding, supply.name, supply.key, supply.via].join(" ");
-      const count = busy.get(provider.name) ?? 0;
-      if (flying.has(key) || count >= CALLS_PER_PROVIDER) continue;
-      busy.set(provider.name, count + 1);
-      const done = ask(call, stop)
-        .then((reply) => (stop.aborted ? undefined : recordReply(registry, call, reply)))
+    const launch = (key: string, provider: string, work: () => Promise<void>): void => {
+      const count = busy.get(provider) ?? 0;
+      if (flying.has(key) || count >= CALLS_PER_PROVIDER) return;
+      busy.set(provider, count + 1);
+      const done = work()
         .catch(async (failure: unknown) => {
           warn("a webhook's answer can't be kept", failure);
           await sleep(20 * TICK_MS, undefined, { signal: stop }).catch(() => undefined);
         })
         .finally(() => flying.delete(key));
-      flying.set(key, { provider: provider.name, done });
+      flying.set(key, { provider, done });
+    };
+    for (const call of dueCalls(registry)) {
+      const { binding, supply, provider } = call;
+      launch([binding, supply.name, supply.key, supply.via].join(" "), provider.name, () => ask(registry, call, stop));
+    }
+    for (const farewell of dueFarewells(registry)) {
+      // It must not overtake the request that it takes back.
+      if ([...flying.keys()].some((key) => key.startsWith(farewell.body.binding))) continue;
+      launch(farewell.id, farewell.provider.name, () => tellOfRelease(registry, farewell, stop));
     }
   };
   let wake = (): void => undefined;

@@ -42,6 +42,8 @@ const SITE = [
   ...["x", "broken", "failing"].map((name, at) => ({ kind: "Machine", name, macs: nthMac(at + 1), vars })),
   { kind: "Provider", name: "x", url, token: SECRET },
   { kind: "Claim", name: "x", candidates: "x", workflow: "x", vars, providers: [{ name: "static", spec: vars }] },
+  { kind: "Secret", name: "x", value: "another" },
+  { kind: "Webhook", name: "x", url, events: "elected", signingSecret: "x" },
   { kind: "Asset", name: "x", url, sha256, path: "x" },
 ];
 
@@ -94,7 +96,7 @@ t.test("the viewer token opens only the listed routes, changes nothing and gets 
       const method = verb.toUpperCase();
       const call = (name, as = method) =>
         fetch(site.daemon.adminUrl + whole.replace(/{\w+}/g, name), { method: as, headers });
-      if (!security) {
+      if (!security?.some((one) => one.viewer)) {
         const response = await call("x");
         t.match([response.status, await response.json()], [403, { message: /which .*: that needs the admin/ }], path);
         if (method === "GET") t.ok([403, 404].includes((await call("x", "HEAD")).status));

@@ -17,8 +17,8 @@ export const linesOf = (backup) =>
     .split("\n")
     .map((line) => JSON.parse(line));
 
-/** Without indexes, and without what a daemon rewrites merely by running. */
+/** Without indexes, and without what a daemon writes merely by running, or by being backed up. */
 export const entriesOf = (backup) =>
   linesOf(backup)
     .slice(1, -1)
-    .filter(([key]) => !/^(clock\/|daemon-address\/|\w+\.)/.test(key));
+    .filter(([key]) => !/^(clock\/|daemon-address\/|timeline\/|audit\/|\w+\.)/.test(key));

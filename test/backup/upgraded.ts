@@ -53,7 +53,10 @@ export async function checkAnswers(t, site, name, { restored = false } = {}) {
   const ended = restored ? ENDED_BY_RESTORE[name] : {};
   // The reply to any POST waits for the claims' configs, of which those not yet used are made again.
   await site.api("POST", "machines/nobody/cancel");
-  t.strictSame(await list("leases"), before.leases, "leases");
+  const leases = await list("leases");
+  // The status has gained it since.
+  for (const { status } of leases) delete status.hostname;
+  t.strictSame(leases, before.leases, "leases");
   t.strictSame(withoutMessages(await list("claims")), withoutMessages(before.claims), "claims");
   const runs = byName(await list("runs"));
   // It changes whenever the webhook is asked again.

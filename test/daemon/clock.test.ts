@@ -2,7 +2,8 @@ import { join } from "node:path";
 import t from "tap";
 import { encodeTime } from "ulid";
 import { openDataFolder } from "../../src/daemon/data-folder.js";
-import { claims, machines, runs } from "../../src/fleet/records/index.js";
+import { newMachine } from "../../src/fleet/machine/transition.js";
+import { audits, claims, machines, runs } from "../../src/fleet/records/index.js";
 import { newId } from "../../src/store/database.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { DISCOVER, nthMac } from "../support/dhcp-client.js";
@@ -126,10 +127,12 @@ t.test("a mark that has eras and no skew still gives the time", async (t) => {
 
 t.test("new ids sort after those that were made while the clock was ahead", async (t) => {
   const folder = join(folderWith(t), "data");
-  for (const [index, { name }] of [machines, runs, claims].entries()) {
+  for (const [index, { name }] of [machines, runs, claims, audits].entries()) {
     const ids = [1, 2].map((n) => `${encodeTime(Date.now() + (2 * index + n) * YEAR)}${"z".repeat(16)}`.toLowerCase());
     const data = await openDataFolder(folder, "none");
-    await data.db.transact((tx) => ids.forEach((id) => tx.put({ name, indexes: {} }, { id })));
+    await data.db.transact((tx) =>
+      ids.forEach((id) => tx.put({ name, indexes: {} }, newMachine(id, { kind: "Machine", name: id, macs: [] }))),
+    );
     await data.close();
     await (await openDataFolder(folder, "none")).close();
     t.ok(newId() > ids[1], name);

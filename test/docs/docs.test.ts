@@ -56,7 +56,8 @@ t.test("the commands in the docs are ones that the program takes", async (t) => 
 function problemsOf(value) {
   const problems = [];
   // An example needn't define what it refers to, or come with its files.
-  const { bodyFile, filesDir, ...fields } = value;
+  const { bodyFile, filesDir, valueEnv, ...fields } = value;
+  if (valueEnv) return problemsOf({ ...fields, value: valueEnv });
   if (value.kind) {
     const found = validate([bodyFile || filesDir ? { ...fields, body: "", format: "text" } : value], []).problems;
     return found.filter(({ message }) => !message.includes("doesn't exist"));

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import { machineOn } from "../support/agent.js";
 import { DISCOVER, ip, REQUEST } from "../support/dhcp-client.js";
@@ -49,11 +50,16 @@ t.test("with the disk slowed down, no reply leaves before its commit is synced",
     ...([t, pid, "-yy", "--trace=/write|sync$|^send"] as const),
     ...["--inject=fdatasync,fsync:delay_enter=100ms", "--inject=pwrite64:delay_enter=20ms"],
   );
-  for (const request of Object.values(requests)) await request();
-  await daemon.health();
+  // Timelines are saved a moment later. Waiting for that keeps their commits from passing for a request's own.
+  const settle = () => sleep(2500).then(daemon.health);
+  await settle();
+  for (const request of Object.values(requests)) await request().then(settle);
 
-  const before = lettersOf(await detach(), syncingDescriptor(pid, "registry.mdb")).split("R");
-  // A claim is written, then bound, then frozen.
-  for (const name of Object.keys(requests)) t.match(before.shift(), name === "a claim" ? /^(w+sm)+$/ : /^w+sm$/, name);
-  t.same(before, ["", ""], "nothing was left to write");
+  const [, ...before] = lettersOf(await detach(), syncingDescriptor(pid, "registry.mdb")).split("R");
+  for (const name of Object.keys(requests)) {
+    // A claim is written, then bound, then frozen.
+    t.match(before.shift(), name === "a claim" ? /^(w+sm)+$/ : /^w+sm$/, name);
+    t.match(before.shift(), /^(w+sm)?$/, "only its timeline was left to write");
+  }
+  t.same(before, [""]);
 });

@@ -51,7 +51,7 @@ t.test("conditions on inventory that hold", async (t) => {
     { nics: { where: { mac: "52-54-00-AB-CD-EF", speed: { min: 1000 }, driver: "e1000" } } },
     { pci: "0x8086:0x100E" },
     { pci: { count: 2, where: { regex: "10de:.*" } } },
-    JSON.parse(matchQuery(["memory=16GiB", "cpu.cores=4", "tpm=yes", "{ disks: { count: 2 } }"])),
+    JSON.parse(matchQuery(["memory=16GiB", "cpu.cores=4", "tpm=yes", "{ disks: { count: 2 } }"]).match),
   ])
     t.same(reasons(match), [], JSON.stringify(match));
   t.same(reasons({ memory: { min: "16GiB" } }, { memory: 16_318_480 * 1024 }), [], "Linux reports a little less");

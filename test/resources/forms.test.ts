@@ -161,7 +161,7 @@ const VALUES: [string, (text: string) => Promise<unknown>, string[], unknown][] 
   ],
   ["anchors", field("vars"), ["{ a: &a {}, <<: *a, <<: *a }"], /^line 3: << is given twice: to merge several/],
   ["anchors", field("vars"), ["{ <<: a }"], /^line 3: << merges only maps/],
-  ["anchors", field("vars"), ["&a {}\n---\nb: *a"], /^line 5: the alias \*a has no anchor &a above it in its document/],
+  ["anchors", field("vars"), ["&a {}\n---\nb: *a"], /^line 5: this alias has no anchor above it in its document/],
 ];
 
 t.test("however a value is typed, it gives the clean result or says why not", async (t) => {

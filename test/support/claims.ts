@@ -53,7 +53,10 @@ export async function webhook(t, answer) {
   const requests = [];
   const server = createServer(async (request, response) => {
     const body = JSON.parse(await text(request));
-    const [status, reply, headers] = await answer(body, requests.push({ body, headers: request.headers }) - 1);
+    const [status, reply, headers] = await answer(
+      body,
+      requests.push({ body, method: request.method, headers: request.headers }) - 1,
+    );
     response.writeHead(status, headers).end(typeof reply === "string" ? reply : JSON.stringify(reply));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -92,7 +92,7 @@ export class Client {
     if (status === 401) {
       return new Refusal(
         "invalid",
-        `the daemon at ${this.#server} has another admin token. Set BOOTSMITH_TOKEN to it, or unset that and name its data folder with --data`,
+        `the daemon at ${this.#server} has another admin token, or has revoked this one. Set BOOTSMITH_TOKEN to one that it knows, or unset that and name its data folder with --data`,
       );
     }
     const { message, problems } = JSON.parse(text) as { message: string; problems?: Problem[] };
@@ -127,24 +127,28 @@ export class Client {
   }
 
   /** Every page. */
-  list<R>(kind: Kind, filter: Record<string, string | undefined> = {}): Promise<R[]> {
+  list<R>(kind: Kind, filter?: Record<string, string | undefined>): Promise<R[]> {
+    return this.pages(pluralOf(kind), filter);
+  }
+
+  pages<R>(path: string, filter: Record<string, string | undefined> = {}): Promise<R[]> {
     const items: R[] = [];
     const query = new URLSearchParams();
     for (const [key, value] of Object.entries(filter)) if (value !== undefined) query.set(key, value);
-    return withProgress(`Listing ${pluralOf(kind)}`, async (say) => {
+    return withProgress(`Listing ${path}`, async (say) => {
       for (;;) {
-        const page = await this.call<{ items: R[]; next?: string }>("GET", `${pluralOf(kind)}?${query.toString()}`);
+        const page = await this.call<{ items: R[]; next?: string }>("GET", `${path}?${query.toString()}`);
         items.push(...page.items);
         if (page.next === undefined) return items;
         query.set("after", page.next);
-        say(`Listing ${pluralOf(kind)}: ${items.length}`);
+        say(`Listing ${path}: ${items.length}`);
       }
     });
   }
 }
 
 /** Acts on each name, going on past those that are refused. */
-export async function forEachName(names: readonly string[], action: (name: string) => Promise<string>): Promise<void> {
+export async function forEachName<N>(names: readonly N[], action: (name: N) => Promise<string>): Promise<void> {
   for (const name of names) {
     try {
       console.log(await action(name));

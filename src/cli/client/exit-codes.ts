@@ -1,7 +1,7 @@
 import { CommanderError } from "commander";
 import { Refusal } from "../../documents/problems.js";
 
-export const EXIT = { failed: 1, usage: 2, notFound: 3, unavailable: 4, timeout: 5 } as const;
+export const EXIT = { failed: 1, usage: 2, notFound: 3, unavailable: 4, timeout: 5, differs: 6 } as const;
 
 /** The daemon has no such resource. */
 export class NotFound extends Refusal {}

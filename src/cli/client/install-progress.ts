@@ -1,4 +1,4 @@
-// Follows installs to their ends.
+// Follows installs, and other Runs, to their ends.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../documents/problems.js";
 import type { Preparation } from "../../resources/install.js";
@@ -85,54 +85,82 @@ function conclude({ status: run }: Run, { name, status }: ShownMachine): boolean
   return true;
 }
 
+interface Started {
+  readonly machine: string;
+  readonly run?: string;
+}
+
+/** Resolves to the Run that ends the work, and its machine. `meanwhile` sees each look at one that goes on. */
 async function follow(
   client: Client,
   board: Board,
-  started: { machine: string; run?: string },
-  request: { os: string },
-): Promise<boolean> {
+  started: Started,
+  meanwhile: (run: Run, machine: ShownMachine) => Promise<void> | void,
+): Promise<[Run, ShownMachine]> {
   const get = <R>(path: string): Promise<R> => patiently(board, () => client.call<R>("GET", path));
-  const { machine: name } = started;
   for (let id = started.run ?? ""; ;) {
     const run = await get<Run>(pathOf("Run", id));
     const machine = await get<ShownMachine>(pathOf("Machine", run.machine));
-    const { state, message } = run.status;
+    const { state } = run.status;
     if (state === "Pending" || state === "Running") {
-      board.show(name, stageOf(run, machine));
-      // It has turned out to be of another architecture than the one that was prepared for.
-      if (message?.startsWith(`${request.os} isn't ready`))
-        await awaitFiles(client, board, { ...request, arch: machine.status.arch }).catch(async (error: unknown) => {
-          board.show(request.os);
-          await client.call("POST", `${pathOf("Machine", run.machine)}/cancel`);
-          throw error;
-        });
+      await meanwhile(run, machine);
       await sleep(POLL_MS);
       continue;
     }
     // A Run that has only looked starts over as another, say when the machine was switched off.
     const next = state === "Cancelled" ? await get<Run>(pathOf("Run", machine.status.run ?? id)) : run;
     if (next.name === id || next.workflow !== run.workflow) {
-      board.show(name);
-      return conclude(run, machine);
+      board.show(started.machine);
+      return [run, machine];
     }
     id = next.name;
   }
 }
 
-/** Resolves to whether the machine is up. What befalls it doesn't end the wait for the others. */
-export async function awaitInstall(
+/** What befalls one machine doesn't end the wait for the others. */
+function lost(board: Board, { machine }: Started, outcome: string, error: unknown): false {
+  if (!(error instanceof Refusal)) throw error;
+  board.show(machine);
+  const why = error instanceof NotFound ? `it was deleted, or its Run was: ${error.message}` : error.message;
+  console.error(`${machine}: ${outcome}: ${why}`);
+  return false;
+}
+
+/** Resolves to whether the machine is up. */
+export function awaitInstall(
   client: Client,
   board: Board,
-  started: { machine: string; run?: string },
+  started: Started,
   request: { os: string },
 ): Promise<boolean> {
-  try {
-    return await follow(client, board, started, request);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    board.show(started.machine);
-    const why = error instanceof NotFound ? `it was deleted, or its Run was: ${error.message}` : error.message;
-    console.error(`${started.machine}: not installed: ${why}`);
-    return false;
-  }
+  const meanwhile = async (run: Run, machine: ShownMachine): Promise<void> => {
+    board.show(started.machine, stageOf(run, machine));
+    // It has turned out to be of another architecture than the one that was prepared for.
+    if (!run.status.message?.startsWith(`${request.os} isn't ready`)) return;
+    await awaitFiles(client, board, { ...request, arch: machine.status.arch }).catch(async (error: unknown) => {
+      board.show(request.os);
+      await client.call("POST", `${pathOf("Machine", run.machine)}/cancel`);
+      throw error;
+    });
+  };
+  return follow(client, board, started, meanwhile).then(
+    (ended) => conclude(...ended),
+    (error: unknown) => lost(board, started, "not installed", error),
+  );
+}
+
+/** Resolves to whether it succeeded. */
+export function awaitRun(client: Client, board: Board, started: Started): Promise<boolean> {
+  const meanwhile = (run: Run, machine: ShownMachine): void => {
+    const step = run.status.steps.find(({ state }) => state === "Running");
+    board.show(started.machine, step && !step.stage ? { text: `at step ${step.name}` } : stageOf(run, machine));
+  };
+  const tell = ([{ workflow, status }]: [Run, ShownMachine]): boolean => {
+    const why = status.message ? `: ${status.message}` : "";
+    console.log(`${started.machine}: workflow "${workflow}" ${status.state}${why}`);
+    return status.state === "Succeeded";
+  };
+  return follow(client, board, started, meanwhile).then(tell, (error: unknown) =>
+    lost(board, started, "not run", error),
+  );
 }

@@ -7,7 +7,7 @@ import { collect } from "../site/files.js";
 export const matchOption = (): Option =>
   new Option(
     "--match <match>",
-    "machines by FACT=VALUE, or by a match as in a rule: '{ vendor: { regex: \"Intel.*\" } }'; repeatable",
+    "machines by FACT=VALUE, as in arch=arm64, or by a match as in a rule: '{ vendor: { regex: \"Intel.*\" } }'; repeatable",
   ).argParser(collect);
 
 function parseOne(text: string): [string, unknown][] {
@@ -35,6 +35,12 @@ export function matchOf(given: readonly string[] | undefined): Record<string, un
   return entries && Object.fromEntries(entries);
 }
 
-/** The `match` parameter for a list of machines. */
-export const matchQuery = (given: readonly string[] | undefined): string | undefined =>
-  given && JSON.stringify(matchOf(given));
+/** The parameters for a list of machines. A state is no fact for a rule, so it has one of its own. */
+export function matchQuery(given: readonly string[] | undefined): { match?: string; state?: string } {
+  if (!given) return {};
+  const { state, ...match } = matchOf(given) ?? {};
+  const states: unknown[] | undefined = state === undefined ? undefined : [state].flat();
+  if (states?.some((one) => typeof one !== "string"))
+    throw new Refusal("invalid", "--match: state takes a state, such as Failed, or a list of them");
+  return { match: JSON.stringify(match), state: states?.join() };
+}

@@ -48,6 +48,10 @@ function rowOf(item: Shown): Row {
     case "Provider":
       // A query may hold a key.
       return { name, url: item.url.replace(/\?.*/s, "?..."), timeout: item.timeout };
+    case "Webhook":
+      return { name, host: URL.parse(item.url)?.host, events: item.events.join(",") };
+    case "Secret":
+      return { name, value: item.value };
     case "Run":
       return {
         name,
@@ -62,6 +66,7 @@ function rowOf(item: Shown): Row {
         ip: item.ip,
         mac: item.mac,
         machine: item.status.machine,
+        hostname: item.status.hostname,
         state: item.status.state,
         expires: item.status.expires,
       };

@@ -1,28 +1,55 @@
 import { Command } from "commander";
 import type { ActionName } from "../../fleet/apply/actions.js";
+import { Board } from "../client/board.js";
 import { Client, forEachName, pathOf } from "../client/client.js";
+import { EXIT } from "../client/exit-codes.js";
+import { awaitRun } from "../client/install-progress.js";
 import type { ShownMachine } from "../client/tables.js";
 
 export const NEXT = { run: "it runs", wait: "it waits:", disk: "it boots its disk:" };
 
-/** Acts on each machine, and says what that means for its next netboot. */
-export function actOn(
+export const nextBootLine = ({ name, status: { nextBoot } }: ShownMachine): string =>
+  `${name}: at its next netboot ${NEXT[nextBoot.action]} ${nextBoot.reason}`;
+
+/** Acts on each machine, and says what that means for its next netboot. Resolves to those that weren't refused. */
+export async function actOn(
   client: Client,
   action: ActionName | "run",
   names: readonly string[],
   body?: unknown,
-): Promise<void> {
-  return forEachName(names, async (given) => {
-    const { name, status } = await client.call<ShownMachine>("POST", `${pathOf("Machine", given)}/${action}`, body);
-    return `${name}: at its next netboot ${NEXT[status.nextBoot.action]} ${status.nextBoot.reason}`;
+): Promise<ShownMachine[]> {
+  const machines: ShownMachine[] = [];
+  await forEachName(names, async (given) => {
+    const machine = await client.call<ShownMachine>("POST", `${pathOf("Machine", given)}/${action}`, body);
+    machines.push(machine);
+    return nextBootLine(machine);
   });
+  return machines;
+}
+
+async function run(
+  workflow: string,
+  names: string[],
+  flags: { force?: boolean; wait?: boolean },
+  command: Command,
+): Promise<void> {
+  const client = Client.for(command);
+  const started = await actOn(client, "run", names, { workflow, force: flags.force });
+  if (!flags.wait) return;
+  const board = new Board();
+  const ended = await Promise.all(
+    started.map(({ name, status }) => awaitRun(client, board, { machine: name, run: status.run })),
+  );
+  if (ended.includes(false)) process.exitCode ||= EXIT.failed;
 }
 
 const actionCommand = (action: ActionName, description: string): Command =>
   new Command(action)
     .description(description)
     .argument("<machine...>", "names or MACs")
-    .action((names: string[], _flags: unknown, command: Command) => actOn(Client.for(command), action, names));
+    .action(async (names: string[], _flags: unknown, command: Command) => {
+      await actOn(Client.for(command), action, names);
+    });
 
 export const actionCommands = [
   actionCommand("approve", "let the rules run on machines"),
@@ -33,7 +60,6 @@ export const actionCommands = [
     .argument("<workflow>", "a Workflow, `inventory`, or a system that installs nothing, such as memtest86plus")
     .argument("<machine...>", "names or MACs")
     .option("--force", "even if it may overwrite a machine's system")
-    .action((workflow: string, names: string[], { force }: { force?: boolean }, command: Command) =>
-      actOn(Client.for(command), "run", names, { workflow, force }),
-    ),
+    .option("--wait", "follow the Runs to their ends, and exit with 1 unless all succeed")
+    .action(run),
 ];

@@ -1,20 +1,79 @@
 import { Command } from "commander";
-import { titleOf } from "../../resources/kinds.js";
+import { located } from "../../documents/documents.js";
+import { Refusal } from "../../documents/problems.js";
+import { isMap } from "../../match/condition.js";
+import { isWritable, parseKind, titleOf, type Kind } from "../../resources/kinds.js";
 import { Client, forEachName, kindNamed, pathOf } from "../client/client.js";
+import { NotFound } from "../client/exit-codes.js";
+import { fileOption, readSite } from "../site/files.js";
+
+interface Target {
+  readonly kind: Kind;
+  readonly name: string;
+}
+
+/** Users before what they use. The rules go first, so that no machine that is deleted meets one when it returns. */
+const ORDER: readonly Kind[] = ["Rule", "Claim", "Machine", "Workflow", "BootProfile", "OperatingSystem"];
+
+async function targetsIn(paths: readonly string[]): Promise<Target[]> {
+  const sources = await readSite(paths, "unneeded");
+  const targets = await located(sources, () =>
+    Promise.all(
+      sources.map(({ value }, document) => {
+        const { kind: text, name } = isMap(value) ? value : {};
+        const kind = typeof text === "string" ? parseKind(text) : undefined;
+        if (kind && isWritable(kind) && (typeof name === "string" || typeof name === "number"))
+          return Promise.resolve({ kind, name: String(name) });
+        return Promise.reject(
+          Refusal.of([{ document, path: [], message: "a resource is a map with a kind and a name" }]),
+        );
+      }),
+    ),
+  );
+  const rank = ({ kind }: Target): number => (ORDER.includes(kind) ? ORDER.indexOf(kind) : ORDER.length);
+  return targets.sort((a, b) => rank(a) - rank(b));
+}
+
+/** One that is refused may be in use by another that goes later, so they are tried again while any goes. */
+async function deleteAll(targets: readonly Target[], remove: (target: Target) => Promise<string>): Promise<void> {
+  let left = targets;
+  for (let before = Infinity; left.length < before;) {
+    before = left.length;
+    const refused: Target[] = [];
+    for (const target of left)
+      await remove(target).then(console.log, (error: unknown) => {
+        if (!(error instanceof Refusal) || (error.reason === "missing" && !(error instanceof NotFound))) throw error;
+        refused.push(target);
+      });
+    left = refused;
+  }
+  await forEachName(left, remove);
+}
 
 export const deleteCommand = new Command("delete")
   .description("delete resources that nothing refers to")
-  .argument("<kind>")
-  .argument("<name...>")
+  .argument("[kind]")
+  .argument("[name...]")
+  .addOption(fileOption().makeOptionMandatory(false))
   .option("--forget", "also forget that a machine has a system, so that the rules may install it if it returns")
-  .action(async (kindText: string, names: string[], { forget }: { forget?: boolean }, command: Command) => {
-    const kind = kindNamed(kindText);
-    const client = Client.for(command);
-    await forEachName(names, async (name) => {
-      const { note } = await client.call<{ note?: string }>(
-        "DELETE",
-        pathOf(kind, name) + (forget ? "?forget=true" : ""),
-      );
-      return `${titleOf({ kind, name })} deleted${note ? `; ${note}` : ""}`;
-    });
-  });
+  .action(
+    async (
+      kindText: string | undefined,
+      names: string[],
+      flags: { forget?: boolean; file?: string[] },
+      command: Command,
+    ) => {
+      const { forget, file } = flags;
+      if (file ? kindText !== undefined : names.length === 0)
+        command.error("error: give a kind and names, or -f, but not both");
+      const client = Client.for(command);
+      const remove = async ({ kind, name }: Target): Promise<string> => {
+        const query = forget && (!file || kind === "Machine") ? "?forget=true" : "";
+        const { note } = await client.call<{ note?: string }>("DELETE", pathOf(kind, name) + query);
+        return `${titleOf({ kind, name })} deleted${note ? `; ${note}` : ""}`;
+      };
+      if (file) return deleteAll(await targetsIn(file), remove);
+      const kind = kindNamed(kindText ?? "");
+      return forEachName(names, (name) => remove({ kind, name }));
+    },
+  );

@@ -41,7 +41,7 @@ async function settingsOf(flags: Flags): Promise<{ config: Config; topology?: To
 /** A running daemon judges the files as `apply` would, beside the resources that it has, and keeps nothing. */
 async function tryFiles(client: Client, paths: readonly string[]): Promise<Finding[]> {
   try {
-    const sources = await readSite(paths);
+    const sources = await readSite(paths, "if set");
     const documents = sources.map(({ value }) => value);
     await located(sources, () => client.call("POST", "apply?dryRun=true", documents));
   } catch (error) {
@@ -86,7 +86,7 @@ async function checkSite(config: Config, paths: readonly string[] | undefined): 
     import("../../resources/validate.js"),
   ]);
   const findings: Finding[] = [];
-  const sources = await (paths ? readSite(paths) : Promise.resolve([])).catch((error: unknown) => {
+  const sources = await (paths ? readSite(paths, "if set") : Promise.resolve([])).catch((error: unknown) => {
     findings.push(...problemsOf("resources", error));
     return [];
   });

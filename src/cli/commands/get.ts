@@ -2,12 +2,13 @@ import { Command } from "commander";
 import { KINDS, pluralOf } from "../../resources/kinds.js";
 import { Refusal } from "../../documents/problems.js";
 import { Client, kindNamed, pathOf } from "../client/client.js";
+import { INVENTORY_FORMATS, inventoryAs, isInventoryFormat, type InventoryFormat } from "../client/inventories.js";
 import { matchOption, matchQuery } from "../client/match-option.js";
 import { outputOption, toYaml, type Output } from "../client/output.js";
-import { tableOf, type Shown } from "../client/tables.js";
+import { tableOf, type Shown, type ShownMachine } from "../client/tables.js";
 
 interface Flags {
-  output: Output;
+  output: Output | "name" | InventoryFormat;
   machine?: string;
   match?: string[];
   available?: boolean;
@@ -17,7 +18,15 @@ export const getCommand = new Command("get")
   .description("list resources, or show one")
   .argument("<kind>", KINDS.map(pluralOf).join(", "))
   .argument("[name]", "a machine also answers to its MAC")
-  .addOption(outputOption("json and yaml can be applied again"))
+  .addOption(
+    outputOption("json and yaml can be applied again; the last three are for machines").choices([
+      "table",
+      "json",
+      "yaml",
+      "name",
+      ...INVENTORY_FORMATS,
+    ]),
+  )
   .option("--machine <name>", "runs of this machine only")
   .addOption(matchOption())
   .option("--available", "machines that a claim could have")
@@ -31,17 +40,21 @@ export const getCommand = new Command("get")
         "invalid",
         `--${match ? "match" : "available"} applies only to \`get machines\` without a name`,
       );
+    if (isInventoryFormat(output) && kind !== "Machine")
+      throw new Refusal("invalid", `-o ${output} applies only to \`get machines\``);
     const client = Client.for(command);
     const items =
       name === undefined
         ? await client.list<Shown>(kind, {
             machine,
-            match: matchQuery(match),
+            ...matchQuery(match),
             available: available ? "true" : undefined,
           })
         : [await client.call<Shown>("GET", pathOf(kind, name))];
     if (output === "json") console.log(JSON.stringify(name === undefined ? { items } : items[0], undefined, 2));
     else if (output === "yaml") process.stdout.write(items.map(toYaml).join("---\n"));
+    else if (output === "name") process.stdout.write(items.map((item) => `${item.name}\n`).join(""));
+    else if (isInventoryFormat(output)) process.stdout.write(inventoryAs(output, items as ShownMachine[]));
     else if (items.length > 0) console.log(tableOf(items));
     else console.error(`There are no ${available ? "available " : ""}${pluralOf(kind)}.`);
   });

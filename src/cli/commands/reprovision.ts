@@ -13,6 +13,13 @@ async function confirm(machines: readonly ShownMachine[]): Promise<void> {
   if (!(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", "Nothing was changed.");
 }
 
+async function matching(client: Client, match: readonly string[], isConfirmed = false): Promise<string[]> {
+  const machines = await client.list<ShownMachine>("Machine", matchQuery(match));
+  if (machines.length === 0) throw new Refusal("missing", "no machine matches");
+  if (!isConfirmed) await confirm(machines);
+  return machines.map(({ name }) => name);
+}
+
 export const reprovisionCommand = new Command("reprovision")
   .description("hand machines back to the rules, which may overwrite their disks at their next netboot")
   .argument("[machine...]", "names or MACs")
@@ -22,13 +29,5 @@ export const reprovisionCommand = new Command("reprovision")
     if (names.length > 0 === (match !== undefined))
       throw new Refusal("invalid", "give machines' names or --match, but not both");
     const client = Client.for(command);
-    if (!match) return actOn(client, "reprovision", names);
-    const machines = await client.list<ShownMachine>("Machine", { match: matchQuery(match) });
-    if (machines.length === 0) throw new Refusal("missing", "no machine matches");
-    if (!yes) await confirm(machines);
-    return actOn(
-      client,
-      "reprovision",
-      machines.map(({ name }) => name),
-    );
+    await actOn(client, "reprovision", match ? await matching(client, match, yes) : names);
   });

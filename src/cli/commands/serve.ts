@@ -1,6 +1,8 @@
 import { Command } from "commander";
 import { withLeanHeap } from "../../daemon/heap.js";
+import type { Config } from "../../resources/config.js";
 import { collect, readSite } from "../site/files.js";
+import { siteOf } from "../site/identity.js";
 import type { ServeFlags } from "../serve-config.js";
 import { stopRequested } from "../signals.js";
 
@@ -24,7 +26,9 @@ export const serveCommand = withServeOptions(new Command("serve"))
   .description("run the daemon on the interfaces that you name")
   .action(async (_flags: unknown, command: Command) => {
     const flags = command.optsWithGlobals<ServeFlags & { apply?: string[] }>();
-    const { daemon, log, stop } = await withLeanHeap(async () => {
+    let isReloadDue = false as boolean;
+    let reload = (): void => void (isReloadDue = true);
+    const { daemon, log, stop, readConfig } = await withLeanHeap(async () => {
       // Loaded only now, so that the other commands start quickly and a mistake in a file is told at once.
       const [{ loadConfig }, { thisHost }, { buildsDiscoveryOs, downloadsLoaders }] = await Promise.all([
         import("../serve-config.js"),
@@ -33,17 +37,33 @@ export const serveCommand = withServeOptions(new Command("serve"))
       ]);
       // A service may start before its interfaces, but a name on the command line is more likely mistyped than late.
       const { config, topology } = loadConfig(flags, thisHost(), { mayWaitFor: (name) => name !== flags.interface });
-      const site = flags.apply && (await readSite(flags.apply));
+      // A new name that doesn't exist is taken for a slip, which would close the interface that it replaces.
+      const mayWaitFor = (name: string): boolean => config.networks.some((network) => network.interface === name);
+      const readConfig = (): Config => loadConfig(flags, thisHost(), { mayWaitFor }).config;
+      const site = flags.apply && { site: await readSite(flags.apply), siteName: siteOf(flags.apply) };
       const [{ createLog }, { startDaemon }] = await Promise.all([
         import("../../daemon/log.js"),
         import("../../daemon/daemon.js"),
       ]);
       const log = await createLog(config.log.level);
-      const stop = stopRequested();
+      const stop = stopRequested(() => reload());
       const plans = { buildsDiscoveryOs: buildsDiscoveryOs(config), downloadsLoaders: downloadsLoaders(config) };
-      return { log, stop, daemon: await startDaemon({ config, topology, host: thisHost, log, site, ...plans }) };
+      const daemon = await startDaemon({ config, topology, host: thisHost, log, ...site, ...plans });
+      return { log, stop, daemon, readConfig };
     });
+    let reloading = Promise.resolve();
+    const reloadOnce = async (): Promise<void> => {
+      try {
+        await daemon.reload(readConfig());
+      } catch (error) {
+        log.error("the config wasn't reloaded, and the old one stays: %s", (error as Error).message);
+      }
+    };
+    reload = () => void (reloading = reloading.then(reloadOnce));
+    if (isReloadDue) reload();
     await stop;
+    reload = () => undefined;
+    await reloading;
     log.info("stopping");
     await daemon.close();
     log.info("stopped");

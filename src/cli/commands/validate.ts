@@ -7,7 +7,7 @@ export const validateCommand = new Command("validate")
   .description("check resource files as a whole site, without a daemon")
   .addOption(fileOption())
   .action(async ({ file }: { file: string[] }) => {
-    const sources = await readSite(file);
+    const sources = await readSite(file, "if set");
     const { validate } = await import("../../resources/validate.js");
     const { resources, problems, warnings } = validate(
       sources.map(({ value }) => value),

@@ -5,7 +5,9 @@ import { Option } from "commander";
 import { isMap } from "../../match/condition.js";
 import { MAX_TEXT_BYTES, overLimit } from "../../documents/limits.js";
 import { decode, locateProblems, readDocuments, type Source } from "../../documents/documents.js";
-import { Refusal, type Problem } from "../../documents/problems.js";
+import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
+import { HIDDEN } from "../../resources/claim.js";
+import { unixText } from "../../text/line-ends.js";
 
 const TOO_LARGE = overLimit(MAX_TEXT_BYTES / 2 ** 20, "MiB");
 
@@ -83,6 +85,44 @@ function withBody(source: Source, folder: string, bodies: Set<string>, problems:
     };
   } catch (error) {
     return complain((error as Refusal).message);
+  }
+}
+
+/** Whether a command must have the values of Secrets. One that goes without takes them to be as they are stored. */
+export type Values = "needed" | "if set" | "unneeded";
+
+/** Puts what a Secret's `valueFile` or `valueEnv` holds in its `value`, and adds that file to `contents`. */
+function withValue(source: Source, { file, problems }: SiteFile, contents: Set<string>, values: Values): Source | [] {
+  const secret = isMap(source.value) && String(source.value.kind).toLowerCase() === "secret" ? source.value : {};
+  const { valueFile, valueEnv, ...fields } = secret;
+  const [field, place] = valueFile === undefined ? ["valueEnv", valueEnv] : ["valueFile", valueFile];
+  if (place === undefined) return source;
+  const problem = (message: string): Problem => ({
+    ...source.locate([field]),
+    ...{ resource: `Secret "${String(fields.name)}"`, path: [field], message },
+  });
+  const complain = (message: string): [] => (problems.push(problem(message)), []);
+  if (typeof place !== "string")
+    return complain(`must be a ${valueFile === undefined ? "variable's name" : "file's path"}`);
+  if ("value" in fields || (valueFile !== undefined && valueEnv !== undefined))
+    return complain("only one of value, valueFile and valueEnv can be given");
+  const path = resolve(dirname(file), place);
+  if (valueFile !== undefined) contents.add(path);
+  const having = (value: string): Source => ({
+    value: { ...fields, value },
+    locate: (at, line) => source.locate(at[0] === "value" ? [field] : at, line),
+  });
+  if (values === "unneeded") return having(HIDDEN);
+  try {
+    const text = valueFile === undefined ? process.env[place] : unixText(readText(path));
+    // A CI job is given an empty variable for a secret that it may not have.
+    if (!text) throw new Error(valueFile === undefined ? `the variable ${place} isn't set` : `${place} is empty`);
+    // An editor ends a password's line. A key of several lines needs its last line's end.
+    return having(text.replace(/^([^\r\n]*)\r?\n$/, "$1"));
+  } catch (error) {
+    if (values === "needed") return complain((error as Error).message);
+    console.error(`warning: ${formatProblem(problem(`${(error as Error).message}, so its value isn't checked`))}`);
+    return having(HIDDEN);
   }
 }
 
@@ -176,7 +216,7 @@ function readOutsideFilesDirs(names: readonly string[], input: Buffer, bodies: S
 }
 
 /** Reads resource files. If one is unreadable or has a syntax error, throws a Refusal with all that can be found. */
-export async function readSite(paths: readonly string[]): Promise<Source[]> {
+export async function readSite(paths: readonly string[], values: Values = "needed"): Promise<Source[]> {
   // Bodies and local files may well be .yaml or .json files among the resources.
   const contents = new Set<string>();
   const input = paths.includes("-") ? await readInput() : Buffer.alloc(0);
@@ -184,6 +224,7 @@ export async function readSite(paths: readonly string[]): Promise<Source[]> {
   const files = readOutsideFilesDirs([...names], input, contents);
   const site = files.flatMap((file) => file.sources);
   for (const file of files) {
+    file.sources = file.sources.flatMap((source) => withValue(source, file, contents, values));
     file.sources = (await Promise.all(file.sources.map((source) => withFiles(source, file, site, contents)))).flat();
   }
 

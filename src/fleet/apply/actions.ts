@@ -10,6 +10,7 @@ import { ask, refusal } from "../runs/ask.js";
 import { trusting } from "../runs/nics.js";
 import { cancelRun, currentStep, endToken, machineOf, openRunOf } from "../runs/run.js";
 import { stopRun } from "../runs/steps.js";
+import { audit, type Caller } from "./audit.js";
 
 /** Stores what it changes, and returns the words for that. */
 type Action = (machine: MachineRecord, registry: Registry, tx: Transaction) => string;
@@ -98,7 +99,7 @@ export const ACTION_NAMES = Object.keys(ACTIONS) as ActionName[];
 const confirmed = (tx: Transaction, name: string): MachineRecord =>
   tx.put(machines, { ...requireMachine(tx, name), confirmed: true });
 
-export function act(registry: Registry, action: ActionName, name: string): Promise<MachineRecord> {
+export function act(registry: Registry, action: ActionName, name: string, by?: Caller): Promise<MachineRecord> {
   return registry.db.transact((tx) => {
     const unquarantine = (): void => {
       if (action !== "cancel" && inQuarantine(tx))
@@ -110,6 +111,7 @@ export function act(registry: Registry, action: ActionName, name: string): Promi
     unquarantine();
     const machine = requireMachine(tx, name);
     registry.announce(tx, machine, { type: action, message });
+    audit(registry, tx, by, { action, changes: [{ kind: "Machine", name: machine.spec.name }] });
     return machine;
   });
 }
@@ -119,6 +121,12 @@ export function runWorkflow(
   name: string,
   workflow: string,
   force: boolean,
+  by?: Caller,
 ): Promise<MachineRecord> {
-  return registry.db.transact((tx) => ask(registry, tx, confirmed(tx, name), { workflow, forced: force }));
+  return registry.db.transact((tx) => {
+    const machine = ask(registry, tx, confirmed(tx, name), { workflow, forced: force });
+    const changes = [{ kind: "Machine", name: machine.spec.name }];
+    audit(registry, tx, by, { action: "run", detail: `${workflow}${force ? ", forced" : ""}`, changes });
+    return machine;
+  });
 }

@@ -3,33 +3,52 @@ import { located, locateProblems, type Source } from "../../documents/documents.
 import { Refusal } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
 import { inSlices, mapping, type Interruptible } from "../../net/slices.js";
-import { HIDDEN, type Claim } from "../../resources/claim.js";
-import { parseKind, type Definition, type Machine } from "../../resources/kinds.js";
+import type { Claim } from "../../resources/claim.js";
+import { differences, type Sight } from "../../resources/differences.js";
+import { parseKind, titleOf, type Definition, type Machine, type Resource } from "../../resources/kinds.js";
+import { hiddenCredential, withStoredCredential } from "../../resources/secrets.js";
 import type { Applied } from "../../resources/status.js";
 import { problemIn, validating, type Given } from "../../resources/validate.js";
+import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { configuration, definitionId, definitions } from "../records/index.js";
+import { claims, configuration, definitionId, definitions, machines } from "../records/index.js";
 import { evict, strangers } from "../records/strangers.js";
 import type { Registry } from "../registry.js";
 import { withKnownMacs } from "../runs/serials.js";
+import { audit, type Caller } from "./audit.js";
 import { checkClaims, declareClaim } from "./claims.js";
 import { provisionsAfter } from "./dry-run.js";
+import { withHandHold } from "./edit.js";
 import { checkMachines, declareMachines, isSettled, type Result } from "./machines.js";
 import { readinessWarnings } from "./readiness.js";
+import { deleteDefinition } from "./remove.js";
+import { planSite } from "./sites.js";
+
+/** In the event that tells of an apply. */
+const NAMED = 10;
 
 export interface ApplyOptions {
   readonly dryRun?: boolean;
+  /** The documents are all that this site has. */
+  readonly site?: string;
+  readonly prune?: boolean;
+  readonly by?: Caller;
   /** Runs first in the same transaction, and throws to stop it. */
   readonly guard?: (tx: Transaction) => void;
 }
 
 const isMachine = (given: Given): given is Given<Machine> => given.resource.kind === "Machine";
 
+function storedAs(reader: Reader, { kind, name }: Pick<Resource, "kind" | "name">): Resource | undefined {
+  if (kind === "Machine") return reader.find(machines, "name", name)?.spec;
+  if (kind === "Claim") return reader.find(claims, "name", name)?.spec;
+  return reader.get(definitions, definitionId({ kind, name }))?.resource;
+}
+
 function putDefinition(tx: Transaction, given: Definition): Result {
   const id = definitionId(given);
   const stored = tx.get(definitions, id)?.resource;
-  const keepsToken = given.kind === "Provider" && given.token === HIDDEN && stored?.kind === "Provider";
-  const resource = keepsToken ? { ...given, token: stored.token } : given;
+  const resource = withStoredCredential(given, stored);
   if (isDeepStrictEqual(stored, JSON.parse(JSON.stringify(resource)))) return "unchanged";
   tx.put(definitions, { id, resource });
   tx.put(configuration, { id: "revision" });
@@ -50,20 +69,48 @@ export function makeRoom(registry: Registry, tx: Transaction, added: number): vo
     );
 }
 
-type Worked = Applied & { resources: readonly Given[] };
+function checkRole(documents: readonly unknown[], { by, dryRun, prune }: ApplyOptions): void {
+  if (by?.role !== "operator" || dryRun) return;
+  const kinds = documents.map((value) => (isMap(value) ? parseKind(String(value.kind)) : undefined));
+  const other = kinds.find((kind) => kind !== undefined && kind !== "Machine" && kind !== "Claim");
+  const what = prune ? "prune" : other && `apply a ${other}`;
+  if (what)
+    throw new Refusal("forbidden", `the operator token can't ${what} but as a dry run: that needs the admin role`);
+}
+
+interface Worked extends Applied {
+  readonly resources: readonly Given[];
+  /** The definitions that were there, and aren't pruned. */
+  readonly remaining: readonly Definition[];
+  /** Pis that are declared by their serials, and whose MACs weren't known. */
+  readonly unseen: readonly Machine[];
+}
 
 function* applyIn(
   registry: Registry,
   tx: Transaction,
   documents: readonly unknown[],
-  guard: ApplyOptions["guard"],
+  { guard, site, prune = false, by, dryRun }: ApplyOptions,
 ): Interruptible<Worked> {
   guard?.(tx);
-  const { resources, problems, warnings } = yield* validating(documents, registry.catalog(tx).definitions);
+  const idOf = (value: unknown): string =>
+    isMap(value) ? definitionId({ kind: parseKind(String(value.kind)) ?? "", name: String(value.name) }) : "";
+  const plan =
+    site === undefined ? undefined : planSite(registry, tx, site, new Set(yield* mapping(documents, idOf)), prune);
+  const pruned = plan?.pruned ?? [];
+  const prunedIds = new Set(pruned.map(definitionId));
+  const remaining = registry.catalog(tx).definitions.filter((one) => !prunedIds.has(definitionId(one)));
+  const { resources, problems, warnings } = yield* validating(documents, remaining, new Set(pruned.map(titleOf)));
+  warnings.push(...(plan?.warnings ?? []).map((message) => ({ path: [], message })));
+
   const settled = new Set<Given>();
   const declared = yield* mapping(resources.filter(isMachine), (given) => {
-    const entry = { ...given, resource: withKnownMacs(registry.db, given.resource) };
-    if (!isSettled(registry.db, entry.resource)) return { ...given, resource: withKnownMacs(tx, given.resource) };
+    const completed = (reader: Reader): Given<Machine> => ({
+      ...given,
+      resource: withHandHold(reader, withKnownMacs(reader, given.resource)),
+    });
+    const entry = completed(registry.db);
+    if (!isSettled(registry.db, entry.resource)) return completed(tx);
     settled.add(entry);
     return entry;
   });
@@ -73,58 +120,81 @@ function* applyIn(
     claimed.length > 0 ? declared.flatMap(({ resource }) => [resource.name, ...resource.macs]) : [],
   );
   checkClaims(registry, tx, claimed, names, { problems, warnings });
-  const { providers } = registry.catalog(tx);
   for (const given of resources) {
-    const { resource } = given;
-    if (resource.kind === "Provider" && resource.token === HIDDEN && providers.get(resource.name)?.token === undefined)
-      problems.push(problemIn(given, ["token"], "was hidden when it was listed: give the token itself"));
+    // A job that only checks the files needn't have the secrets.
+    const isUnknown = dryRun && given.resource.kind === "Secret";
+    const field = isUnknown ? undefined : hiddenCredential(given.resource, () => storedAs(tx, given.resource));
+    if (field) problems.push(problemIn(given, [field], `was hidden when it was listed: give the ${field} itself`));
   }
   if (problems.length > 0) throw Refusal.of(problems);
 
   const changing = declared.filter((given) => !settled.has(given));
-  const { results: machineResults, added } = yield* declareMachines(registry, tx, changing);
-  const byDocument = new Map(changing.map(({ document }, index) => [document, machineResults[index]]));
-  const write = ({ resource, document }: Given): Result => {
-    if (resource.kind === "Machine") return byDocument.get(document) ?? "unchanged";
-    return resource.kind === "Claim" ? declareClaim(tx, { resource, document }, warnings) : putDefinition(tx, resource);
+  const { results: machineResults, before, added } = yield* declareMachines(registry, tx, changing);
+  const byDocument = new Map(changing.map(({ document }, index) => [document, index]));
+  const write = ({ resource, document }: Given): [Result, Resource | undefined] => {
+    const index = byDocument.get(document) ?? -1;
+    if (resource.kind === "Machine") return [machineResults[index] ?? "unchanged", before[index]];
+    const stored = storedAs(tx, resource);
+    if (resource.kind === "Claim") return [declareClaim(tx, { resource, document }, warnings), stored];
+    return [putDefinition(tx, resource), stored];
   };
-  const results = yield* mapping(resources, (given) => ({
-    kind: given.resource.kind,
-    name: given.resource.name,
-    result: write(given),
-  }));
+  // The audit trail is for more eyes than an admin's.
+  const sight: Sight = dryRun && (by?.role ?? "admin") === "admin" ? "admin" : "viewer";
+  const changes = yield* mapping(resources, (given): Applied["results"][number] => {
+    const { kind, name } = given.resource;
+    const [result, stored] = write(given);
+    if (result === "unchanged") return { kind, name, result };
+    return { kind, name, result, fields: differences(stored, storedAs(tx, given.resource), sight) };
+  });
+  for (const { kind, name } of pruned) {
+    changes.push({ kind, name, result: "pruned", fields: differences(storedAs(tx, { kind, name }), undefined, sight) });
+    deleteDefinition(tx, { kind, name }, []);
+  }
+  // What a site has decides what is pruned.
+  if (by?.role !== "operator") plan?.save();
   // Last, since machines go on registering themselves meanwhile.
   makeRoom(registry, tx, added);
-  const changed = results.filter(({ result }) => result !== "unchanged").length;
-  if (changed > 0)
-    tx.afterCommit(() =>
-      registry.events.emit({ type: "applied", message: `${changed} of ${results.length} resources changed` }),
-    );
-  return { results, warnings, resources };
+
+  const made = changes.filter(({ result }) => result !== "unchanged");
+  if (made.length > 0) {
+    audit(registry, tx, by, { action: "apply", detail: site && `site ${site}`, changes: made });
+    const which = made.slice(0, NAMED).map((change) => `${titleOf(change)} ${change.result}`);
+    const more = made.length > NAMED ? ` and ${made.length - NAMED} more` : "";
+    const message = `${made.length} of ${changes.length} resources changed${by ? ` by ${by.name}` : ""}: ${which.join(", ")}${more}`;
+    tx.afterCommit(() => registry.events.emit({ type: "applied", message }));
+  }
+  const results = dryRun ? changes : changes.map(({ kind, name, result }) => ({ kind, name, result }));
+  const unseen = changing.map(({ resource }) => resource).filter(({ macs }) => macs.length === 0);
+  return { results, warnings, leftovers: plan?.leftovers, resources, remaining, unseen };
 }
 
 /** Makes all the changes in one commit, or throws a Refusal that lists every problem. */
 export async function applyDocuments(
   registry: Registry,
   documents: readonly unknown[],
-  { dryRun, guard }: ApplyOptions = {},
+  options: ApplyOptions = {},
 ): Promise<Applied> {
   const { db, hasAsset } = registry;
-  const work = (tx: Transaction): Interruptible<Worked> => applyIn(registry, tx, documents, guard);
+  if (options.prune && options.site === undefined) throw new Refusal("invalid", "prune: needs the name of a site");
+  checkRole(documents, options);
+  const work = (tx: Transaction): Interruptible<Worked> => applyIn(registry, tx, documents, options);
   const hasClaims = documents.some((value) => isMap(value) && parseKind(String(value.kind)) === "Claim");
   const commit = (): Promise<Worked> => db.transactInSlices(work);
   const rehearse = async (tx: Transaction): Promise<Worked> => {
     const applied = await inSlices(work(tx));
     const given = applied.resources.map(({ resource }) => resource);
-    return { ...applied, provisions: await provisionsAfter(registry, tx, given) };
+    return { ...applied, provisions: await provisionsAfter(registry, tx, applied.remaining, given) };
   };
-  const { results, warnings, provisions, resources } = await (dryRun
+  const { resources, remaining, unseen, warnings, ...applied } = await (options.dryRun
     ? db.preview(rehearse)
     : hasClaims
       ? registry.inClaimsTurn(commit)
       : commit());
-  const existing = { reader: db, definitions: registry.catalog(db).definitions, hasAsset };
-  return { results, warnings: [...warnings, ...(await readinessWarnings(resources, existing))], provisions };
+  // One that first netbooted meanwhile has a record of its own, which nothing kept this commit from missing.
+  const arrived = options.dryRun ? [] : unseen.filter((spec) => withKnownMacs(db, spec).macs.length > 0);
+  if (arrived.length > 0) await db.transactInSlices((tx) => applyIn(registry, tx, arrived, { by: options.by }));
+  const existing = { reader: db, definitions: remaining, hasAsset };
+  return { ...applied, warnings: [...warnings, ...(await readinessWarnings(resources, existing))] };
 }
 
 /** The same, with each problem's place. */

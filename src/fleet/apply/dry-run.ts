@@ -7,7 +7,7 @@ import type { Transaction } from "../../store/transaction.js";
 import { prospectOf } from "../claims/availability.js";
 import { Search } from "../claims/search.js";
 import { after } from "../machine/transition.js";
-import { claims, definitionId, isFree, machines, type MachineRecord } from "../records/index.js";
+import { claims, definitionId, definitions, isFree, machines, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
 import { Catalog } from "../rules/catalog.js";
 import { Demand } from "../rules/demand.js";
@@ -93,13 +93,17 @@ function standsAlready(registry: Registry, id: string, planned: PlannedInstall):
   });
 }
 
-/** The machines that would be provisioned once `tx`, which has applied `given`, was committed. It never is. */
+/** The machines that would be provisioned once `tx`, which has applied `given` beside `remaining`, was committed. It never is. */
 export async function provisionsAfter(
   registry: Registry,
   tx: Transaction,
+  remaining: readonly Definition[],
   given: readonly Resource[],
 ): Promise<Provision[]> {
-  const all = [...registry.catalog(tx).definitions, ...given.filter(isDefinition)];
+  const all = [
+    ...remaining,
+    ...given.filter(isDefinition).map((one) => linked(tx.get(definitions, definitionId(one))).resource),
+  ];
   const catalog = new Catalog([...new Map(all.map((resource) => [definitionId(resource), resource])).values()]);
   const altered = alteredWorkflows(registry.catalog(tx), catalog);
   const backlog = backlogAfter(registry, tx, given);

@@ -2,6 +2,7 @@
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { dashed, parseMac } from "../../net/mac.js";
 import { atOnce } from "../../net/slices.js";
+import { HIDDEN } from "../../resources/claim.js";
 import type { InstallRequest } from "../../resources/install.js";
 import { Machine, titleOf } from "../../resources/kinds.js";
 import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";
@@ -20,6 +21,7 @@ import { Catalog } from "../rules/catalog.js";
 import { ask, refusal, stakeIn } from "../runs/ask.js";
 import { linked } from "../runs/run.js";
 import { makeRoom } from "./apply.js";
+import { audit, type Caller } from "./audit.js";
 import { declareMachines } from "./machines.js";
 import { faultOn } from "./trial-render.js";
 
@@ -115,8 +117,9 @@ function installIn(
   given: string,
   request: InstallRequest,
   dryRun: boolean,
+  by: Caller | undefined,
 ): Installing {
-  const install = orderOf(registry, tx, request);
+  const install = { ...orderOf(registry, tx, request), withoutSecrets: by?.role === "operator" || undefined };
   const machine = declare(registry, tx, given, request.name);
   const site = new Site(registry, tx, machine);
   const { arch } = machine.boot ?? {};
@@ -126,7 +129,11 @@ function installIn(
   const workflow = linked(workflowFor(site.catalog, { ...work, cause: "asked" }));
   const stake = stakeIn(machine, site, workflow) ?? lesserStakeOf(machine);
   const tried = new Catalog(
-    [...site.catalog.definitions, install.config ?? [], { ...workflow, name: WORKFLOW, steps: [install.step] }].flat(),
+    [
+      ...site.catalog.definitions.filter(({ kind }) => kind !== "Secret" || !install.withoutSecrets),
+      install.config ?? [],
+      { ...workflow, name: WORKFLOW, steps: [install.step] },
+    ].flat(),
   );
   const fault = faultOn(tx, tried, machine, WORKFLOW);
   if (fault) throw new Refusal("invalid", fault.replace(new RegExp(`[Tt]emplate "${CONFIG}"`), "config"));
@@ -134,6 +141,16 @@ function installIn(
     throw refusal(machine, `${stake}: to erase it, confirm the install with \`force\``);
   const free =
     inQuarantine(tx) && request.force ? tx.put(machines, after(machine, { type: "unquarantined" })) : machine;
+  const detail = `${request.os}${request.force ? ", forced" : ""}`;
+  const { os: _os, force: _force, config, ...asked } = request;
+  const fields = Object.entries({ ...asked, config: config && HIDDEN }).flatMap(([key, after]) =>
+    after === undefined ? [] : { path: [key], after },
+  );
+  audit(registry, tx, by, {
+    action: "install",
+    detail,
+    changes: [{ kind: "Machine", name: machine.spec.name, fields }],
+  });
   return { machine: ask(registry, tx, free, { ...work, forced: request.force || dryRun }), stake };
 }
 
@@ -142,7 +159,8 @@ export async function install(
   name: string,
   request: InstallRequest,
   dryRun = false,
+  by?: Caller,
 ): Promise<Installing> {
-  const work = (tx: Transaction): Installing => installIn(registry, tx, name, request, dryRun);
+  const work = (tx: Transaction): Installing => installIn(registry, tx, name, request, dryRun, by);
   return dryRun ? registry.db.preview(work) : registry.db.transact(work);
 }

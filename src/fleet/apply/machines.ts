@@ -195,7 +195,7 @@ export function* declareMachines(
   registry: Registry,
   tx: Transaction,
   given: readonly Given<Machine>[],
-): Interruptible<{ results: Result[]; added: number }> {
+): Interruptible<{ results: Result[]; before: (Machine | undefined)[]; added: number }> {
   const taken = new Set<string>();
   const plans = yield* mapping(given, ({ resource: { past, ...spec }, listed }) => {
     for (const mac of spec.macs) realOwnerOf(registry, tx, mac);
@@ -240,6 +240,7 @@ export function* declareMachines(
       ...previous,
       spec,
       declared,
+      heldByHand: spec.hold && previous.heldByHand ? true : undefined,
       presence: present ? previous.presence : undefined,
     });
     const claim = record.lifecycle.claim && tx.get(claims, record.lifecycle.claim.id);
@@ -259,5 +260,5 @@ export function* declareMachines(
     yield;
   }
   const added = changing.reduce((sum, { records }) => sum + 1 - records.length, 0);
-  return { results: plans.map(({ result }) => result), added };
+  return { results: plans.map(({ result }) => result), before: plans.map(({ records }) => records[0]?.spec), added };
 }

@@ -25,6 +25,7 @@ export function resumeMachine(registry: Registry, tx: Transaction, written: Mach
     ...after(idle, { type: "imported", past }),
     ...(past.netbooted && { boot: { ...past.netbooted, ...idle.boot } }),
     ...(inventory && { inventory: { id, by: "api", taken: registry.clock(), version: 1 } }),
+    ...(past.heldByHand && idle.spec.hold && { heldByHand: true }),
     resumed: fingerprint(past),
   };
   tx.put(machines, machine);

@@ -1,10 +1,11 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { after } from "../machine/transition.js";
-import { configuration, isProvisioned, machines, runSecrets, type MachineRecord } from "../records/index.js";
+import { configuration, isProvisioned, machines, runSecrets, tokens, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
 import type { Registry } from "../registry.js";
 import { cancelRun, endToken, openRunOf } from "../runs/run.js";
+import { audit, type Caller } from "./audit.js";
 import { runUnderWay } from "./disk-state.js";
 
 const BATCH = 1000;
@@ -25,7 +26,13 @@ function stop(registry: Registry, tx: Transaction, machine: MachineRecord, quara
  */
 export async function settleRestore(registry: Registry, quarantine: boolean): Promise<void> {
   const { db } = registry;
-  if (quarantine) await db.transact((tx) => tx.put(configuration, { id: "quarantine" }));
+  await db.transact((tx) => {
+    audit(registry, tx, { name: "bootsmith restore" }, { action: "restore" });
+    if (!quarantine) return;
+    tx.put(configuration, { id: "quarantine" });
+    // Any of them may have been revoked since the backup.
+    for (const { id } of [...tx.list(tokens)]) tx.delete(tokens, id);
+  });
   for (let batch = [...db.list(machines, { limit: BATCH })]; batch.length > 0;) {
     const busy = batch.filter(
       ({ openRun, lifecycle: { consent, unquarantined, disk } }) =>
@@ -52,13 +59,14 @@ function warningsOfNics({ db }: Registry): string[] {
   return [`these provisioned machines have no known UUID, ${risk}: ${names.slice(0, NAMED).join(", ")}${more}`];
 }
 
-export async function liftQuarantine(registry: Registry): Promise<{ warnings: string[] }> {
+export async function liftQuarantine(registry: Registry, by?: Caller): Promise<{ warnings: string[] }> {
   const { db, events } = registry;
   const warnings = warningsOfNics(registry);
   const message = ["the quarantine is lifted", ...warnings].join("; ");
   await db.transact((tx) => {
     if (!inQuarantine(tx)) throw new Refusal("missing", "the site isn't in quarantine");
     tx.delete(configuration, "quarantine");
+    audit(registry, tx, by, { action: "unquarantine" });
     tx.afterCommit(() => events.emit({ type: "unquarantine", level: warnings.length > 0 ? "warn" : "info", message }));
   });
   return { warnings };

@@ -16,7 +16,7 @@ import { TrialRenders } from "./trial-render.js";
 
 /** Each takes a render, and the same fault seldom spares the first thousand. */
 const MACHINES_TRIED = 1000;
-/** A machine that has never netbooted may take one for each workflow. */
+/** A machine that has never netbooted may take one for each workflow. Past these, only the sure ones are tried. */
 const RENDERS = 5000;
 
 /** What a daemon has already. Without it, the given resources are the whole site. */
@@ -107,14 +107,15 @@ export async function readinessWarnings(
     const changed = holder && byTitle.get(titleOf(holder))?.resource;
     const wanting = [spec.name, ...spec.macs].flatMap((name) => candidates.get(name) ?? [])[0];
     const claim = changed?.kind === "Claim" ? changed : (holder ?? wanting);
-    for (const rendering = renders.add(machine, claim); !rendering.next().done; rendered++) await pause();
+    for (const rendering = renders.add(machine, claim, rendered >= RENDERS); !rendering.next().done; rendered++)
+      await pause();
 
     const rule =
       boot?.firmware && !claim ? matchRules(reader, machine, catalog).rules.find((one) => one.workflow) : undefined;
     const workflow = catalog.workflows.get(rule?.workflow ?? "");
     const obstacle = boot && workflow && lifecycle.disk !== "installed" && workflowObstacle(catalog, workflow, boot);
     if (rule && obstacle) warn(rule, "workflow", `can't work on ${spec.name}, which this rule matches: ${obstacle}`);
-    if (++tried === MACHINES_TRIED || rendered >= RENDERS) break;
+    if (++tried === MACHINES_TRIED) break;
     await pause();
   }
   return [...warnings, ...renders.problems];

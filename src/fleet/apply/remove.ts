@@ -2,6 +2,7 @@ import { Refusal } from "../../documents/problems.js";
 import { catalogue } from "../../resources/catalogue.js";
 import { titleOf, type Resource } from "../../resources/kinds.js";
 import { referencesOf } from "../../resources/references.js";
+import type { Identified, Table } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { requireClaim } from "../claims/values.js";
 import { claims, configuration, definitionId, definitions, machines, macsOf } from "../records/index.js";
@@ -10,15 +11,25 @@ import { deleteMachine } from "../runs/nics.js";
 import { release } from "../runs/release.js";
 import { retire } from "../runs/retired.js";
 import type { ApplyOptions } from "./apply.js";
+import { audit } from "./audit.js";
+import { disown } from "./sites.js";
 
 const USERS_SHOWN = 20;
 
-export interface RemoveOptions extends Pick<ApplyOptions, "guard"> {
+type Named = Pick<Resource, "kind" | "name">;
+
+export interface RemoveOptions extends Pick<ApplyOptions, "guard" | "by"> {
   /** Also forget that a machine has a system, so that the rules may install it when it returns. */
   readonly forget?: boolean;
 }
 
-function removeMachine(registry: Registry, tx: Transaction, name: string, forget: boolean): string | undefined {
+function removeMachine(
+  registry: Registry,
+  tx: Transaction,
+  name: string,
+  forget: boolean,
+  told: string,
+): string | undefined {
   const machine = requireMachine(tx, name);
   const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec.name;
   if (claim !== undefined) {
@@ -27,45 +38,52 @@ function removeMachine(registry: Registry, tx: Transaction, name: string, forget
   }
   const status = forget ? undefined : retire(tx, machine, macsOf(machine));
   deleteMachine(tx, machine);
-  registry.announce(tx, machine, { type: "deleted", message: "deleted" });
+  registry.announce(tx, machine, { type: "deleted", message: told });
   return (
     status &&
     `${status === "held" ? "it is held" : "it may have a system"}, so if it returns it is registered as ${status}`
   );
 }
 
-function removeClaim(registry: Registry, tx: Transaction, name: string): string | undefined {
+function removeClaim(registry: Registry, tx: Transaction, name: string, told: string): string | undefined {
   const claim = requireClaim(tx, name);
   release(registry, tx, claim);
   tx.delete(claims, claim.id);
   tx.put(configuration, { id: "claims" });
-  tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(claim.spec)} deleted` }));
+  tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(claim.spec)} ${told}` }));
   return claim.members.length > 0 ? "its machines are released" : undefined;
 }
 
-function removeDefinition(registry: Registry, tx: Transaction, target: { kind: string; name: string }): void {
+const isBuiltIn = ({ kind, name }: Named): boolean => kind === "OperatingSystem" && catalogue().has(name);
+
+/** Throws if a claim or a machine uses it, as `tx` leaves those, or if there are `definers` that do. */
+export function deleteDefinition(tx: Transaction, target: Named, definers: readonly Resource[]): void {
   const id = definitionId(target);
-  const isBuiltIn = target.kind === "OperatingSystem" && catalogue().has(target.name);
-  if (!tx.get(definitions, id))
-    throw isBuiltIn
-      ? new Refusal("conflict", `${titleOf(target)} comes with Bootsmith, so it can't be deleted`)
-      : new Refusal("missing", `${titleOf(target)} doesn't exist`);
-  const definers: Resource[] = registry
-    .catalog(tx)
-    .definitions.filter(
-      (user) => definitionId(user) !== id && referencesOf(user).some((used) => definitionId(used) === id),
-    );
   // A claim, or a release, that comes to name it meanwhile changes this record.
   tx.revision(configuration, "claims");
-  const naming = { index: "uses", prefix: `${id}/`, limit: USERS_SHOWN } as const;
-  const holders = [...tx.list(claims, naming), ...tx.list(machines, naming)];
-  const users = [...definers, ...holders.map(({ spec }) => spec)];
+  const users = [...definers];
+  for (const table of [claims, machines] as Table<Identified & { spec: Resource }, "uses">[])
+    for (const holder of tx.list(table, { index: "uses", prefix: `${id}/` })) {
+      if (tx.owner(table, "uses", `${id}/${holder.id}`) !== undefined) users.push(holder.spec);
+      if (users.length >= USERS_SHOWN) break;
+    }
   // They go back to the catalogue's entry.
-  if (users.length > 0 && !isBuiltIn)
+  if (users.length > 0 && !isBuiltIn(target))
     throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);
   tx.delete(definitions, id);
   tx.put(configuration, { id: "revision" });
-  tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(target)} deleted` }));
+}
+
+function removeDefinition(registry: Registry, tx: Transaction, target: Named, told: string): void {
+  const id = definitionId(target);
+  if (!tx.get(definitions, id))
+    throw isBuiltIn(target)
+      ? new Refusal("conflict", `${titleOf(target)} comes with Bootsmith, so it can't be deleted`)
+      : new Refusal("missing", `${titleOf(target)} doesn't exist`);
+  const uses = (user: Resource): boolean =>
+    definitionId(user) !== id && referencesOf(user).some((used) => definitionId(used) === id);
+  deleteDefinition(tx, target, registry.catalog(tx).definitions.filter(uses));
+  tx.afterCommit(() => registry.events.emit({ type: "deleted", message: `${titleOf(target)} ${told}` }));
 }
 
 /** Resolves to a note for the user, if there is something to know. */
@@ -77,9 +95,14 @@ export function remove(
 ): Promise<string | undefined> {
   const work = (tx: Transaction): string | undefined => {
     options.guard?.(tx);
-    if (kind === "Claim") return removeClaim(registry, tx, name);
-    if (kind === "Machine") return removeMachine(registry, tx, name, options.forget ?? false);
-    removeDefinition(registry, tx, { kind, name });
+    const { by, forget = false } = options;
+    const told = `deleted${by ? ` by ${by.name}` : ""}`;
+    const changes = [{ kind, name: kind === "Machine" ? requireMachine(tx, name).spec.name : name }];
+    audit(registry, tx, by, { action: "delete", detail: forget ? "forget" : undefined, changes });
+    disown(tx, { kind, name });
+    if (kind === "Claim") return removeClaim(registry, tx, name, told);
+    if (kind === "Machine") return removeMachine(registry, tx, name, forget, told);
+    removeDefinition(registry, tx, { kind, name }, told);
     return undefined;
   };
   return kind === "Claim" ? registry.changeClaims(work) : registry.db.transact(work);

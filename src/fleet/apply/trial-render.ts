@@ -83,7 +83,12 @@ function trialsOf(
     const workflow = catalog.workflows.get(name ?? "");
     const context: AttemptContext = {
       ...{ machine, frozen, inventory: inventoryOf(reader, machine), address: spec.ip, outsider: false, labels: {} },
-      ...{ vars: { ...mayCome("vars"), ...vars }, claims: { all: UNKNOWN }, ...more },
+      ...{
+        vars: { ...mayCome("vars"), ...vars },
+        secrets: unknowns([...catalog.secrets.keys()]),
+        claims: { all: UNKNOWN },
+        ...more,
+      },
       ...{ server: "http://192.0.2.1", token: STAND_IN_TOKEN, step: 0, attempt: 1 },
     };
     return workflow ? [{ workflow, by, sure, context }] : [];
@@ -162,11 +167,12 @@ export class TrialRenders {
     this.#claims = given.flatMap(({ resource }) => (resource.kind === "Claim" && !resource.candidates ? resource : []));
   }
 
-  /** Yields after each render. */
-  *add(machine: MachineRecord, claim: Claim | undefined): Interruptible<void> {
+  /** Yields after each render. With `onlySure`, it leaves out what the machine only may be given. */
+  *add(machine: MachineRecord, claim: Claim | undefined, onlySure: boolean): Interruptible<void> {
     const { lifecycle, spec } = machine;
     if (isProvisioned(lifecycle) || spec.hold || spec.provisioned || (lifecycle.release && !lifecycle.consent)) return;
     for (const trial of trialsOf(this.reader, this.catalog, machine, claim, this.#claims)) {
+      if (onlySure && !trial.sure) continue;
       for (const [message, parts] of faultsOf(this.catalog, trial)) {
         const given = parts.flatMap((title) => this.#given.get(title) ?? [])[0];
         if (!given) continue;

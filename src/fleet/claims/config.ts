@@ -6,8 +6,8 @@ import type { Frozen, MachineRecord, RenderedStep } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { renderBoot } from "../render/boot.js";
 import { ClaimData } from "../render/claims.js";
-import { machineData, subjectFor, type AttemptContext, type Subject } from "../render/data.js";
-import { NotReady, Renderer, RenderError } from "../render/renderer.js";
+import { machineData, subjectFor, withStandIns, type AttemptContext, type Subject } from "../render/data.js";
+import { NotReady, Renderer, RenderError, withMaskedErrors } from "../render/renderer.js";
 import { rehearse, scriptOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import { matchRules, varsOf } from "../rules/matches.js";
@@ -119,7 +119,8 @@ export function freeze(bound: Bound): Frozen {
   const { registry, reader, claim } = bound;
   const subject = claimedSubject(bound);
   const renderer = new Renderer(registry.catalog(reader).templates);
-  render(bound, subject, renderer, claim.spec.ignition, `http://${registry.settings.addresses[0] ?? ""}`);
+  const server = `http://${registry.settings.addresses[0] ?? ""}`;
+  withMaskedErrors(registry.catalog(reader), () => render(bound, subject, renderer, claim.spec.ignition, server));
   const machine = machineData(subject);
   const { ignition } = claim.spec;
   const [templates, { peers }] = [[...renderer.used], subject.claims];
@@ -132,5 +133,5 @@ export function frozenSteps(bound: Bound, server: string): RenderedStep[] {
   const frozen = frozenOf(bound);
   if (!frozen) throw whyUnready(bound);
   const renderer = new Renderer(bound.registry.catalog(bound.reader).templates, frozen.templates);
-  return render(bound, claimedSubject(bound, frozen), renderer, frozen.ignition, server);
+  return render(bound, withStandIns(claimedSubject(bound, frozen)), renderer, frozen.ignition, server);
 }

@@ -64,7 +64,7 @@ export function reconcile(registry: Registry, tx: Transaction, pool: Leases, id:
   const { state, message } = updated.config;
   if (state === "Pending" || isDeepStrictEqual(before.config, updated.config)) return;
   registry.announce(tx, bound.machine, {
-    type: `config-${state.toLowerCase()}`,
+    type: state === "Failed" ? "config-failed" : "config-ready",
     level: state === "Failed" ? "warn" : "info",
     message: `its config for claim "${bound.claim.spec.name}" is ${state}${message ? `: ${message}` : ""}`,
   });

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../documents/problems.js";
-import { isBuiltIn, typeOf, type Provider } from "../../resources/claim.js";
+import { isBuiltIn, typeOf, type Provider, type ProviderUse } from "../../resources/claim.js";
 import type { ProviderValues } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -77,8 +77,10 @@ export function putValues(
   slot: Slot,
   values: Record<string, unknown>,
   binding: string | undefined,
+  record?: (tx: Transaction) => void,
 ): Promise<void> {
   return registry.db.transact((tx) => {
+    record?.(tx);
     const { key, type, targets } = targetsOf(registry, tx, slot);
     const refusal = (why: string): Refusal => new Refusal("conflict", `Claim "${slot.claim}": ${why}`);
     if (isBuiltIn(type)) throw refusal(`provider "${slot.provider}" is built in, and makes its own values`);
@@ -102,6 +104,20 @@ export interface Call {
   body(): object;
 }
 
+export function bodyFor(
+  { registry, reader, machine, claim, binding }: Bound,
+  use: ProviderUse,
+): Record<string, unknown> & { binding: string } {
+  const subject = subjectFor(registry, reader, machine, matchRules(reader, machine, registry.catalog(reader)));
+  return {
+    claim: claim.spec.name,
+    binding: binding.binding,
+    provider: use.name,
+    machine: { ...machineData(subject), index: machine.lifecycle.claim?.index },
+    spec: use.spec ?? {},
+  };
+}
+
 /** Longest overdue first. */
 export function* dueCalls(registry: Registry): Generator<Call> {
   const { db, clock } = registry;
@@ -114,17 +130,7 @@ export function* dueCalls(registry: Registry): Generator<Call> {
       const use = bound?.claim.spec.providers?.find(({ name }) => name === supply.name);
       const provider = use && catalog.providers.get(typeOf(use));
       if (!bound || !provider || supply.key !== fingerprint(typeOf(use), use.spec)) continue;
-      const { machine, claim } = bound;
-      const body = (): object => ({
-        claim: claim.spec.name,
-        binding,
-        provider: use.name,
-        machine: {
-          ...machineData(subjectFor(registry, db, machine, matchRules(db, machine, catalog))),
-          index: machine.lifecycle.claim?.index,
-        },
-        spec: use.spec ?? {},
-      });
+      const body = (): object => bodyFor(bound, use);
       yield { machine: id, binding, supply, provider, body };
     }
   }

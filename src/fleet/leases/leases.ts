@@ -178,7 +178,9 @@ export class Leases {
       tx.put(leases, { ...lease, state, expires: clock() + (declined ? SET_ASIDE_MS : 0), known: undefined });
       tx.afterCommit(() => this.#markKnown(address, false));
       const message = declined ? `found ${address} in use by another host; it is set aside` : `released ${address}`;
-      tx.afterCommit(() => events.emit({ type: state.toLowerCase(), level: declined ? "warn" : "info", mac, message }));
+      tx.afterCommit(() =>
+        events.emit({ type: declined ? "declined" : "released", level: declined ? "warn" : "info", mac, message }),
+      );
       return true;
     });
   }

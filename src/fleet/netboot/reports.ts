@@ -7,6 +7,7 @@ import { runs, SHORT_LOG_BYTES, type RenderedStep, type Target, type Task } from
 import type { Registry } from "../registry.js";
 import { beginAct } from "../runs/guard.js";
 import { takeInventory, withLook } from "../runs/inventory.js";
+import { masked } from "../rules/masks.js";
 import { appendLog, bytesKept, shortenLogs } from "../runs/logs.js";
 import { currentStep, machineOf, withStep } from "../runs/run.js";
 import { strayDisk } from "../runs/same-disk.js";
@@ -65,7 +66,7 @@ export function reportDone(registry: Registry, to: Addressee, login: Login): Pro
 
 export function reportFailure(registry: Registry, to: Addressee, message: string, exitCode?: number): Promise<Answer> {
   return duringAttempt(registry, to, "failure", (tx, { run }) => {
-    const detail = printable(message.replaceAll(to.token, "TOKEN"));
+    const detail = printable(masked(registry.catalog(tx), message.replaceAll(to.token, "TOKEN")));
     const what = exitCode === undefined ? "the machine reported a failure" : `it exited with ${exitCode}`;
     failStep(registry, tx, withStep(run, { exitCode }), "report", `${what}${detail && `: ${detail}`}`);
     return ACCEPTED;
@@ -74,7 +75,7 @@ export function reportFailure(registry: Registry, to: Addressee, message: string
 
 export async function reportLog(registry: Registry, to: Addressee, offset: number, chunk: Buffer): Promise<Answer> {
   const answer = await duringAttempt(registry, to, undefined, (tx, { run }) => {
-    appendLog(tx, run, { chunk, offset, token: to.token }, bytesKept(registry));
+    appendLog(tx, run, { chunk, offset, token: to.token, catalog: registry.catalog(tx) }, bytesKept(registry));
     return ACCEPTED;
   });
   if (offset + chunk.length > SHORT_LOG_BYTES) await shortenLogs(registry);

@@ -1,4 +1,4 @@
-import { typeOf, type Claim } from "../../resources/claim.js";
+import { typeOf, type Claim, type Provider } from "../../resources/claim.js";
 import type { Template } from "../../resources/kinds.js";
 import type { ClaimStatus, Readiness } from "../../resources/status.js";
 import type { Table } from "../../store/table.js";
@@ -86,4 +86,19 @@ export const bindings: Table<BindingRecord, "unfrozen" | "peered" | "due"> = {
     peered: ({ id, frozen }) => (frozen?.peers.length ? [id] : []),
     due: ({ id, supplies }) => byTime(Math.min(...supplies.map(({ due }) => due ?? Infinity)), id),
   },
+};
+
+/** A Provider has yet to hear that a binding which it was asked about has been released. */
+export interface FarewellRecord {
+  readonly id: string;
+  /** As it was then, in case it is deleted together with the claim. */
+  readonly provider: Provider;
+  readonly body: { readonly binding: string };
+  readonly due: number;
+  readonly failures: number;
+}
+
+export const farewells: Table<FarewellRecord, "due"> = {
+  name: "farewell",
+  indexes: { due: ({ id, due }) => byTime(due, id) },
 };

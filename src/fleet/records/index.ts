@@ -9,6 +9,8 @@ export { countIn, definitionId } from "./keys.js";
 export * from "./machines.js";
 export * from "./runs.js";
 export * from "./state.js";
+export * from "./team.js";
+export { timelines } from "../../telemetry/timelines.js";
 
 /** Raise it, with a migration, when a change in this folder would leave stored records unreadable. */
 export const FORMAT = 2;
@@ -45,11 +47,11 @@ export const definitions: Table<{ readonly id: string; readonly resource: Defini
 };
 
 /**
- * `revision` is rewritten with every change to the definitions, and `claims` to the claims: reading it guards them all.
+ * `revision` is rewritten with every change to the definitions, `claims` to the claims and `sites` to the sites: reading it guards them all.
  * `retired` is there once any MAC has been retired, which spares a netboot the search. `quarantine` is there from a
  * restore until it is lifted.
  */
-export const configuration: Table<{ readonly id: "revision" | "claims" | "retired" | "quarantine" }> = {
+export const configuration: Table<{ readonly id: "revision" | "claims" | "retired" | "quarantine" | "sites" }> = {
   name: "configuration",
   indexes: {},
 };

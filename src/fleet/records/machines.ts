@@ -29,6 +29,8 @@ export interface MachineRecord {
   readonly spec: Machine;
   readonly lifecycle: MachineState;
   readonly declared?: boolean;
+  /** Its `hold` is from `bootsmith hold`, so a file that doesn't mention one leaves it. */
+  readonly heldByHand?: boolean;
   /** `bootsmith simulate` made it up. */
   readonly simulated?: boolean;
   /** Stands for the `past` that it was last given, so that the same file doesn't undo a `retry`. */

@@ -19,6 +19,8 @@ export interface InstallOrder {
   readonly step: StepOf<"install">;
   /** The Template that the step names. */
   readonly config?: Template;
+  /** An operator gave it, whose templates mustn't read Secrets. */
+  readonly withoutSecrets?: boolean;
 }
 
 /** What stops a machine until `retry`. */

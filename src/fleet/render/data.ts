@@ -1,4 +1,5 @@
 import type { Inventory } from "../../inventory/inventory.js";
+import { HIDDEN } from "../../resources/claim.js";
 import { BootProfile } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
@@ -21,6 +22,7 @@ export interface Subject {
   /** The fields of `.machine` that must stay as they were. */
   readonly frozen?: Dict;
   readonly vars: Dict;
+  readonly secrets: Dict;
   readonly claims: ClaimData;
   readonly claim?: object;
   readonly providers?: Dict;
@@ -41,6 +43,7 @@ export function subjectFor(
     outsider: isOutsider(registry, machine),
     labels,
     vars: {},
+    secrets: Object.fromEntries(registry.catalog(reader).secrets),
     claims,
   };
 }
@@ -70,6 +73,12 @@ export function machineData({
   return known({ name, hostname, mac: bootMacOf(machine), ip: address, labels, ...machine.boot, inventory, ...frozen });
 }
 
+/** For what people are shown. Encoding would hide a real value from any later attempt to mask it. */
+export const withStandIns = <S extends Subject>(subject: S): S => ({
+  ...subject,
+  secrets: Object.fromEntries(Object.keys(subject.secrets).map((name) => [name, HIDDEN])),
+});
+
 export const fileUrl = ({ server, token }: AttemptContext, path: string): string =>
   `${server}${runPath(token)}/${path}`;
 
@@ -80,7 +89,7 @@ export function templateData(
   templateNames: Iterable<string>,
   link: (path: string, template: string) => void,
 ): Record<string, unknown> {
-  const { vars, claims, claim, providers, server, token, step, attempt } = context;
+  const { vars, secrets, claims, claim, providers, server, token, step, attempt } = context;
   const offer = (into: object, key: string, path: string, template: string): void => {
     const get = (): string => {
       link(path, template);
@@ -97,6 +106,7 @@ export function templateData(
   return {
     machine: machineData(context),
     vars,
+    secrets,
     claims: claims.all,
     ...known({ claim, providers }),
     urls,

@@ -4,6 +4,8 @@ import { renderConfig } from "../../resources/config-template.js";
 import type { Template } from "../../resources/kinds.js";
 import * as go from "../../template/index.js";
 import type { RenderedFile } from "../records/index.js";
+import type { Catalog } from "../rules/catalog.js";
+import { masked } from "../rules/masks.js";
 
 /** A step can't be made ready for its machine. The message says what to correct, and holds no values. */
 export class RenderError extends Error {}
@@ -13,6 +15,16 @@ export class NotReady extends RenderError {}
 
 /** No correction of a resource would help this Run, so it ends. */
 export class Hopeless extends RenderError {}
+
+/** A check of a config may quote the value that it refuses. */
+export function withMaskedErrors<R>(catalog: Catalog, render: () => R): R {
+  try {
+    return render();
+  } catch (error) {
+    if (error instanceof RenderError) error.message = masked(catalog, error.message);
+    throw error;
+  }
+}
 
 const parsed = new LRUCache<string, go.Template>({ maxSize: 2 ** 24, sizeCalculation: (_template, key) => key.length });
 

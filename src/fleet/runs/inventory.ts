@@ -57,8 +57,14 @@ const conflictWith = ({ mac, owner }: Rival): string =>
   `its NIC ${mac} belongs to Machine "${owner.spec.name}"; if they are one machine, list both MACs in one Machine`;
 
 /** Inventory from elsewhere, on an administrator's word. */
-export function putInventory(registry: Registry, name: string, inventory: Inventory): Promise<void> {
+export function putInventory(
+  registry: Registry,
+  name: string,
+  inventory: Inventory,
+  record?: (tx: Transaction) => void,
+): Promise<void> {
   return registry.db.transact((tx) => {
+    record?.(tx);
     const machine = requireMachine(tx, name);
     store(registry, tx, machine, inventory, "api");
     const rival = joinNics(registry, tx, machine.id, inventory, true);

@@ -6,6 +6,8 @@ import type { Transaction } from "../../store/transaction.js";
 import { countIn, logs, runs, SHORT_LOG_BYTES } from "../records/index.js";
 import type { LogRecord, MachineRecord, RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import type { Catalog } from "../rules/catalog.js";
+import { masked } from "../rules/masks.js";
 
 /** Each report writes the whole log again, and etcd keeps every revision until it is compacted. */
 export const bytesKept = ({ db }: Registry): number => (db.shared ? 32 : 256) * 1024;
@@ -26,18 +28,19 @@ export interface Output {
   readonly chunk: Buffer;
   /** Of the chunk's first byte, in all that the attempt has printed. */
   readonly offset: number;
-  /** To be hidden. */
+  /** To be hidden, as the catalog's Secrets are. */
   readonly token: string;
+  readonly catalog: Catalog;
 }
 
 /** Adds output to the current attempt's. What is there already stays as it is. */
 export function appendLog(tx: Transaction, run: RunRecord, output: Output, kept: number): void {
-  const { token, offset, chunk } = output;
+  const { token, catalog, offset, chunk } = output;
   const log = currentLog(tx, run);
   if (chunk.length === 0 || offset + chunk.length <= log.end) return;
   const before = offset > log.end ? "" : log.bytes;
   const joined = before + chunk.toString("latin1", Math.max(log.end - offset, 0));
-  const bytes = joined.replaceAll(token, "*".repeat(token.length)).slice(-kept);
+  const bytes = masked(catalog, joined.replaceAll(token, "*".repeat(token.length)), "latin1").slice(-kept);
   tx.put(logs, { ...log, bytes, end: offset + chunk.length });
 }
 

@@ -7,8 +7,8 @@ import { INVENTORY, withChecks, workflowFor } from "../machine/work.js";
 import { machines, runSecrets } from "../records/index.js";
 import type { Frozen, MachineRecord, Plan, RenderedStep, RunRecord, RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { subjectFor, type Subject } from "../render/data.js";
-import { Renderer } from "../render/renderer.js";
+import { subjectFor, withStandIns, type Subject } from "../render/data.js";
+import { Renderer, withMaskedErrors } from "../render/renderer.js";
 import { rehearse, renderStep, scriptOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import { firstWriteOf } from "../render/writes.js";
@@ -86,7 +86,10 @@ function subjectOf(
  * Renders the Run's current step, and throws a RenderError if it can't. The first step that does more than look takes
  * today's definitions and has the later ones rendered too, so that a fault in the last is found before the disk is touched.
  */
-export function prepare(
+export const prepare = (registry: Registry, reader: Reader, machine: MachineRecord, attempt: Attempt): RunSecrets =>
+  withMaskedErrors(registry.catalog(reader), () => renderAttempt(registry, reader, machine, attempt));
+
+function renderAttempt(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,
@@ -110,7 +113,8 @@ export function prepare(
     [frozen?.templates ?? [], plan.templates, run.install?.config ?? []].flat(),
   );
   const script = { ...plan, discovery: discoveryProfile(catalog, machine.boot), ignition: frozen?.ignition };
-  const context = { ...subject, vars: plan.vars, server, token, attempt, step: run.step };
+  const secrets = run.install?.withoutSecrets ? {} : (standIn ? withStandIns(subject) : subject).secrets;
+  const context = { ...subject, secrets, vars: plan.vars, server, token, attempt, step: run.step };
   const rendered = renderStep(script, context, renderer);
   if (onlyLooks(current)) return { id: run.id, token, server, plan, rendered };
   if (plan.settled) {
@@ -166,6 +170,6 @@ export function renderWaiting(registry: Registry, machine: MachineRecord, server
   const catalog = registry.catalog(db);
   const matched = matchRules(db, machine, catalog);
   const subject = { ...subjectFor(registry, db, machine, matched), vars: varsOf(machine, matched, undefined) };
-  const context = { ...subject, server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
+  const context = { ...withStandIns(subject), server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
   return renderStep(scriptOf(catalog, machine, INVENTORY), context, new Renderer(catalog.templates));
 }

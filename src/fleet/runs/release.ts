@@ -1,6 +1,7 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { putClaim } from "../claims/bind.js";
+import { bidFarewell } from "../claims/farewells.js";
 import { requireClaim } from "../claims/values.js";
 import { after } from "../machine/transition.js";
 import { bindings, machines, type ClaimRecord } from "../records/index.js";
@@ -17,6 +18,7 @@ export interface Leaver {
 function releaseMachine(registry: Registry, tx: Transaction, { spec }: ClaimRecord, id: string): void {
   const { onRelease: workflow, name, vars } = spec;
   const onRelease = workflow === undefined ? undefined : { workflow, claim: name, vars };
+  bidFarewell(registry, tx, id);
   // First, so that an install which this cuts short counts as what the claim left, and not as a failure.
   const released = tx.put(
     machines,
@@ -49,6 +51,14 @@ export function release(registry: Registry, tx: Transaction, claim: ClaimRecord,
   return putClaim(tx, { ...claim, phase: "Released", members, seed: "" });
 }
 
-export function releaseClaim(registry: Registry, name: string, leaver: Leaver | undefined): Promise<ClaimRecord> {
-  return registry.changeClaims((tx) => release(registry, tx, requireClaim(tx, name), leaver));
+export function releaseClaim(
+  registry: Registry,
+  name: string,
+  leaver: Leaver | undefined,
+  record?: (tx: Transaction) => void,
+): Promise<ClaimRecord> {
+  return registry.changeClaims((tx) => {
+    record?.(tx);
+    return release(registry, tx, requireClaim(tx, name), leaver);
+  });
 }

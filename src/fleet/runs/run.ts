@@ -131,7 +131,7 @@ export function closeRun(
   if (state === "Cancelled") endToken(tx, run.id);
   const machine = machineOf(tx, run);
   registry.announce(tx, machine, {
-    type: `run-${state.toLowerCase()}`,
+    type: `run-${state.toLowerCase() as Lowercase<typeof state>}`,
     level: state === "Failed" ? "warn" : "info",
     run: run.id,
     message: `Run of workflow "${run.workflow}" ${state}${message ? `: ${message}` : ""}`,

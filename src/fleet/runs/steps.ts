@@ -1,3 +1,4 @@
+import type { EventType } from "../../resources/event-types.js";
 import { Workflow } from "../../resources/kinds.js";
 import { disklessOf, installOf, type Step, type StepOf } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
@@ -31,7 +32,7 @@ export function announce(
   registry: Registry,
   tx: Transaction,
   run: RunRecord,
-  type: string,
+  type: EventType,
   message: string,
   level: "info" | "warn" = "info",
 ): void {

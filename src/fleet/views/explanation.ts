@@ -114,7 +114,12 @@ export function explain(
     const rules = rulesFor(new Site(registry, tx, boot.machine));
     return {
       ...{ machine: stored.spec.name, known, assumed, running, risky, nextBoot, plan, problems, progress, hardware },
-      ...{ rules, available: reasons.length === 0, reasons, events: registry.events.timelines.of(macsOf(stored)) },
+      ...{
+        rules,
+        available: reasons.length === 0,
+        reasons,
+        events: registry.events.timelines.of(registry.db, macsOf(stored)),
+      },
     };
   });
 }

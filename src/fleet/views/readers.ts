@@ -1,18 +1,20 @@
 import { compileMatch } from "../../match/matcher.js";
 import { isAddress } from "../../net/address.js";
 import { slices } from "../../net/slices.js";
-import { HIDDEN } from "../../resources/claim.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
+import { withoutCredentials } from "../../resources/secrets.js";
+import type { MachineStatus } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";
 import { ClaimViews } from "../claims/views.js";
+import { Site } from "../machine/site.js";
 import { claims, definitionId, definitions, leaseId, leases, machines, runs } from "../records/index.js";
 import type { MachineRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
 import type { BootFiles } from "./forecast.js";
-import { leaseView, machineView, runView } from "./status.js";
+import { leaseView, machineView, runView, stateOf } from "./status.js";
 
 export interface Shown {
   readonly kind: Kind;
@@ -29,6 +31,8 @@ export interface PageQuery {
   readonly match?: Record<string, unknown>;
   /** Machines only: those of the page that are available, or that aren't. */
   readonly available?: boolean;
+  /** Machines only: those of the page that are in one of these. */
+  readonly state?: readonly MachineStatus["state"][];
 }
 
 export interface Page {
@@ -36,22 +40,11 @@ export interface Page {
   readonly next?: string;
 }
 
-/** `records` holds one more than the limit if there is another page. */
-async function pageOf<T>(
-  records: Iterable<T>,
-  limit: number,
-  show: (record: T) => Shown | Promise<Shown>,
-  keep: (record: T) => boolean = () => true,
-): Promise<Page> {
+/** As of one moment. `records` holds one more than the limit if there is another page. */
+function pageOf<T>(records: Iterable<T>, limit: number, show: (record: T) => Shown): Promise<Page> {
   const found = [...records];
-  const last = found.length > limit ? found[limit - 1] : undefined;
-  const items: Shown[] = [];
-  const pause = slices();
-  for (const record of found.slice(0, limit)) {
-    if (keep(record)) items.push(await show(record));
-    await pause();
-  }
-  return { items, next: last && (await show(last)).name };
+  const items = found.slice(0, limit).map((record) => show(record));
+  return Promise.resolve({ items, next: found.length > limit ? items.at(-1)?.name : undefined });
 }
 
 /** How the resources of one kind are read back. */
@@ -71,18 +64,23 @@ function machineReader(registry: Registry, files: BootFiles): ResourceReader {
         }
       );
     },
-    list({ after, limit, match, available }) {
+    async list({ after, limit, match, available, state }) {
       const { db } = registry;
       const matcher = match && compileMatch(match);
       const fits = (machine: MachineRecord): boolean =>
         (matcher?.matches(matchRules(db, machine, registry.catalog(db)).facts) ?? true) &&
+        (state?.includes(stateOf(machine, new Site(registry, db, machine))) ?? true) &&
         (available === undefined || available === (prospectOf(registry, db, machine).reasons.length === 0));
-      return pageOf(
-        db.list(machines, { index: available ? "free" : "name", after, limit: limit + 1 }),
-        limit,
-        (machine) => machineView(registry, machine, files),
-        fits,
-      );
+      const found = [...db.list(machines, { index: available ? "free" : "name", after, limit: limit + 1 })];
+      const items: Shown[] = [];
+      // Each takes a forecast of its boot, so packets go in between, and each is read again at its turn.
+      const pause = slices();
+      for (const { id } of found.slice(0, limit)) {
+        const machine = db.get(machines, id);
+        if (machine && fits(machine)) items.push(await machineView(registry, machine, files));
+        await pause();
+      }
+      return { items, next: found.length > limit ? found[limit - 1]?.spec.name : undefined };
     },
   };
 }
@@ -134,9 +132,10 @@ function leaseReader(registry: Registry): ResourceReader {
 
 function definitionReader(registry: Registry, kind: Kind): ResourceReader {
   const { db } = registry;
-  const show = ({ resource }: { resource: Definition }): Shown & { status?: unknown; token?: string } => {
-    if (resource.kind === "Provider") return { ...resource, token: resource.token && HIDDEN };
-    return resource.kind === "Asset" ? { ...resource, status: registry.assetStatuses.get(resource.name) } : resource;
+  const show = ({ resource }: { resource: Definition }): Shown & { status?: unknown } => {
+    return resource.kind === "Asset"
+      ? { ...resource, status: registry.assetStatuses.get(resource.name) }
+      : withoutCredentials(resource);
   };
   const idOf = (name: string): string => definitionId({ kind, name });
   return {

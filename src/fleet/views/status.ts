@@ -118,6 +118,7 @@ export function runView({ db, clock }: Registry, run: RunRecord): Run {
 
 export function leaseView({ db, clock }: Registry, lease: LeaseRecord): Lease {
   const { ip, mac, subnet, state, expires } = lease;
+  const machine = db.find(machines, "mac", mac);
   return {
     kind: "Lease",
     name: ip,
@@ -127,7 +128,8 @@ export function leaseView({ db, clock }: Registry, lease: LeaseRecord): Lease {
       state: state === "Released" || inForce(lease, clock()) ? state : "Expired",
       expires: isoTime(expires, clock),
       subnet,
-      machine: db.find(machines, "mac", mac)?.spec.name,
+      machine: machine?.spec.name,
+      hostname: machine?.hostname,
     },
   };
 }

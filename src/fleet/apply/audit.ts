@@ -1,0 +1,88 @@
+// Who changed what, when and from where.
+import type { AuditChange, AuditEntry, Role } from "../../resources/team.js";
+import { isoTime } from "../../store/clock.js";
+import { newId } from "../../store/database.js";
+import type { Transaction } from "../../store/transaction.js";
+import { audits, countIn, type AuditClass } from "../records/index.js";
+import type { Registry } from "../registry.js";
+
+const KEPT: Record<AuditClass, number> = { change: 20_000, read: 5000, refusal: 1000 };
+const TRIMMED_AT_ONCE = 500;
+/** An apply of more resources has several entries. */
+const CHANGES_PER_ENTRY = 500;
+/** Past this much of one deed's fields, the rest of its resources are only named. */
+const FIELD_BYTES = 2 ** 16;
+const VALUE_LENGTH = 200;
+
+export interface Caller {
+  readonly name: string;
+  readonly role?: Role;
+  readonly address?: string;
+}
+
+export interface Deed {
+  readonly action: string;
+  readonly detail?: string;
+  readonly changes?: readonly AuditChange[];
+  /** Default: change. */
+  readonly class?: AuditClass;
+}
+
+function abridged(value: unknown): unknown {
+  const text = typeof value === "string" || value === undefined ? value : JSON.stringify(value);
+  return text !== undefined && text.length > VALUE_LENGTH ? `${text.slice(0, VALUE_LENGTH)}...` : value;
+}
+
+/** In the commit of the deed itself. Without a caller it is the daemon's own, and isn't recorded. */
+export function audit(registry: Registry, tx: Transaction, by: Caller | undefined, deed: Deed): void {
+  if (!by) return;
+  let room = FIELD_BYTES;
+  const changes = (deed.changes ?? []).map(({ kind, name, result, ...rest }): AuditChange => {
+    const fields = rest.fields
+      ?.filter(() => room > 0)
+      .flatMap(({ path, before, after }) => {
+        const field = { path, before: abridged(before), after: abridged(after) };
+        return (room -= JSON.stringify(field).length) > 0 ? field : [];
+      });
+    return { kind, name, result, fields: fields?.length ? fields : undefined };
+  });
+  const { action, detail } = deed;
+  const time = isoTime(registry.clock(), registry.clock);
+  const about = { time, caller: by.name, role: by.role, address: by.address, action, detail };
+  do {
+    const some = changes.splice(0, CHANGES_PER_ENTRY);
+    tx.put(audits, { id: newId(), ...about, changes: some, class: deed.class ?? "change" });
+  } while (changes.length > 0);
+}
+
+/** For what changes nothing. A backup is wanted most when the store can't be written, so that doesn't stop it. */
+export async function auditAlone(registry: Registry, by: Caller, deed: Deed): Promise<void> {
+  await registry.db
+    .transact((tx) => audit(registry, tx, by, deed))
+    .catch(() => {
+      const message = `${deed.action} by ${by.name} from ${by.address ?? "this host"} can't be put in the audit trail`;
+      registry.events.emitSparingly({ type: "error", level: "warn", message });
+    });
+}
+
+export async function trimAudit({ db }: Registry): Promise<void> {
+  for (const [name, kept] of Object.entries(KEPT)) {
+    const limit = Math.min(countIn(db, audits, "class", name) - kept, TRIMMED_AT_ONCE);
+    if (limit > 0)
+      await db.transact((tx) => {
+        for (const { id } of [...tx.list(audits, { index: "class", prefix: `${name}/`, limit })]) tx.delete(audits, id);
+      });
+  }
+}
+
+export interface AuditQuery {
+  readonly after?: string;
+  readonly limit: number;
+}
+
+/** Oldest first. */
+export function readAudit({ db }: Registry, { after, limit }: AuditQuery): { items: AuditEntry[]; next?: string } {
+  const found = [...db.list(audits, { after, limit: limit + 1 })];
+  const items = found.slice(0, limit).map(({ class: _class, ...entry }) => entry);
+  return { items, next: found.length > limit ? items.at(-1)?.id : undefined };
+}

@@ -1,0 +1,66 @@
+// Small changes to one machine that need no file.
+import { check, Refusal, type Problem } from "../../documents/problems.js";
+import { differences } from "../../resources/differences.js";
+import { Machine, titleOf } from "../../resources/kinds.js";
+import type { Reader } from "../../store/table.js";
+import { putClaim } from "../claims/bind.js";
+import { claims, machines, type MachineRecord } from "../records/index.js";
+import { findMachine, requireMachine, type Registry } from "../registry.js";
+import { refusal } from "../runs/ask.js";
+import { cancelRun, openRunOf } from "../runs/run.js";
+import { audit, type Caller } from "./audit.js";
+
+export interface MachineEdit {
+  readonly name?: string;
+  /** A null removes its label. */
+  readonly labels?: Readonly<Record<string, string | null>>;
+  readonly hold?: boolean;
+}
+
+function edited(
+  { spec }: MachineRecord,
+  { name = spec.name, labels: changes, hold = spec.hold }: MachineEdit,
+): Machine {
+  const kept = Object.entries({ ...spec.labels, ...changes }).filter(([, value]) => value !== null);
+  const labels = changes ? (kept.length > 0 ? Object.fromEntries(kept) : undefined) : spec.labels;
+  const problems: Problem[] = [];
+  const checked = check(Machine, { ...spec, name, labels, hold: hold || undefined }, problems);
+  if (!checked) throw Refusal.of(problems);
+  return checked;
+}
+
+/** It never approves the machine. A name declares it, since that takes it out of the reach of another's file. */
+export function editMachine(registry: Registry, name: string, edit: MachineEdit, by?: Caller): Promise<MachineRecord> {
+  return registry.changeClaims((tx) => {
+    const machine = requireMachine(tx, name);
+    const spec = edited(machine, edit);
+    const fields = differences(machine.spec, spec, "viewer");
+    const heldByHand = (edit.hold ?? machine.heldByHand) || undefined;
+    if (fields.length === 0 && heldByHand === machine.heldByHand) return machine;
+
+    const renamed = spec.name !== machine.spec.name;
+    const namesake = renamed ? findMachine(tx, spec.name) : undefined;
+    if (namesake && namesake.id !== machine.id)
+      throw new Refusal("conflict", `${titleOf(namesake.spec)} is another machine`);
+    if (renamed && machine.simulated) throw refusal(machine, "is a pretend machine");
+    const claim = renamed && machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id);
+    if (claim) putClaim(tx, { ...claim, edits: (claim.edits ?? 0) + 1 });
+
+    const declared = machine.declared || renamed || undefined;
+    let record: MachineRecord = tx.put(machines, { ...machine, spec, declared, heldByHand, confirmed: true });
+    if (spec.hold && !openRunOf(tx, record)?.acted) record = cancelRun(registry, tx, record, "it is held");
+    const action = renamed ? "rename" : edit.labels ? "label" : edit.hold ? "hold" : "unhold";
+    audit(registry, tx, by, { action, changes: [{ kind: "Machine", name: machine.spec.name, fields }] });
+    const done = { rename: `renamed from ${machine.spec.name}`, label: "labelled", hold: "held", unhold: "unheld" };
+    registry.announce(tx, record, { type: "edited", message: `${done[action]}${by ? ` by ${by.name}` : ""}` });
+    return record;
+  });
+}
+
+/** A declaration that doesn't mention `hold` leaves one that was set by hand. */
+export function withHandHold(reader: Reader, spec: Machine): Machine {
+  if (spec.hold !== undefined) return spec;
+  const named = reader.find(machines, "name", spec.name);
+  const held = named?.heldByHand ?? spec.macs.some((mac) => reader.find(machines, "mac", mac)?.heldByHand);
+  return held ? { ...spec, hold: true } : spec;
+}

@@ -1,0 +1,48 @@
+// Providers are told when a machine that they were asked about is released, so that they can free what they gave it.
+import { typeOf } from "../../resources/claim.js";
+import { newId } from "../../store/database.js";
+import type { Transaction } from "../../store/transaction.js";
+import { farewells, machines, type FarewellRecord } from "../records/index.js";
+import type { Registry } from "../registry.js";
+import { boundOf } from "./config.js";
+import { bodyFor } from "./values.js";
+
+const FIRST_PAUSE_MS = 1000;
+const LONGEST_PAUSE_MS = 3_600_000;
+/** About a day of them. */
+const TRIES = 36;
+
+/** Call it while the machine is still bound. */
+export function bidFarewell(registry: Registry, tx: Transaction, machine: string): void {
+  const bound = boundOf(registry, tx, tx.get(machines, machine));
+  const { providers } = registry.catalog(tx);
+  for (const use of bound?.claim.spec.providers ?? []) {
+    const provider = providers.get(typeOf(use));
+    if (!bound || !provider) continue;
+    const body = bodyFor(bound, use);
+    tx.put(farewells, { id: newId(), provider, body, due: registry.clock(), failures: 0 });
+  }
+}
+
+export function* dueFarewells({ db, clock }: Registry): Generator<FarewellRecord> {
+  for (const farewell of db.list(farewells, { index: "due" })) {
+    if (farewell.due > clock()) return;
+    yield farewell;
+  }
+}
+
+/** `failure` says why it didn't arrive, if it didn't. */
+export function settleFarewell(registry: Registry, id: string, failure: string | undefined): Promise<void> {
+  return registry.db.transact((tx) => {
+    const farewell = tx.get(farewells, id);
+    if (!farewell) return;
+    const failures = farewell.failures + 1;
+    const due = registry.clock() + Math.min(FIRST_PAUSE_MS * 2 ** farewell.failures, LONGEST_PAUSE_MS);
+    if (failure !== undefined && failures < TRIES) tx.put(farewells, { ...farewell, due, failures });
+    else tx.delete(farewells, id);
+    if (failure === undefined) return;
+    const next = failures < TRIES ? "it will be tried again" : "it is given up";
+    const message = `Provider "${farewell.provider.name}" can't be told of a release: it ${failure}; ${next}`;
+    tx.afterCommit(() => registry.events.emitSparingly({ type: "provider", level: "warn", message }));
+  });
+}
