@@ -1,6 +1,7 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { get } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { SERVER } from "../rig.js";
 
 const Opcode = { data: 3, ack: 4, error: 5 };
@@ -8,6 +9,7 @@ const BLOCK = 1468;
 const TFTP_WAIT_MS = 2000;
 const TFTP_TRIES = 5;
 const HTTP_WAIT_MS = 60_000;
+const CONFIG_TRIES = 60;
 const TEXT_BYTES = 65_536;
 
 /** A lock-step download of under 65,536 blocks, from the machine's own address. Gives its size. */
@@ -58,6 +60,18 @@ export function fetchHttp(url, localAddress) {
     });
     request.on("error", reject).on("timeout", () => request.destroy(new Error("HTTP timed out")));
   });
+}
+
+/** Ignition asks again after a 5xx, at up to 5 s apart. It does so for ever. */
+export async function fetchConfig(url, localAddress) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await fetchHttp(url, localAddress);
+    } catch (error) {
+      if (!error.message.startsWith("HTTP 5") || tries === CONFIG_TRIES) throw error;
+      await sleep(Math.min(100 * 2 ** tries, 5000));
+    }
+  }
 }
 
 /** The URLs in the script that iPXE's lease names. */

@@ -27,7 +27,7 @@ async function fleet(rig, report) {
   const machines = rig.short ? 500 : 100_000;
   const first = await startBootsmith(rig, { site: rulesSite });
   await register(0, machines);
-  const listed = await first.count("machines");
+  const listed = await first.count("fleet");
   if (listed !== machines) throw new Error(`${machines} machines got a lease, but ${listed} are listed`);
   const { anonymous, resident } = await first.stop();
   report.note(`While all registered and were listed: peak resident ${megabytes(resident)}`);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { fetchHttp, fetchScript, fetchTftp } from "../load/firmware.js";
+import { fetchConfig, fetchHttp, fetchScript, fetchTftp } from "../load/firmware.js";
 import { withRelayThread } from "../load/relay-thread.js";
 import { figure, median, megabytes, percentile } from "../report.js";
 import { MB } from "../rig.js";
@@ -37,7 +37,7 @@ async function boot(relay, client, delays) {
   const ipxe = await timedLease(relay, client, "ipxe", delays.ipxe);
   const urls = await fetchScript(ipxe);
   for (const name of ["initrd", "kernel"]) whole(name, (await fetchHttp(urls[name], ipxe.address)).size);
-  const { text } = await fetchHttp(urls.ignition, ipxe.address);
+  const { text } = await fetchConfig(urls.ignition, ipxe.address);
   if (!JSON.parse(text).ignition.version) throw new Error("the config isn't Ignition's");
 }
 
