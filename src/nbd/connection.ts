@@ -148,7 +148,10 @@ async function transmit(wire: Wire, volume: Volume): Promise<void> {
     const fits = offset + length <= volume.size;
     const leave = pace.enter();
     try {
-      if (command === COMMAND.disconnect) return await replies.drain();
+      if (command === COMMAND.disconnect) {
+        await replies.drain();
+        return;
+      }
       if (command === COMMAND.read && fits && length <= MAX_REQUEST_BYTES) {
         await sendBytes(replies, volume, request);
       } else if (command === COMMAND.write) {
