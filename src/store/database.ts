@@ -130,6 +130,8 @@ export class Database extends Reader {
       );
       return result && (await this.#commit(tx)) ? result : undefined;
     };
+    // The one before it may be waiting for a disk that hangs.
+    if (this.fault !== undefined && this.#long) return Promise.reject(new StoreError(this.fault));
     return this.#longQueue.take("", async () => {
       for (let tries = 0; tries < 2; tries++) {
         const tx = new Transaction(this.#store);
@@ -151,7 +153,8 @@ export class Database extends Reader {
 
   #commit(tx: Transaction): Promise<boolean> {
     const long = this.#long;
-    if (long && long.tx !== tx && tx.spoils(long.tx)) return long.ended.then(() => this.#commit(tx));
+    if (long && long.tx !== tx && this.fault === undefined && tx.spoils(long.tx))
+      return long.ended.then(() => this.#commit(tx));
     const committing = tx.commit();
     if (!tx.writes) return committing;
     const start = performance.now();

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { located, locateProblems, type Source } from "../../documents/documents.js";
 import { Refusal } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
-import { inSlices, mapping, type Interruptible } from "../../net/slices.js";
+import { atOnce, inSlices, mapping, type Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
 import { differences, type Sight } from "../../resources/differences.js";
 import { parseKind, titleOf, type Definition, type Machine, type Resource } from "../../resources/kinds.js";
@@ -24,6 +24,8 @@ import { readinessWarnings } from "./readiness.js";
 import { deleteDefinition } from "./remove.js";
 import { planSite } from "./sites.js";
 
+/** So many documents are applied in one go, and share a sync with other commits. */
+const FEW = 100;
 /** In the event that tells of an apply. */
 const NAMED = 10;
 
@@ -179,7 +181,8 @@ export async function applyDocuments(
   checkRole(documents, options);
   const work = (tx: Transaction): Interruptible<Worked> => applyIn(registry, tx, documents, options);
   const hasClaims = documents.some((value) => isMap(value) && parseKind(String(value.kind)) === "Claim");
-  const commit = (): Promise<Worked> => db.transactInSlices(work);
+  const commit = (): Promise<Worked> =>
+    documents.length > FEW ? db.transactInSlices(work) : db.transact((tx) => atOnce(work(tx)));
   const rehearse = async (tx: Transaction): Promise<Worked> => {
     const applied = await inSlices(work(tx));
     const given = applied.resources.map(({ resource }) => resource);
