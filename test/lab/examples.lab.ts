@@ -94,7 +94,7 @@ async function servedBy(t, documents) {
   // The daemon would download it, from outside.
   if (ofKind(documents, "Asset").length > 0) throw new Error("an example has a live Asset");
   const named = (kind, wanted) => ofKind(documents, kind).find(({ name }) => name === wanted);
-  const files = ofKind(documents, "BootProfile").flatMap(({ kernel, initrd = [] }) => [kernel, initrd].flat());
+  const files = ofKind(documents, "BootProfile").flatMap(({ kernel = [], initrd = [] }) => [kernel, initrd].flat());
   const assets = { ...Object.fromEntries(files.map((name) => [name, name])), "mine.raw": diskImage() };
   const site = await serveDiscovery(t, "", { assets, network: { router: "127.0.0.1", dns: ["127.0.0.1"] } });
   const declared = machinesFor(documents);
