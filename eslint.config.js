@@ -10,7 +10,7 @@ const layers = [
   ["daemon", "import", "simulate"],
   ["dhcp", "tftp", "nbd", "machine-api", "admin-api", "webhooks"],
   ["boot", "backup"],
-  ["systems", "discovery", "roots"],
+  ["systems", "discovery", "roots", "power"],
   ["debian"],
   ["assets"],
   ["fleet"],

@@ -5,6 +5,7 @@ import { Claim, Provider } from "./claim.js";
 import * as field from "./fields.js";
 import { OperatingSystem } from "./operating-system.js";
 import { MachinePast } from "./past.js";
+import { Power, RulePower } from "./power.js";
 import { Secret } from "./secret.js";
 import { Step } from "./steps.js";
 import { Template } from "./template.js";
@@ -38,6 +39,8 @@ export const HardwareProfile = z
   })
   .describe("The hardware that a machine should have");
 
+const GIFTS = ["workflow", "menu", "labels", "vars", "hardwareProfile", "loader", "power"] as const;
+
 export const Rule = z
   .strictObject({
     kind: z.literal("Rule"),
@@ -55,10 +58,11 @@ export const Rule = z
     vars: field.vars.optional(),
     hardwareProfile: field.name.optional(),
     loader: field.loader.optional(),
+    power: RulePower.optional(),
   })
-  .refine((rule) => rule.workflow ?? rule.menu ?? rule.labels ?? rule.vars ?? rule.hardwareProfile ?? rule.loader, {
+  .refine((rule) => GIFTS.some((gift) => rule[gift] !== undefined), {
     path: ["workflow"],
-    error: "is required unless the rule gives a menu, labels, vars, a hardwareProfile or a loader",
+    error: "is required unless the rule gives a menu, labels, vars, a hardwareProfile, a loader or power",
   })
   .describe("Gives a workflow, labels or values to the machines that it matches");
 
@@ -79,6 +83,7 @@ export const Machine = z
     provisioned: field.boolean.optional().describe("Declares that the machine already has a system"),
     loader: field.loader.optional(),
     localBoot: field.localBoot.optional(),
+    power: Power.optional(),
     past: MachinePast.optional(),
   })
   .superRefine(({ kind, name, macs, provisioned, hold, past, ...declared }, context) => {

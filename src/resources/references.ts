@@ -3,6 +3,7 @@ import { parseTemplate } from "../template/index.js";
 import { isUrl } from "./fields.js";
 import { sourceOf, type BootFields } from "./boot-profile.js";
 import type { BootProfile, Definition, Resource, Template } from "./kinds.js";
+import { secretOf, textsIn } from "./power.js";
 import type { Step } from "./steps.js";
 
 export interface Reference {
@@ -59,6 +60,7 @@ function templatesInStep(step: Step): [Path, string][] {
 /** The fields of a resource that hold template text. */
 export function templatesIn(resource: Resource): [Path, string][] {
   if (resource.kind === "Template") return resource.literal ? [] : [[["body"], resource.body]];
+  if (resource.kind === "Rule") return textsIn(resource.power, ["power"]);
   if (resource.kind === "Workflow") {
     return resource.steps.flatMap((step, index) =>
       templatesInStep(step).map(([path, source]): [Path, string] => [["steps", index, ...path], source]),
@@ -109,8 +111,10 @@ export function referencesOf(resource: Resource): Reference[] {
     add("Workflow", resource.onRelease, "onRelease");
     addConfig(IGNITION, resource.ignition, "ignition");
   }
-  if (resource.kind === "Rule" || resource.kind === "Machine")
+  if (resource.kind === "Rule" || resource.kind === "Machine") {
     add("HardwareProfile", resource.hardwareProfile, "hardwareProfile");
+    add("Secret", secretOf(resource.power), "power", "passwordSecret");
+  }
   if (resource.kind === "Provider") add("Secret", resource.tokenSecret, "tokenSecret");
   if (resource.kind === "Asset") add("Secret", resource.passwordSecret, "passwordSecret");
   if (resource.kind === "Webhook") add("Secret", resource.signingSecret, "signingSecret");

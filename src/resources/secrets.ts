@@ -16,6 +16,8 @@ const SYSTEM = [
   "boot.firmware.*.args.*",
 ];
 
+const POWER = ["url", "headers.*", "body"].map((field) => `power.*.${field}`);
+
 /** Where people put passwords, URLs among them. `*` is each item or key. */
 const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   Template: ["body", "files.*.text", "files.*.base64"],
@@ -24,8 +26,8 @@ const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   ),
   Workflow: ["steps.*.run", "steps.*.env.*", "steps.*.url"],
   HardwareProfile: [],
-  Rule: ["vars.*"],
-  Machine: ["vars.*"],
+  Rule: ["vars.*", ...POWER],
+  Machine: ["vars.*", ...POWER],
   Claim: ["vars.*", "providers.*.spec.*"],
   Provider: ["url", "token"],
   Asset: ["url"],
