@@ -67,7 +67,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node } },
   { files: ["test/**/*.ts"], extends: [ts.configs.recommended] },
   {
-    files: ["src/**/*.ts", "dashboard/*.ts"],
+    files: ["src/**/*.ts", "dashboard/**/*.ts"],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -16,7 +16,7 @@ export type Tokens = Readonly<Record<"admin" | "viewer", string>>;
 const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
   viewer: [
     ...KINDS.flatMap((kind) => [`list${kind}s`, `get${kind}`]),
-    ...["getServer", "listFleet", "listPools", "getInventory", "explainMachine", "followEvents"],
+    ...["getServer", "listFleet", "listPools", "getInventory", "explainMachine", "followEvents", "listChanges"],
   ],
   operator: [
     ...["approve", "retry", "reprovision", "cancel", "install", "edit", "put", "delete"].map(

@@ -11,6 +11,7 @@ import { ServerView, type ServerInfo } from "../resources/status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
 import { callerOf, requireToken, type Tokens } from "./access.js";
 import { addBackupRoutes } from "./backup.js";
+import { addChangesRoute } from "./changes.js";
 import { addClaimRoutes } from "./claims.js";
 import { addDashboard } from "./dashboard.js";
 import { addEventRoutes } from "./events.js";
@@ -98,10 +99,10 @@ export async function buildAdminApi({
   await app.register(
     (api, _options, done) => {
       requireToken(api, registry, tokens);
-      // So that a daemon never answers from what another has changed since. These three tell why it can't.
+      // So that a daemon never answers from what another has changed since. These four tell why it can't.
       if (registry.db.shared)
         api.addHook("preHandler", async ({ routeOptions: { schema } }) => {
-          if (!["getServer", "listChecks", "followEvents"].includes(schema?.operationId ?? ""))
+          if (!["getServer", "listChecks", "followEvents", "listChanges"].includes(schema?.operationId ?? ""))
             await registry.db.sync();
         });
       // A route that passed over `?dryRun=true` would do for real what its caller meant to try.
@@ -137,6 +138,7 @@ export async function buildAdminApi({
       addOverviewRoutes(api, registry, leases);
       addChecksRoute(api, boot);
       addEventRoutes(api, registry);
+      addChangesRoute(api, registry);
       addBackupRoutes(api, registry);
       addTeamRoutes(api, registry);
       done();

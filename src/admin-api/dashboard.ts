@@ -13,10 +13,18 @@ const TYPES = new Map([
   [".svg", "image/svg+xml"],
 ]);
 
-function filesIn(folder: string): [name: string, path: string][] {
-  return readdirSync(join(ROOT, folder)).flatMap((name) =>
-    TYPES.has(extname(name)) ? [[name, join(ROOT, folder, name)]] : [],
+/** What the directive `repeat` needs. */
+const LIT_FILES = ["lit-html.js", "directive.js", "directive-helpers.js", "directives/repeat.js"];
+
+/** Each file's path, by its name under /dashboard. */
+function listFiles(): Map<string, string> {
+  const lit = dirname(dirname(createRequire(import.meta.url).resolve("lit-html")));
+  const ours = [join(ROOT, "dashboard"), join(ROOT, "dist/dashboard")].flatMap((folder) =>
+    readdirSync(folder, { recursive: true, encoding: "utf8" })
+      .filter((name) => TYPES.has(extname(name)))
+      .map((name) => [name, join(folder, name)] as const),
   );
+  return new Map([...ours, ...LIT_FILES.map((name) => [`lit-html/${name}`, join(lit, name)] as const)]);
 }
 
 /** Nothing may come from elsewhere, and no script but ours may run, whatever a machine has managed to get on the page. */
@@ -44,17 +52,13 @@ export function addDashboard(app: FastifyInstance): void {
       .type("text/html; charset=utf-8")
       .send(page);
   });
-  const lit = dirname(dirname(createRequire(import.meta.url).resolve("lit-html")));
-  const files = [
-    ...filesIn("dashboard"),
-    ...filesIn("dist/dashboard"),
-    ["lit-html.js", join(lit, "lit-html.js")],
-  ] as const;
-  for (const [name, path] of files)
-    app.get(`/dashboard/${name}`, hidden, (_request, reply) =>
-      reply
-        .headers(common)
-        .type(`${TYPES.get(extname(name)) ?? ""}; charset=utf-8`)
-        .send(readFileSync(path)),
-    );
+  let files: Map<string, string> | undefined;
+  app.get<{ Params: { "*": string } }>("/dashboard/*", hidden, (request, reply) => {
+    const path = (files ??= listFiles()).get(request.params["*"]);
+    if (path === undefined) return reply.code(404).send({ message: "the dashboard has no such file", problems: [] });
+    return reply
+      .headers(common)
+      .type(`${TYPES.get(extname(path)) ?? ""}; charset=utf-8`)
+      .send(readFileSync(path));
+  });
 }

@@ -275,6 +275,14 @@ export const Event = z.object({
 });
 export type Event = z.output<typeof Event>;
 
+export const Changes = z.object({
+  next: z.string().describe("Give it as `after` in the next call"),
+  all: z.boolean().describe("Anything may have changed"),
+  macs: z.array(z.string()).describe("Of the machines and leases that changed"),
+  types: z.array(z.string()).describe("Of the events, and `claim` or `lease` if one of those changed"),
+});
+export type Changes = z.output<typeof Changes>;
+
 export const Assumptions = z.strictObject({
   firmware: z.enum(FIRMWARES).optional(),
   arch: z.enum(ARCHITECTURES).optional(),

@@ -1,13 +1,13 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
 import t from "tap";
-import { backupOf, restoreInto, runOn } from "../backup/commands.js";
+import { backupOf, restoreInto } from "../backup/commands.js";
 import { GiB, machineOn, send, serveDiscovery, uuidOption } from "../support/agent.js";
 import { BASICS, eventually } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 import { disk, pcOn, serveInstall } from "../support/pc.js";
+import { open } from "./support/browser.js";
 
 const [A, B] = [1, 2].map(nthMac);
 const NAME = "52-54-00-00-00-01";
@@ -22,28 +22,6 @@ const SITE = `${BASICS}---
 - { kind: Rule, name: big, match: { labels.size: big }, hardwareProfile: big }
 - { kind: Rule, name: label, match: { model: { regex: ".*big.*" } }, labels: { size: big } }
 `;
-
-// It is given only pages of ours on loopback, and is kept from every other host.
-const browser = await chromium.launch({
-  executablePath: "/usr/bin/chromium",
-  args: ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
-t.teardown(() => browser.close());
-
-/** A page that has signed in by the link. The test fails at any error in it, or request for anything but the daemon. */
-async function open(t, site, options = {}, flags = []) {
-  const page = await browser.newPage(options);
-  page.setDefaultTimeout(120_000);
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on("request", (request) => request.url().startsWith(site.daemon.adminUrl) || faults.push(request.url()));
-  await page.goto((await runOn(site, "dashboard", ...flags)).stdout.trim());
-  await page.getByText(/^Live/).waitFor();
-  t.teardown(() => page.close());
-  const see = (text) => page.getByText(text).first().waitFor();
-  return { page, faults, see, button: (name) => page.getByRole("button", { name, exact: true }) };
-}
 
 /** Takes a machine that reports markup through a script, and into a failed check. */
 async function failCheck(site) {
@@ -214,7 +192,7 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
     { kind: "Claim", name: "ci", candidates: ["spare"], providers: ["networking", "vault"] },
   ]);
   const phone = { viewport: { width: 360, height: 740 }, isMobile: true, colorScheme: "dark" };
-  const { page, faults, see, button } = await open(t, site, phone, ["--viewer"]);
+  const { page, faults, see, button, accessible } = await open(t, site, phone, ["--viewer"]);
   const views = {
     "": "Hardware failed",
     claims: "vault: Pending",
@@ -224,6 +202,7 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
   for (const [path, text] of Object.entries(views)) {
     await page.evaluate(`location.hash = "/${path}"`);
     await see(text);
+    await accessible(path);
     t.equal(await page.evaluate("document.documentElement.scrollWidth"), 360, `${path} fits the screen`);
     if (path === "pools") t.match(await page.locator("dl").innerText(), /Leased\s+1\s.*reserved\s+1\s+Free\s+99/s);
     if (path !== "claims") continue;

@@ -40,7 +40,7 @@ async function tryInstalled(t, lab: Lab, source: string) {
   const [, admin] = await demo.prints(/(http:\S+)#token=.*Ctrl-C/s);
   t.match(demo.output, /"diskless": Succeeded.*fails hardware profile.*"install": Succeeded/s);
   const get = (file) => server.run(["curl", "--silent", "--fail", "--noproxy", "*", admin + file]);
-  for (const file of ["", "dashboard/main.js", "dashboard/lit-html.js", "dashboard/style.css"])
+  for (const file of ["", "dashboard/main.js", "dashboard/lit-html/lit-html.js", "dashboard/frame/frame.css"])
     t.ok(await get(file), file);
   t.equal(await demo.stop(), 0);
 

@@ -1,7 +1,8 @@
 import { html, type TemplateResult } from "lit-html";
-import type { PoolUse } from "../src/resources/status.js";
-import { call } from "./api.js";
-import { badge, count, type View } from "./parts.js";
+import type { PoolUse } from "../../src/resources/status.js";
+import { call } from "../frame/api.js";
+import { type View } from "../frame/page.js";
+import { badge, count } from "../parts/text.js";
 
 const WITHOUT_RANGE = {
   authoritative: "It has no range, so only fixed addresses are given out.",
@@ -45,7 +46,7 @@ export class PoolsView implements View {
 
   render(): TemplateResult {
     const section = (pool: PoolUse): TemplateResult =>
-      html`<section aria-label="Pool ${pool.subnet}">
+      html`<section class="card" aria-label="Pool ${pool.subnet}">
         <h2>
           ${pool.mode === "waiting" ? "" : pool.subnet} ${pool.addresses?.free === 0 ? badge("Failed", "Full") : ""}
           <small>${pool.interface ?? "through a relay"}</small>

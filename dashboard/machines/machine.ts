@@ -1,10 +1,11 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { HardwareProfile, Machine } from "../src/resources/kinds.js";
-import type { Explanation, Logs, MachineStatus, Run } from "../src/resources/status.js";
-import { call } from "./api.js";
+import type { HardwareProfile, Machine } from "../../src/resources/kinds.js";
+import type { Explanation, Logs, MachineStatus, Run } from "../../src/resources/status.js";
+import { call } from "../frame/api.js";
 import { hardwareSection } from "./hardware.js";
 import { runsSection, timelineSection } from "./history.js";
-import { badge, prose, timeOf, type News, type Page, type View } from "./parts.js";
+import { may, reload, type News, type View } from "../frame/page.js";
+import { badge, prose, timeOf } from "../parts/text.js";
 
 const NEXT = { run: "It runs", wait: "It waits:", disk: "It boots its disk:" };
 const LABELS = { approve: "Approve", retry: "Retry" };
@@ -31,7 +32,7 @@ function explanationSection(explanation: Explanation): TemplateResult {
       </td>
     </tr>`;
   };
-  return html`<section aria-labelledby="why">
+  return html`<section class="card" aria-labelledby="why">
     <h2 id="why">At its next netboot</h2>
     ${running ? html`<p>It is running workflow "${running.workflow}". If it netboots before that has ended:</p>` : nothing}
     <p>${NEXT[nextBoot.action]} ${prose(nextBoot.reason)}.</p>
@@ -83,10 +84,7 @@ export class MachineView implements View {
   #outcome: { text: string; failed: boolean } | undefined;
   readonly #path: string;
 
-  constructor(
-    private readonly page: Page,
-    readonly title: string,
-  ) {
+  constructor(readonly title: string) {
     this.#path = `machines/${encodeURIComponent(title)}`;
   }
 
@@ -101,7 +99,7 @@ export class MachineView implements View {
     ]);
     const named = machine.status.hardware?.profile;
     const profile = named === undefined ? undefined : await call<HardwareProfile>("GET", `hardwareprofiles/${named}`);
-    if (this.page.mayAct) await this.#loadLogs();
+    if (may("operator")) await this.#loadLogs();
     this.#loaded = { machine, explanation, runs, profile };
   }
 
@@ -130,7 +128,7 @@ export class MachineView implements View {
     } catch (error) {
       this.#outcome = { text: (error as Error).message, failed: true };
     }
-    this.page.reload();
+    await reload();
   }
 
   #confirmation(action: string, question: string, warning: TemplateResult): TemplateResult {
@@ -177,7 +175,7 @@ export class MachineView implements View {
     return html`<div class="heading">
         <h1 tabindex="-1">${machine?.name ?? this.title}</h1>
         ${machine && badge(machine.status.state)}
-        ${machine && explanation && this.page.mayAct ? this.#actions(machine, explanation) : nothing}
+        ${machine && explanation && may("operator") ? this.#actions(machine, explanation) : nothing}
       </div>
       <div role="status">
         ${outcome && html`<p class="notice ${outcome.failed ? "bad" : "good"}">${prose(outcome.text)}</p>`}
@@ -189,7 +187,7 @@ export class MachineView implements View {
               <div class="columns">
                 <div>${explanationSection(explanation)} ${hardwareSection(machine.status, profile)}</div>
                 <div>
-                  ${runsSection(runs, this.page.mayAct ? this.#logs.items : undefined)}
+                  ${runsSection(runs, may("operator") ? this.#logs.items : undefined)}
                   ${timelineSection(explanation.events)}
                 </div>
               </div>`

@@ -1,8 +1,9 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { Claim } from "../src/resources/claim.js";
-import type { ClaimStatus } from "../src/resources/status.js";
-import { pages } from "./api.js";
-import { badge, count, machineLink, prose, type News, type Page, type View } from "./parts.js";
+import type { Claim } from "../../src/resources/claim.js";
+import type { ClaimStatus } from "../../src/resources/status.js";
+import { pages } from "../frame/api.js";
+import { redraw, type News, type View } from "../frame/page.js";
+import { badge, count, machineLink, prose } from "../parts/text.js";
 
 type Shown = Claim & { status: ClaimStatus };
 
@@ -35,7 +36,7 @@ function memberRow({
 
 function claimSection({ name, count: wanted, workflow, status: { phase, reasons, machines } }: Shown): TemplateResult {
   const does = workflow === undefined ? "only reserved" : `workflow "${workflow}"`;
-  return html`<section aria-label="Claim ${name}">
+  return html`<section class="card" aria-label="Claim ${name}">
     <h2>${name} ${badge(phase)} <small>${machines.length} of ${wanted}, ${does}</small></h2>
     ${reasons.map((reason) => html`<p class="quiet">${prose(reason)}</p>`)}
     <table class="cards" ?hidden=${machines.length === 0}>
@@ -56,8 +57,6 @@ export class ClaimsView implements View {
   #claims: Shown[] | undefined;
   #shown = CLAIMS_SHOWN;
 
-  constructor(private readonly page: Page) {}
-
   async load({ all, macs }: News): Promise<void> {
     if (!all && macs.size === 0) return;
     const claims: Shown[] = [];
@@ -69,7 +68,7 @@ export class ClaimsView implements View {
     const claims = this.#claims ?? [];
     const more = (): void => {
       this.#shown += CLAIMS_SHOWN;
-      this.page.redraw();
+      redraw();
     };
     return html`<h1 tabindex="-1">Claims</h1>
       ${this.#claims?.length === 0 ? html`<p class="quiet">There are none. <code>bootsmith claim</code> makes one.</p>` : nothing}

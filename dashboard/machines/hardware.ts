@@ -1,7 +1,7 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { HardwareProfile } from "../src/resources/kinds.js";
-import type { MachineStatus } from "../src/resources/status.js";
-import { badge } from "./parts.js";
+import type { HardwareProfile } from "../../src/resources/kinds.js";
+import type { MachineStatus } from "../../src/resources/status.js";
+import { badge } from "../parts/text.js";
 
 const rounded = (number: number): string => String(Number(number.toPrecision(3)));
 const diskSize = (bytes: number): string =>
@@ -59,7 +59,7 @@ export function hardwareSection(status: MachineStatus, profile: HardwareProfile 
       ${expected.has(name) ? html`<td>${judged ? verdict : nothing} ${wanted}</td>` : nothing}
     </tr>`;
   };
-  return html`<section aria-labelledby="hardware">
+  return html`<section class="card" aria-labelledby="hardware">
     <h2 id="hardware">Hardware ${hardware && badge(hardware.state)}</h2>
     ${inventory ? nothing : html`<p class="quiet">No inventory has been taken.</p>`}
     <table ?hidden=${!inventory && !profile}>

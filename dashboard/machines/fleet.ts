@@ -1,7 +1,8 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { MachineSummary, Stage } from "../src/resources/status.js";
-import { call, pages } from "./api.js";
-import { badge, count, machineLink, type News, type Page, type View } from "./parts.js";
+import type { MachineSummary, Stage } from "../../src/resources/status.js";
+import { call, pages } from "../frame/api.js";
+import { redraw, type News, type View } from "../frame/page.js";
+import { badge, count, machineLink } from "../parts/text.js";
 
 const PAGE_SIZE = 100;
 /** Past this many changed machines, the whole list costs less. */
@@ -69,8 +70,6 @@ export class FleetView implements View {
   #filter = "";
   #first = 0;
 
-  constructor(private readonly page: Page) {}
-
   async load({ all, macs }: News): Promise<void> {
     if (all || macs.size > FETCHED_BY_NAME) return this.#loadAll();
     if (macs.size === 0) return;
@@ -86,14 +85,14 @@ export class FleetView implements View {
       for (const item of items) rows.set(item.name, rowOf(item));
       if (this.#loaded) continue;
       this.#rows = rows;
-      this.page.redraw();
+      redraw();
     }
     [this.#rows, this.#loaded] = [rows, true];
   }
 
   #change(search: string, filter: string, first = 0): void {
     [this.#search, this.#filter, this.#first] = [search, filter, first];
-    this.page.redraw();
+    redraw();
   }
 
   #filters(found: readonly Row[]): TemplateResult[] {

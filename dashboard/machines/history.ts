@@ -1,11 +1,11 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { Event, Logs, Run } from "../src/resources/status.js";
-import { badge, prose, timeOf } from "./parts.js";
+import type { Event, Logs, Run } from "../../src/resources/status.js";
+import { badge, prose, timeOf } from "../parts/text.js";
 
 export function timelineSection(events: readonly Event[]): TemplateResult {
   const item = ({ time, level, message }: Event): TemplateResult =>
     html`<li class=${level}>${timeOf(time)} <span>${prose(message)}</span></li>`;
-  return html`<section aria-labelledby="timeline">
+  return html`<section class="card" aria-labelledby="timeline">
     <h2 id="timeline">Timeline <small>newest first</small></h2>
     ${
       events.length > 0
@@ -35,7 +35,7 @@ function runItem({ name, workflow, status }: Run, logs: Logs["items"], latest: b
 
 /** `logs` is absent for a viewer, who may not read them. */
 export function runsSection(runs: readonly Run[], logs: Logs["items"] | undefined): TemplateResult {
-  return html`<section aria-labelledby="runs">
+  return html`<section class="card" aria-labelledby="runs">
     <h2 id="runs">Runs</h2>
     ${runs.toReversed().map((run, index) => runItem(run, logs ?? [], index === 0))}
     ${runs.length === 0 ? html`<p class="quiet">It has had none.</p>` : nothing}
