@@ -126,6 +126,12 @@ export class Leases {
     if (address !== undefined) this.#hold(address, undefined);
   }
 
+  /** Present while the address is on offer to `mac`, or without one, set aside. */
+  heldFor(address: string): { mac?: string } | undefined {
+    const hold = this.#holdOn(address);
+    return hold && { mac: hold.holder?.split("/")[0] };
+  }
+
   /** For an address that answered a probe. */
   setAside(address: string): void {
     this.#markKnown(address, false);
