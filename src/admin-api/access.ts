@@ -17,6 +17,7 @@ const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
   viewer: [
     ...KINDS.flatMap((kind) => [`list${kind}s`, `get${kind}`]),
     ...["getServer", "listFleet", "listPools", "getInventory", "explainMachine", "followEvents", "listChanges"],
+    ...["getAddress", "surveyRules"],
   ],
   operator: [
     ...["approve", "retry", "reprovision", "cancel", "install", "edit", "put", "delete"].map(
@@ -24,6 +25,7 @@ const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
     ),
     ...["runWorkflow", "prepareInstall", "watchOffers", "getLogs", "putInventory", "listAudit"],
     ...["putClaim", "deleteClaim", "releaseClaim", "putClaimValues", "putMachineValues"],
+    ...["previewClaim", "previewRelease", "downloadSystem"],
     // It refuses them any other kind, unless it is a dry run.
     "apply",
   ],

@@ -24,6 +24,7 @@ import { addOverviewRoutes } from "./overview.js";
 import { addResourceRoutes } from "./resources.js";
 import { API, FAILURES, MAX_BODY_BYTES } from "./routes.js";
 import { createAdminServer, type KeyPair } from "./server.js";
+import { addSurveyRoutes } from "./surveys.js";
 import { addTeamRoutes } from "./team.js";
 
 export interface AdminOptions {
@@ -136,6 +137,7 @@ export async function buildAdminApi({
       addMachineRoutes(api, registry, files, leases);
       addInstallRoutes(api, boot, files);
       addOverviewRoutes(api, registry, leases);
+      addSurveyRoutes(api, registry, leases);
       addChecksRoute(api, boot);
       addEventRoutes(api, registry);
       addChangesRoute(api, registry);

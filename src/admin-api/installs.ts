@@ -23,6 +23,8 @@ const PrepareRequest = InstallRequest.extend({
   firmware: z.enum(FIRMWARES).optional().describe("rpi: the machine is a Raspberry Pi, which has its own discovery OS"),
 });
 
+const DownloadRequest = PrepareRequest.pick({ arch: true, version: true });
+
 const Watch = z.strictObject({
   declined: field.list(field.name).default([]).describe("These machines go on to their disks"),
 });
@@ -85,6 +87,27 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
       },
     },
     ({ body }) => prepare(boot, parseBody(PrepareRequest, body)),
+  );
+  api.post(
+    "/operatingsystems/:name/download",
+    {
+      schema: {
+        ...common,
+        operationId: "downloadSystem",
+        summary: "Start the download of a system, or try it again, before any machine needs it",
+        params: z.object({ name: z.string() }),
+        body: DownloadRequest,
+        response: { 200: SHOWN.OperatingSystem, ...FAILURES },
+      },
+    },
+    ({ params, body }) => {
+      const entry = requireSystem(registry, registry.db, params.name);
+      const { arch = architecturesOf(entry)[0] ?? "x86_64", version } = parseBody(DownloadRequest, body);
+      const os = systemFor(entry, arch);
+      if (!os) throw new Refusal("invalid", `${entry.name} has nothing for ${arch}`);
+      registry.releases.request(os, arch, version);
+      return { ...entry, status: registry.releases.describe(entry) };
+    },
   );
   api.post(
     "/installs/offers",

@@ -1,14 +1,15 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { readAudit } from "../fleet/apply/audit.js";
 import { createToken, listTokens, revokeToken } from "../fleet/apply/tokens.js";
 import type { Registry } from "../fleet/registry.js";
+import { readAudit } from "../fleet/views/audit.js";
+import { inSlices } from "../net/slices.js";
 import * as field from "../resources/fields.js";
 import { AuditEntry, ROLES, Token } from "../resources/team.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
-import { FAILURES, Page } from "./routes.js";
+import { FAILURES, flag, Page } from "./routes.js";
 
 const NewToken = z.strictObject({ name: field.name, role: field.word(...ROLES) });
 
@@ -39,8 +40,12 @@ export function addTeamRoutes(app: FastifyInstance, registry: Registry): void {
   });
   const audit = {
     ...{ tags, operationId: "listAudit", summary: "Who changed what, when and from where, oldest first" },
-    querystring: Page.extend({ limit: z.coerce.number().int().min(1).max(200).default(200) }),
+    querystring: Page.extend({
+      limit: z.coerce.number().int().min(1).max(200).default(200),
+      newest: flag("Newest first"),
+      search: z.string().max(512).optional().describe("Only entries that have each of these words, in any letter case"),
+    }),
     response: { 200: z.object({ items: z.array(AuditEntry), next: z.string().optional() }), ...FAILURES },
   };
-  api.get("/audit", { schema: audit }, ({ query }) => readAudit(registry, query));
+  api.get("/audit", { schema: audit }, ({ query }) => inSlices(readAudit(registry.db, query)));
 }

@@ -55,6 +55,8 @@ const OPEN = [
   "events",
   "fleet",
   "pools",
+  "matches",
+  "addresses/{address}",
 ];
 
 const tokenFile = ({ config }) => join(config.data, "viewer.token");
@@ -104,7 +106,8 @@ t.test("the viewer token opens only the listed routes, changes nothing and gets 
       }
       opened.push(`${method} ${path}`);
       if (path === "events") continue;
-      const names = path.includes("{") ? (await site.get(path.split("/")[0])).items.map(({ name }) => name) : [""];
+      const list = path.split("/")[0].replace("addresses", "leases");
+      const names = path.includes("{") ? (await site.get(list)).items.map(({ name }) => name) : [""];
       const responses = await Promise.all(names.map((name) => call(name)));
       t.ok(
         responses.some(({ ok }) => ok),

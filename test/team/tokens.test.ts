@@ -82,8 +82,8 @@ t.test("an operator acts on machines and claims, and every change is recorded wi
       verb !== "get" && security.some((one) => one.operator) ? operationId : [],
     ),
   );
-  // The last two store nothing.
-  t.same(writes.sort(), [...new Set([...CHANGES.map(([id]) => id), "prepareInstall", "watchOffers"])].sort());
+  const storingNothing = ["prepareInstall", "watchOffers", "previewClaim", "downloadSystem"];
+  t.same(writes.sort(), [...new Set([...CHANGES.map(([id]) => id), ...storingNothing])].sort());
 
   const before = (await auditOf(site)).length;
   t.equal((await site.api("POST", "machines/m2/retry", undefined, operator)).status, 409);

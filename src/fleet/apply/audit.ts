@@ -1,5 +1,5 @@
 // Who changed what, when and from where.
-import type { AuditChange, AuditEntry, Role } from "../../resources/team.js";
+import type { AuditChange, Role } from "../../resources/team.js";
 import { isoTime } from "../../store/clock.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -73,16 +73,4 @@ export async function trimAudit({ db }: Registry): Promise<void> {
         for (const { id } of [...tx.list(audits, { index: "class", prefix: `${name}/`, limit })]) tx.delete(audits, id);
       });
   }
-}
-
-export interface AuditQuery {
-  readonly after?: string;
-  readonly limit: number;
-}
-
-/** Oldest first. */
-export function readAudit({ db }: Registry, { after, limit }: AuditQuery): { items: AuditEntry[]; next?: string } {
-  const found = [...db.list(audits, { after, limit: limit + 1 })];
-  const items = found.slice(0, limit).map(({ class: _class, ...entry }) => entry);
-  return { items, next: found.length > limit ? items.at(-1)?.id : undefined };
 }

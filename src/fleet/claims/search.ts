@@ -8,7 +8,7 @@ import { canBind, prospectOf, type Prospect } from "./availability.js";
 export const SLICE = 50;
 
 /** Two records that gave one UUID are probably two NICs, and mustn't count as two machines. */
-function hardwareKey(machine: MachineRecord): string {
+export function hardwareKey(machine: MachineRecord): string {
   const mayBeNic = machine.lifecycle.approval === "none" && machine.inventory?.by !== "agent";
   return mayBeNic && uuidOf(machine) !== NO_UUID ? uuidOf(machine) : machine.id;
 }

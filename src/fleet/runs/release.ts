@@ -4,7 +4,7 @@ import { putClaim } from "../claims/bind.js";
 import { bidFarewell } from "../claims/farewells.js";
 import { requireClaim } from "../claims/values.js";
 import { after } from "../machine/transition.js";
-import { bindings, machines, type ClaimRecord } from "../records/index.js";
+import { bindings, machines, type ClaimRecord, type MachineRecord } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
 import { shortfallOf } from "../rules/demand.js";
 import { cancelRun, endToken, linked } from "./run.js";
@@ -15,15 +15,18 @@ export interface Leaver {
   readonly replace?: boolean;
 }
 
-function releaseMachine(registry: Registry, tx: Transaction, { spec }: ClaimRecord, id: string): void {
+/** The machine as its claim would leave it. */
+export function releasedBy({ spec }: ClaimRecord, machine: MachineRecord): MachineRecord {
   const { onRelease: workflow, name, vars } = spec;
   const onRelease = workflow === undefined ? undefined : { workflow, claim: name, vars };
+  return after(machine, { type: "released", onRelease, reserved: spec.workflow === undefined });
+}
+
+function releaseMachine(registry: Registry, tx: Transaction, claim: ClaimRecord, id: string): void {
+  const { name } = claim.spec;
   bidFarewell(registry, tx, id);
   // First, so that an install which this cuts short counts as what the claim left, and not as a failure.
-  const released = tx.put(
-    machines,
-    after(linked(tx.get(machines, id)), { type: "released", onRelease, reserved: spec.workflow === undefined }),
-  );
+  const released = tx.put(machines, releasedBy(claim, linked(tx.get(machines, id))));
   const machine = cancelRun(registry, tx, released, `claim "${name}" released the machine`);
   if (machine.tokenRun !== undefined) endToken(tx, machine.tokenRun);
   tx.delete(bindings, id);

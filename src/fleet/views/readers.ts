@@ -1,6 +1,6 @@
 import { compileMatch } from "../../match/matcher.js";
 import { isAddress } from "../../net/address.js";
-import { slices } from "../../net/slices.js";
+import { inSlices, mapping, slices } from "../../net/slices.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
 import { withoutCredentials } from "../../resources/secrets.js";
@@ -123,10 +123,10 @@ function leaseReader(registry: Registry): ResourceReader {
       const lease = reader.get(leases, idOf(name) ?? "");
       return lease && { show: () => leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
     },
-    list: ({ after, limit }) =>
-      pageOf(registry.db.list(leases, { after: idOf(after), limit: limit + 1 }), limit, (lease) =>
-        leaseView(registry, lease),
-      ),
+    async list({ after, limit }) {
+      const found = [...registry.db.list(leases, { after: idOf(after), limit: limit + 1 })];
+      return pageOf(await inSlices(mapping(found, (lease) => leaseView(registry, lease))), limit, (shown) => shown);
+    },
   };
 }
 
