@@ -1,5 +1,5 @@
 import { html, type TemplateResult } from "lit-html";
-import type { PoolUse } from "../../src/resources/status.js";
+import type { PoolUse } from "../../src/resources/address-status.js";
 import { call } from "../frame/api.js";
 import { type View } from "../frame/page.js";
 import { badge, count } from "../parts/text.js";

@@ -1,6 +1,6 @@
 import { html, nothing, type TemplateResult } from "lit-html";
 import type { Claim } from "../../src/resources/claim.js";
-import type { ClaimStatus } from "../../src/resources/status.js";
+import type { ClaimStatus } from "../../src/resources/claim-status.js";
 import { pages } from "../frame/api.js";
 import { redraw, type News, type View } from "../frame/page.js";
 import { badge, count, machineLink, prose } from "../parts/text.js";

@@ -1,5 +1,6 @@
 // Each visible tab asks once a second what has changed. That is also the heartbeat, and it holds no connection open.
-import type { Changes, ServerView } from "../../src/resources/status.js";
+import type { Changes } from "../../src/resources/event-types.js";
+import type { ServerView } from "../../src/resources/server-status.js";
 import { call } from "./api.js";
 import { status, type News } from "./page.js";
 

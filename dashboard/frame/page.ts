@@ -1,6 +1,6 @@
 // What a view is, and what it may ask of the page around it.
 import type { TemplateResult } from "lit-html";
-import type { ServerView } from "../../src/resources/status.js";
+import type { ServerView } from "../../src/resources/server-status.js";
 import type { Role } from "../../src/resources/team.js";
 
 /** What happened since a view last loaded. */

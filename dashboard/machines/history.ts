@@ -1,5 +1,6 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { Event, Logs, Run } from "../../src/resources/status.js";
+import type { Event } from "../../src/resources/event-types.js";
+import type { Logs, Run } from "../../src/resources/run-status.js";
 import { badge, prose, timeOf } from "../parts/text.js";
 
 export function timelineSection(events: readonly Event[]): TemplateResult {

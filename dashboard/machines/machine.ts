@@ -1,6 +1,8 @@
 import { html, nothing, type TemplateResult } from "lit-html";
 import type { HardwareProfile, Machine } from "../../src/resources/kinds.js";
-import type { Explanation, Logs, MachineStatus, Run } from "../../src/resources/status.js";
+import type { Explanation } from "../../src/resources/explanation.js";
+import type { Logs, Run } from "../../src/resources/run-status.js";
+import type { MachineStatus } from "../../src/resources/status.js";
 import { call } from "../frame/api.js";
 import { hardwareSection } from "./hardware.js";
 import { runsSection, timelineSection } from "./history.js";

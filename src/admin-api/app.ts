@@ -7,7 +7,7 @@ import { check, Refusal, type Problem } from "../documents/problems.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
-import { ServerView, type ServerInfo } from "../resources/status.js";
+import { ServerView, type ServerInfo } from "../resources/server-status.js";
 import { StoreError, TooLarge } from "../store/contract.js";
 import { callerOf, requireToken, type Tokens } from "./access.js";
 import { addBackupRoutes } from "./backup.js";

@@ -6,7 +6,7 @@ import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { bindings, claims, configuration, leases, machines, runs } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { Changes } from "../resources/status.js";
+import { Changes } from "../resources/event-types.js";
 import { FAILURES } from "./routes.js";
 
 /** A full log is dropped, and nothing more is noted until somebody asks again. */

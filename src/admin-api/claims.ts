@@ -10,7 +10,7 @@ import type { Registry } from "../fleet/registry.js";
 import { releaseClaim } from "../fleet/runs/release.js";
 import { Values } from "../resources/claim.js";
 import * as field from "../resources/fields.js";
-import { ProviderValues } from "../resources/status.js";
+import { ProviderValues } from "../resources/claim-status.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, SHOWN } from "./routes.js";

@@ -3,7 +3,7 @@ import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import type { Registry } from "../fleet/registry.js";
-import { Event } from "../resources/status.js";
+import { Event } from "../resources/event-types.js";
 import { shownTo } from "./access.js";
 import { FAILURES, flag } from "./routes.js";
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { BootService } from "../boot/boot-service.js";
 import { checkFiles } from "../boot/checks.js";
 import type { Registry } from "../fleet/registry.js";
-import { Faults, Finding } from "../resources/status.js";
+import { Faults, Finding } from "../resources/server-status.js";
 import { FAILURES } from "./routes.js";
 
 const Report = z.object({

@@ -4,7 +4,10 @@ import { createJsonSchemaTransform, createJsonSchemaTransformObject } from "fast
 import { z } from "zod";
 import { SCHEMAS } from "../resources/kinds.js";
 import { Problem } from "../documents/problems.js";
-import { Applied, Explanation, MachineStatus, ServerView } from "../resources/status.js";
+import { Applied } from "../resources/applied.js";
+import { Explanation } from "../resources/explanation.js";
+import { ServerView } from "../resources/server-status.js";
+import { MachineStatus } from "../resources/status.js";
 import { API, FAILURES, SHOWN } from "./routes.js";
 
 /** Named schemas become named types in a generated client. */

@@ -5,7 +5,8 @@ import type { Leases } from "../fleet/leases/leases.js";
 import { summaryOf } from "../fleet/views/summary.js";
 import { machines } from "../fleet/records/index.js";
 import { findMachine, type Registry } from "../fleet/registry.js";
-import { MachineSummary, PoolUse } from "../resources/status.js";
+import { PoolUse } from "../resources/address-status.js";
+import { MachineSummary } from "../resources/status.js";
 import { FAILURES, Page } from "./routes.js";
 
 const FleetQuery = Page.extend({

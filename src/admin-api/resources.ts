@@ -13,7 +13,8 @@ import { resourceReader, type PageQuery, type ResourceReader, type Shown } from 
 import { isMap } from "../match/condition.js";
 import { match, word } from "../resources/fields.js";
 import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
-import { Applied, STATES } from "../resources/status.js";
+import { Applied } from "../resources/applied.js";
+import { STATES } from "../resources/status.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, sourcesOf } from "./body.js";

@@ -3,7 +3,11 @@ import { SystemStatus } from "../resources/catalogue.js";
 import { Claim } from "../resources/claim.js";
 import { Asset, Machine, SCHEMAS, type Kind } from "../resources/kinds.js";
 import { Problem } from "../documents/problems.js";
-import { AssetStatus, ClaimStatus, Lease, MachineStatus, Run } from "../resources/status.js";
+import { Lease } from "../resources/address-status.js";
+import { ClaimStatus } from "../resources/claim-status.js";
+import { Run } from "../resources/run-status.js";
+import { AssetStatus } from "../resources/server-status.js";
+import { MachineStatus } from "../resources/status.js";
 
 export const API = "/api/v1";
 export const MAX_BODY_BYTES = 32 * 2 ** 20;

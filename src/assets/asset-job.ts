@@ -11,7 +11,7 @@ import type { Mirrors } from "../resources/config.js";
 import { printable } from "../telemetry/events.js";
 import type { Registry } from "../fleet/registry.js";
 import { titleOf, type Asset } from "../resources/kinds.js";
-import type { AssetStatus } from "../resources/status.js";
+import type { AssetStatus } from "../resources/server-status.js";
 
 /** How often the file is looked at, so that one that is removed, spoilt or supplied by hand is noticed. */
 const TICK_MS = 500;

@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import type { AssetStatus } from "../resources/status.js";
+import type { AssetStatus } from "../resources/server-status.js";
 import { hashOf } from "./checksum.js";
 import { PartialFile, type RemoteFile } from "./partial-file.js";
 import { get, headerOf, HttpError, reasonOf, type Answer, type RequestOptions } from "./request.js";

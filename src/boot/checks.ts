@@ -7,7 +7,7 @@ import { sourceOf } from "../resources/boot-profile.js";
 import { isUrl } from "../resources/fields.js";
 import { titleOf, type BootProfile } from "../resources/kinds.js";
 import { filesOf } from "../resources/references.js";
-import type { Finding } from "../resources/status.js";
+import type { Finding } from "../resources/server-status.js";
 import { neededLoaders } from "./boot-file.js";
 import { packagedLoaders, type Loaders } from "./loaders.js";
 

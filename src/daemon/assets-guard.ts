@@ -1,7 +1,7 @@
 // Keeps secrets out of the assets folder, which is served to anybody.
 import { realpathSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import type { AssetsPlace } from "../resources/status.js";
+import type { AssetsPlace } from "../resources/server-status.js";
 
 /** As the kernel would follow it, so `..` comes after a symlink. Its end needn't exist. */
 function realPathOf(path: string): string {

@@ -3,7 +3,7 @@ import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import type { Link, Network } from "../fleet/leases/networks.js";
 import type { Settings } from "../fleet/registry.js";
 import type { NetworkConfig, Ports } from "../resources/config.js";
-import type { ServerInfo } from "../resources/status.js";
+import type { ServerInfo } from "../resources/server-status.js";
 import { openListeners, type Listeners, type ListenerServices } from "./listeners.js";
 import { resolveTopology, type Host, type Topology } from "./topology.js";
 

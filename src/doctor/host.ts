@@ -7,7 +7,7 @@ import type { Topology } from "../daemon/topology.js";
 import type { Link } from "../fleet/leases/networks.js";
 import type { Config } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
-import type { Finding } from "../resources/status.js";
+import type { Finding } from "../resources/server-status.js";
 import { causeOf, tryDisk } from "../store/disk.js";
 
 export function checkInterfaces({ links, faults }: Topology): Finding[] {

@@ -17,7 +17,7 @@ import { DOCTOR_MAC } from "../net/mac.js";
 import { printable } from "../telemetry/events.js";
 import type { Link } from "../fleet/leases/networks.js";
 import { Refusal } from "../documents/problems.js";
-import type { Finding } from "../resources/status.js";
+import type { Finding } from "../resources/server-status.js";
 import { BLANK_REQUEST } from "../simulate/dhcp-client.js";
 
 const [SERVER_PORT, CLIENT_PORT] = [67, 68];

@@ -3,7 +3,7 @@ import { Refusal } from "../documents/problems.js";
 import { contains } from "../net/address.js";
 import { parseMac } from "../net/mac.js";
 import type { Config } from "../resources/config.js";
-import type { AssetStatus } from "../resources/status.js";
+import type { AssetStatus } from "../resources/server-status.js";
 import type { Clock } from "../store/clock.js";
 import type { Database } from "../store/database.js";
 import { KeyedQueue } from "../store/keyed-queue.js";

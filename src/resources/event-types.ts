@@ -1,3 +1,5 @@
+import { z } from "zod";
+
 // prettier-ignore
 export const EVENT_TYPES = [
   // Addresses.
@@ -27,3 +29,23 @@ export type EventType = (typeof EVENT_TYPES)[number];
 /** A pattern is a type, or the start of one and a star. */
 export const fitsType = (pattern: string, type: string): boolean =>
   pattern.endsWith("*") ? type.startsWith(pattern.slice(0, -1)) : pattern === type;
+
+export const Event = z.object({
+  id: z.int(),
+  time: z.iso.datetime(),
+  level: z.enum(["info", "warn"]),
+  type: z.string(),
+  message: z.string(),
+  machine: z.string().optional(),
+  mac: z.string().optional(),
+  run: z.string().optional(),
+});
+export type Event = z.output<typeof Event>;
+
+export const Changes = z.object({
+  next: z.string().describe("Give it as `after` in the next call"),
+  all: z.boolean().describe("Anything may have changed"),
+  macs: z.array(z.string()).describe("Of the machines and leases that changed"),
+  types: z.array(z.string()).describe("Of the events, and `claim` or `lease` if one of those changed"),
+});
+export type Changes = z.output<typeof Changes>;

@@ -1,5 +1,6 @@
 import type { NetbootClient } from "../net/client.js";
-import type { Event, Progress, Stage } from "../resources/status.js";
+import type { Event } from "../resources/event-types.js";
+import type { Progress, Stage } from "../resources/status.js";
 import { Recent } from "../store/recent.js";
 import { isoTime, type Clock } from "../store/clock.js";
 import type { Events } from "./events.js";

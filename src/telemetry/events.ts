@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
-import type { EventType } from "../resources/event-types.js";
-import type { Event } from "../resources/status.js";
+import type { Event, EventType } from "../resources/event-types.js";
 import { Recent } from "../store/recent.js";
 import { isoTime, type Clock } from "../store/clock.js";
 import { LogQuota } from "./log-quota.js";

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Event } from "../resources/status.js";
+import type { Event } from "../resources/event-types.js";
 import type { Database } from "../store/database.js";
 import { indexKey, type Reader, type Table } from "../store/table.js";
 

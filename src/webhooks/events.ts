@@ -3,8 +3,7 @@ import { createHmac, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { definitionId, definitions } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
-import { fitsType } from "../resources/event-types.js";
-import type { Event } from "../resources/status.js";
+import { fitsType, type Event } from "../resources/event-types.js";
 import type { Webhook } from "../resources/webhook.js";
 import { isFinal, send, statusOf } from "./send.js";
 

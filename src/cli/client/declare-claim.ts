@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { check, formatProblem, Refusal, type Problem } from "../../documents/problems.js";
 import { Claim } from "../../resources/claim.js";
-import type { Applied } from "../../resources/status.js";
+import type { Applied } from "../../resources/applied.js";
 import { pathOf, type Client } from "./client.js";
 import { NotFound } from "./exit-codes.js";
 import type { ShownClaim } from "./tables.js";

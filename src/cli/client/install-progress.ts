@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../documents/problems.js";
 import type { Preparation } from "../../resources/install.js";
-import type { Run } from "../../resources/status.js";
+import type { Run } from "../../resources/run-status.js";
 import type { Board, Stage } from "./board.js";
 import { pathOf, type Client } from "./client.js";
 import { NotFound, Unreachable } from "./exit-codes.js";

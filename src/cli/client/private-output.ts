@@ -1,7 +1,7 @@
 import { fstatSync } from "node:fs";
 import { whyPublic } from "../../daemon/assets-guard.js";
 import { Refusal } from "../../documents/problems.js";
-import type { ServerInfo } from "../../resources/status.js";
+import type { ServerInfo } from "../../resources/server-status.js";
 import type { Client } from "./client.js";
 
 /** A path to the file that standard output is redirected to. Where a pipe ends can't be known. */

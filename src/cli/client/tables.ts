@@ -2,7 +2,11 @@ import type { SystemStatus } from "../../resources/catalogue.js";
 import type { Claim } from "../../resources/claim.js";
 import type { Asset, Machine, Resource } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
-import type { AssetStatus, ClaimStatus, Lease, MachineStatus, Run } from "../../resources/status.js";
+import type { Lease } from "../../resources/address-status.js";
+import type { ClaimStatus } from "../../resources/claim-status.js";
+import type { Run } from "../../resources/run-status.js";
+import type { AssetStatus } from "../../resources/server-status.js";
+import type { MachineStatus } from "../../resources/status.js";
 import { stepName } from "../../resources/steps.js";
 
 export type ShownMachine = Machine & { status: MachineStatus };

@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { located, locateProblems } from "../../documents/documents.js";
 import { formatProblem, Refusal } from "../../documents/problems.js";
 import { titleOf } from "../../resources/kinds.js";
-import { describeLeftover, type Applied, type Provision } from "../../resources/status.js";
+import { describeLeftover, type Applied, type Provision } from "../../resources/applied.js";
 import { fieldLines } from "../client/changes.js";
 import { Client } from "../client/client.js";
 import { EXIT } from "../client/exit-codes.js";

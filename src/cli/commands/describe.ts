@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { Document, isScalar, visit } from "yaml";
-import type { Explanation, Run } from "../../resources/status.js";
+import type { Explanation } from "../../resources/explanation.js";
+import type { Run } from "../../resources/run-status.js";
 import { Client, kindNamed, pathOf } from "../client/client.js";
 import { explanationLines } from "./explain.js";
 import { section } from "../client/output.js";

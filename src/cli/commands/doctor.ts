@@ -5,7 +5,7 @@ import { buildsDiscoveryOs, Config, downloadsLoaders } from "../../resources/con
 import { located, locateProblems } from "../../documents/documents.js";
 import type { Definition } from "../../resources/kinds.js";
 import { formatProblem, Refusal } from "../../documents/problems.js";
-import type { Finding, ServerView } from "../../resources/status.js";
+import type { Finding, ServerView } from "../../resources/server-status.js";
 import { Client } from "../client/client.js";
 import { Unreachable } from "../client/exit-codes.js";
 import { findOnThisHost } from "../client/find-daemon.js";

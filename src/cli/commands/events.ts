@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { parseMac } from "../../net/mac.js";
-import type { Event } from "../../resources/status.js";
+import type { Event } from "../../resources/event-types.js";
 import { Client, pathOf } from "../client/client.js";
 import { NotFound, Unreachable } from "../client/exit-codes.js";
 import { outputOption, toYaml, type Output } from "../client/output.js";

@@ -1,7 +1,7 @@
 import { Command, Option } from "commander";
 import { ARCHITECTURES, FIRMWARES, parseArch } from "../../net/client.js";
 import { describeMismatch } from "../../match/matcher.js";
-import type { Assumptions, Explanation } from "../../resources/status.js";
+import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { NEXT } from "./actions.js";
 import { Client, pathOf } from "../client/client.js";
 import { timeOf } from "./events.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
-import type { Logs } from "../../resources/status.js";
+import type { Logs } from "../../resources/run-status.js";
 import { Client, pathOf } from "../client/client.js";
 
 const POLL_MS = 500;

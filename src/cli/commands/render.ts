@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { Command, Option } from "commander";
 import { Refusal } from "../../documents/problems.js";
-import type { Preview } from "../../resources/status.js";
+import type { Preview } from "../../resources/run-status.js";
 import { Client, pathOf } from "../client/client.js";
 
 interface Flags {

@@ -7,7 +7,7 @@ import type { Claim } from "../../resources/claim.js";
 import { differences, type Sight } from "../../resources/differences.js";
 import { parseKind, titleOf, type Definition, type Machine, type Resource } from "../../resources/kinds.js";
 import { hiddenCredential, withStoredCredential } from "../../resources/secrets.js";
-import type { Applied } from "../../resources/status.js";
+import type { Applied } from "../../resources/applied.js";
 import { problemIn, validating, type Given } from "../../resources/validate.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";

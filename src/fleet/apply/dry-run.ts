@@ -2,7 +2,7 @@ import { slices } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
 import type { Definition, Resource } from "../../resources/kinds.js";
 import { linksByValue, referencesOf } from "../../resources/references.js";
-import type { Provision } from "../../resources/status.js";
+import type { Provision } from "../../resources/applied.js";
 import type { Transaction } from "../../store/transaction.js";
 import { prospectOf } from "../claims/availability.js";
 import { Search } from "../claims/search.js";

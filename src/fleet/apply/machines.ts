@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { mapping, type Interruptible } from "../../net/slices.js";
 import { titleOf, type Machine } from "../../resources/kinds.js";
-import type { Applied } from "../../resources/status.js";
+import type { Applied } from "../../resources/applied.js";
 import { problemIn, type Given, type Validation } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
 import type { Reader } from "../../store/table.js";

@@ -1,5 +1,5 @@
 import type { Matcher } from "../../match/matcher.js";
-import type { Provision } from "../../resources/status.js";
+import type { Provision } from "../../resources/applied.js";
 import { provisions } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { mayWrite } from "../machine/may-write.js";

@@ -1,7 +1,7 @@
 // What each site's files have had, so that what they lose can be named, and pruned.
 import { createHash } from "node:crypto";
 import { titleOf, type Resource } from "../../resources/kinds.js";
-import type { Leftover } from "../../resources/status.js";
+import type { Leftover } from "../../resources/applied.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { claims, configuration, definitionId, definitions, machines, sites } from "../records/index.js";

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../documents/problems.js";
 import { isBuiltIn, typeOf, type Provider, type ProviderUse } from "../../resources/claim.js";
-import type { ProviderValues } from "../../resources/status.js";
+import type { ProviderValues } from "../../resources/claim-status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { didYouMean } from "../../text/spelling.js";

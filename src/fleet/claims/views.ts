@@ -1,6 +1,7 @@
 import { describeMismatch } from "../../match/matcher.js";
 import type { Claim } from "../../resources/claim.js";
-import type { ClaimStatus, RunState } from "../../resources/status.js";
+import type { ClaimStatus } from "../../resources/claim-status.js";
+import type { RunState } from "../../resources/run-status.js";
 import { intendedAddressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
 import { isProvisioned, machines, runs, type ClaimRecord } from "../records/index.js";

@@ -1,5 +1,5 @@
 import { contains, toAddress, toNumber } from "../../net/address.js";
-import type { PoolUse } from "../../resources/status.js";
+import type { PoolUse } from "../../resources/address-status.js";
 import type { Reader } from "../../store/table.js";
 import {
   ANYWHERE,

@@ -1,5 +1,5 @@
 import { toAddress, type Span } from "../../net/address.js";
-import type { PoolUse } from "../../resources/status.js";
+import type { PoolUse } from "../../resources/address-status.js";
 import { Times } from "./times.js";
 
 /** When each address of a range becomes free: 0 if it was never used. It spares a packet from scanning the leases. */

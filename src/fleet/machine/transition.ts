@@ -1,7 +1,8 @@
 import type { Look } from "../../inventory/look.js";
 import { uuidKey } from "../../net/client.js";
 import type { MachinePast } from "../../resources/past.js";
-import type { Cause, DiskState } from "../../resources/status.js";
+import type { Cause } from "../../resources/run-status.js";
+import type { DiskState } from "../../resources/status.js";
 import { changed } from "../../store/table.js";
 import { hasSystem, isProvisioned, isUnfinished, NO_UUID, occupiedBy } from "../records/index.js";
 import type {

@@ -1,6 +1,6 @@
 import { typeOf, type Claim, type Provider } from "../../resources/claim.js";
 import type { Template } from "../../resources/kinds.js";
-import type { ClaimStatus, Readiness } from "../../resources/status.js";
+import type { ClaimStatus, Readiness } from "../../resources/claim-status.js";
 import type { Table } from "../../store/table.js";
 import { byTime, using } from "./keys.js";
 

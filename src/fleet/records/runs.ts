@@ -1,7 +1,7 @@
 import type { Look } from "../../inventory/look.js";
 import type { BootProfile, HardwareProfile, Template, Workflow } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
-import type { Cause, RunState } from "../../resources/status.js";
+import type { Cause, RunState } from "../../resources/run-status.js";
 import type { Step, StepOf } from "../../resources/steps.js";
 import type { Table } from "../../store/table.js";
 import { byTime } from "./keys.js";

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import { Refusal } from "../../documents/problems.js";
-import type { Logs } from "../../resources/status.js";
+import type { Logs } from "../../resources/run-status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { countIn, logs, runs, SHORT_LOG_BYTES } from "../records/index.js";

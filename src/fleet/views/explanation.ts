@@ -1,5 +1,5 @@
 import { dashed, isUnicast, parseMac } from "../../net/mac.js";
-import type { Assumptions, Explanation } from "../../resources/status.js";
+import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";

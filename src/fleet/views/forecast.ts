@@ -1,7 +1,7 @@
 // What a machine would do if it netbooted now. Its status and `explain` both come from here.
 import { Refusal } from "../../documents/problems.js";
 import { PI_ROM, type BootFacts } from "../../net/client.js";
-import type { Assumptions } from "../../resources/status.js";
+import type { Assumptions } from "../../resources/explanation.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
 import type { BootDecision } from "../machine/next-boot.js";

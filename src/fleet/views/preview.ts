@@ -1,6 +1,6 @@
 // What a machine would be served, or was. Nothing is started, and TOKEN stands for the token.
 import { Refusal } from "../../documents/problems.js";
-import type { Preview } from "../../resources/status.js";
+import type { Preview } from "../../resources/run-status.js";
 import type { Transaction } from "../../store/transaction.js";
 import { boundOf, frozenSteps } from "../claims/config.js";
 import { runs, runSecrets, type MachineRecord, type RenderedStep } from "../records/index.js";

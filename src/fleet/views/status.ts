@@ -1,7 +1,9 @@
 import { vendorOf } from "../../net/vendor.js";
 import type { Machine } from "../../resources/kinds.js";
 import { fingerprintOf } from "../../resources/ssh-keys.js";
-import type { Lease, MachineStatus, Run } from "../../resources/status.js";
+import type { Lease } from "../../resources/address-status.js";
+import type { Run } from "../../resources/run-status.js";
+import type { MachineStatus } from "../../resources/status.js";
 import { isoTime, type Clock } from "../../store/clock.js";
 import { prospectOf } from "../claims/availability.js";
 import { addressOf } from "../leases/address.js";

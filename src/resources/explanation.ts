@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
+import { Event } from "./event-types.js";
+import { HardwareStatus, MachineStatus, Mismatches, Progress } from "./status.js";
+
+export const Assumptions = z.strictObject({
+  firmware: z.enum(FIRMWARES).optional(),
+  arch: z.enum(ARCHITECTURES).optional(),
+  subnet: z.string().optional(),
+});
+export type Assumptions = z.output<typeof Assumptions>;
+
+export const Explanation = z.object({
+  machine: z.string(),
+  known: z.boolean().describe("False for a MAC that has no record"),
+  assumed: z.string().optional().describe("The firmware, architecture and subnet, if they had to be supposed"),
+  problems: z.array(z.string()).describe("What has stopped its boot, or would stop the next"),
+  running: z
+    .object({ workflow: z.string(), step: z.string() })
+    .optional()
+    .describe("Its started Run. `nextBoot` is for a netboot that comes before this has ended"),
+  nextBoot: MachineStatus.shape.nextBoot,
+  risky: z.array(z.enum(["approve", "retry"])).describe("The actions that could cost it a system that it may have"),
+  plan: z.object({ workflow: z.string(), steps: z.array(z.string()), loader: z.string().optional() }).optional(),
+  progress: Progress.optional(),
+  available: MachineStatus.shape.available,
+  reasons: MachineStatus.shape.reasons,
+  hardware: HardwareStatus.optional(),
+  rules: z.array(
+    z.object({
+      name: z.string(),
+      workflow: z.string().optional(),
+      enabled: z.boolean(),
+      matches: z.boolean(),
+      mismatches: Mismatches,
+    }),
+  ),
+  events: z.array(Event).describe("Its timeline: its latest events"),
+});
+export type Explanation = z.output<typeof Explanation>;
