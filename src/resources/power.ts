@@ -1,5 +1,6 @@
 // How a machine is switched on and off.
 import { isIPv6 } from "node:net";
+import { RE2JS } from "re2js";
 import { z } from "zod";
 import type { Path } from "../documents/problems.js";
 import { isMap } from "../match/condition.js";
@@ -32,8 +33,20 @@ function isHttpUrl(text: string): boolean {
   return url !== undefined && /^https?:$/.test(url.protocol) && !url.username && !url.password;
 }
 
-/** The `ext` transport, and parameters such as `command` and `netcat`, would have libvirt run a program of the caller's choice. */
-const LIBVIRT_URI = /^[a-z]+(\+(unix|ssh|tcp|tls))?:\/\/((\w[\w.-]*@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?)?\/\w*$/i;
+function isPattern(text: string): boolean {
+  try {
+    return RE2JS.compile(text).pattern() !== "";
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * The `ext` transport, parameters such as `command` and `netcat`, and a user or host that ssh takes for an option would each
+ * run a program of the caller's choice. The `embed` path and other drivers would run a hypervisor, or read files, here.
+ */
+const LIBVIRT_URI =
+  /^(qemu|xen)(\+(unix|ssh|tcp|tls))?:\/\/((\w[\w.-]*@)?(\w[\w.-]*|\[[\dA-Fa-f:]+\])(:\d+)?)?\/(system|session)$/;
 
 /** A template passes, and its result is checked once it is rendered. No error quotes it, since people put passwords in URLs. */
 const text = (isValid: (text: string) => boolean, error: string): z.ZodPreprocess<z.ZodString> =>
@@ -58,7 +71,11 @@ const ipmi = z.strictObject({
   address: text((value) => parseHostPort(value) !== undefined, "must be a host, with a port if that isn't 623"),
   user: line,
   passwordSecret,
-  cipher: z.int().min(1).max(17).optional().describe("The cipher suite"),
+  cipher: z.int().min(1).max(17).optional().describe("The cipher suite. Default: 17, or else 3"),
+  firmware: field
+    .word("bios", "uefi")
+    .optional()
+    .describe("The mode that it is told to netboot in. Default: that of its last netboot, or else uefi"),
 });
 
 const redfish = z.strictObject({
@@ -93,24 +110,41 @@ const http = z.strictObject({
   on: request,
   off: request.optional(),
   status: request
-    .extend({ whenOn: line.describe("A regular expression that the answer matches if the power is on") })
+    .extend({
+      whenOn: text(isPattern, "must be a regular expression, in RE2's syntax").describe(
+        "A regular expression that the answer matches if the power is on",
+      ),
+    })
     .optional(),
   user: line.optional(),
   passwordSecret: passwordSecret.optional().describe(`The user's password, and what ${PASSWORD} stands for`),
   fingerprint: fingerprint.optional(),
 });
 
+/** Fields that are each valid, and don't go together. */
+function checkMisfits(power: unknown, context: z.RefinementCtx): void {
+  const texts = textsIn(power);
+  const has = (name: string): boolean => texts.some(([[first]]) => first === name);
+  const fault = (name: string, message: string): void => context.addIssue({ code: "custom", path: [name], message });
+  if (has("fingerprint") && texts.some(([path, given]) => path.at(-1) === "url" && /^http:/i.test(given)))
+    fault("fingerprint", "needs every URL to be https, since plain http has no certificate");
+  if (!has("passwordSecret") && (has("user") || texts.some(([, given]) => given.includes(PASSWORD))))
+    fault("passwordSecret", `is required with \`user\` or ${PASSWORD}`);
+}
+
 const oneOf = <const Ways extends readonly [z.core.$ZodTypeDiscriminable, ...z.core.$ZodTypeDiscriminable[]]>(
   ways: Ways,
 ): z.ZodPreprocess<z.ZodDiscriminatedUnion<Ways, "via">> =>
   z.preprocess(
     (value) => (isMap(value) ? { ...value, via: field.word(...WAYS).safeParse(value.via).data ?? value.via } : value),
-    z.discriminatedUnion("via", ways, {
-      error: ({ input }) =>
-        isMap(input)
-          ? `must be one of ${WAYS.join(", ")}.${typeof input.via === "string" ? didYouMean(input.via, WAYS) : ""}`
-          : undefined,
-    }),
+    z
+      .discriminatedUnion("via", ways, {
+        error: ({ input }) =>
+          isMap(input)
+            ? `must be one of ${WAYS.join(", ")}.${typeof input.via === "string" ? didYouMean(input.via, WAYS) : ""}`
+            : undefined,
+      })
+      .superRefine(checkMisfits),
   );
 
 export const Power = oneOf([ipmi, redfish, wakeOnLan, libvirt, http])
