@@ -1,6 +1,7 @@
 // Answers to questions about the whole site. Asking one changes nothing.
 import { z } from "zod";
-import { DiskState, Lease } from "./status.js";
+import { Lease } from "./address-status.js";
+import { DiskState } from "./status.js";
 
 export const ClaimPreview = z.object({
   machines: z.int().describe("How many there are, or with candidates how many of those exist"),
