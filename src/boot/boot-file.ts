@@ -122,10 +122,16 @@ export async function chooseBootFile(loaders: Loaders, { client, order, mac, ser
   const wantsPxelinux = facts.firmware === "bios" && order.loader === "pxelinux";
   if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
 
-  const chains = await chainsFor(loaders, facts.firmware === "bios", facts.arch, order.loader);
-  const usable = chains.filter(([first]) => agent !== "http" || !leadsToGrub(first));
-  const [file] = (await wholeChain(loaders, usable)) ?? [];
-  if (file) return { kind: "file", name: agent === "http" ? `${server}${ASSETS_PATH}/${file}` : file };
+  const [bios, arch, byHttp] = [facts.firmware === "bios", facts.arch, agent === "http"];
+  const { chains, usable, file } = await loaders.remembered(
+    `${agent} ${facts.firmware ?? ""} ${arch} ${order.loader}`,
+    async () => {
+      const chains = await chainsFor(loaders, bios, arch, order.loader);
+      const usable = chains.filter(([first]) => !byHttp || !leadsToGrub(first));
+      return { chains, usable, file: (await wholeChain(loaders, usable))?.[0] };
+    },
+  );
+  if (file) return { kind: "file", name: byHttp ? `${server}${ASSETS_PATH}/${file}` : file };
 
   const lacking = await loaders.lacking(usable[0] ?? []);
   for (const name of lacking) loaders.downloads?.request(name);

@@ -106,7 +106,7 @@ export class Loaders {
   readonly #assets: AssetFolder;
   readonly #cache: FileCache;
   /** Keeps DHCP off the disk, while a loader that is installed later is still noticed. */
-  readonly #known = new LRUCache<`${Scope} ${LoaderName}`, Promise<boolean>>({ max: 64, ttl: 2000 });
+  readonly #known = new LRUCache<string, Promise<unknown>>({ max: 256, ttl: 1000 });
 
   constructor(assets: AssetFolder, cache: FileCache) {
     this.#assets = assets;
@@ -127,17 +127,21 @@ export class Loaders {
     return content;
   }
 
+  /** What `look` has found in the last moment. It may ask only which loaders there are. */
+  remembered<T>(question: string, look: () => Promise<T>): Promise<T> {
+    let answer = this.#known.get(question) as Promise<T> | undefined;
+    if (!answer) this.#known.set(question, (answer = look()));
+    return answer;
+  }
+
   has(name: LoaderName, scope: Scope = "anywhere"): Promise<boolean> {
-    let found = this.#known.get(`${scope} ${name}`);
-    if (!found) {
-      // One that can't be read is as good as missing.
-      found = this.open(name, scope).then(
+    // One that can't be read is as good as missing.
+    return this.remembered(`${scope} ${name}`, () =>
+      this.open(name, scope).then(
         (content) => content?.close().then(() => true) ?? false,
         () => false,
-      );
-      this.#known.set(`${scope} ${name}`, found);
-    }
-    return found;
+      ),
+    );
   }
 
   async lacking(names: readonly LoaderName[], scope?: Scope): Promise<LoaderName[]> {

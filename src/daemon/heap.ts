@@ -7,6 +7,8 @@ export async function withLeanHeap<R>(start: () => Promise<R>): Promise<R> {
   setFlagsFromString("--heap-growing-percent=75");
   // A cold daemon that meets a crowd spent a third of its time compiling the same small functions into each caller.
   setFlagsFromString("--max-inlined-bytecode-size-cumulative=100");
+  // Helper threads spin while they wait for each other, and take the core that the store's writer needs.
+  setFlagsFromString("--no-parallel-scavenge");
   // Loading code looks like heavy load, and an idle daemon would keep a young generation of the size for that.
   setFlagsFromString("--semi-space-growth-factor=1");
   try {

@@ -22,9 +22,9 @@ const REPEAT_MS = 200;
 
 interface Deferred<T> {
   readonly mac: string;
-  readonly request: T;
+  /** Undefined once it has been passed on or overtaken. A Map's outgrown tables would keep it alive for long. */
+  request: T | undefined;
   readonly since: number;
-  overtaken: boolean;
   /** The one before it from this MAC, if that waits too. */
   twin: Deferred<T> | undefined;
 }
@@ -56,14 +56,14 @@ export class Intake<T> {
   defer(mac: string, request: T): void {
     const since = performance.now();
     if (since - (this.#latest.get(mac)?.since ?? Infinity) > REPEAT_MS) this.overtake(mac);
-    const entry = { mac, request, since, overtaken: false, twin: this.#latest.get(mac) };
+    const entry = { mac, request, since, twin: this.#latest.get(mac) };
     this.#latest.set(mac, entry);
     this.#waiting.push(entry);
   }
 
   /** The client has gone on without an answer. Were its DISCOVER decided later, it would be taken for a reboot. */
   overtake(mac: string): void {
-    for (let entry = this.#latest.get(mac); entry; entry = entry.twin) entry.overtaken = true;
+    for (let entry = this.#latest.get(mac); entry; entry = entry.twin) entry.request = undefined;
     this.#latest.delete(mac);
   }
 
@@ -73,12 +73,12 @@ export class Intake<T> {
   }
 
   #pass(entry: Deferred<T>, to: (request: T) => void): void {
-    if (entry.overtaken) return;
+    const { request } = entry;
+    if (request === undefined) return;
     // Served newest first, it overtakes those before it.
     if (this.#latest.get(entry.mac) === entry) this.overtake(entry.mac);
-    entry.overtaken = true;
-    entry.twin = undefined;
-    to(entry.request);
+    entry.request = entry.twin = undefined;
+    to(request);
   }
 
   readonly #resume = (): void => {

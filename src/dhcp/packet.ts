@@ -107,12 +107,12 @@ export const sizeOf = (value: Buffer): number => value.length + 2 * Math.max(1, 
 
 export function encodePacket(packet: Packet): Buffer {
   let size = HEADER_SIZE + 1;
-  for (const value of packet.options.values()) size += sizeOf(value);
+  packet.options.forEach((value) => (size += sizeOf(value)));
   // Padding goes only after END: an early Pi 4 ignores a reply with a pad byte between options.
   const bytes = Buffer.allocUnsafe(Math.max(size, MIN_SIZE)).fill(0);
   encodeHeader(packet, bytes);
   let at = HEADER_SIZE;
-  for (const [code, value] of packet.options) {
+  packet.options.forEach((value, code) => {
     let done = 0;
     do {
       const part = value.length > MAX_PART ? value.subarray(done, done + MAX_PART) : value;
@@ -123,7 +123,7 @@ export function encodePacket(packet: Packet): Buffer {
       at += 2 + length;
       done += length;
     } while (done < value.length);
-  }
+  });
   bytes[at] = END;
   return bytes;
 }

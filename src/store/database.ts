@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { decodeTime, monotonicFactory } from "ulid";
 import { atOnce, inSlices, type Interruptible } from "../net/slices.js";
+import { ByTable } from "./by-table.js";
 import { ABSENT, StoreError, type Entry, type ScanOptions, type Store } from "./contract.js";
 import { KeyedQueue } from "./keyed-queue.js";
 import { indexKey, Reader, recordKey, type Identified, type Table } from "./table.js";
@@ -23,13 +24,13 @@ export function newId(): string {
 export const isEmptyStore = (store: Store): boolean => store.get(FORMAT_KEY) === undefined;
 
 type Listener = (rest: string, value: unknown, existed: boolean) => void;
-type CommitListener = (result: "done" | "conflict" | "failed", ms: number) => void;
+type CommitResult = "done" | "conflict" | "failed";
+type CommitListener = (result: CommitResult, ms: number) => void;
 
 /** Tables, indexes and retried transactions on any store. */
 export class Database extends Reader {
   readonly #store: Store;
-  /** By the prefix of a table's or an index's keys. */
-  readonly #listeners = new Map<string, Listener[]>();
+  readonly #listeners = new ByTable<Listener[]>();
   #commitListener: CommitListener = () => undefined;
   readonly #longQueue = new KeyedQueue();
   #long: { readonly tx: Transaction; readonly ended: Promise<unknown> } | undefined;
@@ -38,8 +39,10 @@ export class Database extends Reader {
     super();
     this.#store = store;
     store.watch(({ key, value, existed }) => {
-      const start = key.indexOf("/") + 1;
-      for (const listener of this.#listeners.get(key.slice(0, start)) ?? []) listener(key.slice(start), value, existed);
+      const listeners = this.#listeners.get(key);
+      if (!listeners) return;
+      const rest = key.slice(key.indexOf("/") + 1);
+      for (const listener of listeners) listener(rest, value, existed);
     });
   }
 
@@ -155,14 +158,21 @@ export class Database extends Reader {
     const long = this.#long;
     if (long && long.tx !== tx && this.fault === undefined && tx.spoils(long.tx))
       return long.ended.then(() => this.#commit(tx));
-    const committing = tx.commit();
-    if (!tx.writes) return committing;
     const start = performance.now();
-    committing.then(
-      (done) => this.#commitListener(done ? "done" : "conflict", performance.now() - start),
-      () => this.#commitListener("failed", performance.now() - start),
+    const tell = (result: CommitResult): void => {
+      if (tx.writes) this.#commitListener(result, performance.now() - start);
+    };
+    return tx.commit().then(
+      (done) => {
+        tell(done ? "done" : "conflict");
+        if (done) tx.runEffects();
+        return done;
+      },
+      (error: unknown) => {
+        tell("failed");
+        throw error;
+      },
     );
-    return committing;
   }
 
   watchCommits(listener: CommitListener): void {
@@ -191,7 +201,7 @@ export class Database extends Reader {
   }
 
   #listen(prefix: string, listener: Listener): void {
-    this.#listeners.set(prefix, [...(this.#listeners.get(prefix) ?? []), listener]);
+    (this.#listeners.get(prefix) ?? this.#listeners.add(prefix, [])).push(listener);
   }
 
   close(): Promise<void> {

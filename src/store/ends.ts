@@ -1,3 +1,5 @@
+import { ByTable, prefixOf } from "./by-table.js";
+
 /** The store orders keys by their bytes, and JavaScript by UTF-16 units. Against such a key, the two agree. */
 const PLAIN = /^[ -~]*$/;
 
@@ -11,7 +13,7 @@ interface End {
  * many of the keys that turn out to be absent are past that end, and need no search.
  */
 export class Ends {
-  readonly #ends = new Map<string, End>([["", { last: undefined }]]);
+  readonly #ends = new ByTable<End>();
 
   /** `lastKey` gives the highest stored key that is at least `from` and under `below`. */
   constructor(private readonly lastKey: (from: string, below: string) => string | undefined) {}
@@ -29,14 +31,14 @@ export class Ends {
   }
 
   #endFor(key: string): End {
-    const prefix = key.slice(0, key.indexOf("/") + 1);
-    let end = this.#ends.get(prefix);
-    if (!end) {
-      // "0" is the character after the slash.
-      const last = PLAIN.test(prefix) ? (this.lastKey(prefix, `${prefix.slice(0, -1)}0`) ?? "") : prefix;
-      // lmdb may read a long key back without the control characters at its end, and a space is above those.
-      this.#ends.set(prefix, (end = { last: PLAIN.test(last) ? `${last} ` : undefined }));
-    }
-    return end;
+    return this.#ends.get(key) ?? this.#ends.add(key, { last: this.#findLast(prefixOf(key)) });
+  }
+
+  #findLast(prefix: string): string | undefined {
+    if (prefix === "" || !PLAIN.test(prefix)) return undefined;
+    // "0" is the character after the slash.
+    const last = this.lastKey(prefix, `${prefix.slice(0, -1)}0`) ?? "";
+    // lmdb may read a long key back without the control characters at its end, and a space is above those.
+    return PLAIN.test(last) ? `${last} ` : undefined;
   }
 }

@@ -9,38 +9,46 @@ export class Stored {
   #value: unknown;
 
   constructor(
-    readonly json: string,
+    /** Undefined if the key is absent. */
+    readonly json: string | undefined,
     public revision: number,
   ) {}
 
   get value(): unknown {
-    return (this.#value ??= JSON.parse(this.json) as unknown);
+    return (this.#value ??= this.json && (JSON.parse(this.json) as unknown));
   }
 }
 
-export const NOTHING = new Stored("null", ABSENT);
+export const NOTHING = new Stored(undefined, ABSENT);
 
 /** A change, made ready for its batch. */
-export interface Encoded extends Change {
+export interface Write extends Change {
   existed: boolean;
   /** Whether it has a condition, which has told `existed` already. */
   readonly isGuarded: boolean;
   readonly stored: Stored;
+  /** What the key held, in case the batch must be undone. */
+  before: Stored;
+}
+
+export function writeOf(key: string, value: unknown, wanted: number | undefined): Write {
+  const stored = value === undefined ? NOTHING : new Stored(JSON.stringify(value), ABSENT);
+  return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, stored, before: NOTHING };
 }
 
 export interface Commit {
   readonly conditions: Conditions;
-  readonly changes: readonly Encoded[];
+  readonly changes: readonly Write[];
   /** If its conditions have been checked ahead: the keys that have been written since that began. */
   readonly touched?: ReadonlySet<string>;
 }
 
 export class Batch<C extends Commit> {
-  /** Those whose conditions hold. */
-  readonly passed = new Set<C>();
-  /** What the keys are to hold, and what they held. */
-  readonly writes = new Map<string, Stored>();
-  readonly before = new Map<string, Stored>();
+  /** Those whose conditions hold, and the others. */
+  readonly passed: C[] = [];
+  readonly failed: C[] = [];
+  /** The last of each key's. */
+  readonly writes = new Map<string, Write>();
 
   constructor(
     commits: readonly C[],
@@ -48,21 +56,17 @@ export class Batch<C extends Commit> {
   ) {
     let { revision } = load(REVISION_KEY);
     for (const commit of commits) {
-      if (!this.#holds(commit)) continue;
-      this.passed.add(commit);
+      const holds = this.#holds(commit);
+      (holds ? this.passed : this.failed).push(commit);
+      if (!holds) continue;
       revision++;
-      for (const change of commit.changes) {
-        const { key, stored } = change;
-        if (!change.isGuarded) change.existed = this.#revisionOf(key) !== ABSENT;
-        if (stored !== NOTHING) stored.revision = revision;
-        this.#write(key, stored, change.existed);
-      }
+      for (const write of commit.changes) this.#add(write, revision);
     }
-    if (this.writes.size > 0) this.#write(REVISION_KEY, new Stored("true", revision), true);
+    if (this.writes.size > 0) this.#add(writeOf(REVISION_KEY, true, undefined), revision);
   }
 
   #revisionOf(key: string): number {
-    return (this.writes.get(key) ?? this.load(key)).revision;
+    return (this.writes.get(key)?.stored ?? this.load(key)).revision;
   }
 
   #holds({ conditions, touched }: Commit): boolean {
@@ -73,8 +77,11 @@ export class Batch<C extends Commit> {
     return true;
   }
 
-  #write(key: string, stored: Stored, existed: boolean): void {
-    if (!this.writes.has(key)) this.before.set(key, existed ? this.load(key) : NOTHING);
-    this.writes.set(key, stored);
+  #add(write: Write, revision: number): void {
+    const { key, stored } = write;
+    if (!write.isGuarded) write.existed = this.#revisionOf(key) !== ABSENT;
+    if (stored !== NOTHING) stored.revision = revision;
+    write.before = this.writes.get(key)?.before ?? (write.existed ? this.load(key) : NOTHING);
+    this.writes.set(key, write);
   }
 }

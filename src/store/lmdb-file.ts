@@ -17,8 +17,11 @@ export interface Row {
   readonly version?: number;
 }
 
-/** `undefined` deletes the key. */
-export type Write = readonly [key: string, json: string | undefined, version: number];
+/** What keys are to hold. No JSON deletes one. */
+type Writes = ReadonlyMap<
+  string,
+  { readonly stored: { readonly json: string | undefined; readonly revision: number } }
+>;
 
 const isEmpty = (path: string): boolean => !statSync(path, { throwIfNoEntry: false })?.size;
 
@@ -101,21 +104,22 @@ export class LmdbFile {
   }
 
   /** In one transaction, which lmdb's own thread carries out. Rejects unless the next start would find it. */
-  async write(writes: readonly Write[]): Promise<void> {
+  async write(writes: Writes): Promise<void> {
     const identity = this.#identity;
     if (!identity?.isIntact) throw new Displaced();
     await this.#write(writes).finally(() => identity.noteWrite());
     if (!identity.isInPlace) throw new Displaced();
   }
 
-  async #write(writes: readonly Write[]): Promise<void> {
+  async #write(writes: Writes): Promise<void> {
     // lmdb keeps a list of free pages from one transaction to the next, which isn't trusted after a failure.
     if (this.#hasFailed) await this.#reopen();
     const db = this.#db;
     try {
       await db.batch(() => {
-        for (const [key, json, version] of writes)
-          void (json === undefined ? db.remove(key) : db.put(key, json, version));
+        writes.forEach(({ stored: { json, revision } }, key) => {
+          void (json === undefined ? db.remove(key) : db.put(key, json, revision));
+        });
       });
       this.#hasFailed = false;
     } catch (error) {

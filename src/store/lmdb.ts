@@ -4,16 +4,13 @@ import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
-import { Batch, NOTHING, REVISION_KEY, Stored, type Commit, type Encoded } from "./lmdb-batch.js";
-import { LmdbFile, type Write } from "./lmdb-file.js";
+import { Batch, NOTHING, REVISION_KEY, Stored, writeOf, type Commit, type Write } from "./lmdb-batch.js";
+import { LmdbCache } from "./lmdb-cache.js";
+import { LmdbFile } from "./lmdb-file.js";
 import { Displaced } from "./lmdb-identity.js";
-import { Recent } from "./recent.js";
 
 const MAX_KEY_BYTES = 1978;
 const ABOVE_ALL = "\u{10ffff}";
-/** For each of the cache's two generations: 16 MiB of JSON, or 8,192 small entries. */
-const CACHED = 2 ** 24;
-const ENTRY_WEIGHT = 2048;
 /** After a batch this large, more are surely coming, and waiting for them costs less than another sync. */
 const CROWD = 8;
 const GATHER_MS = 4;
@@ -31,19 +28,12 @@ interface Queued extends Commit {
 
 const fits = (key: string): boolean => key.length < MAX_KEY_BYTES / 4 || Buffer.byteLength(key) < MAX_KEY_BYTES - 8;
 
-const asWrite = ([key, stored]: [string, Stored]): Write => [
-  key,
-  stored === NOTHING ? undefined : stored.json,
-  stored.revision,
-];
-
 /** The store on LMDB. Commits that arrive while one batch is being synced share the next transaction and its sync. */
 export class LmdbStore implements Store {
   readonly shared = false;
   readonly #file: LmdbFile;
   readonly #probePath: string;
-  /** This process is the only writer, so it is never out of date. */
-  readonly #recent = new Recent<Stored>(CACHED, ({ json }) => json.length + ENTRY_WEIGHT);
+  readonly #cache = new LmdbCache();
   readonly #ends = new Ends((from, below) => this.#file.lastKey(from, below));
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
@@ -54,7 +44,7 @@ export class LmdbStore implements Store {
   #writing: Promise<void> | undefined;
   #fault: string | undefined;
   /** What the keys of a failed batch held before it. The batch may be in the file all the same, until these are. */
-  #undo: ReadonlyMap<string, Stored> | undefined;
+  #undo: ReadonlyMap<string, Pick<Write, "stored">> | undefined;
 
   constructor(path: string) {
     this.#file = new LmdbFile(path);
@@ -95,7 +85,7 @@ export class LmdbStore implements Store {
     return new Promise((resolve, reject) => {
       if (this.#closing.signal.aborted) throw new StoreError("the store is closed");
       if (conditions.size + changes.size > LARGE) return resolve(this.#commitLarge(conditions, changes));
-      const encoded: Encoded[] = [];
+      const encoded: Write[] = [];
       changes.forEach((value, key) => encoded.push(this.#encode(key, value, conditions)));
       this.#enqueue({ conditions, changes: encoded, touched: undefined, resolve, reject });
     });
@@ -117,12 +107,10 @@ export class LmdbStore implements Store {
     return outcome;
   }
 
-  #encode(key: string, value: unknown, conditions: Conditions): Encoded {
+  #encode(key: string, value: unknown, conditions: Conditions): Write {
     // Checked here because inside the batch it would fail everybody else's commits too.
     if (!fits(key)) throw new RangeError("a key is too long");
-    const stored = value === undefined ? NOTHING : new Stored(JSON.stringify(value), ABSENT);
-    const wanted = conditions.get(key);
-    return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, stored };
+    return writeOf(key, value, conditions.get(key));
   }
 
   #enqueue(commit: Queued): void {
@@ -148,11 +136,11 @@ export class LmdbStore implements Store {
 
   #load(key: string): Stored {
     if (this.#ends.isPast(key)) return NOTHING;
-    let stored = this.#recent.get(key) ?? this.#undo?.get(key);
+    let stored = this.#cache.get(key) ?? this.#undo?.get(key)?.stored;
     if (stored) return stored;
     const entry = fits(key) ? this.#file.get(key) : undefined;
     stored = entry ? new Stored(entry.value, entry.version ?? ABSENT) : NOTHING;
-    this.#recent.set(key, stored);
+    this.#cache.found(key, stored);
     return stored;
   }
 
@@ -176,39 +164,41 @@ export class LmdbStore implements Store {
         commit.reject(new StoreError(`can't write to the store: ${(error as Error).message}`));
       return;
     }
-    const { passed, writes, before } = worked;
+    const { passed, failed, writes } = worked;
     const stall = setTimeout(() => this.#fail(`its disk hasn't answered for ${STALL_S} s`), STALL_S * 1000);
     try {
-      if (writes.size > 0) await this.#file.write(Array.from(writes, asWrite));
+      if (writes.size > 0) await this.#file.write(writes);
     } catch (error) {
-      await this.#recover(error, batch, before, stall);
+      await this.#recover(error, batch, writes, stall);
       return;
     }
     clearTimeout(stall);
-    writes.forEach((stored, key) => {
+    writes.forEach(({ stored }, key) => {
       this.#ends.extend(key);
-      this.#recent.set(key, stored);
+      this.#cache.written(key, stored);
     });
-    for (const commit of passed)
-      for (const touched of this.#large.keys())
+    for (const touched of this.#large.keys())
+      for (const commit of passed)
         if (touched !== commit.touched) for (const { key } of commit.changes) touched.add(key);
     this.#setFault(undefined);
     for (const { changes } of passed)
       for (const { key, value, existed } of changes)
         for (const listener of this.#listeners) listener({ key, value, existed });
-    for (const commit of batch) commit.resolve(passed.has(commit));
+    for (const commit of passed) commit.resolve(true);
+    for (const commit of failed) commit.resolve(false);
   }
 
   /** Refuses the batch, and every commit until the disk has room and has taken the batch's undoing. */
   async #recover(
     error: unknown,
     batch: readonly Queued[],
-    undo: ReadonlyMap<string, Stored>,
+    writes: ReadonlyMap<string, Write>,
     stall: NodeJS.Timeout,
   ): Promise<void> {
     const failureOf = (work: Promise<void>): Promise<unknown> => work.catch((failure: unknown) => failure);
     const pause = (ms: number): Promise<boolean> =>
       sleep(ms, true, { signal: this.#closing.signal }).catch(() => false);
+    const undo = new Map(Array.from(writes, ([key, { before }]) => [key, { stored: before }]));
     this.#undo = undo;
     // LMDB reports a write that only partly fits as an I/O error.
     const fault = this.#fail(
@@ -219,7 +209,7 @@ export class LmdbStore implements Store {
 
     for (let wait = PROBE_MS; await pause(wait);) {
       if (await failureOf(tryDisk(this.#probePath))) continue;
-      if (!(await failureOf(this.#file.write(Array.from(undo, asWrite))))) {
+      if (!(await failureOf(this.#file.write(undo)))) {
         this.#undo = undefined;
         this.#setFault(undefined);
         return;

@@ -21,6 +21,10 @@ export class Recent<V> {
     return old;
   }
 
+  has(key: string): boolean {
+    return this.#young.has(key) || this.#old.has(key);
+  }
+
   set(key: string, value: V): void {
     this.#young.set(key, value);
     this.#weight += this.weigh(value);

@@ -2,6 +2,7 @@ import { ABSENT, type Entry, type ScanOptions, type Store } from "./contract.js"
 import { indexKey, Reader, recordKey, type Identified, type Table } from "./table.js";
 
 const NOTHING: Entry = { value: undefined, revision: ABSENT };
+const DONE = Promise.resolve(true);
 
 /**
  * Notes what it reads and gathers what it writes, for one conditional commit. `get` and `find` see its own writes.
@@ -64,17 +65,16 @@ export class Transaction extends Reader {
     this.#effects.push(effect);
   }
 
-  /** False if something that it read has changed since. */
-  async commit(): Promise<boolean> {
-    const conditions = this.#read;
-    if (this.#duplicate !== undefined) {
-      // Reads on both sides of an await may disagree, and then it is only a race.
-      if (!(await this.isCurrent())) return false;
-      throw new Error(`${this.#duplicate} belongs to another record`);
-    }
-    if (this.#changes.size > 0 && !(await this.#store.commit(conditions, this.#changes))) return false;
+  /** False if something that it read has changed since. If it is true, call `runEffects`. */
+  commit(): Promise<boolean> {
+    if (this.#duplicate === undefined) return this.writes ? this.#store.commit(this.#read, this.#changes) : DONE;
+    // Reads on both sides of an await may disagree, and then it is only a race.
+    const duplicate = new Error(`${this.#duplicate} belongs to another record`);
+    return this.isCurrent().then((isCurrent) => isCurrent && Promise.reject(duplicate));
+  }
+
+  runEffects(): void {
     for (const effect of this.#effects) effect();
-    return true;
   }
 
   #replace<T extends Identified, I extends string>(table: Table<T, I>, id: string, record: T | undefined): void {

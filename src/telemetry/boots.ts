@@ -145,7 +145,7 @@ export class Boots {
 
   #stall(mac: string, boot: Boot, cause?: string): void {
     if (boot.stall !== undefined) return;
-    boot.stall = cause ?? patienceAt(boot.position)?.cause() ?? "";
+    boot.stall = cause ?? patienceAt(boot.position)?.cause(boot.position) ?? "";
     this.#watched.delete(mac);
     this.#events.emit({ type: "stalled", level: "warn", mac, message: boot.stall });
   }

@@ -43,28 +43,32 @@ function neverReturned({ file = "", firmware }: Position): string {
 export const wentElsewhere = (server: string): string =>
   `took its address from another DHCP server, ${server}, and so won't load this one's boot file. Switch that server off, or serve this network with \`--proxy\``;
 
+interface Patience {
+  readonly seconds: number;
+  readonly cause: (position: Position) => string;
+}
+
+const PATIENCE = {
+  proxyOffer: { seconds: 60, cause: neverAsked },
+  offer: { seconds: 20, cause: ({ address = "" }) => `was offered ${address}, and never took it up. ${UNHEARD}` },
+  lease: { seconds: 30, cause: neverAsked },
+  loader: { seconds: 90, cause: neverReturned },
+  script: {
+    seconds: 180,
+    cause: () =>
+      "was sent its boot script, and never loaded its kernel. Probably it can't reach a kernel or initrd that is at a URL, or has too little memory for them",
+  },
+  agent: {
+    seconds: 300,
+    cause: () => `was sent its kernel, and the discovery OS never asked for its step. ${NO_SYSTEM}`,
+  },
+  config: { seconds: 300, cause: () => `was sent its kernel, and never fetched its config. ${NO_SYSTEM}` },
+} satisfies Record<string, Patience>;
+
 /** How long the next stage may take to begin, and what it means if it doesn't. Undefined if none is expected. */
-export function patienceAt(position: Position): { seconds: number; cause: () => string } | undefined {
-  const { stage, address, file, awaits } = position;
-  switch (stage) {
-    case "offer":
-      return address === undefined
-        ? { seconds: 60, cause: () => neverAsked(position) }
-        : { seconds: 20, cause: () => `was offered ${address}, and never took it up. ${UNHEARD}` };
-    case "lease":
-      return file === undefined ? undefined : { seconds: 30, cause: () => neverAsked(position) };
-    case "loader":
-      return { seconds: 90, cause: () => neverReturned(position) };
-    case "script": {
-      const cause =
-        "was sent its boot script, and never loaded its kernel. Probably it can't reach a kernel or initrd that is at a URL, or has too little memory for them";
-      return { seconds: 180, cause: () => cause };
-    }
-    case "kernel": {
-      const next = awaits === "agent" ? "the discovery OS never asked for its step" : "never fetched its config";
-      return awaits && { seconds: 300, cause: () => `was sent its kernel, and ${next}. ${NO_SYSTEM}` };
-    }
-    default:
-      return undefined;
-  }
+export function patienceAt({ stage, address, file, awaits }: Position): Patience | undefined {
+  if (stage === "offer") return address === undefined ? PATIENCE.proxyOffer : PATIENCE.offer;
+  if (stage === "lease") return file === undefined ? undefined : PATIENCE.lease;
+  if (stage === "kernel") return awaits && PATIENCE[awaits];
+  return stage === "loader" || stage === "script" ? PATIENCE[stage] : undefined;
 }

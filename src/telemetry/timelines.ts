@@ -10,6 +10,7 @@ const BYTES = 32 * 2 ** 20;
 const EVENT_BYTES = 200;
 /** In one commit. A flood of new MACs mustn't spend the daemon's time on their history. */
 const SAVED_AT_ONCE = 100;
+const EXAMINED_AT_ONCE = 1000;
 const STORED_MESSAGE = 500;
 
 /** Under the MAC. */
@@ -65,9 +66,11 @@ export class Timelines {
   /** Stores some of what is new, for the MACs that `isKept`. */
   async save(db: Database, isKept: (mac: string) => boolean): Promise<void> {
     const macs: string[] = [];
+    let left = EXAMINED_AT_ONCE;
     for (const mac of this.#unsaved) {
       this.#unsaved.delete(mac);
-      if (isKept(mac) && macs.push(mac) === SAVED_AT_ONCE) break;
+      if (isKept(mac)) macs.push(mac);
+      if (macs.length === SAVED_AT_ONCE || --left === 0) break;
     }
     if (macs.length === 0) return;
     this.#mayBeOver = true;

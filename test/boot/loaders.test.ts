@@ -16,7 +16,7 @@ const profile = (fields) =>
     JSON.stringify({ kind: "BootProfile", name: "linux", kernel: "os/vmlinuz", ...fields }),
   );
 
-const loadersWith = (has) => ({ has, lacking: Loaders.prototype.lacking, remedy: (name) => `no ${name}` }) as Loaders;
+const loadersWith = (has) => Object.assign(new Loaders(undefined, undefined), { has, remedy: (name) => `no ${name}` });
 
 t.test("each client gets the loader that it can run, or a reason", async (t) => {
   const choose = async (agent, firmware, arch, loader, present) => {
