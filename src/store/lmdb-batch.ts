@@ -1,7 +1,7 @@
 // What the commits that share one LMDB transaction come to.
 import { ABSENT, type Change, type Conditions } from "./contract.js";
 
-/** Its revision is that of the latest commit. */
+/** Its revision is above those of all commits. */
 export const REVISION_KEY = "!revision";
 
 /** A key's state. Its JSON is parsed when it is first read. */
@@ -21,26 +21,38 @@ export class Stored {
 
 export const NOTHING = new Stored(undefined, ABSENT);
 
-/** A change, made ready for its batch. */
-export interface Write extends Change {
-  existed: boolean;
-  /** Whether it has a condition, which has told `existed` already. */
-  readonly isGuarded: boolean;
+/** What a key is to hold in the file. */
+export interface Write {
+  readonly key: string;
   readonly stored: Stored;
-  /** What the key held, in case the batch must be undone. */
-  before: Stored;
+  /** What it held, in case the batch must be undone. Undefined until that is known. */
+  before: Stored | undefined;
 }
 
-export function writeOf(key: string, value: unknown, wanted: number | undefined): Write {
+/** A change, made ready for its batch. */
+export interface Encoded extends Write, Change {
+  existed: boolean;
+}
+
+/** `wanted` is the key's condition, if it has one. */
+export function encode(key: string, value: unknown, wanted: number | undefined): Encoded {
   const stored = value === undefined ? NOTHING : new Stored(JSON.stringify(value), ABSENT);
-  return { key, value, existed: wanted !== ABSENT, isGuarded: wanted !== undefined, stored, before: NOTHING };
+  return { key, value, stored, existed: wanted !== ABSENT, before: wanted === ABSENT ? NOTHING : undefined };
 }
 
 export interface Commit {
   readonly conditions: Conditions;
-  readonly changes: readonly Write[];
-  /** If its conditions have been checked ahead: the keys that have been written since that began. */
-  readonly touched?: ReadonlySet<string>;
+  readonly changes: readonly Encoded[];
+  /** Of a large commit, or a part of one. It is the last of its batch. */
+  readonly large?: {
+    /** They have their revisions already, and readers don't see them. */
+    readonly hidden: readonly Write[];
+    /** If its conditions have been checked ahead: the keys that have been written since that began. */
+    readonly touched?: ReadonlySet<string>;
+    readonly revision?: number;
+    /** The staged changes that it makes true. */
+    readonly revealed?: readonly Change[];
+  };
 }
 
 export class Batch<C extends Commit> {
@@ -53,35 +65,37 @@ export class Batch<C extends Commit> {
   constructor(
     commits: readonly C[],
     private readonly load: (key: string) => Stored,
+    nextRevision: () => number,
   ) {
-    let { revision } = load(REVISION_KEY);
-    for (const commit of commits) {
+    for (const commit of commits.toSorted((a, b) => Number(Boolean(a.large)) - Number(Boolean(b.large)))) {
       const holds = this.#holds(commit);
       (holds ? this.passed : this.failed).push(commit);
       if (!holds) continue;
-      revision++;
-      for (const write of commit.changes) this.#add(write, revision);
+      const revision = commit.large?.revision ?? nextRevision();
+      for (const change of commit.changes) {
+        if (change.stored !== NOTHING) change.stored.revision = revision;
+        change.existed = this.#add(change) !== NOTHING;
+      }
+      for (const write of commit.large?.hidden ?? []) this.#add(write);
     }
-    if (this.writes.size > 0) this.#add(writeOf(REVISION_KEY, true, undefined), revision);
+    if (this.writes.size === 0) return;
+    this.#add({ key: REVISION_KEY, stored: new Stored("true", nextRevision()), before: undefined });
   }
 
-  #revisionOf(key: string): number {
-    return (this.writes.get(key)?.stored ?? this.load(key)).revision;
+  #holds({ conditions, large }: Commit): boolean {
+    if (large?.touched) return ![...large.touched, ...this.writes.keys()].some((key) => conditions.has(key));
+    let holds = true;
+    conditions.forEach(
+      (wanted, key) => (holds &&= (this.writes.get(key)?.stored ?? this.load(key)).revision === wanted),
+    );
+    return holds;
   }
 
-  #holds({ conditions, touched }: Commit): boolean {
-    const doubtful = touched
-      ? [...touched, ...this.writes.keys()].filter((key) => conditions.has(key))
-      : conditions.keys();
-    for (const key of doubtful) if (this.#revisionOf(key) !== conditions.get(key)) return false;
-    return true;
-  }
-
-  #add(write: Write, revision: number): void {
-    const { key, stored } = write;
-    if (!write.isGuarded) write.existed = this.#revisionOf(key) !== ABSENT;
-    if (stored !== NOTHING) stored.revision = revision;
-    write.before = this.writes.get(key)?.before ?? (write.existed ? this.load(key) : NOTHING);
-    this.writes.set(key, write);
+  /** Returns what the key would have held without it. */
+  #add(write: Write): Stored {
+    const earlier = this.writes.get(write.key);
+    write.before = earlier?.before ?? write.before ?? this.load(write.key);
+    this.writes.set(write.key, write);
+    return earlier?.stored ?? write.before;
   }
 }

@@ -1,21 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { inSlices, mapping } from "../net/slices.js";
 import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
-import { Batch, NOTHING, REVISION_KEY, Stored, writeOf, type Commit, type Write } from "./lmdb-batch.js";
+import { Batch, NOTHING, REVISION_KEY, Stored, encode, type Commit, type Encoded, type Write } from "./lmdb-batch.js";
 import { LmdbCache } from "./lmdb-cache.js";
 import { LmdbFile } from "./lmdb-file.js";
 import { Displaced } from "./lmdb-identity.js";
+import { LARGE, LargeCommits } from "./lmdb-large.js";
+import { Staged, UNDO_PREFIX, visible } from "./lmdb-staged.js";
 
 const MAX_KEY_BYTES = 1978;
 const ABOVE_ALL = "\u{10ffff}";
 /** After a batch this large, more are surely coming, and waiting for them costs less than another sync. */
 const CROWD = 8;
 const GATHER_MS = 4;
-/** A commit of more keys than this is encoded and checked between packets. */
-const LARGE = 1000;
 const STALL_S = 10;
 const PROBE_MS = 500;
 /** lmdb prints each of its failures, so it is tried less and less often. */
@@ -28,19 +27,27 @@ interface Queued extends Commit {
 
 const fits = (key: string): boolean => key.length < MAX_KEY_BYTES / 4 || Buffer.byteLength(key) < MAX_KEY_BYTES - 8;
 
+const rangeOf = (prefix: string): { start: string; end: string } => ({ start: prefix, end: prefix + ABOVE_ALL });
+
+function encodeFitting(key: string, value: unknown, conditions: Conditions): Encoded {
+  // Checked here because inside the batch it would fail everybody else's commits too.
+  if (!fits(key)) throw new RangeError("a key is too long");
+  return encode(key, value, conditions.get(key));
+}
+
 /** The store on LMDB. Commits that arrive while one batch is being synced share the next transaction and its sync. */
 export class LmdbStore implements Store {
   readonly shared = false;
   readonly #file: LmdbFile;
   readonly #probePath: string;
-  readonly #cache = new LmdbCache();
+  #cache = new LmdbCache();
   readonly #ends = new Ends((from, below) => this.#file.lastKey(from, below));
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #closing = new AbortController();
   #queue: Queued[] = [];
-  /** The large commits that are under way, by the keys that others have written meanwhile. */
-  readonly #large = new Map<Set<string>, Promise<boolean>>();
+  readonly #large: LargeCommits;
+  #revision: number;
   #writing: Promise<void> | undefined;
   #fault: string | undefined;
   /** What the keys of a failed batch held before it. The batch may be in the file all the same, until these are. */
@@ -49,6 +56,15 @@ export class LmdbStore implements Store {
   constructor(path: string) {
     this.#file = new LmdbFile(path);
     this.#probePath = `${path}-probe`;
+    this.#revision = this.#file.get(REVISION_KEY)?.version ?? ABSENT;
+    const writer = {
+      load: (key: string) => this.#load(key),
+      encode: encodeFitting,
+      enqueue: (commit: Commit) =>
+        new Promise<boolean>((resolve, reject) => this.#enqueue({ ...commit, resolve, reject })),
+      nextRevision: () => ++this.#revision,
+    };
+    this.#large = new LargeCommits(writer, Staged.from(this.#file.rows({ ...rangeOf(UNDO_PREFIX), versions: true })));
   }
 
   get fault(): string | undefined {
@@ -60,21 +76,27 @@ export class LmdbStore implements Store {
     return stored === NOTHING ? undefined : { value: stored.value, revision: stored.revision };
   }
 
-  *scan(prefix: string, { after, limit }: ScanOptions = {}): Iterable<[string, Entry]> {
-    if (this.#ends.isPast(prefix)) return;
+  *scan(prefix: string, { after, limit = Infinity }: ScanOptions = {}): Iterable<[string, Entry]> {
+    if (limit === 0 || this.#ends.isPast(prefix)) return;
     const resumes = after !== undefined && after >= prefix;
-    const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL };
-    for (const { key, value, version } of this.#file.rows({ ...range, limit, versions: true })) {
+    const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL, versions: true };
+    const { staged } = this.#large;
+    const rows = this.#file.rows(range);
+    for (const { key, value, version } of staged ? visible(rows, staged) : rows) {
       yield [key, { value: JSON.parse(value), revision: version ?? ABSENT }];
+      if (--limit === 0) return;
     }
   }
 
   count(prefix: string): number {
-    return this.#file.count({ start: prefix, end: prefix + ABOVE_ALL });
+    const { staged } = this.#large;
+    if (!staged) return this.#file.count(rangeOf(prefix));
+    return Array.from(visible(this.#file.rows({ ...rangeOf(prefix), versions: true }), staged), () => 0).length;
   }
 
   *snapshot(): Iterable<[string, string]> {
-    for (const { key, value } of this.#file.rows({})) if (key !== REVISION_KEY) yield [key, value];
+    for (const { key, value } of visible(this.#file.rows({ versions: true })))
+      if (key !== REVISION_KEY) yield [key, value];
   }
 
   sync(): Promise<void> {
@@ -84,33 +106,11 @@ export class LmdbStore implements Store {
   commit(conditions: Conditions, changes: Changes): Promise<boolean> {
     return new Promise((resolve, reject) => {
       if (this.#closing.signal.aborted) throw new StoreError("the store is closed");
-      if (conditions.size + changes.size > LARGE) return resolve(this.#commitLarge(conditions, changes));
-      const encoded: Write[] = [];
-      changes.forEach((value, key) => encoded.push(this.#encode(key, value, conditions)));
-      this.#enqueue({ conditions, changes: encoded, touched: undefined, resolve, reject });
+      if (conditions.size + changes.size > LARGE) return resolve(this.#large.commit(conditions, changes));
+      const encoded: Encoded[] = [];
+      changes.forEach((value, key) => encoded.push(encodeFitting(key, value, conditions)));
+      this.#enqueue({ conditions, changes: encoded, large: undefined, resolve, reject });
     });
-  }
-
-  #commitLarge(conditions: Conditions, changes: Changes): Promise<boolean> {
-    const touched = new Set<string>();
-    const attempt = async (): Promise<boolean> => {
-      await Promise.allSettled(this.#large.values());
-      const encoded = await inSlices(mapping(changes, ([key, value]) => this.#encode(key, value, conditions)));
-      const held = await inSlices(mapping(conditions, ([key, wanted]) => this.#load(key).revision === wanted));
-      if (held.includes(false)) return false;
-      return new Promise((resolve, reject) =>
-        this.#enqueue({ conditions, changes: encoded, touched, resolve, reject }),
-      );
-    };
-    const outcome = attempt().finally(() => this.#large.delete(touched));
-    this.#large.set(touched, outcome);
-    return outcome;
-  }
-
-  #encode(key: string, value: unknown, conditions: Conditions): Write {
-    // Checked here because inside the batch it would fail everybody else's commits too.
-    if (!fits(key)) throw new RangeError("a key is too long");
-    return writeOf(key, value, conditions.get(key));
   }
 
   #enqueue(commit: Queued): void {
@@ -129,7 +129,7 @@ export class LmdbStore implements Store {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await Promise.allSettled(this.#large.values());
+    await this.#large.drain();
     await this.#writing;
     await this.#file.close();
   }
@@ -139,7 +139,9 @@ export class LmdbStore implements Store {
     let stored = this.#cache.get(key) ?? this.#undo?.get(key)?.stored;
     if (stored) return stored;
     const entry = fits(key) ? this.#file.get(key) : undefined;
-    stored = entry ? new Stored(entry.value, entry.version ?? ABSENT) : NOTHING;
+    stored = entry
+      ? (this.#large.staged?.cover(key, entry.version) ?? new Stored(entry.value, entry.version ?? ABSENT))
+      : NOTHING;
     this.#cache.found(key, stored);
     return stored;
   }
@@ -158,7 +160,11 @@ export class LmdbStore implements Store {
   async #writeBatch(batch: readonly Queued[]): Promise<void> {
     let worked: Batch<Queued>;
     try {
-      worked = new Batch(batch, (key) => this.#load(key));
+      worked = new Batch(
+        batch,
+        (key) => this.#load(key),
+        () => ++this.#revision,
+      );
     } catch (error) {
       for (const commit of batch)
         commit.reject(new StoreError(`can't write to the store: ${(error as Error).message}`));
@@ -173,19 +179,31 @@ export class LmdbStore implements Store {
       return;
     }
     clearTimeout(stall);
-    writes.forEach(({ stored }, key) => {
-      this.#ends.extend(key);
-      this.#cache.written(key, stored);
-    });
-    for (const touched of this.#large.keys())
-      for (const commit of passed)
-        if (touched !== commit.touched) for (const { key } of commit.changes) touched.add(key);
+    writes.forEach((_write, key) => this.#ends.extend(key));
+    for (const commit of passed) this.#reveal(commit);
+    const head = writes.get(REVISION_KEY);
+    if (head) this.#cache.written(REVISION_KEY, head.stored);
     this.#setFault(undefined);
-    for (const { changes } of passed)
-      for (const { key, value, existed } of changes)
-        for (const listener of this.#listeners) listener({ key, value, existed });
+    for (const { changes, large } of passed) {
+      if (large?.revealed) this.#announce(large.revealed);
+      this.#announce(changes);
+    }
     for (const commit of passed) commit.resolve(true);
     for (const commit of failed) commit.resolve(false);
+  }
+
+  /** Lets readers see a commit that is durable. */
+  #reveal({ changes, large }: Commit): void {
+    for (const { key, stored } of changes) this.#cache.written(key, stored);
+    if (!large) this.#large.note(changes);
+    if (!large?.revealed?.length) return;
+    this.#large.staged = undefined;
+    this.#cache = new LmdbCache();
+  }
+
+  #announce(changes: readonly Change[]): void {
+    for (const { key, value, existed } of changes)
+      for (const listener of this.#listeners) listener({ key, value, existed });
   }
 
   /** Refuses the batch, and every commit until the disk has room and has taken the batch's undoing. */
@@ -198,7 +216,7 @@ export class LmdbStore implements Store {
     const failureOf = (work: Promise<void>): Promise<unknown> => work.catch((failure: unknown) => failure);
     const pause = (ms: number): Promise<boolean> =>
       sleep(ms, true, { signal: this.#closing.signal }).catch(() => false);
-    const undo = new Map(Array.from(writes, ([key, { before }]) => [key, { stored: before }]));
+    const undo = new Map(Array.from(writes, ([key, { before = NOTHING }]) => [key, { stored: before }]));
     this.#undo = undo;
     // LMDB reports a write that only partly fits as an I/O error.
     const fault = this.#fail(

@@ -61,7 +61,7 @@ t.test("a daemon outlives a store that can't even be read, and then takes up wha
     throw Object.assign(new StoreError("Input/output error"), { code: 5 });
   };
   LmdbFile.prototype.write = function (writes) {
-    if (!writes.some(([, json]) => json?.includes('"Bound"'))) return write.call(this, writes);
+    if (![...writes.values()].some(({ stored }) => stored.json?.includes('"Bound"'))) return write.call(this, writes);
     Object.assign(LmdbFile.prototype, { write: fail, get: fail, rows: fail, count: fail });
     return fail();
   };

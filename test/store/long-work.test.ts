@@ -1,8 +1,11 @@
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import t from "tap";
 import { Database } from "../../src/store/database.js";
+import { LmdbFile } from "../../src/store/lmdb-file.js";
 import { LmdbStore } from "../../src/store/lmdb.js";
+import { eventually } from "../support/daemon.js";
 import { folderWith } from "../support/folder.js";
 import { commit } from "./contract.js";
 
@@ -75,4 +78,111 @@ t.test("work in slices that throws writes nothing, and lets the others go on", a
   await t.rejects(long, /second thoughts/);
   await other;
   t.equal(db.get(hosts, "1").rack, 2);
+});
+
+/** 2,500 keys that change, 2,500 new ones and one that goes, each with its condition. */
+async function largeChange(store) {
+  const keys = Array.from({ length: 5000 }, (_, n) => `k/${String(n).padStart(4, "0")}`);
+  await store.commit(new Map(), new Map([...keys.filter((_, n) => n % 2), "k/gone"].map((key) => [key, "old"])));
+  const conditions = new Map([...keys, "k/gone"].map((key) => [key, store.get(key)?.revision ?? 0]));
+  return { keys, conditions, changes: new Map([...keys.map((key) => [key, "new"]), ["k/gone", undefined]]) };
+}
+
+const viewOf = (store) => ({
+  got: ["k/0000", "k/0001", "k/4999", "k/gone"].map((key) => store.get(key)),
+  scanned: JSON.stringify([...store.scan("k/")]),
+  page: [...store.scan("k/", { after: "k/0001", limit: 2 })],
+  count: store.count("k/"),
+  snapshot: JSON.stringify([...store.snapshot()]),
+});
+
+/** Calls `between` after each of the file's transactions, before the store hears that it has ended. */
+function afterEachWrite(t, between) {
+  const { write } = LmdbFile.prototype;
+  LmdbFile.prototype.write = async function (writes) {
+    await write.call(this, writes);
+    await between(writes);
+  };
+  const restore = () => void (LmdbFile.prototype.write = write);
+  t.teardown(restore);
+  return restore;
+}
+
+const keysIn = async (file) => {
+  const raw = new LmdbFile(file);
+  const rows = [...raw.rows({})].filter(({ key }) => key !== "!revision");
+  await raw.close();
+  return JSON.stringify(rows.map(({ key, value }) => [key, value]));
+};
+
+t.test("a large commit is written in parts, and neither readers nor a crash show any until its last", async (t) => {
+  const folder = folderWith(t);
+  const store = open(t, join(folder, "test.mdb"));
+  const { conditions, changes } = await largeChange(store);
+  const before = viewOf(store);
+  const [heard, crashes, sizes] = [[], [], []];
+  store.watch(({ key, existed }) => heard.push([key, existed]));
+  const restore = afterEachWrite(t, (writes) => {
+    sizes.push(writes.size);
+    crashes.push(join(folder, `crash-${crashes.length}.mdb`));
+    copyFileSync(join(folder, "test.mdb"), crashes.at(-1));
+    if (!writes.has("k/gone")) t.strictSame({ ...viewOf(store), heard }, { ...before, heard: [] });
+  });
+  t.equal(await store.commit(conditions, changes), true);
+  restore();
+  t.ok(sizes.length > 5 && Math.max(...sizes) < 1010, `transactions of ${sizes.join(", ")} keys`);
+  const after = viewOf(store);
+  t.same(new Set([...store.scan("k/")].map(([, entry]) => JSON.stringify(entry))).size, 1, "one value and revision");
+  t.same([after.got.map((entry) => entry?.value), after.count], [["new", "new", "new", undefined], 5000]);
+  t.same(new Map(heard), new Map([...conditions].map(([key, revision]) => [key, revision > 0])));
+
+  for (const [file, expected] of [crashes[2], crashes.at(-2), crashes.at(-1)].map((one, n) => [
+    one,
+    n < 2 ? before : after,
+  ])) {
+    const restarted = new LmdbStore(file);
+    t.strictSame(viewOf(restarted), expected);
+    await restarted.close();
+    t.equal(await keysIn(file), expected.snapshot, "nothing staged is left in the file");
+  }
+});
+
+t.test("what others write over a large commit's parts stays, and fails it, even if they delete it again", async (t) => {
+  for (const theirs of [["theirs"], ["theirs", undefined]]) {
+    const file = join(folderWith(t), "test.mdb");
+    const store = open(t, file);
+    const { conditions, changes } = await largeChange(store);
+    let others;
+    const restore = afterEachWrite(t, () => {
+      others ??= Promise.all(theirs.map((value) => commit(store, {}, { "k/0000": value })));
+    });
+    t.equal(await store.commit(conditions, changes), false);
+    restore();
+    t.same(
+      await others,
+      theirs.map(() => true),
+    );
+    const { got, count, snapshot } = viewOf(store);
+    t.same(
+      [got.map((entry) => entry?.value), count],
+      [[theirs.at(-1), "old", "old", "old"], theirs.at(-1) ? 2502 : 2501],
+    );
+    await store.close();
+    t.equal(await keysIn(file), snapshot);
+  }
+});
+
+t.test("a large commit whose last transaction fails is never seen, and can be made later", async (t) => {
+  const store = open(t);
+  const { conditions, changes } = await largeChange(store);
+  const before = viewOf(store);
+  const restore = afterEachWrite(t, (writes) => {
+    if (!writes.has("k/gone")) return;
+    restore();
+    throw Object.assign(new Error("Input/output error"), { code: 5 });
+  });
+  await t.rejects(store.commit(conditions, changes), /can't be written/);
+  await eventually(() => !store.fault);
+  t.strictSame(viewOf(store), before);
+  t.same([await store.commit(conditions, changes), store.count("k/"), store.count("!undo")], [true, 5000, 0]);
 });

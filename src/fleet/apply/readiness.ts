@@ -1,7 +1,7 @@
 // Warnings of what would keep machines from booting resources that are valid.
 import type { Problem } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
-import { slices } from "../../net/slices.js";
+import { inSlices, mapping, slices } from "../../net/slices.js";
 import { titleOf, type Definition, type Machine } from "../../resources/kinds.js";
 import { filesOf, referencesOf } from "../../resources/references.js";
 import { problemIn, type Given } from "../../resources/validate.js";
@@ -67,14 +67,17 @@ export async function readinessWarnings(
   existing: Existing = { reader: new NoRecords(), definitions: [] },
 ): Promise<Problem[]> {
   const { reader } = existing;
+  const byTitle = new Map<string, Given>();
+  await inSlices(mapping(given, (one) => byTitle.set(titleOf(one.resource), one)));
   const pause = slices();
   const resources = given.map(({ resource }) => resource);
   const defined = resources.filter((one): one is Definition => one.kind !== "Machine" && one.kind !== "Claim");
   const catalog = new Catalog([
     ...new Map([...existing.definitions, ...defined].map((one) => [definitionId(one), one])).values(),
   ]);
-  const byTitle = new Map(given.map((one) => [titleOf(one.resource), one]));
+  await pause();
   const warnings = await missingFiles(given, catalog, existing);
+  await pause();
 
   /** The given resource to blame for a rule: itself, or what it leads to. */
   const blamed = (rule: Definition): Given | undefined => {
@@ -99,7 +102,7 @@ export async function readinessWarnings(
       one.kind === "Claim" ? (one.candidates ?? []).map((name) => [parseMac(name) ?? name, one] as const) : [],
     ),
   );
-  const renders = new TrialRenders(reader, catalog, given);
+  const renders = new TrialRenders(reader, catalog, byTitle);
   let [tried, rendered] = [0, 0];
   for (const machine of machinesToTry(given, reader)) {
     const { spec, lifecycle, boot } = machine;

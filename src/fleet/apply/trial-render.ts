@@ -154,17 +154,17 @@ export function faultOn(
 
 /** Gathers the render faults that the given resources have a part in, one for all the machines that share it. */
 export class TrialRenders {
-  readonly #given: ReadonlyMap<string, Given>;
-  readonly #claims: readonly Claim[];
+  readonly #claims: Claim[] = [];
   readonly #found = new Map<string, { given: Given; machines: Set<string>; sure: boolean }>();
 
   constructor(
     private readonly reader: Reader,
     private readonly catalog: Catalog,
-    given: readonly Given[],
+    /** By their titles. */
+    private readonly given: ReadonlyMap<string, Given>,
   ) {
-    this.#given = new Map(given.map((one) => [titleOf(one.resource), one]));
-    this.#claims = given.flatMap(({ resource }) => (resource.kind === "Claim" && !resource.candidates ? resource : []));
+    for (const { resource } of given.values())
+      if (resource.kind === "Claim" && !resource.candidates) this.#claims.push(resource);
   }
 
   /** Yields after each render. With `onlySure`, it leaves out what the machine only may be given. */
@@ -174,7 +174,7 @@ export class TrialRenders {
     for (const trial of trialsOf(this.reader, this.catalog, machine, claim, this.#claims)) {
       if (onlySure && !trial.sure) continue;
       for (const [message, parts] of faultsOf(this.catalog, trial)) {
-        const given = parts.flatMap((title) => this.#given.get(title) ?? [])[0];
+        const given = parts.flatMap((title) => this.given.get(title) ?? [])[0];
         if (!given) continue;
         const fault = this.#found.get(message) ?? { given, machines: new Set(), sure: false };
         this.#found.set(message, fault);

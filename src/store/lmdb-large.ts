@@ -1,0 +1,99 @@
+import { inSlices, mapping } from "../net/slices.js";
+import type { Change, Changes, Conditions } from "./contract.js";
+import { NOTHING, type Commit, type Encoded, type Stored, type Write } from "./lmdb-batch.js";
+import { Staged } from "./lmdb-staged.js";
+
+/** A commit of more keys than this is encoded and checked between packets, and written in parts of this size. */
+export const LARGE = 1000;
+
+/** What large commits need of their store. */
+interface Writer {
+  load(key: string): Stored;
+  encode(key: string, value: unknown, conditions: Conditions): Encoded;
+  enqueue(commit: Commit): Promise<boolean>;
+  nextRevision(): number;
+}
+
+/** A deletion has no row to hide, a key with no condition could be overwritten unnoticed, and the store's own are few. */
+const canBeStaged = ({ key, stored }: Encoded, conditions: Conditions): boolean =>
+  stored !== NOTHING && conditions.has(key) && key >= '"';
+
+/** Makes large commits, one after another, without holding up the others. */
+export class LargeCommits {
+  /** The keys that others have written since the one that is under way began. */
+  #touched: Set<string> | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+
+  /** `staged` outlasts a commit that a fault or a crash has stopped, until the file has been put right. */
+  constructor(
+    private readonly writer: Writer,
+    public staged: Staged | undefined,
+  ) {
+    this.#tidy();
+  }
+
+  /** Call it for every other commit that has been made. */
+  note(changes: readonly Change[]): void {
+    if (this.#touched) for (const { key } of changes) this.#touched.add(key);
+  }
+
+  commit(conditions: Conditions, changes: Changes): Promise<boolean> {
+    const outcome = this.#last.then(() => this.#make(conditions, changes)).finally(() => (this.#touched = undefined));
+    this.#last = outcome.catch(() => undefined);
+    this.#tidy();
+    return outcome;
+  }
+
+  /** Resolves when those that were asked for have ended. */
+  async drain(): Promise<void> {
+    await this.#last;
+  }
+
+  /** What can't be taken out now stays hidden. */
+  #tidy(): void {
+    this.#last = this.#last.then(() => this.#unstage()).catch(() => undefined);
+  }
+
+  async #make(conditions: Conditions, changes: Changes): Promise<boolean> {
+    const { writer } = this;
+    await this.#unstage();
+    const touched = (this.#touched = new Set<string>());
+    const [early, late]: [Encoded[], Encoded[]] = [[], []];
+    const sort = ([key, value]: [string, unknown]): void => {
+      const change = writer.encode(key, value, conditions);
+      (changes.size > LARGE && canBeStaged(change, conditions) ? early : late).push(change);
+    };
+    await inSlices(mapping(changes, sort));
+    const held = await inSlices(mapping(conditions, ([key, wanted]) => writer.load(key).revision === wanted));
+    if (held.includes(false)) return false;
+
+    const revision = writer.nextRevision();
+    for (let at = 0; at < early.length; at += LARGE) {
+      const part = early.slice(at, at + LARGE);
+      const before = part.map(({ key }) => [key, writer.load(key)] as const);
+      const row = (this.staged ??= new Staged(revision)).add(before);
+      for (const { stored } of part) stored.revision = revision;
+      if (!(await this.#writeHidden(before, [...part, { ...row, before: NOTHING }]))) return false;
+    }
+    const hidden = Array.from(this.staged?.parts ?? [], ([key, { row }]) => ({ key, stored: NOTHING, before: row }));
+    return writer.enqueue({ conditions, changes: late, large: { hidden, touched, revision, revealed: early } });
+  }
+
+  /** Writes each staged key as readers see it. */
+  async #unstage(): Promise<void> {
+    for (const [rowKey, { row, keys }] of this.staged?.parts ?? []) {
+      for (let isDone = false; !isDone;) {
+        const seen = keys.map((key) => [key, this.writer.load(key)] as const);
+        const writes = seen.map(([key, stored]): Write => ({ key, stored, before: stored }));
+        isDone = await this.#writeHidden(seen, [...writes, { key: rowKey, stored: NOTHING, before: row }]);
+      }
+    }
+    this.staged = undefined;
+  }
+
+  /** False if readers would no longer see the keys as in `seen`. */
+  #writeHidden(seen: readonly (readonly [string, Stored])[], hidden: readonly Write[]): Promise<boolean> {
+    const conditions = new Map(seen.map(([key, { revision }]) => [key, revision]));
+    return this.writer.enqueue({ conditions, changes: [], large: { hidden } });
+  }
+}
