@@ -1,19 +1,21 @@
 /** With fewer transfers than this, a turn of the event loop is short whatever they do. */
 const CROWD = 64;
 const SLICE_MS = 2;
-/** No client gives a request up so soon. */
-const HOLD_MS = 750;
+/** No client gives a transfer up so soon. */
+const HOLD_MS = 1500;
 
 /**
  * Shares the event loop between bulk transfers and everything else. In a crowd, each transfer's next piece waits in a
- * line that gets a slice of each turn, so a DHCP request never waits behind a piece for every one of them.
+ * line that gets a slice of each turn, so a DHCP request never waits behind a piece for every one of them. While
+ * DISCOVERs wait, the line stands still: for a moment, and for at most half of the time.
  */
 class Pace {
   #transfers = 0;
   readonly #pressing = new Set<object>();
   readonly #line: { readonly task: () => void; readonly after: number }[] = [];
-  readonly #held: (() => void)[] = [];
-  #holding: NodeJS.Timeout | undefined;
+  #hold: { readonly since: number; readonly timer: NodeJS.Timeout } | undefined;
+  #nextHold = 0;
+  #scheduled = false;
 
   get crowded(): boolean {
     return this.#transfers > CROWD || this.#line.length > 0 || this.#pressing.size > 0;
@@ -25,21 +27,10 @@ class Pace {
     else if (this.#pressing.delete(who) && this.#pressing.size === 0) this.#release();
   }
 
-  /** For the start of a request, which first lets a backlog clear, and then waits like any other piece. `after` is as below. */
+  /** For the start of a request, which waits like any other piece. `after` is as below. */
   turn(after: number): Promise<void> | undefined {
-    if (!this.crowded) return undefined;
-    return new Promise((resolve) => {
-      if (this.#pressing.size === 0) return this.queue(resolve, after);
-      this.#held.push(() => this.queue(resolve, after));
-      this.#holding ??= setTimeout(this.#release, HOLD_MS);
-    });
+    return this.crowded ? new Promise((resolve) => this.queue(resolve, after)) : undefined;
   }
-
-  readonly #release = (): void => {
-    clearTimeout(this.#holding);
-    this.#holding = undefined;
-    for (const go of this.#held.splice(0)) go();
-  };
 
   /** Counts a transfer in. Returns the way to count it out, once. */
   enter(): () => void {
@@ -49,8 +40,28 @@ class Pace {
 
   /** Runs the task in its turn. It must not throw. `after` is roughly the time that what it sets off will take. */
   queue(task: () => void, after = 0): void {
-    if (this.#line.push({ task, after }) === 1) setImmediate(() => this.#slice());
+    this.#line.push({ task, after });
+    this.#schedule();
   }
+
+  #schedule(): void {
+    if (this.#scheduled || this.#hold || this.#line.length === 0) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      const now = performance.now();
+      if (this.#pressing.size === 0 || now < this.#nextHold) this.#slice();
+      else this.#hold = { since: now, timer: setTimeout(this.#release, HOLD_MS) };
+    });
+  }
+
+  readonly #release = (): void => {
+    if (!this.#hold) return;
+    clearTimeout(this.#hold.timer);
+    this.#nextHold = 2 * performance.now() - this.#hold.since;
+    this.#hold = undefined;
+    this.#schedule();
+  };
 
   #slice(): void {
     let end = performance.now() + SLICE_MS;
@@ -62,7 +73,7 @@ class Pace {
       if (performance.now() >= end) break;
     }
     this.#line.splice(0, done);
-    if (this.#line.length > 0) setImmediate(() => this.#slice());
+    this.#schedule();
   }
 }
 
