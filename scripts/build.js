@@ -1,14 +1,14 @@
 // Installs the dependencies if they are missing or out of date, then compiles whatever changed into dist/.
 // With --tests the tests are compiled too. Types are checked by `npm run typecheck`, not here.
 import { execFileSync } from "node:child_process";
-import { readdirSync, rmSync, statSync, chmodSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
 
 const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-const newest = (folder) =>
-  Math.max(modified(folder), ...readdirSync(folder, { recursive: true }).map((name) => modified(join(folder, name))));
+const filesIn = (folder) =>
+  existsSync(folder) ? readdirSync(folder, { recursive: true }).map((name) => join(folder, name)) : [];
 
 if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
   console.error("Installing dependencies...");
@@ -18,20 +18,29 @@ if (modified("node_modules/.package-lock.json") < modified("package-lock.json"))
   execFileSync("npm", ["ci", ...flags, "--global=false", "--prefix=."], { stdio: ["ignore", 2, 2] });
 }
 
-const tests = process.argv.includes("--tests");
-const folders = ["src", "dashboard", ...(tests ? ["test"] : [])];
-if (folders.some((folder) => modified(`dist/${folder}/.built`) < newest(folder))) {
+const folders = ["src", "dashboard", ...(process.argv.includes("--tests") ? ["test"] : [])];
+const outputOf = (source) => join("dist", source.replace(/ts$/, "js"));
+const sources = folders.flatMap(filesIn).filter((file) => /(?<!\.d)\.ts$/.test(file));
+const outputs = new Set(sources.map(outputOf));
+for (const file of folders.flatMap((folder) => filesIn(join("dist", folder))))
+  if (file.endsWith(".js") && !outputs.has(file)) rmSync(file);
+
+const configured = Math.max(modified("tsconfig.json"), modified("package-lock.json"));
+const stale = sources.filter((source) => modified(outputOf(source)) < Math.max(modified(source), configured));
+if (stale.length > 0) {
   console.error("Building...");
-  for (const folder of folders) rmSync(`dist/${folder}`, { recursive: true, force: true });
-  // Reading the dependencies' types would nearly double the time, and changes no output.
-  const compiler = [
-    "node_modules/typescript/bin/tsc",
-    "--noCheck",
-    "--noResolve",
-    "--project",
-    tests ? "test" : "scripts",
-  ];
-  execFileSync(process.execPath, compiler, { stdio: "inherit" });
+  const { default: ts } = await import("typescript");
+  // A file that is compiled alone doesn't see the `type` in package.json.
+  const compilerOptions = { ...JSON.parse(readFileSync("tsconfig.json", "utf8")).compilerOptions, module: "esnext" };
+  for (const fileName of stale) {
+    const options = { fileName, compilerOptions, reportDiagnostics: true };
+    const { outputText, diagnostics } = ts.transpileModule(readFileSync(fileName, "utf8"), options);
+    if (diagnostics.length > 0) {
+      console.error(ts.formatDiagnostics(diagnostics, ts.createCompilerHost({})));
+      process.exit(1);
+    }
+    mkdirSync(dirname(outputOf(fileName)), { recursive: true });
+    writeFileSync(outputOf(fileName), outputText);
+  }
   chmodSync("dist/src/cli/main.js", 0o755);
-  for (const folder of folders) writeFileSync(`dist/${folder}/.built`, "");
 }
