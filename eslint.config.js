@@ -28,6 +28,7 @@ const fleetLayers = [
   "netboot",
   "runs",
   "claims",
+  "switching",
   "render",
   "machine",
   "rules",

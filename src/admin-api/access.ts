@@ -20,7 +20,7 @@ const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
     ...["getAddress", "surveyRules"],
   ],
   operator: [
-    ...["approve", "retry", "reprovision", "cancel", "install", "edit", "put", "delete"].map(
+    ...["approve", "retry", "reprovision", "cancel", "install", "power", "edit", "put", "delete"].map(
       (verb) => `${verb}Machine`,
     ),
     ...["runWorkflow", "prepareInstall", "watchOffers", "getLogs", "putInventory", "listAudit"],

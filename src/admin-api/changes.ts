@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { bindings, claims, configuration, leases, machines, runs } from "../fleet/records/index.js";
+import { bindings, claims, configuration, leases, machines, powers, runs } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { Changes } from "../resources/event-types.js";
 import { FAILURES } from "./routes.js";
@@ -31,6 +31,7 @@ class ChangeLog {
     };
     events.listen(note);
     db.watch(machines, (machine, record) => note({ machine, all: !record }));
+    db.watch(powers, (machine) => note({ machine }));
     db.watch(runs, (_id, run) => note({ machine: run?.machine }));
     db.watch(leases, (_id, lease) => note({ type: "lease", mac: lease?.mac }));
     db.watch(claims, () => note({ type: "claim" }));

@@ -16,7 +16,7 @@ import { Installing, InstallRequest, Preparation } from "../resources/install.js
 import { architecturesOf, systemFor } from "../resources/operating-system.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
-import { FAILURES, flag, Named, SHOWN } from "./routes.js";
+import { FAILURES, flag, Named, reboot, SHOWN } from "./routes.js";
 
 const PrepareRequest = InstallRequest.extend({
   arch: z.enum(ARCHITECTURES).optional().describe("Default: the first that the system has"),
@@ -63,15 +63,15 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
         operationId: "installMachine",
         summary: "Declare a machine, if it isn't, and open a Run that installs a system on it",
         params: Named,
-        querystring: z.strictObject({ dryRun: flag("Change nothing, and tell whether it needs `force`") }),
+        querystring: z.strictObject({ dryRun: flag("Change nothing, and tell whether it needs `force`"), reboot }),
         body: InstallRequest,
         response: { 200: Installing, ...FAILURES },
       },
     },
     async (request) => {
-      const { dryRun } = request.query;
+      const { dryRun, reboot } = request.query;
       const given = parseBody(InstallRequest, request.body);
-      const { machine, stake } = await install(registry, request.params.name, given, dryRun, callerOf(request));
+      const { machine, stake } = await install(registry, request.params.name, given, dryRun, callerOf(request), reboot);
       return { machine: machine.spec.name, run: dryRun ? undefined : machine.openRun, stake };
     },
   );

@@ -5,6 +5,7 @@ import { Refusal } from "../documents/problems.js";
 import { act, ACTION_NAMES, runWorkflow, type ActionName } from "../fleet/apply/actions.js";
 import { audit, auditAlone } from "../fleet/apply/audit.js";
 import { editMachine } from "../fleet/apply/edit.js";
+import { switchPower } from "../fleet/apply/power.js";
 import type { MachineRecord } from "../fleet/records/index.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import { Registry, requireMachine } from "../fleet/registry.js";
@@ -17,11 +18,12 @@ import { previewIgnition, previewStep } from "../fleet/views/preview.js";
 import { machineView } from "../fleet/views/status.js";
 import * as field from "../resources/fields.js";
 import { Inventory } from "../resources/inventory.js";
+import { POWER_VERBS } from "../resources/power-status.js";
 import { Assumptions, Explanation } from "../resources/explanation.js";
 import { Logs, Preview } from "../resources/run-status.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
-import { FAILURES, flag, Named, SHOWN } from "./routes.js";
+import { FAILURES, flag, Named, reboot, SHOWN } from "./routes.js";
 
 const IgnitionConfig = z.looseObject({ ignition: z.looseObject({ version: z.string() }) });
 
@@ -29,13 +31,17 @@ const SUMMARIES: Record<ActionName, string> = {
   approve: "Let the rules run on a machine",
   retry: "Clear a machine's failure",
   reprovision: "Hand a machine back to its claim or the rules, which may overwrite its disk",
-  cancel: "End a machine's open Run, or take back a reprovision or a retry",
+  cancel: "End a machine's open Run, or take back a reprovision, a retry or a power action",
 };
 
 const RunRequest = z.strictObject({
   workflow: field.name,
   force: field.boolean.default(false).describe("Even if it may overwrite the machine's system"),
 });
+
+const Rebooting = z.strictObject({ reboot });
+
+const PowerRequest = z.strictObject({ action: field.word(...POWER_VERBS) });
 
 const Edit = z.strictObject({
   name: field.name.optional(),
@@ -62,12 +68,31 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       ...common,
       operationId: `${action}Machine`,
       summary: SUMMARIES[action],
+      querystring: action === "reprovision" ? Rebooting : z.strictObject({}),
       response: { 200: SHOWN.Machine, ...FAILURES },
     };
-    api.post(`/machines/:name/${action}`, { schema }, async (request) =>
-      machineView(registry, await act(registry, action, request.params.name, callerOf(request)), files),
-    );
+    api.post(`/machines/:name/${action}`, { schema }, async (request) => {
+      const { reboot }: z.output<typeof Rebooting> = request.query;
+      return machineView(registry, await act(registry, action, request.params.name, callerOf(request), reboot), files);
+    });
   }
+  api.post(
+    "/machines/:name/power",
+    {
+      schema: {
+        ...common,
+        operationId: "powerMachine",
+        summary: "Order a machine switched on or off, cycled, or asked for its state. `status.power` tells the outcome",
+        consumes: BODY_TYPES,
+        body: PowerRequest,
+        response: { 200: SHOWN.Machine, ...FAILURES },
+      },
+    },
+    async (request) => {
+      const { action } = parseBody(PowerRequest, request.body);
+      return machineView(registry, await switchPower(registry, request.params.name, action, callerOf(request)), files);
+    },
+  );
   api.post(
     "/machines/:name/run",
     {
@@ -76,13 +101,21 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         operationId: "runWorkflow",
         summary: "Open a Run of a workflow on a machine",
         consumes: BODY_TYPES,
+        querystring: Rebooting,
         body: RunRequest,
         response: { 200: SHOWN.Machine, ...FAILURES },
       },
     },
     async (request) => {
       const { workflow, force } = parseBody(RunRequest, request.body);
-      const machine = await runWorkflow(registry, request.params.name, workflow, force, callerOf(request));
+      const machine = await runWorkflow(
+        registry,
+        request.params.name,
+        workflow,
+        force,
+        callerOf(request),
+        request.query.reboot,
+      );
       return machineView(registry, machine, files);
     },
   );

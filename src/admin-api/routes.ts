@@ -22,6 +22,8 @@ export const Page = z.strictObject({
 export const flag = (description: string): z.ZodOptional<z.ZodType<boolean, string>> =>
   z.stringbool().optional().describe(description);
 
+export const reboot = flag("Also set its next boot to the network, and switch it on or cycle its power");
+
 /** Every route's answer when it fails. */
 export const FAILURES = {
   "4xx": z.object({ message: z.string(), problems: z.array(Problem) }).describe("Nothing was changed"),

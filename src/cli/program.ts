@@ -21,6 +21,7 @@ import { importCommand } from "./commands/import.js";
 import { initCommand, schemaCommand } from "./commands/init.js";
 import { installCommand } from "./commands/install.js";
 import { logsCommand } from "./commands/logs.js";
+import { powerCommand } from "./commands/power.js";
 import { profileCommand } from "./commands/profile.js";
 import { renderCommand } from "./commands/render.js";
 import { reprovisionCommand } from "./commands/reprovision.js";
@@ -67,6 +68,7 @@ const GROUPS = {
     installCommand,
     ...actionCommands,
     reprovisionCommand,
+    powerCommand,
     ...editCommands,
     profileCommand,
     claimCommand,

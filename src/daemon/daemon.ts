@@ -20,6 +20,7 @@ import { Leases } from "../fleet/leases/leases.js";
 import { configuration } from "../fleet/records/index.js";
 import { Registry } from "../fleet/registry.js";
 import { loadVendors } from "../net/vendor.js";
+import { PowerScheduler } from "../power/scheduler.js";
 import type { Config } from "../resources/config.js";
 import { describeLeftover } from "../resources/applied.js";
 import type { ServerInfo } from "../resources/server-status.js";
@@ -224,6 +225,7 @@ export async function startDaemon({
     const working = Promise.all([
       sweep(registry, claims, stop.signal),
       callWebhooks(registry, stop.signal),
+      new PowerScheduler(registry).run(stop.signal),
       keepHistory(registry, stop.signal),
       builder && repeat(prefetcher(registry), stop.signal),
       repeat(() => diskless.review(), stop.signal),

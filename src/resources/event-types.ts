@@ -13,6 +13,8 @@ export const EVENT_TYPES = [
   "disk", "written",
   // What people ask for.
   "applied", "deleted", "edited", "approve", "retry", "reprovision", "cancel", "unquarantine", "reloaded",
+  // Power.
+  "power-asked", "power", "power-failed",
   // Claims.
   "claimed", "unclaimed", "claim-bound", "claim-released", "provider", "config-ready", "config-failed",
   // Downloads and builds.

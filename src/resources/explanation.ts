@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import { Event } from "./event-types.js";
+import { PowerStatus } from "./power-status.js";
 import { HardwareStatus, MachineStatus, Mismatches, Progress } from "./status.js";
 
 export const Assumptions = z.strictObject({
@@ -23,6 +24,7 @@ export const Explanation = z.object({
   risky: z.array(z.enum(["approve", "retry"])).describe("The actions that could cost it a system that it may have"),
   plan: z.object({ workflow: z.string(), steps: z.array(z.string()), loader: z.string().optional() }).optional(),
   progress: Progress.optional(),
+  power: PowerStatus.optional(),
   available: MachineStatus.shape.available,
   reasons: MachineStatus.shape.reasons,
   hardware: HardwareStatus.optional(),

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import { Inventory } from "./inventory.js";
+import { PowerStatus } from "./power-status.js";
 import { SystemVersion } from "./run-status.js";
 
 const time = z.iso.datetime();
@@ -105,6 +106,7 @@ export const MachineStatus = z.object({
   circuitId: z.string().optional(),
   run: z.string().optional().describe("The name of its latest Run"),
   progress: Progress.optional(),
+  power: PowerStatus.optional(),
   firstSeen: time.optional(),
   lastSeen: time.optional(),
   hardware: HardwareStatus.optional(),
@@ -125,6 +127,7 @@ export const MachineSummary = MachineStatus.pick({
   labels: true,
   claim: true,
   progress: true,
+  power: true,
 }).extend({
   name: z.string(),
   hardware: HardwareStatus.shape.state.optional(),

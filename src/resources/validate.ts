@@ -10,6 +10,7 @@ import { structureFaults } from "./config-structure.js";
 import { renderConfig } from "./config-template.js";
 import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource, type Template } from "./kinds.js";
 import type { OperatingSystem } from "./operating-system.js";
+import { PASSWORD } from "./power.js";
 import { referencesOf, templatesIn, variantsOf, type Reference } from "./references.js";
 import { hiddenIn } from "./secrets.js";
 import { installs, provisions } from "./steps.js";
@@ -93,7 +94,11 @@ function templateProblem(given: Given, path: Path, error: unknown): Problem {
 function checkSyntax(given: Given, problems: Problem[]): void {
   for (const [path, source] of templatesIn(given.resource)) {
     try {
-      parseTemplate(given.resource.name, source);
+      const { references } = parseTemplate(given.resource.name, source);
+      if (path[0] === "power" && (references.length > 0 || /\{\{[^}]*\.secrets\b/.test(source))) {
+        const message = `can't use Templates or .secrets: name a Secret as passwordSecret, and write ${PASSWORD} for it`;
+        problems.push(problemIn(given, path, message));
+      }
     } catch (error) {
       const problem = templateProblem(given, path, error);
       const isForeign = given.resource.kind === "Template" && /\{%|\{\{-? *[a-z_]\w*[.[]/.test(source);

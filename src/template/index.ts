@@ -3,7 +3,7 @@ export { type RenderedDocument, renderDocument } from "./document/render.js";
 export { type Place, TemplateError } from "./error.js";
 export { type RenderOptions, renderText } from "./execute.js";
 export { shellQuote } from "./functions/strings.js";
-export { renderLines } from "./lines.js";
+export { renderLines, renderWords } from "./lines.js";
 export { renderShell } from "./shell.js";
 export { tokensOf, type Token } from "./syntax/lexer.js";
 export { parseTemplate } from "./syntax/parser.js";

@@ -40,7 +40,7 @@ t.test("an operator acts on machines and claims, and every change is recorded wi
   const site = await serveClaims(t, pool(3));
   const operator = bearing(await tokenOf(site, "op", "operator"));
   const os = { kind: "OperatingSystem", name: "own", image: { url: "os/initrd.img" }, configure: "cloud-init" };
-  await site.apply(os);
+  await site.apply([os, { kind: "Machine", name: "m5", macs: "02:00:00:00:00:0c", power: { via: "wakeOnLan" } }]);
   const CHANGES = [
     ["putMachine", "PUT machines/m1", "apply", { macs: "02:00:00:00:00:09", vars: { key: KEY } }],
     ["apply", "POST apply", "apply", { kind: "Machine", name: "m4", macs: "02:00:00:00:00:0a" }],
@@ -57,6 +57,7 @@ t.test("an operator acts on machines and claims, and every change is recorded wi
     ["deleteClaim", "DELETE claims/c", "delete"],
     ["deleteMachine", "DELETE machines/m4", "delete"],
     ["putMachine", "PUT machines/m3", "apply", { macs: "02:00:00:00:00:0b", past: { failure: "it failed" } }],
+    ["powerMachine", "POST machines/m5/power", "power status", { action: "status" }],
     ["retryMachine", "POST machines/m3/retry", "retry"],
     [
       "installMachine",

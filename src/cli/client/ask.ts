@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal } from "../../documents/problems.js";
 
 const DRAIN_MS = 100;
 
@@ -23,4 +24,11 @@ export async function agrees(question: string): Promise<boolean | undefined> {
   );
   terminal.close();
   return answer === undefined ? undefined : /^y(es)?$/i.test(answer.trim());
+}
+
+/** Throws unless somebody at the terminal agrees. */
+export async function confirm(warning: string): Promise<void> {
+  if (!process.stdin.isTTY)
+    throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
+  if (!(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", "Nothing was changed.");
 }

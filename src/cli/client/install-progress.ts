@@ -46,7 +46,7 @@ export async function awaitFiles(client: Client, board: Board, request: { os: st
   }
 }
 
-function stageOf({ status: run }: Run, { status: { progress } }: ShownMachine): Stage {
+function stageOf({ status: run }: Run, { status: { progress, power } }: ShownMachine): Stage {
   const step = run.steps.find(({ state }) => state !== "Succeeded");
   const system = `${run.system?.os ?? ""} ${run.system?.version ?? ""}`;
   if (run.message !== undefined) return { text: `waits: ${run.message}` };
@@ -55,6 +55,8 @@ function stageOf({ status: run }: Run, { status: { progress } }: ShownMachine): 
   // One that has been seen may be polling, and is then here in a moment.
   if (run.state === "Pending" && progress && Date.now() - Date.parse(run.opened) < ARRIVAL_MS)
     return { text: "starting" };
+  if (run.state === "Pending" && power?.state === "on" && Date.parse(power.since ?? "") > Date.parse(run.opened))
+    return { text: "switched on; waiting for it to netboot" };
   if (run.state === "Pending") return { text: "waiting for it to netboot: switch it on, or restart it" };
   if (progress?.stall) return { text: `stalled: ${progress.stall}` };
   const stages = {

@@ -7,6 +7,7 @@ import type { ClaimStatus } from "../../resources/claim-status.js";
 import type { Run } from "../../resources/run-status.js";
 import type { AssetStatus } from "../../resources/server-status.js";
 import type { MachineStatus } from "../../resources/status.js";
+import type { PowerStatus } from "../../resources/power-status.js";
 import { stepName } from "../../resources/steps.js";
 
 export type ShownMachine = Machine & { status: MachineStatus };
@@ -24,16 +25,22 @@ export type Shown =
 
 type Row = Record<string, string | number | undefined>;
 
-function rowOf(item: Shown): Row {
+function powerCell({ state, pending, failure }: PowerStatus): string {
+  const note = failure ? "failed" : pending && `${pending.action} pending`;
+  return note ? `${state} (${note})` : state;
+}
+
+function rowOf(item: Shown, withPower: boolean): Row {
   const { name } = item;
   switch (item.kind) {
     case "Machine": {
-      const { state, claim, ip, arch, firmware, hardware, vendor, progress, simulated } = item.status;
+      const { state, claim, ip, arch, firmware, hardware, vendor, progress, simulated, power } = item.status;
       const stage = progress && `${progress.stage}${progress.stall ? " (stalled)" : ""}`;
       return {
         name,
         state,
         stage,
+        ...(withPower && { power: power && powerCell(power) }),
         claim,
         mac: item.macs.join(","),
         ip,
@@ -133,7 +140,8 @@ export function aligned(rows: readonly (readonly string[])[]): string {
 
 /** Aligned columns under a header. */
 export function tableOf(items: readonly Shown[]): string {
-  const rows = items.map(rowOf);
+  const withPower = items.some((item) => item.kind === "Machine" && item.status.power);
+  const rows = items.map((item) => rowOf(item, withPower));
   const header = Object.keys(rows[0] ?? {}).map((key) => key.toUpperCase());
   return aligned([header, ...rows.map((row) => Object.values(row).map((cell) => String(cell ?? "-")))]);
 }

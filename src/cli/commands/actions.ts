@@ -4,6 +4,7 @@ import { Board } from "../client/board.js";
 import { Client, forEachName, pathOf } from "../client/client.js";
 import { EXIT } from "../client/exit-codes.js";
 import { awaitRun } from "../client/install-progress.js";
+import { awaitPower, REBOOT_HELP, requirePower } from "../client/power-progress.js";
 import type { ShownMachine } from "../client/tables.js";
 
 export const NEXT = { run: "it runs", wait: "it waits:", disk: "it boots its disk:" };
@@ -17,10 +18,12 @@ export async function actOn(
   action: ActionName | "run",
   names: readonly string[],
   body?: unknown,
+  reboot = false,
 ): Promise<ShownMachine[]> {
   const machines: ShownMachine[] = [];
   await forEachName(names, async (given) => {
-    const machine = await client.call<ShownMachine>("POST", `${pathOf("Machine", given)}/${action}`, body);
+    const path = `${pathOf("Machine", given)}/${action}${reboot ? "?reboot=true" : ""}`;
+    const machine = await client.call<ShownMachine>("POST", path, body);
     machines.push(machine);
     return nextBootLine(machine);
   });
@@ -30,13 +33,16 @@ export async function actOn(
 async function run(
   workflow: string,
   names: string[],
-  flags: { force?: boolean; wait?: boolean },
+  flags: { force?: boolean; wait?: boolean; reboot?: boolean },
   command: Command,
 ): Promise<void> {
   const client = Client.for(command);
-  const started = await actOn(client, "run", names, { workflow, force: flags.force });
-  if (!flags.wait) return;
+  if (flags.reboot) await requirePower(client, names);
+  const opened = await actOn(client, "run", names, { workflow, force: flags.force }, flags.reboot);
   const board = new Board();
+  const unstarted = await awaitPower(client, board, flags.reboot ? opened.map(({ name }) => name) : [], "reboot");
+  if (!flags.wait) return;
+  const started = opened.filter(({ name }) => !unstarted.has(name));
   const ended = await Promise.all(
     started.map(({ name, status }) => awaitRun(client, board, { machine: name, run: status.run })),
   );
@@ -54,12 +60,13 @@ const actionCommand = (action: ActionName, description: string): Command =>
 export const actionCommands = [
   actionCommand("approve", "let the rules run on machines"),
   actionCommand("retry", "clear machines' failures, so that the rules run again"),
-  actionCommand("cancel", "end machines' open Runs"),
+  actionCommand("cancel", "end machines' open Runs, and withdraw their power actions"),
   new Command("run")
     .description("run a workflow on machines, whatever the rules say")
     .argument("<workflow>", "a Workflow, `inventory`, or a system that installs nothing, such as memtest86plus")
     .argument("<machine...>", "names or MACs")
     .option("--force", "even if it may overwrite a machine's system")
     .option("--wait", "follow the Runs to their ends, and exit with 1 unless all succeed")
+    .option("--reboot", REBOOT_HELP)
     .action(run),
 ];

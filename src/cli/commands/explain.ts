@@ -6,6 +6,7 @@ import { NEXT } from "./actions.js";
 import { Client, pathOf } from "../client/client.js";
 import { timeOf } from "./events.js";
 import { outputOption, print, section, type Output } from "../client/output.js";
+import { describePower } from "../client/power-progress.js";
 import { aligned } from "../client/tables.js";
 
 function ruleRow({ name, workflow, enabled, mismatches }: Explanation["rules"][number]): string[] {
@@ -30,6 +31,7 @@ export function explanationLines(explanation: Explanation): string[] {
       ...(plan?.loader === undefined ? [] : [`its boot loader is ${plan.loader}`]),
       ...(plan ? [`its steps are ${plan.steps.join(", ")}`] : []),
     ]),
+    ...section("Power", explanation.power ? describePower(explanation.power) : []),
     ...section("Rules", rules.length > 0 ? linesOf(rules.map(ruleRow)) : ["there are none"]),
     ...section(
       `Hardware profile "${hardware?.profile ?? ""}"`,

@@ -11,12 +11,13 @@ import type { OperatingSystem } from "../../resources/operating-system.js";
 import { UserName } from "../../resources/steps.js";
 import { sampleOf } from "../../resources/system-steps.js";
 import { formatMemory } from "../../text/size.js";
-import { agrees, dropTypedAhead } from "../client/ask.js";
+import { agrees, confirm, dropTypedAhead } from "../client/ask.js";
 import { Board } from "../client/board.js";
 import { Client, pathOf } from "../client/client.js";
 import { EXIT, NotFound } from "../client/exit-codes.js";
 import { askForFiles, awaitFiles, awaitInstall, patiently, POLL_MS } from "../client/install-progress.js";
 import { caller, sshKeysOf } from "../client/login.js";
+import { awaitPower, REBOOT_HELP } from "../client/power-progress.js";
 import type { ShownMachine } from "../client/tables.js";
 import { collect } from "../site/files.js";
 
@@ -28,6 +29,7 @@ interface Flags {
   config?: string;
   wait?: boolean;
   yes?: boolean;
+  reboot?: boolean;
 }
 
 type DiskChoice = string | Record<string, unknown>;
@@ -110,8 +112,12 @@ function portrait({ macs, status }: ShownMachine): string {
     .join("\n");
 }
 
-const start = (client: Client, machine: string, request: object, dryRun = false): Promise<Installing> =>
-  client.call("POST", `${pathOf("Machine", machine)}/install${dryRun ? "?dryRun=true" : ""}`, request);
+const start = (client: Client, machine: string, request: object, dryRun = false, reboot = false): Promise<Installing> =>
+  client.call(
+    "POST",
+    `${pathOf("Machine", machine)}/install?dryRun=${String(dryRun)}&reboot=${String(reboot)}`,
+    request,
+  );
 
 /**
  * What an install that erases would take, by the inventory that is shown. No look protects it, and a kernel's name for
@@ -143,7 +149,7 @@ async function installNamed(
 ): Promise<Installing[]> {
   const plans = new Map<string, { given: string; stake?: string; shown?: ShownMachine }>();
   for (const given of names) {
-    const { machine, stake } = await start(client, given, request, true);
+    const { machine, stake } = await start(client, given, request, true, flags.reboot);
     plans.set(machine, { given, stake, shown: await find(client, given) });
   }
   // A MAC with no record can have something to lose too: its machine was deleted, or the site is in quarantine.
@@ -154,10 +160,7 @@ async function installNamed(
   );
   if (losses.length > 0) {
     console.error(losses.join("\n"));
-    const warning = `Installing ${request.os} erases the disk that it goes on.`;
-    if (!flags.yes && !process.stdin.isTTY)
-      throw new Refusal("conflict", `${warning} Nothing was changed: there is no terminal to ask on, so give --yes.`);
-    if (!flags.yes && !(await agrees(`${warning} Go on?`))) throw new Refusal("conflict", UNCHANGED);
+    if (!flags.yes) await confirm(`Installing ${request.os} erases the disk that it goes on.`);
   }
   const kinds = Array.from(plans.values(), ({ given, shown }) => ({
     arch: shown?.status.arch,
@@ -165,7 +168,7 @@ async function installNamed(
       shown?.status.firmware ?? (shown?.serial || isPiMac(shown?.macs[0] ?? parseMac(given) ?? "") ? "rpi" : undefined),
   }));
   for (const kind of new Map(kinds.map((one) => [JSON.stringify(one), one])).values()) {
-    if (flags.wait) await awaitFiles(client, board, { ...request, ...kind });
+    if (flags.wait ?? flags.reboot) await awaitFiles(client, board, { ...request, ...kind });
     else await askForFiles(client, { ...request, ...kind });
   }
   // The question and the download may have taken an hour, and consent is only for what was shown.
@@ -176,7 +179,7 @@ async function installNamed(
   const started: Installing[] = [];
   for (const { given, stake, shown } of plans.values()) {
     const order = stake === undefined ? request : { ...erasure(shown, request).request, force: true };
-    started.push(await start(client, given, order));
+    started.push(await start(client, given, order, false, flags.reboot));
   }
   return started;
 }
@@ -251,15 +254,19 @@ export const installCommand = new Command("install")
   .option("--disk <disk>", "a path, or a match such as '{ rotational: false }' (default: the only fixed disk)")
   .option("--config <file>", "a cloud-config, a Butane config or an answer file, merged over what Bootsmith makes")
   .option("--wait", "show progress until the system is up, and print the ssh command")
+  .option("--reboot", REBOOT_HELP)
   .option("-y, --yes", "don't ask: erase the machines named, or take the next new one whose disks are blank")
   .action(async (os: string, names: string[], flags: Flags, command: Command) => {
     if (flags.name !== undefined && names.length > 1) throw new Refusal("invalid", "--name is for one machine");
+    if (flags.reboot && names.length === 0) throw new Refusal("invalid", "--reboot needs a machine's name");
     const [client, board] = [Client.for(command), new Board()];
     const request = await requestOf(client, os, flags);
     const started =
       names.length > 0
         ? await installNamed(client, board, names, request, flags)
         : [await installNext(client, board, request, flags)];
+    const rebooted = flags.reboot ? started.map(({ machine }) => machine) : [];
+    const unstarted = await awaitPower(client, board, rebooted, "reboot", console.error);
     if (!flags.wait) {
       for (const { machine } of started)
         console.log(
@@ -268,6 +275,8 @@ export const installCommand = new Command("install")
       return;
     }
     console.error("Ctrl-C stops only this display. `bootsmith cancel MACHINE` stops the install.");
-    const results = await Promise.all(started.map((one) => awaitInstall(client, board, one, request)));
+    const results = await Promise.all(
+      started.filter(({ machine }) => !unstarted.has(machine)).map((one) => awaitInstall(client, board, one, request)),
+    );
     if (results.includes(false)) process.exitCode = EXIT.failed;
   });

@@ -1,4 +1,5 @@
 // What people ask of one machine.
+import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { freshBinding } from "../claims/bind.js";
 import { Site } from "../machine/site.js";
@@ -10,7 +11,9 @@ import { ask, refusal } from "../runs/ask.js";
 import { trusting } from "../runs/nics.js";
 import { cancelRun, currentStep, endToken, machineOf, openRunOf } from "../runs/run.js";
 import { stopRun } from "../runs/steps.js";
+import { withdrawPower } from "../switching/outbox.js";
 import { audit, type Caller } from "./audit.js";
+import { askPower } from "./power.js";
 
 /** Stores what it changes, and returns the words for that. */
 type Action = (machine: MachineRecord, registry: Registry, tx: Transaction) => string;
@@ -66,7 +69,7 @@ const reprovision: Action = (machine, registry, tx) => {
   return `handed back to ${binding ? "its claim" : "the rules"}, which may overwrite its disk at its next netboot`;
 };
 
-const cancel: Action = (machine, registry, tx) => {
+const cancelWork: Action = (machine, registry, tx) => {
   const { consent, release } = machine.lifecycle;
   const run = openRunOf(tx, machine);
   const asked = run?.cause === "asked";
@@ -92,6 +95,17 @@ const cancel: Action = (machine, registry, tx) => {
   return `its Run of workflow "${run.workflow}" was cancelled`;
 };
 
+const cancel: Action = (machine, registry, tx) => {
+  const withdrawn = withdrawPower(registry, tx, machine);
+  try {
+    return [cancelWork(machine, registry, tx), withdrawn ?? []].flat().join(", and ");
+  } catch (error) {
+    // It refuses before it changes anything.
+    if (withdrawn !== undefined && error instanceof Refusal) return withdrawn;
+    throw error;
+  }
+};
+
 const ACTIONS = { approve, retry, reprovision, cancel };
 export type ActionName = keyof typeof ACTIONS;
 export const ACTION_NAMES = Object.keys(ACTIONS) as ActionName[];
@@ -99,7 +113,13 @@ export const ACTION_NAMES = Object.keys(ACTIONS) as ActionName[];
 const confirmed = (tx: Transaction, name: string): MachineRecord =>
   tx.put(machines, { ...requireMachine(tx, name), confirmed: true });
 
-export function act(registry: Registry, action: ActionName, name: string, by?: Caller): Promise<MachineRecord> {
+export function act(
+  registry: Registry,
+  action: ActionName,
+  name: string,
+  by?: Caller,
+  reboot = false,
+): Promise<MachineRecord> {
   return registry.db.transact((tx) => {
     const unquarantine = (): void => {
       if (action !== "cancel" && inQuarantine(tx))
@@ -111,7 +131,12 @@ export function act(registry: Registry, action: ActionName, name: string, by?: C
     unquarantine();
     const machine = requireMachine(tx, name);
     registry.announce(tx, machine, { type: action, message });
-    audit(registry, tx, by, { action, changes: [{ kind: "Machine", name: machine.spec.name }] });
+    if (reboot) askPower(registry, tx, machine, "reboot", by);
+    audit(registry, tx, by, {
+      action,
+      detail: reboot ? "reboot" : undefined,
+      changes: [{ kind: "Machine", name: machine.spec.name }],
+    });
     return machine;
   });
 }
@@ -122,11 +147,14 @@ export function runWorkflow(
   workflow: string,
   force: boolean,
   by?: Caller,
+  reboot = false,
 ): Promise<MachineRecord> {
   return registry.db.transact((tx) => {
     const machine = ask(registry, tx, confirmed(tx, name), { workflow, forced: force });
     const changes = [{ kind: "Machine", name: machine.spec.name }];
-    audit(registry, tx, by, { action: "run", detail: `${workflow}${force ? ", forced" : ""}`, changes });
+    if (reboot) askPower(registry, tx, machine, "reboot", by);
+    const detail = `${workflow}${force ? ", forced" : ""}${reboot ? ", reboot" : ""}`;
+    audit(registry, tx, by, { action: "run", detail, changes });
     return machine;
   });
 }

@@ -20,6 +20,7 @@ import { checkClaims, declareClaim } from "./claims.js";
 import { provisionsAfter } from "./dry-run.js";
 import { withHandHold } from "./edit.js";
 import { checkMachines, declareMachines, isSettled, type Result } from "./machines.js";
+import { notePowerChanges } from "./power.js";
 import { readinessWarnings } from "./readiness.js";
 import { deleteDefinition } from "./remove.js";
 import { planSite } from "./sites.js";
@@ -132,6 +133,7 @@ function* applyIn(
 
   const changing = declared.filter((given) => !settled.has(given));
   const { results: machineResults, before, added } = yield* declareMachines(registry, tx, changing);
+  notePowerChanges(tx, changing, before, dryRun === true || by?.role !== "operator");
   const byDocument = new Map(changing.map(({ document }, index) => [document, index]));
   const write = ({ resource, document }: Given): [Result, Resource | undefined] => {
     const index = byDocument.get(document) ?? -1;

@@ -23,6 +23,7 @@ import { linked } from "../runs/run.js";
 import { makeRoom } from "./apply.js";
 import { audit, type Caller } from "./audit.js";
 import { declareMachines } from "./machines.js";
+import { askPower } from "./power.js";
 import { faultOn } from "./trial-render.js";
 
 /** Resources of the site's own have no such names as these, which the checks are made under. */
@@ -118,6 +119,7 @@ function installIn(
   request: InstallRequest,
   dryRun: boolean,
   by: Caller | undefined,
+  reboot: boolean,
 ): Installing {
   const install = { ...orderOf(registry, tx, request), withoutSecrets: by?.role === "operator" || undefined };
   const machine = declare(registry, tx, given, request.name);
@@ -141,7 +143,7 @@ function installIn(
     throw refusal(machine, `${stake}: to erase it, confirm the install with \`force\``);
   const free =
     inQuarantine(tx) && request.force ? tx.put(machines, after(machine, { type: "unquarantined" })) : machine;
-  const detail = `${request.os}${request.force ? ", forced" : ""}`;
+  const detail = `${request.os}${request.force ? ", forced" : ""}${reboot ? ", reboot" : ""}`;
   const { os: _os, force: _force, config, ...asked } = request;
   const fields = Object.entries({ ...asked, config: config && HIDDEN }).flatMap(([key, after]) =>
     after === undefined ? [] : { path: [key], after },
@@ -151,7 +153,9 @@ function installIn(
     detail,
     changes: [{ kind: "Machine", name: machine.spec.name, fields }],
   });
-  return { machine: ask(registry, tx, free, { ...work, forced: request.force || dryRun }), stake };
+  const opened = ask(registry, tx, free, { ...work, forced: request.force || dryRun });
+  if (reboot) askPower(registry, tx, opened, "reboot", by);
+  return { machine: opened, stake };
 }
 
 export async function install(
@@ -160,7 +164,8 @@ export async function install(
   request: InstallRequest,
   dryRun = false,
   by?: Caller,
+  reboot = false,
 ): Promise<Installing> {
-  const work = (tx: Transaction): Installing => installIn(registry, tx, name, request, dryRun, by);
+  const work = (tx: Transaction): Installing => installIn(registry, tx, name, request, dryRun, by, reboot);
   return dryRun ? registry.db.preview(work) : registry.db.transact(work);
 }

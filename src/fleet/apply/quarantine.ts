@@ -1,7 +1,15 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { after } from "../machine/transition.js";
-import { configuration, isProvisioned, machines, runSecrets, tokens, type MachineRecord } from "../records/index.js";
+import {
+  configuration,
+  isProvisioned,
+  machines,
+  powers,
+  runSecrets,
+  tokens,
+  type MachineRecord,
+} from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
 import type { Registry } from "../registry.js";
 import { cancelRun, endToken, openRunOf } from "../runs/run.js";
@@ -21,7 +29,7 @@ function stop(registry: Registry, tx: Transaction, machine: MachineRecord, quara
 }
 
 /**
- * Ends every consent and look that a restored backup holds, since the disks have had time to change, and may put the
+ * Ends every consent, look and power order that a restored backup holds, since the disks have had time to change, and may put the
  * site in quarantine. For records that no daemon is serving, since it takes several commits.
  */
 export async function settleRestore(registry: Registry, quarantine: boolean): Promise<void> {
@@ -40,6 +48,11 @@ export async function settleRestore(registry: Registry, quarantine: boolean): Pr
     );
     await db.transact((tx) => busy.forEach((machine) => stop(registry, tx, machine, quarantine)));
     batch = [...db.list(machines, { after: batch.at(-1)?.id, limit: BATCH })];
+  }
+  // An order may have been carried out since, or long have lost its point.
+  for (let batch = [...db.list(powers, { limit: BATCH })]; batch.length > 0;) {
+    await db.transact((tx) => batch.forEach(({ id, secret }) => tx.put(powers, { id, secret })));
+    batch = [...db.list(powers, { after: batch.at(-1)?.id, limit: BATCH })];
   }
   // Any token may have been ended since the backup, by a release or by deleting its machine.
   while (quarantine && db.count(runSecrets) > 0) {

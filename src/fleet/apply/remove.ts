@@ -5,7 +5,7 @@ import { referencesOf } from "../../resources/references.js";
 import type { Identified, Table } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { requireClaim } from "../claims/values.js";
-import { claims, configuration, definitionId, definitions, machines, macsOf } from "../records/index.js";
+import { claims, configuration, definitionId, definitions, machines, macsOf, powers } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
 import { deleteMachine } from "../runs/nics.js";
 import { release } from "../runs/release.js";
@@ -67,6 +67,10 @@ export function deleteDefinition(tx: Transaction, target: Named, definers: reado
       if (tx.owner(table, "uses", `${id}/${holder.id}`) !== undefined) users.push(holder.spec);
       if (users.length >= USERS_SHOWN) break;
     }
+  for (const holder of tx.list(powers, { index: "uses", prefix: `${id}/` })) {
+    const machine = tx.owner(powers, "uses", `${id}/${holder.id}`) && tx.get(machines, holder.id);
+    if (machine && users.push(machine.spec) >= USERS_SHOWN) break;
+  }
   // They go back to the catalogue's entry.
   if (users.length > 0 && !isBuiltIn(target))
     throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);

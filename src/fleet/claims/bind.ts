@@ -16,6 +16,7 @@ import {
 import type { BindingRecord, ClaimRecord, FixedAddress, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import type { Demand } from "../rules/demand.js";
+import { switchOnFor } from "../switching/outbox.js";
 import { canBind, prospectOf } from "./availability.js";
 
 export const newSeed = (): string => randomBytes(32).toString("hex");
@@ -69,6 +70,7 @@ export function bind(registry: Registry, pool: Leases, demand: Demand, ids: read
         type: "claimed",
         message: `claimed by "${claim.spec.name}", with index ${index}`,
       });
+      switchOnFor(registry, tx, machine, claim);
       return { machine: machine.id, index };
     });
     putClaim(tx, {

@@ -7,6 +7,7 @@ export * from "../../cluster/records.js";
 export * from "./claims.js";
 export { countIn, definitionId } from "./keys.js";
 export * from "./machines.js";
+export * from "./power.js";
 export * from "./runs.js";
 export * from "./state.js";
 export * from "./team.js";

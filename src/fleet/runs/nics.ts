@@ -1,6 +1,6 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import type { Transaction } from "../../store/transaction.js";
-import { claims, inventories, isInUse, machines, macsOf, occupiedBy, retiredMacs } from "../records/index.js";
+import { claims, inventories, isInUse, machines, macsOf, occupiedBy, powers, retiredMacs } from "../records/index.js";
 import type { JoinedNic, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { release } from "./release.js";
@@ -34,6 +34,7 @@ export function hasUuid(
 export function deleteMachine(tx: Transaction, machine: MachineRecord): void {
   trimRuns(tx, machine.runs ?? [], 0);
   if (machine.inventory) tx.delete(inventories, machine.inventory.id);
+  tx.delete(powers, machine.id);
   tx.delete(machines, machine.id);
 }
 

@@ -16,6 +16,7 @@ import { prepare } from "../runs/plan.js";
 import { withRetired } from "../runs/retired.js";
 import { currentStep, linked, machineOf, openRunOf } from "../runs/run.js";
 import { forecast, type BootFiles, type Forecast } from "./forecast.js";
+import { powerProblem, powerView } from "./power.js";
 
 /** The stored record, or the one that a MAC would be given. */
 function recordFor(tx: Transaction, name: string): MachineRecord {
@@ -99,6 +100,7 @@ export function explain(
     const open = site.openRun;
     const running = open?.state === "Running" ? { workflow: open.workflow, step: currentStep(open).name } : undefined;
     const risky = riskyActions(stored, site);
+    const [power, powerFault] = [powerView(registry, stored, site), powerProblem(registry, stored, site)];
 
     const boot = await forecast(registry, tx, stored, files, given);
     const { plan, problems: obstacles } = await planOf(registry, tx, boot, files, leases);
@@ -106,6 +108,7 @@ export function explain(
     const progress = registry.boots.progressOf(macsOf(stored));
     const problems = [
       ...registry.health.faults.map(({ message }) => message),
+      powerFault,
       progress?.stall && `it ${progress.stall}`,
       hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined,
       ...obstacles,
@@ -115,6 +118,7 @@ export function explain(
     return {
       ...{ machine: stored.spec.name, known, assumed, running, risky, nextBoot, plan, problems, progress, hardware },
       ...{
+        power,
         rules,
         available: reasons.length === 0,
         reasons,

@@ -15,6 +15,7 @@ import type { Registry } from "../registry.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
 import { forecast, type BootFiles } from "./forecast.js";
+import { powerView } from "./power.js";
 
 const optionalTime = (time: number | undefined, clock: Clock): string | undefined =>
   time === undefined ? undefined : isoTime(time, clock);
@@ -74,6 +75,7 @@ export async function machineView(
     circuitId: presence?.circuitId,
     run: machine.runs?.at(-1),
     progress: registry.boots.progressOf(macsOf(machine)),
+    power: powerView(registry, machine, site),
     firstSeen: optionalTime(machine.firstSeen, clock),
     lastSeen: optionalTime(machine.lastSeen, clock),
     hardware: hardwareOf(machine, matched, catalog),

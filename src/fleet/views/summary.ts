@@ -7,6 +7,7 @@ import type { Registry } from "../registry.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
 import { currentStep } from "../runs/run.js";
+import { powerView } from "./power.js";
 import { stateOf } from "./status.js";
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
@@ -29,6 +30,7 @@ export function summaryOf(registry: Registry, machine: MachineRecord): MachineSu
     simulated: machine.simulated,
     hardware: hardwareOf(machine, matched, catalog)?.state,
     progress: boots.progressOf(macsOf(machine)),
+    power: powerView(registry, machine, site),
     run: run && { workflow: run.workflow, step: run.step + 1, steps: run.steps.length, name: currentStep(run).name },
   };
 }
