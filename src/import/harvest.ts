@@ -2,6 +2,7 @@ import { dashed } from "../net/mac.js";
 import type { Place } from "../documents/documents.js";
 import type { Machine } from "../resources/kinds.js";
 import type { Problem } from "../documents/problems.js";
+import { powerOf, type FoundBmc } from "./bmc.js";
 
 /** A place in somebody else's file. `resource` is such as "row 7". */
 export type Origin = Place & Pick<Problem, "resource">;
@@ -13,7 +14,11 @@ export interface Draft {
   readonly comment?: string;
 }
 
-export type FoundMachine = Partial<Omit<Machine, "kind" | "macs">> & Pick<Machine, "macs">;
+export type FoundMachine = Partial<Omit<Machine, "kind" | "macs">> &
+  Pick<Machine, "macs"> & {
+    /** Asked once every file has been read. */
+    bmc?: () => FoundBmc | undefined;
+  };
 
 /**
  * Who keeps a MAC, name or address that two entries have, the strongest first. Between `firm` ones that is an error.
@@ -64,7 +69,11 @@ export class Harvest {
   readonly #titles = new Set<string>();
   readonly #shared = new Map<string, string>();
 
-  constructor(private readonly provisioned: boolean) {}
+  constructor(
+    private readonly provisioned: boolean,
+    /** Only if the user has named a place for their passwords. */
+    readonly takesBmcs: boolean,
+  ) {}
 
   note(origin: Origin, message: string): void {
     this.notes.push({ ...origin, path: [], message });
@@ -96,6 +105,10 @@ export class Harvest {
     this.#machines.push({ machine, origin, strength });
   }
 
+  leaveBmcs({ file }: Origin): void {
+    this.note({ file }, "BMCs are carried over only with --secrets FILE, which is where their passwords then go");
+  }
+
   /** Machines come first, so that output which is cut short has no rule without them. */
   finish(): Draft[] {
     const owners = new Map<string, MachineDraft>();
@@ -113,7 +126,7 @@ export class Harvest {
           );
         return owner !== undefined;
       };
-      const { macs, ip: address, name: given, hostname, ...rest } = machine;
+      const { macs, ip: address, name: given, hostname, bmc, ...rest } = machine;
       const named = given === undefined ? "" : asName(given);
       if (macs.filter((mac) => taken("MAC", mac)).length > 0) {
         merge(machine, owners);
@@ -125,7 +138,10 @@ export class Harvest {
       const ip = taken("address", address) ? undefined : address;
       if (given !== undefined && named !== given)
         this.note(origin, `"${given}" can't be a name, so the machine is named ${name}`);
-      const fields = { macs: [...macs], ip, hostname: hostname === name ? undefined : hostname, ...rest };
+      if (bmc && !this.takesBmcs) this.leaveBmcs(origin);
+      const found = this.takesBmcs ? bmc?.() : undefined;
+      const power = found && { power: powerOf(found, name, this) };
+      const fields = { macs: [...macs], ip, hostname: hostname === name ? undefined : hostname, ...rest, ...power };
       const draft = {
         value: { kind: "Machine", name, ...fields, ...(this.provisioned && { provisioned: true }) },
         origin,

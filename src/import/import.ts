@@ -13,9 +13,11 @@ import { isDhcpdFile } from "./dhcpd/syntax.js";
 import { DnsmasqFiles, isDnsmasqConfig, isDnsmasqLeases, isHostsFile, readDnsmasqLeases } from "./dnsmasq.js";
 import { Fields } from "./fields.js";
 import { Harvest, type Draft } from "./harvest.js";
+import { Referents } from "./kubernetes.js";
 import { matchboxRootOf, type ReadText } from "./matchbox/folder.js";
 import { readMatchbox } from "./matchbox/rules.js";
 import { readServerClaim } from "./metal-operator.js";
+import { readServer } from "./metal-server.js";
 import { describeTemplate, readHardware, readOlderHardware } from "./tinkerbell.js";
 
 const MAX_FILES = 100_000;
@@ -24,15 +26,26 @@ const MAX_FILES = 100_000;
 const BINARY = /\.(png|jpe?g|gif|webp|ico|bmp|pdf|woff2?|ttf|mp4|iso|img|qcow2|efi|k*pxe|c32)$/i;
 
 const FORMATS =
-  "a Matchbox data folder, Tinkerbell Hardware, a ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, a Butane or Ignition config, or a CSV with a column of MACs or of Raspberry Pi serial numbers";
+  "a Matchbox data folder, Tinkerbell Hardware, a Server or ServerClaim, dnsmasq's hosts or leases, dhcpd's hosts, a Butane or Ignition config, or a CSV with a column of MACs or of Raspberry Pi serial numbers";
 
-function readObject(object: Fields, harvest: Harvest): void {
+const REFERENTS = new Map([
+  ["v1 secret", "Secret"],
+  ["bmc.tinkerbell.org/v1alpha1 machine", "Rufio Machine"],
+  ["metal.ironcore.dev/v1alpha1 bmc", "BMC"],
+  ["metal.ironcore.dev/v1alpha1 bmcsecret", "BMCSecret"],
+  ["metal.ironcore.dev/v1alpha1 endpoint", "Endpoint"],
+]);
+
+function readObject(object: Fields, referents: Referents, harvest: Harvest): void {
   const [version, kind] = ["apiVersion", "kind"]
     .map((name) => object.at(name).value)
     .map((value) => (typeof value === "string" ? value : ""));
   const type = `${version ?? ""} ${kind ?? ""}`.toLowerCase();
-  if (kind?.endsWith("List")) for (const item of object.at("items").list()) readObject(item, harvest);
-  else if (type === "tinkerbell.org/v1alpha1 hardware") readHardware(object, harvest);
+  const referent = REFERENTS.get(type);
+  if (kind?.endsWith("List")) for (const item of object.at("items").list()) readObject(item, referents, harvest);
+  else if (referent) referents.add(referent, object);
+  else if (type === "metal.ironcore.dev/v1alpha1 server") readServer(object, referents, harvest);
+  else if (type === "tinkerbell.org/v1alpha1 hardware") readHardware(object, referents, harvest);
   else if (type === "tinkerbell.org/v1alpha1 template")
     harvest.note(object.origin, describeTemplate(object.at("spec.data").text() ?? ""));
   else if (type === "metal.ironcore.dev/v1alpha1 serverclaim") readServerClaim(object, harvest);
@@ -58,6 +71,7 @@ class Walk {
   constructor(
     private readonly readText: ReadText,
     private readonly choices: ColumnChoices,
+    private readonly referents: Referents,
     private readonly harvest: Harvest,
   ) {
     this.#dhcpd = new DhcpdFiles(harvest);
@@ -106,7 +120,7 @@ class Walk {
     else if (isConfigFile(text, file)) readConfigFile(text, file, named, harvest);
     else if (isKubernetes(text))
       for (const source of readDocuments(text, file, harvest.problems))
-        readObject(new Fields(source, harvest), harvest);
+        readObject(new Fields(source, harvest), this.referents, harvest);
     else if (/^tasks:/m.test(text) && /^ *(- )?actions:/m.test(text)) harvest.note({ file }, describeTemplate(text));
     else if (isDnsmasqConfig(text)) this.#dnsmasq.add(text, file);
     else if (isDhcpdFile(text)) this.#dhcpd.add(text, file);
@@ -151,14 +165,17 @@ export function importPaths(
   readText: ReadText,
   provisioned: boolean,
   columns: readonly string[] = [],
+  takesBmcs = false,
 ): { drafts: Draft[]; notes: Problem[] } {
-  const harvest = new Harvest(provisioned);
+  const harvest = new Harvest(provisioned, takesBmcs);
   const choices = new ColumnChoices(columns);
-  const walk = new Walk(readText, choices, harvest);
+  const referents = new Referents(harvest);
+  const walk = new Walk(readText, choices, referents, harvest);
   for (const path of paths) walk.read(path, true);
   walk.finish();
   for (const flag of choices.unused) harvest.fail({}, `--column "${flag}": no spreadsheet has that header`);
   const drafts = harvest.finish();
+  referents.finish();
   if (harvest.problems.length === 0) check(drafts, harvest);
   if (harvest.problems.length > 0) throw Refusal.of(harvest.problems);
   return { drafts, notes: harvest.notes };

@@ -82,7 +82,7 @@ export function readServerClaim(object: Fields, harvest: Harvest): void {
   for (const other of others)
     other.leave("the config is rendered from the Template and served, and `bootsmith render` prints it");
   spec.at("image").leave("give the claim a `workflow` that boots it. Until then it only reserves a machine");
-  spec.at("power").leave("Bootsmith doesn't control power");
+  spec.at("power").leave("a claim switches on its machines that have `power`, and `bootsmith power off` stops one");
   if (name === undefined) object.at("metadata.name").fail("is required");
   const fields = {
     candidates: server && [server],

@@ -1,7 +1,9 @@
 import { parseBoolean } from "../text/boolean.js";
 import { isMap } from "../match/condition.js";
 import { isEmpty, passOverBookkeeping, type Fields } from "./fields.js";
-import type { Harvest } from "./harvest.js";
+import type { FoundMachine, Harvest } from "./harvest.js";
+import type { Referents } from "./kubernetes.js";
+import { bmcOfHardware } from "./rufio.js";
 import { addressFrom, macFrom } from "./values.js";
 
 const OF_THE_NETWORK = ["ip.netmask", "ip.gateway", "name_servers", "time_servers", "lease_time", "domain_name"];
@@ -87,7 +89,7 @@ function readMachine(
   spec: Fields,
   network: Fields,
   harvest: Harvest,
-  own: { name?: string; labels?: Record<string, string>; id?: string },
+  own: Pick<FoundMachine, "name" | "labels" | "bmc"> & { id?: string },
 ): void {
   const rank = ({ netboots, ip }: Nic): number => 2 * Number(!isEmpty(ip.value)) + Number(netboots);
   const nics = network
@@ -124,7 +126,6 @@ function readMachine(
   const vars = Object.fromEntries(Object.entries(given).filter(([, value]) => !isEmpty(value)));
   const address = first.ip.text();
   if (address?.includes(":")) harvest.note(first.ip.origin, "an IPv6 address isn't carried over");
-  spec.at("bmcRef").leave("Bootsmith doesn't control power");
   harvest.addMachine(
     {
       name: own.name ?? hostname,
@@ -136,16 +137,20 @@ function readMachine(
       hold: netboots && !barred ? undefined : true,
       provisioned: states.some((state) => ["provisioned", "in_use", "active"].includes(String(state))) || undefined,
       vars: isEmpty(vars) ? undefined : vars,
+      bmc: own.bmc,
     },
     document.origin,
   );
   document.leaveRest();
 }
 
-export function readHardware(object: Fields, harvest: Harvest): void {
+export function readHardware(object: Fields, referents: Referents, harvest: Harvest): void {
   passOverBookkeeping(object);
   const labels = object.at("metadata.labels").pairs();
+  const bmcRef = object.at("spec.bmcRef");
+  if (!harvest.takesBmcs) bmcRef.leave("give --secrets FILE, which is where the BMC's password then goes");
   const own = {
+    bmc: harvest.takesBmcs && bmcRef.take() ? () => bmcOfHardware(object, referents) : undefined,
     name: object.at("metadata.name").text(),
     labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
   };

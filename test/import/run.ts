@@ -11,5 +11,5 @@ export async function imported(t, files, ...args) {
   const cwd = folderWith(t, Object.fromEntries(saved));
   const result = await runInProcess(["import", saved.length === 1 ? saved[0][0] : ".", ...args], { cwd });
   const resources = parseAllDocuments(result.stdout).map((document) => document.toJS());
-  return { ...result, resources, of: (kind) => resources.filter((resource) => resource.kind === kind) };
+  return { ...result, cwd, resources, of: (kind) => resources.filter((resource) => resource.kind === kind) };
 }

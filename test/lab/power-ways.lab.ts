@@ -23,7 +23,11 @@ t.test("IPMI, against ipmi_sim", async (t) => {
   const ipmi = { via: "ipmi", address: "127.0.0.1", user: "admin", passwordSecret: "bmc" };
   let seen = 0;
   /** ipmitool's arguments since the last time. */
-  const newCalls = () => readFileSync(join(spy, "calls"), "utf8").trim().split("\n").filter((_, at) => at >= seen && ++seen);
+  const newCalls = () =>
+    readFileSync(join(spy, "calls"), "utf8")
+      .trim()
+      .split("\n")
+      .filter((_, at) => at >= seen && ++seen);
   const use = (settings: object, calls: string[], context = {}) =>
     usePower(host, { ...ipmi, ...settings }, calls, { password: IPMI_PASSWORD, ...context }, spy);
 
@@ -36,13 +40,23 @@ t.test("IPMI, against ipmi_sim", async (t) => {
   t.notMatch(calls.join("\n"), "s3cret", "the password is in no process list");
   t.equal(calls.filter((call) => call.includes("-C 17")).length, 2, "each opening tries cipher suite 17 once");
 
-  for (const [settings, firmware, flags] of [[{}, undefined, "0xa0"], [{}, "bios", "0x80"], [{ firmware: "uefi" }, "bios", "0xa0"]] as const) {
+  for (const [settings, firmware, flags] of [
+    [{}, undefined, "0xa0"],
+    [{}, "bios", "0x80"],
+    [{ firmware: "uefi" }, "bios", "0xa0"],
+  ] as const) {
     await use({ ...settings, cipher: 3 }, ["bootFromNetwork"], { firmware });
     t.match(newCalls(), [`raw 0x00 0x08 0x05 ${flags} 0x04`]);
   }
 
   t.match(await use({}, ["on"], { password: "wrong" }), [/^credentials: 127.0.0.1 turned down the user "admin"/]);
-  t.match(newCalls().map((call) => /-C (\d+)/.exec(call)[1]).join(), /^17,3$/, "only suite 3 got as far as a login");
+  t.match(
+    newCalls()
+      .map((call) => /-C (\d+)/.exec(call)[1])
+      .join(),
+    /^17,3$/,
+    "only suite 3 got as far as a login",
+  );
   t.match(await use({ user: "-v" }, ["on"]), [/^credentials: /]);
   t.match(await use({ cipher: 17 }, ["on"]), [/^refused: .* doesn't take cipher suite 17/]);
   t.match(await use({}, ["on"], { password: "x".repeat(21) }), [/^refused: .* at most 20 bytes/]);
@@ -52,7 +66,9 @@ t.test("IPMI, against ipmi_sim", async (t) => {
   newCalls();
   t.match(await use({}, ["on"]), [/^unreachable: 127.0.0.1 gave no answer/]);
   t.equal(newCalls().length, 1, "no other cipher suite is tried on a BMC that is dead");
-  t.match(await usePower(host, ipmi, ["on"], {}, lab.folder("empty")), [/^refused: ipmitool isn't installed.*apt install ipmitool$/]);
+  t.match(await usePower(host, ipmi, ["on"], {}, lab.folder("empty")), [
+    /^refused: ipmitool isn't installed.*apt install ipmitool$/,
+  ]);
 });
 
 t.test("libvirt, against its daemon", async (t) => {
@@ -60,22 +76,33 @@ t.test("libvirt, against its daemon", async (t) => {
   const host = await createHost(lab, "kvm");
   await host.ip("link", "add", "br0", "up", "type", "bridge");
   const { uri, add, virsh } = await startHypervisor(host, "127.0.0.1");
-  const use = (domain: string, ...calls: string[]) => usePower(host, { via: "libvirt", uri, domain }, calls, { macs: [MACS[1]] });
-  const nic = (mac: string, boot = "") => `<interface type="bridge"><source bridge="br0"/><mac address="${mac}"/><model type="virtio"/>${boot}</interface>`;
-  const disk = (boot = "") => `<disk type="file"><source file="${diskFile(lab, MiB)}"/><target dev="vda"/>${boot}</disk>`;
+  const use = (domain: string, ...calls: string[]) =>
+    usePower(host, { via: "libvirt", uri, domain }, calls, { macs: [MACS[1]] });
+  const nic = (mac: string, boot = "") =>
+    `<interface type="bridge"><source bridge="br0"/><mac address="${mac}"/><model type="virtio"/>${boot}</interface>`;
+  const disk = (boot = "") =>
+    `<disk type="file"><source file="${diskFile(lab, MiB)}"/><target dev="vda"/>${boot}</disk>`;
   const xmlOf = (name: string, ...flags: string[]) => virsh("dumpxml", `--domain=${name}`, ...flags);
   const orderIn = (xml: string) => Array.from(xml.matchAll(/<boot (?:dev|order)='(\w+)'/g), ([, place]) => place);
 
   await add("define", "kinds", { os: '<boot dev="hd"/><boot dev="network"/>', devices: disk() + nic(MACS[0]) });
   const defined = await xmlOf("kinds", "--inactive");
-  t.strictSame(await use("kinds", "status", "bootFromNetwork", "on", "on", "status"), ["off", "done", "done", "done", "on"]);
+  t.strictSame(await use("kinds", "status", "bootFromNetwork", "on", "on", "status"), [
+    "off",
+    "done",
+    "done",
+    "done",
+    "on",
+  ]);
   t.strictSame(orderIn(await xmlOf("kinds")), ["network", "hd"]);
   t.strictSame(await use("kinds", "off", "off", "status", "on"), ["done", "done", "off", "done"]);
   t.strictSame(orderIn(await xmlOf("kinds")), ["hd", "network"], "the network came first for one start");
   t.equal(await xmlOf("kinds", "--inactive"), defined);
 
   const awkward = "--help; destroy kinds $& 'a'";
-  await add("define", awkward.replace("&", "&amp;"), { devices: disk('<boot order="1"/>') + nic(MACS[0], '<boot order="2"/>') + nic(MACS[1]) });
+  await add("define", awkward.replace("&", "&amp;"), {
+    devices: disk('<boot order="1"/>') + nic(MACS[0], '<boot order="2"/>') + nic(MACS[1]),
+  });
   t.strictSame(await use(awkward, "bootFromNetwork", "on", "status"), ["done", "done", "on"]);
   t.strictSame(orderIn(await xmlOf(awkward)), ["2", "3", "1"], "the machine's own NIC comes first");
 
@@ -114,8 +141,12 @@ t.test("a Wake-on-LAN packet is seen on the machine's network, and not on the on
     await listeners[index].prints(/listening/);
   }
 
-  const wake = (macs: string[], network?: object) => usePower(server, { via: "wakeOnLan" }, ["on", "status"], { macs, network });
-  t.strictSame(await wake(MACS, { interface: "eth1", relayed: false, subnet: parseSubnet("10.2.0.0/24") }), ["done", "unknown"]);
+  const wake = (macs: string[], network?: object) =>
+    usePower(server, { via: "wakeOnLan" }, ["on", "status"], { macs, network });
+  t.strictSame(await wake(MACS, { interface: "eth1", relayed: false, subnet: parseSubnet("10.2.0.0/24") }), [
+    "done",
+    "unknown",
+  ]);
   t.match(await wake(["52:54:00:ab:20:03"], { relayed: true, subnet: parseSubnet("10.3.0.0/24") }), ["done"]);
   t.match(await wake(MACS), [/^refused: .* the machine's network/]);
   t.match(await wake(MACS, { interface: "eth7", relayed: false }), [/^unreachable: .* eth7: ENODEV/]);

@@ -38,16 +38,41 @@ t.test("OpenStack's sushy netboots a system of the mock", async (t) => {
   }
 });
 
-t.test("DMTF's redfishtool pages through its systems, reads ActionInfo, and is turned down with a wrong password", async (t) => {
-  const { url, systems, sessions, seen } = await startRedfish(t, { systems: ["a", "b", "c"], listed: "actionInfo", etag: "required" });
-  const tool = (password: string, ...args: string[]) =>
-    attempt([...DIRECT, "redfishtool", "-r", new URL(url).host, "-S", "Always", "-A", "Session", "-u", USER, "-p", password, "Systems", ...args]);
-  const { stdout } = await tool(PASSWORD, "list");
-  t.match(stdout, /"Id": "a".*"Id": "b".*"Id": "c"/s);
-  t.has(await tool(PASSWORD, "-I", "c", "setBootOverride", "Once", "Pxe"), { code: 0 });
-  t.has(await tool(PASSWORD, "-I", "c", "reset", "On"), { code: 0 });
-  t.strictSame(systems.map(({ boots }) => boots), [[], [], ["Pxe"]]);
-  t.equal(sessions.size, 0);
-  t.match(await tool("wrong", "list"), { stderr: /401/ });
-  t.equal(seen.failedLogins, 1);
-});
+t.test(
+  "DMTF's redfishtool pages through its systems, reads ActionInfo, and is turned down with a wrong password",
+  async (t) => {
+    const { url, systems, sessions, seen } = await startRedfish(t, {
+      systems: ["a", "b", "c"],
+      listed: "actionInfo",
+      etag: "required",
+    });
+    const tool = (password: string, ...args: string[]) =>
+      attempt([
+        ...DIRECT,
+        "redfishtool",
+        "-r",
+        new URL(url).host,
+        "-S",
+        "Always",
+        "-A",
+        "Session",
+        "-u",
+        USER,
+        "-p",
+        password,
+        "Systems",
+        ...args,
+      ]);
+    const { stdout } = await tool(PASSWORD, "list");
+    t.match(stdout, /"Id": "a".*"Id": "b".*"Id": "c"/s);
+    t.has(await tool(PASSWORD, "-I", "c", "setBootOverride", "Once", "Pxe"), { code: 0 });
+    t.has(await tool(PASSWORD, "-I", "c", "reset", "On"), { code: 0 });
+    t.strictSame(
+      systems.map(({ boots }) => boots),
+      [[], [], ["Pxe"]],
+    );
+    t.equal(sessions.size, 0);
+    t.match(await tool("wrong", "list"), { stderr: /401/ });
+    t.equal(seen.failedLogins, 1);
+  },
+);

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { printable } from "../../telemetry/events.js";
 import type { Draft } from "../../import/harvest.js";
@@ -24,7 +25,25 @@ function noteLines(notes: readonly Problem[]): string[] {
 const asDocument = ({ value, comment }: Draft): string =>
   (comment === undefined ? "" : `# ${comment}\n`) + toYaml(value);
 
+/** Never over another file, which others may already be able to read. */
+function writeSecrets(file: string, secrets: readonly Draft[]): void {
+  if (secrets.length === 0) return console.error(`note: no BMC was carried over, so ${file} wasn't written`);
+  try {
+    writeFileSync(file, secrets.map(asDocument).join("---\n"), { flag: "wx", mode: 0o600 });
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    throw new Refusal(
+      "invalid",
+      `--secrets: ${code === "EEXIST" ? `${file} exists already. Name a new file` : message}`,
+    );
+  }
+  console.error(
+    `note: ${file} holds the BMCs' passwords, and only you can read it. Apply it first, and then delete it`,
+  );
+}
+
 interface Flags {
+  secrets?: string;
   provisioned?: boolean;
   column?: string[];
   output: string;
@@ -38,17 +57,22 @@ export const importCommand = new Command("import")
   .option("--provisioned", "the machines have a system already, so no rule may install them")
   .option(
     "--column <header=role>",
-    "what a CSV's column is: mac, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY or skip",
+    "what a CSV's column is: mac, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY, bmc, bmcUser, bmcPassword, bmcProtocol, bmcFingerprint or skip",
     (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
   )
+  .option("--secrets <file>", "carry BMCs over too, and write their passwords to this new file, as Secrets")
   .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
-  .action(async (paths: string[], { provisioned = false, column, output }: Flags) => {
+  .action(async (paths: string[], { provisioned = false, column, output, secrets }: Flags) => {
+    if (secrets === "-") throw new Refusal("invalid", "--secrets takes a file, since passwords are never printed");
     const { importPaths } = await import("../../import/import.js");
     const input = paths.includes("-") ? decode(await readInput(), "standard input") : "";
     const read = (file: string): string => (file === "-" ? input : readText(file));
-    const { drafts, notes } = importPaths(paths, read, provisioned, column);
+    const { drafts: all, notes } = importPaths(paths, read, provisioned, column, secrets !== undefined);
+    const isSecret = ({ value }: Draft): boolean => value.kind === "Secret";
+    const drafts = all.filter((draft) => !isSecret(draft));
     for (const line of noteLines(notes)) console.error(`note: ${line}`);
     if (drafts.length === 0) throw new Refusal("invalid", `nothing in ${paths.join(", ")} can be imported`);
+    if (secrets !== undefined) writeSecrets(secrets, all.filter(isSecret));
     if (provisioned && drafts.some(({ value }) => value.kind === "Machine"))
       console.error(
         "note: --provisioned makes every machine boot its disk, a diskless one too. `bootsmith reprovision` hands those back to the rules",

@@ -3,8 +3,21 @@ import { isIP } from "node:net";
 import { Refusal } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
 import { asName, type Harvest, type Origin } from "../harvest.js";
+import { BMC_ROLES, bmcRoleOf, isBmcRole } from "./bmc.js";
 
-const ROLES = ["mac", "serial", "ip", "name", "hostname", "provisioned", "hold", "label", "var", "skip"] as const;
+const ROLES = [
+  "mac",
+  "serial",
+  "ip",
+  "name",
+  "hostname",
+  "provisioned",
+  "hold",
+  "label",
+  "var",
+  "skip",
+  ...BMC_ROLES,
+] as const;
 type Role = (typeof ROLES)[number];
 
 /** By a header's letters and digits alone. */
@@ -69,7 +82,7 @@ export class ColumnChoices {
   constructor(flags: readonly string[]) {
     for (const flag of flags) {
       const [, header = "", given = "", key] = /^(.+)=\s*(\w+?)s?(?:[.:](.+))?$/.exec(flag) ?? [];
-      const role = ROLES.find((one) => one === given.toLowerCase());
+      const role = ROLES.find((one) => one.toLowerCase() === given.toLowerCase());
       if (!role || (key !== undefined && role !== "label" && role !== "var"))
         throw new Refusal(
           "invalid",
@@ -131,10 +144,10 @@ function guessRole(header: string, cells: readonly string[]): Role {
 function doubtAbout({ header, role, cells }: Column): string | undefined {
   const flag = (wanted: string): string => `--column "${header}=${wanted}"`;
   if (role === "skip")
-    return `looks like a secret, so it is left out: the viewer token reads labels. ${flag("var")} keeps it as a var, which that token can't read`;
+    return `looks like a secret, so it is left out: the viewer token reads labels. ${flag("var")} keeps it as a var, which that token can't read, and ${flag("bmcPassword")} makes it the BMC's`;
   if (role === "ip" && folded(header) === "address")
     return `is taken for the machines' fixed addresses. If it isn't, give ${flag("label")}`;
-  if (role === "mac" || role === "ip") return undefined;
+  if (role === "mac" || role === "ip" || isBmcRole(role)) return undefined;
   if (role === "label" && cells.some(holdsMac))
     return `holds MACs, but is a label. If the machines can netboot from those, give ${flag("mac")}`;
   if (cells.some(holdsAddress))
@@ -176,11 +189,14 @@ export function columnsOf(
   origin: Origin,
   harvest: Harvest,
 ): Column[] {
+  const cellsOf = (index: number): string[] => rows.map((row) => row[index] ?? "").filter(Boolean);
+  const guesses = headers.map((header, index) => bmcRoleOf(folded(header), cellsOf(index)));
+  if (!harvest.takesBmcs && guesses.includes("bmc")) harvest.leaveBmcs(origin);
   const columns = headers.map((given, index): Column => {
     const header = given || `column-${index + 1}`;
-    const cells = rows.map((row) => row[index] ?? "").filter(Boolean);
+    const cells = cellsOf(index);
     const choice = choices.take(header);
-    const role = choice?.role ?? guessRole(header, cells);
+    const role = choice?.role ?? (harvest.takesBmcs ? guesses[index] : undefined) ?? guessRole(header, cells);
     // A template can't write `.vars.a-b`.
     const name = role === "var" ? asName(header).replace(/[.-]+/g, "_") : asName(header).toLowerCase();
     return { index, header, cells, role, key: choice?.key ?? (name || `column-${index + 1}`), chosen: Boolean(choice) };

@@ -4,6 +4,7 @@ import { parsePiSerial } from "../../net/raspberry-pi.js";
 import { parseBoolean } from "../../text/boolean.js";
 import type { FoundMachine, Harvest, Origin } from "../harvest.js";
 import { addressFrom, macFrom } from "../values.js";
+import { bmcOfRow, isBmcRole } from "./bmc.js";
 import { columnsOf, holdsMac, mentionsMac, type Column, type ColumnChoices } from "./columns.js";
 
 const SEPARATORS = [",", ";", "\t", "|"];
@@ -100,7 +101,7 @@ function readCell(cell: string, column: Column, machine: FoundMachine, origin: O
   else if (role === "name" || role === "hostname") machine[role] = cell;
   else if (role === "ip") machine.ip = addressIn(cell, origin, harvest);
   else if (role === "mac") machine.macs.push(...macsIn(cell, origin, harvest));
-  else if (role !== "skip") {
+  else if (role === "provisioned" || role === "hold") {
     const answer = answerIn(cell);
     if (answer === undefined) harvest.fail(origin, `${role} must be yes or no, not "${cell}"`);
     else if (answer) machine[role] = true;
@@ -114,8 +115,13 @@ function readRow(cells: readonly string[], columns: readonly Column[], origin: O
     const cell = cells[column.index];
     if (cell) readCell(cell, column, machine, origin, harvest);
   }
+  const ofBmc = columns.filter(({ role }) => isBmcRole(role));
+  const given = ofBmc.filter(({ index }) => cells[index] && !PLACEHOLDER.test(cells[index]));
+  const bmcCells = Object.fromEntries(given.map(({ role, index }) => [role, cells[index]]));
+  const bmcHeader = ofBmc.find(({ role }) => role === "bmc")?.header ?? "";
+  if (given.length > 0) machine.bmc = () => bmcOfRow(bmcCells, bmcHeader, origin, harvest);
   // A separator in or before a password pushes that out of its column.
-  const mayBeSecret = columns.some(({ role }) => role === "skip" || role === "var");
+  const mayBeSecret = columns.some(({ role }) => role === "skip" || role === "var" || isBmcRole(role));
   for (const cell of cells.slice(columns.length).filter(Boolean))
     harvest.fail(
       origin,

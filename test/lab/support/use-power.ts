@@ -7,6 +7,11 @@ const { settings, context, calls } = JSON.parse(readFileSync(process.argv[2], "u
 const power = openPower(Power.parse(settings), { macs: [], ...context });
 const results = [];
 for (const call of calls)
-  results.push(await power[call](AbortSignal.timeout(120_000)).then((state) => state ?? "done", ({ kind, message }) => `${kind}: ${message}`));
+  results.push(
+    await power[call](AbortSignal.timeout(120_000)).then(
+      (state) => state ?? "done",
+      ({ kind, message }) => `${kind}: ${message}`,
+    ),
+  );
 await power.close?.();
 console.log(JSON.stringify(results));
