@@ -11,7 +11,7 @@ import { absence, findMachine, requireMachine, type Registry } from "../fleet/re
 import type { BootFiles } from "../fleet/views/forecast.js";
 import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import { isMap } from "../match/condition.js";
-import { match, word } from "../resources/fields.js";
+import { mac, match, word } from "../resources/fields.js";
 import { isWritable, KINDS, parseKind, pluralOf, SCHEMAS, type Kind, type Resource } from "../resources/kinds.js";
 import { Applied } from "../resources/applied.js";
 import { STATES } from "../resources/status.js";
@@ -31,6 +31,14 @@ const matchText = z.string().transform((text, context): unknown => {
 
 const FILTERED: Partial<Record<Kind, z.ZodType<PageQuery>>> = {
   Run: Page.extend({ machine: z.string().optional().describe("A machine's name or MAC") }),
+  Lease: Page.extend({
+    macs: z
+      .string()
+      .transform((text): unknown[] => text.split(","))
+      .pipe(z.array(mac).transform((macs) => [...new Set(macs)]))
+      .optional()
+      .describe("Only those that these MACs hold or last held, with commas between"),
+  }),
   Machine: Page.extend({
     match: matchText.pipe(match).optional().describe("A match as JSON. A page may then be short, or empty"),
     state: z

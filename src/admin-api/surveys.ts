@@ -63,7 +63,7 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
     ...{ tags: ["rules"], operationId: "surveyRules" },
     summary: "The rules in their order, with the machines that each matches",
     querystring: z.strictObject({
-      rule: z.string().optional().describe("Only this one"),
+      rule: z.string().optional().describe("Only this one, with all its machines named"),
       limit: z.coerce.number().int().min(0).max(1000).default(10).describe("How many machines to name for each"),
     }),
     response: { 200: RuleSurvey, ...FAILURES },

@@ -16,6 +16,7 @@ export const ClaimStatus = z.object({
       ignition: Readiness,
       run: RunState.optional().describe("Of the claim's workflow, if it has one"),
       message: z.string().optional(),
+      failure: z.string().optional().describe("What has stopped the machine, until `retry`"),
       providers: z.array(z.object({ name: z.string(), state: Readiness, message: z.string().optional() })),
     }),
   ),

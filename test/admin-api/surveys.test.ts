@@ -87,6 +87,8 @@ t.test("who has this address?", async (t) => {
   };
   for (const [address, state] of Object.entries(states)) t.equal((await who(address)).state, state, address);
   t.equal((await site.api("GET", "addresses/127.0.0")).status, 400);
+  const byMac = await site.get(`leases?macs=${nthMac(2).replaceAll(":", "-")},${nthMac(1)},${nthMac(1)},${nthMac(7)}`);
+  t.same(namesOf(byMac.items), leased.slice(0, 2));
 
   await site.apply({ ...fixed, ip: leased[0] });
   t.has(await who(leased[0]), { state: "Leased", machine: "m1", fixedFor: "nas" }, "its user comes before its owner");
@@ -121,7 +123,9 @@ t.test("rules come in their order, each with its machines", async (t) => {
     ],
     rest: { count: 77, machines: ["m10", "m11"] },
   });
-  t.same((await site.get("matches?rule=a-low")).items, [{ name: "a-low", count: 3, machines: ["m1", "m2", "m77"] }]);
+  t.same((await site.get("matches?rule=a-low&limit=1")).items, [
+    { name: "a-low", count: 3, machines: ["m1", "m2", "m77"] },
+  ]);
   t.equal((await site.api("GET", "matches?rule=none")).status, 404);
 });
 

@@ -65,6 +65,7 @@ function memberView(bound: Bound): ClaimStatus["machines"][number] {
     ignition: frozen ? "Ready" : binding.config.state === "Failed" ? "Failed" : "Pending",
     run,
     message: failureOf(bound) ?? binding.config.message ?? obstacle,
+    failure: machine.lifecycle.failure && describeFailure(machine.lifecycle.failure),
     providers: names.map((name) => {
       const { state = "Pending", message } = supplied.get(name) ?? {};
       return { name, state, message };

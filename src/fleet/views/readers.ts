@@ -9,7 +9,7 @@ import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";
 import { ClaimViews } from "../claims/views.js";
 import { Site } from "../machine/site.js";
-import { claims, definitionId, definitions, leaseId, leases, machines, runs } from "../records/index.js";
+import { claims, definitionId, definitions, holderKey, leaseId, leases, machines, runs } from "../records/index.js";
 import type { MachineRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
@@ -27,6 +27,8 @@ export interface PageQuery {
   readonly limit: number;
   /** Runs only: those of this machine. */
   readonly machine?: string;
+  /** Leases only: those that these MACs hold or last held. */
+  readonly macs?: readonly string[];
   /** Machines only: those of the page that fit this match. */
   readonly match?: Record<string, unknown>;
   /** Machines only: those of the page that are available, or that aren't. */
@@ -123,8 +125,13 @@ function leaseReader(registry: Registry): ResourceReader {
       const lease = reader.get(leases, idOf(name) ?? "");
       return lease && { show: () => leaseView(registry, lease), revision: reader.revision(leases, lease.id) };
     },
-    async list({ after, limit }) {
-      const found = [...registry.db.list(leases, { after: idOf(after), limit: limit + 1 })];
+    async list({ after, limit, macs }) {
+      const { db } = registry;
+      const own = macs
+        ?.flatMap((mac) => [...db.list(leases, { index: "holder", prefix: holderKey(mac, "") })])
+        .filter(({ id }) => id > (idOf(after) ?? ""))
+        .sort((a, b) => (a.id < b.id ? -1 : 1));
+      const found = own ?? [...db.list(leases, { after: idOf(after), limit: limit + 1 })];
       return pageOf(await inSlices(mapping(found, (lease) => leaseView(registry, lease))), limit, (shown) => shown);
     },
   };

@@ -4,7 +4,7 @@ import type { Registry } from "../registry.js";
 import { matchRules } from "../rules/matches.js";
 import { everyMachine } from "./every-machine.js";
 
-/** Which machines each rule matches, in one pass over the fleet. With `only`, just that rule's are named. */
+/** Which machines each rule matches, in one pass over the fleet. With `only`, that rule's are all named. */
 export function* surveyRules(registry: Registry, limit: number, only?: string): Interruptible<RuleSurvey> {
   const { db } = registry;
   const catalog = registry.catalog(db);
@@ -19,7 +19,8 @@ export function* surveyRules(registry: Registry, limit: number, only?: string): 
     const { rules } = matchRules(db, machine, catalog);
     const tallies: Matched[] = rules.flatMap(({ name }) => items.get(name) ?? []);
     if (!rules.some(({ workflow }) => workflow !== undefined)) tallies.push(rest);
-    for (const tally of tallies) if (tally.count++ < limit) tally.machines.push(machine.spec.name);
+    for (const tally of tallies)
+      if (tally.count++ < limit || (only !== undefined && tally !== rest)) tally.machines.push(machine.spec.name);
     machines++;
     yield;
   }
