@@ -195,8 +195,8 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
   const { page, faults, see, button, accessible } = await open(t, site, phone, ["--viewer"]);
   const views = {
     "": "Hardware failed",
-    claims: "vault: Pending",
-    pools: "Fixed or reserved",
+    "claims/ci": "vault: Pending",
+    addresses: "Fixed or reserved",
     [`machines/${NAME}`]: "only with the admin token",
   };
   for (const [path, text] of Object.entries(views)) {
@@ -204,8 +204,8 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
     await see(text);
     await accessible(path);
     t.equal(await page.evaluate("document.documentElement.scrollWidth"), 360, `${path} fits the screen`);
-    if (path === "pools") t.match(await page.locator("dl").innerText(), /Leased\s+1\s.*reserved\s+1\s+Free\s+99/s);
-    if (path !== "claims") continue;
+    if (path === "addresses") t.match(await page.locator("dl").innerText(), /Leased\s+1\s.*reserved\s+1\s+Free\s+99/s);
+    if (path !== "claims/ci") continue;
     await see("networking: Ready");
     await site.api("PUT", "claims/ci/providers/vault", { values: { key: "secret" } });
     await see("vault: Ready");
