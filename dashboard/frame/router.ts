@@ -23,6 +23,11 @@ export function href(section: string, name = "", query?: Record<string, string>)
   return `#/${section}${name && `/${encodeURIComponent(name)}`}${query ? `?${new URLSearchParams(query).toString()}` : ""}`;
 }
 
+/** For a thing that has been renamed while its page is open. */
+export function replaceAddress(to: string): void {
+  history.replaceState(history.state, "", to);
+}
+
 export function navigate(to: string): void {
   location.hash = to;
 }

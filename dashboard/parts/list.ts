@@ -167,9 +167,10 @@ export class List<Row extends object> {
     </td>`;
   }
 
-  #selectionBar(all: readonly Row[], shown: readonly Row[], selecting: Selecting<Row>): unknown {
+  #selectionBar(shown: readonly Row[], selecting: Selecting<Row>): unknown {
     const { options } = this;
-    const rows = this.#selected.size > 0 ? all.filter((row) => this.#selected.has(options.key(row))) : [];
+    // A row that has left the list since it was ticked is out of sight, and so out of reach.
+    const rows = this.#selected.size > 0 ? shown.filter((row) => this.#selected.has(options.key(row))) : [];
     if (rows.length === 0) return nothing;
     const select = (these: readonly Row[]) => (): void => {
       this.clearSelection();
@@ -222,7 +223,7 @@ export class List<Row extends object> {
         </tbody>
       </table>
       ${shown.length > PAGE_SIZE ? this.#pager(page, shown.length, loading, "bottom") : nothing}
-      ${selecting && this.#selectionBar(all, shown, selecting)}
+      ${selecting && this.#selectionBar(shown, selecting)}
     </div>`;
   }
 }

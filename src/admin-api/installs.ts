@@ -7,9 +7,11 @@ import { Refusal } from "../documents/problems.js";
 import { install, orderOf, requireSystem } from "../fleet/apply/install.js";
 import { findMachine } from "../fleet/registry.js";
 import { PI_SYSTEM } from "../fleet/rules/discovery.js";
+import { inventoryOf } from "../fleet/rules/matches.js";
 import type { BootFiles } from "../fleet/views/forecast.js";
 import { offeredMachines } from "../fleet/views/offers.js";
 import { machineView } from "../fleet/views/status.js";
+import { chooseDisk } from "../match/disk.js";
 import { ARCHITECTURES, FIRMWARES, PI_ROM, platformOf } from "../net/client.js";
 import * as field from "../resources/fields.js";
 import { Installing, InstallRequest, Preparation } from "../resources/install.js";
@@ -72,7 +74,10 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
       const { dryRun, reboot } = request.query;
       const given = parseBody(InstallRequest, request.body);
       const { machine, stake } = await install(registry, request.params.name, given, dryRun, callerOf(request), reboot);
-      return { machine: machine.spec.name, run: dryRun ? undefined : machine.openRun, stake };
+      if (!dryRun) return { machine: machine.spec.name, run: machine.openRun, stake };
+      const disks = inventoryOf(registry.db, machine)?.disks;
+      const disk = disks && chooseDisk(disks, given.disk);
+      return { machine: machine.spec.name, stake, disk: disk as Installing["disk"] };
     },
   );
   api.post(

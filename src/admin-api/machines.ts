@@ -47,6 +47,7 @@ const Edit = z.strictObject({
   name: field.name.optional(),
   labels: z.record(z.string(), field.text.nullable()).optional().describe("Over those that it has. A null removes one"),
   hold: field.boolean.optional().describe("An apply that doesn't mention hold leaves this"),
+  ip: field.address.nullable().optional().describe("Its fixed address. A null removes that"),
 });
 
 const LogQuery = z.strictObject({
@@ -125,7 +126,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       schema: {
         ...common,
         operationId: "editMachine",
-        summary: "Rename, label, hold or unhold a machine",
+        summary: "Rename, label, hold or unhold a machine, or fix its address",
         consumes: BODY_TYPES,
         body: Edit,
         response: { 200: SHOWN.Machine, ...FAILURES },

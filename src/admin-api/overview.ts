@@ -2,6 +2,7 @@ import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import type { Leases } from "../fleet/leases/leases.js";
+import { sitesOfMachines } from "../fleet/views/site-machines.js";
 import { summaryOf } from "../fleet/views/summary.js";
 import { machines } from "../fleet/records/index.js";
 import { findMachine, type Registry } from "../fleet/registry.js";
@@ -27,7 +28,8 @@ export function addOverviewRoutes(app: FastifyInstance, registry: Registry, leas
     const found = named?.split(",", limit).flatMap((name) => findMachine(db, name) ?? []) ?? [
       ...db.list(machines, { index: "name", after, limit: limit + 1 }),
     ];
-    const items = found.slice(0, limit).map((machine) => summaryOf(registry, machine));
+    const sites = sitesOfMachines(registry);
+    const items = found.slice(0, limit).map((machine) => summaryOf(registry, machine, sites));
     return { items, next: found.length > limit ? items.at(-1)?.name : undefined };
   });
 

@@ -19,6 +19,8 @@ export interface Matcher {
   matches(facts: Facts): boolean;
   /** Every condition that fails; none if it matches. */
   mismatches(facts: Facts): Mismatch[];
+  /** Every condition, with what was found. */
+  checks(facts: Facts): (Mismatch & { readonly holds: boolean })[];
   /**
    * True if the answer hangs on inventory facts that are unknown: it names one, and all else holds. `matches` may be
    * true meanwhile, by `exists: false`. A fact can stay unknown after inventory, and then so does this stay true.
@@ -71,6 +73,11 @@ function describeFound(found: NonNullable<Found>, { type, condition: { selects }
   return `${count} [${abridge([...others, ...fitting].map(show))}]`;
 }
 
+function compared(found: Found, clause: Clause): Mismatch {
+  const { fact, type, condition } = clause;
+  return { fact, expected: condition.expected, ...(isKnown(found, type) && { found: describeFound(found, clause) }) };
+}
+
 /** Reports each fault in `match` to `complain`. A match with a fault matches nothing. */
 export function compileMatch(match: Record<string, unknown>, complain: Complain = () => undefined): Matcher {
   let sound = true;
@@ -100,14 +107,13 @@ export function compileMatch(match: Record<string, unknown>, complain: Complain 
     },
     mismatches: (facts) =>
       clauses.flatMap((clause) => {
-        const { fact, type, condition } = clause;
-        const found = facts(fact);
-        if (condition.holds(found)) return [];
-        return {
-          fact,
-          expected: condition.expected,
-          ...(isKnown(found, type) && { found: describeFound(found, clause) }),
-        };
+        const found = facts(clause.fact);
+        return clause.condition.holds(found) ? [] : compared(found, clause);
+      }),
+    checks: (facts) =>
+      clauses.map((clause) => {
+        const found = facts(clause.fact);
+        return { ...compared(found, clause), holds: clause.condition.holds(found) };
       }),
     needsInventory(facts) {
       if (!sound || !usesInventory) return false;

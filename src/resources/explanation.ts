@@ -28,6 +28,10 @@ export const Explanation = z.object({
   available: MachineStatus.shape.available,
   reasons: MachineStatus.shape.reasons,
   hardware: HardwareStatus.optional(),
+  checks: z
+    .array(Mismatches.element.extend({ holds: z.boolean() }))
+    .optional()
+    .describe("Each condition of its hardware profile"),
   rules: z.array(
     z.object({
       name: z.string(),

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { unixLines } from "../text/line-ends.js";
 import * as field from "./fields.js";
+import { Inventory } from "./inventory.js";
 import { Install } from "./steps.js";
 import { Template } from "./template.js";
 
@@ -16,6 +17,10 @@ export const Installing = z.object({
   machine: z.string(),
   run: z.string().optional().describe("Absent in a dry run"),
   stake: z.string().optional().describe("Why the install needs `force`, to follow the machine's name"),
+  disk: z
+    .union([Inventory.shape.disks.unwrap().out.element, z.string()])
+    .optional()
+    .describe("In a dry run, by its latest inventory: the disk that the system would go on, or why none would do"),
 });
 export type Installing = z.output<typeof Installing>;
 

@@ -128,8 +128,23 @@ export const MachineSummary = MachineStatus.pick({
   claim: true,
   progress: true,
   power: true,
+  consent: true,
 }).extend({
   name: z.string(),
+  hostname: z.string().optional().describe("The one that it is declared with"),
+  hold: z.boolean().optional(),
+  site: z.string().optional().describe("The site whose files declare it"),
+  problem: z.string().optional().describe("Why it has failed, or what its boot or its Run is stuck on"),
+  addresses: z.array(
+    z.object({
+      ip: z.string(),
+      mac: z.string(),
+      state: z
+        .enum(["leased", "fixed", "observed", "ended"])
+        .describe("observed: another DHCP server gave it. ended: its lease expired or was released"),
+      expires: time.optional(),
+    }),
+  ),
   hardware: HardwareStatus.shape.state.optional(),
   run: z.object({ workflow: z.string(), step: z.int(), steps: z.int(), name: z.string() }).optional(),
 });

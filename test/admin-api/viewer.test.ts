@@ -53,6 +53,7 @@ const OPEN = [
   "machines/{name}/inventory",
   "server",
   "events",
+  "changes",
   "fleet",
   "pools",
   "matches",

@@ -1,5 +1,6 @@
 // Small changes to one machine that need no file.
 import { check, Refusal, type Problem } from "../../documents/problems.js";
+import { toNumber } from "../../net/address.js";
 import { differences } from "../../resources/differences.js";
 import { Machine, titleOf } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
@@ -15,21 +16,37 @@ export interface MachineEdit {
   /** A null removes its label. */
   readonly labels?: Readonly<Record<string, string | null>>;
   readonly hold?: boolean;
+  /** A null removes its fixed address. */
+  readonly ip?: string | null;
 }
 
 function edited(
   { spec }: MachineRecord,
-  { name = spec.name, labels: changes, hold = spec.hold }: MachineEdit,
+  { name = spec.name, labels: changes, hold = spec.hold, ip = spec.ip }: MachineEdit,
 ): Machine {
   const kept = Object.entries({ ...spec.labels, ...changes }).filter(([, value]) => value !== null);
   const labels = changes ? (kept.length > 0 ? Object.fromEntries(kept) : undefined) : spec.labels;
   const problems: Problem[] = [];
-  const checked = check(Machine, { ...spec, name, labels, hold: hold || undefined }, problems);
+  const checked = check(Machine, { ...spec, name, labels, hold: hold || undefined, ip: ip ?? undefined }, problems);
   if (!checked) throw Refusal.of(problems);
   return checked;
 }
 
-/** It never approves the machine. A name declares it, since that takes it out of the reach of another's file. */
+function checkAddress(registry: Registry, reader: Reader, machine: MachineRecord, ip: string): void {
+  const owner = reader.find(machines, "ip", ip);
+  if (owner && owner.id !== machine.id) throw new Refusal("conflict", `${ip} belongs to ${titleOf(owner.spec)}`);
+  const network = registry.networkAt(ip);
+  if (!network) {
+    const served = registry.settings.networks.map(({ subnet }) => subnet.cidr).join(", ");
+    throw new Refusal("invalid", `${ip} is in none of the daemon's networks: ${served}`);
+  }
+  const { first, last, cidr } = network.subnet;
+  if (last - first > 1 && [first, last].includes(toNumber(ip)))
+    throw new Refusal("invalid", `${ip} is the network or broadcast address of ${cidr}`);
+  if (registry.isOurs(ip)) throw new Refusal("conflict", `${ip} is the server's own address`);
+}
+
+/** It never approves the machine. A name or an address declares it, since that takes it out of the reach of another's file. */
 export function editMachine(registry: Registry, name: string, edit: MachineEdit, by?: Caller): Promise<MachineRecord> {
   return registry.changeClaims((tx) => {
     const machine = requireMachine(tx, name);
@@ -42,16 +59,18 @@ export function editMachine(registry: Registry, name: string, edit: MachineEdit,
     const namesake = renamed ? findMachine(tx, spec.name) : undefined;
     if (namesake && namesake.id !== machine.id)
       throw new Refusal("conflict", `${titleOf(namesake.spec)} is another machine`);
-    if (renamed && machine.simulated) throw refusal(machine, "is a pretend machine");
+    const readdressed = spec.ip !== machine.spec.ip;
+    if (readdressed && spec.ip !== undefined) checkAddress(registry, tx, machine, spec.ip);
+    if ((renamed || readdressed) && machine.simulated) throw refusal(machine, "is a pretend machine");
     const claim = renamed && machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id);
     if (claim) putClaim(tx, { ...claim, edits: (claim.edits ?? 0) + 1 });
 
-    const declared = machine.declared || renamed || undefined;
+    const declared = machine.declared || renamed || readdressed || undefined;
     let record: MachineRecord = tx.put(machines, { ...machine, spec, declared, heldByHand, confirmed: true });
     if (spec.hold && !openRunOf(tx, record)?.acted) record = cancelRun(registry, tx, record, "it is held");
-    const action = renamed ? "rename" : edit.labels ? "label" : edit.hold ? "hold" : "unhold";
+    const action = renamed ? "rename" : readdressed ? "address" : edit.labels ? "label" : edit.hold ? "hold" : "unhold";
     audit(registry, tx, by, { action, changes: [{ kind: "Machine", name: machine.spec.name, fields }] });
-    const done = { rename: `renamed from ${machine.spec.name}`, label: "labelled", hold: "held", unhold: "unheld" };
+    const done = { rename: `renamed from ${machine.spec.name}`, address: spec.ip ? `given the fixed address ${spec.ip}` : "relieved of its fixed address", label: "labelled", hold: "held", unhold: "unheld" };
     registry.announce(tx, record, { type: "edited", message: `${done[action]}${by ? ` by ${by.name}` : ""}` });
     return record;
   });

@@ -20,7 +20,7 @@ import { ownerOf } from "../runs/serials.js";
 import { menuOf } from "./menu.js";
 
 /** A renewal doesn't rewrite the machine each time only to move `lastSeen`. */
-const LAST_SEEN_STEP_MS = 600_000;
+export const LAST_SEEN_STEP_MS = 600_000;
 
 const DOES = { run: "runs", wait: "waits:", disk: "is sent to its disk:" };
 

@@ -35,6 +35,11 @@ export function hardwareOf(machine: MachineRecord, matched: RuleMatches, catalog
     : judge(profile, matched.facts);
 }
 
+export function checksOf(matched: RuleMatches, catalog: Catalog): ReturnType<Matcher["checks"]> | undefined {
+  const profile = catalog.hardwareProfiles.get(matched.hardwareProfile ?? "");
+  return profile && matcherOf(profile).checks(matched.facts);
+}
+
 /** To follow the machine's name. */
 export function describeHardware({ profile, state, mismatches }: HardwareStatus): string {
   if (state === "Passed") return `passes hardware profile "${profile}"`;

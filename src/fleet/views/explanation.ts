@@ -10,7 +10,7 @@ import { newMachine } from "../machine/transition.js";
 import { bootMacOf, machines, macsOf, retiredMacs, type MachineRecord, type RunRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
-import { describeHardware, hardwareOf } from "../rules/hardware.js";
+import { checksOf, describeHardware, hardwareOf } from "../rules/hardware.js";
 import type { StepClient } from "../runs/dispatch.js";
 import { prepare } from "../runs/plan.js";
 import { withRetired } from "../runs/retired.js";
@@ -120,6 +120,7 @@ export function explain(
       ...{
         power,
         rules,
+        checks: checksOf(site.matched, site.catalog),
         available: reasons.length === 0,
         reasons,
         events: registry.events.timelines.of(registry.db, macsOf(stored)),

@@ -16,6 +16,7 @@ import { hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
 import { forecast, type BootFiles } from "./forecast.js";
 import { powerView } from "./power.js";
+import { lastSeenOf } from "./presence.js";
 
 const optionalTime = (time: number | undefined, clock: Clock): string | undefined =>
   time === undefined ? undefined : isoTime(time, clock);
@@ -33,6 +34,9 @@ export function stateOf(machine: MachineRecord, site: Site): MachineStatus["stat
   if (lifecycle.diskless) return "Diskless";
   return lifecycle.claim ? "Claimed" : lifecycle.release && !lifecycle.consent ? "Released" : "Idle";
 }
+
+export const consentOf = ({ lifecycle }: MachineRecord, site: Site): MachineStatus["consent"] =>
+  site.openRun?.forced ? "force" : lifecycle.consent?.by;
 
 function hostKeyView(line: string): { type: string; fingerprint: string; key: string } {
   const [type = "", key = ""] = line.split(" ");
@@ -59,7 +63,7 @@ export async function machineView(
     approved: site.approved && !site.twin,
     provisioned: isProvisioned(lifecycle),
     disk: lifecycle.disk,
-    consent: site.openRun?.forced ? ("force" as const) : lifecycle.consent?.by,
+    consent: consentOf(machine, site),
     system: machine.system && { ...machine.system, hostKeys: machine.system.hostKeys.map(hostKeyView) },
     root:
       typeof kept === "object" ? { os: kept.os, version: kept.version, size: kept.size, used: kept.used } : undefined,
@@ -77,7 +81,7 @@ export async function machineView(
     progress: registry.boots.progressOf(macsOf(machine)),
     power: powerView(registry, machine, site),
     firstSeen: optionalTime(machine.firstSeen, clock),
-    lastSeen: optionalTime(machine.lastSeen, clock),
+    lastSeen: lastSeenOf(registry, machine),
     hardware: hardwareOf(machine, matched, catalog),
     inventoried: optionalTime(machine.inventory?.taken, clock),
     inventory: inventoryOf(db, machine) as MachineStatus["inventory"],

@@ -1,23 +1,39 @@
 import { vendorOf } from "../../net/vendor.js";
 import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
+import { describeFailure } from "../machine/next-boot.js";
 import { Site } from "../machine/site.js";
 import { macsOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { hardwareOf } from "../rules/hardware.js";
+import { describeHardware, hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
 import { currentStep } from "../runs/run.js";
 import { powerView } from "./power.js";
-import { stateOf } from "./status.js";
+import { addressesOf } from "./presence.js";
+import { consentOf, stateOf } from "./status.js";
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
-export function summaryOf(registry: Registry, machine: MachineRecord): MachineSummary {
+export function summaryOf(registry: Registry, machine: MachineRecord, sites: ReadonlyMap<string, string>): MachineSummary {
   const { db, boots } = registry;
   const { spec, boot } = machine;
   const site = new Site(registry, db, machine);
   const { catalog, matched, openRun: run } = site;
+  const hardware = hardwareOf(machine, matched, catalog);
+  const progress = boots.progressOf(macsOf(machine));
+  // While a Run that somebody asked for is open, the failure before it is beside the point.
+  const failure = run ? undefined : machine.lifecycle.failure;
   return {
     name: spec.name,
+    hostname: spec.hostname,
+    hold: spec.hold,
+    site: machine.declared ? sites.get(spec.name) : undefined,
+    consent: consentOf(machine, site),
+    problem:
+      (failure && describeFailure(failure)) ??
+      run?.message ??
+      (progress?.stall && `it ${progress.stall}`) ??
+      (hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined),
+    addresses: addressesOf(registry, machine),
     state: stateOf(machine, site),
     macs: [...macsOf(machine)],
     ip: addressOf(registry, db, machine),
@@ -28,8 +44,8 @@ export function summaryOf(registry: Registry, machine: MachineRecord): MachineSu
     labels: matched.labels,
     claim: site.claim?.name,
     simulated: machine.simulated,
-    hardware: hardwareOf(machine, matched, catalog)?.state,
-    progress: boots.progressOf(macsOf(machine)),
+    hardware: hardware?.state,
+    progress,
     power: powerView(registry, machine, site),
     run: run && { workflow: run.workflow, step: run.step + 1, steps: run.steps.length, name: currentStep(run).name },
   };
