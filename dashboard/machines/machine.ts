@@ -1,199 +1,130 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import type { HardwareProfile, Machine } from "../../src/resources/kinds.js";
+import type { SystemDownload, SystemStatus } from "../../src/resources/catalogue.js";
 import type { Explanation } from "../../src/resources/explanation.js";
-import type { Logs, Run } from "../../src/resources/run-status.js";
-import type { MachineStatus } from "../../src/resources/status.js";
-import { call } from "../frame/api.js";
-import { hardwareSection } from "./hardware.js";
-import { runsSection, timelineSection } from "./history.js";
-import { may, reload, type News, type View } from "../frame/page.js";
-import { badge, prose, timeOf } from "../parts/text.js";
-
-const NEXT = { run: "It runs", wait: "It waits:", disk: "It boots its disk:" };
-const LABELS = { approve: "Approve", retry: "Retry" };
-
-const dialogFor = (action: string): HTMLDialogElement | null => document.querySelector(`dialog#confirm-${action}`);
+import type { MachineSummary } from "../../src/resources/status.js";
+import { find, get } from "../frame/api.js";
+import { may, type News, type View } from "../frame/page.js";
+import { currentRoute, href, replaceAddress } from "../frame/router.js";
+import { card, claimLink, facts, heading, labelChips, notice, timeOf } from "../parts/text.js";
+import { actionsForOne } from "./actions.js";
+import { stateBadges } from "./columns.js";
+import { diskList } from "./disks.js";
+import { hardwareCard } from "./hardware.js";
+import { installCard, loginCard, systemInstalledBy } from "./install-progress.js";
+import { nextBootCard } from "./next-boot.js";
+import { Problems } from "./problems.js";
+import { keyOf, type ShownMachine } from "./requests.js";
+import { RunHistory } from "./runs.js";
+import { timelineCard } from "./timeline.js";
 
 interface Loaded {
-  readonly machine: Machine & { status: MachineStatus };
+  readonly machine: ShownMachine;
+  readonly summary: MachineSummary;
   readonly explanation: Explanation;
-  readonly runs: Run[];
-  readonly profile?: HardwareProfile;
+  readonly download?: SystemDownload;
 }
 
-function explanationSection(explanation: Explanation): TemplateResult {
-  const { running, nextBoot, plan, assumed, rules, available, reasons } = explanation;
-  const ruleRow = ({ name, enabled, mismatches }: Explanation["rules"][number]): TemplateResult => {
-    const failed = mismatches.map(
-      ({ fact, expected, found = "unknown" }) => html`<div>${fact} is ${found}, expected ${expected}</div>`,
-    );
-    return html`<tr>
-      <th scope="row">${name}</th>
-      <td>
-        ${!enabled ? badge("", "Off") : failed.length > 0 ? html`<span class="quiet">${failed}</span>` : badge("Passed", "Matches")}
-      </td>
-    </tr>`;
+function nicList({ macs, addresses }: MachineSummary): TemplateResult[] {
+  const address = ({ ip, state, expires }: MachineSummary["addresses"][number]): TemplateResult => {
+    const until = expires && timeOf(expires);
+    if (state === "ended") return html`<span class="quiet">had ${ip} until ${until}</span>`;
+    const how = { leased: html`leased until ${until}`, fixed: "fixed", observed: "from another server" }[state];
+    return html`<span><span class="mono">${ip}</span> <small>${how}</small></span>`;
   };
-  return html`<section class="card" aria-labelledby="why">
-    <h2 id="why">At its next netboot</h2>
-    ${running ? html`<p>It is running workflow "${running.workflow}". If it netboots before that has ended:</p>` : nothing}
-    <p>${NEXT[nextBoot.action]} ${prose(nextBoot.reason)}.</p>
-    ${plan ? html`<p class="quiet">Steps: ${plan.steps.join(", ")}.</p>` : nothing}
-    ${assumed === undefined ? nothing : html`<p class="quiet">This supposes ${assumed}.</p>`}
-    <h3>Rules</h3>
-    ${
-      rules.length > 0
-        ? html`<table>
-            <tbody>
-              ${rules.map(ruleRow)}
-            </tbody>
-          </table>`
-        : html`<p class="quiet">There are none.</p>`
-    }
-    <h3>${available ? "Available to claims" : "Not available to claims"}</h3>
-    ${reasons.map((reason) => html`<p class="quiet">It ${prose(reason)}.</p>`)}
-  </section>`;
+  return macs.map(
+    (mac) =>
+      html`<div class="nic">
+        <span class="mono quiet">${mac}</span> ${addresses.filter((one) => one.mac === mac).map(address)}
+      </div>`,
+  );
 }
 
-function factsList(status: MachineStatus): TemplateResult {
-  const facts = {
-    MAC: status.macs.join(", "),
-    Address: status.ip,
+function overview({ machine: { name, hostname, status }, summary }: Loaded): TemplateResult {
+  return facts({
+    Network: summary.macs.length > 0 ? nicList(summary) : undefined,
+    Hostname: hostname,
+    "Calls itself": status.reportedHostname === (hostname ?? name) ? undefined : status.reportedHostname,
     Vendor: status.vendor,
-    "Calls itself": status.reportedHostname,
     Firmware: [status.firmware, status.arch].filter(Boolean).join(" "),
-    Labels: Object.entries(status.labels)
-      .map((pair) => pair.join("="))
-      .join(", "),
-    Claim: status.claim && html`<a href="#/claims">${status.claim}</a>`,
-    "Last seen": status.lastSeen && timeOf(status.lastSeen),
-  };
-  return html`<dl>
-    ${Object.entries(facts).map(([name, value]) =>
-      value
-        ? html`<div>
-            <dt>${name}</dt>
-            <dd>${value}</dd>
-          </div>`
-        : nothing,
-    )}
-  </dl>`;
+    Labels: Object.keys(status.labels).length > 0 ? labelChips(status.labels) : undefined,
+    Claim: status.claim && claimLink(status.claim),
+    "Declared by site": summary.site,
+    "Last seen": status.lastSeen ? timeOf(status.lastSeen) : "Never",
+  });
 }
 
 export class MachineView implements View {
-  #loaded: Loaded | undefined;
-  readonly #logs: Logs = { items: [] };
-  #outcome: { text: string; failed: boolean } | undefined;
-  readonly #path: string;
+  /** Null if there is no such machine. */
+  #loaded: Loaded | null | undefined;
+  #history = new RunHistory();
+  #key: string;
 
-  constructor(readonly title: string) {
-    this.#path = `machines/${encodeURIComponent(title)}`;
+  constructor(public title: string) {
+    this.#key = title;
   }
 
   async load({ all, macs }: News): Promise<void> {
-    const before = this.#loaded?.machine.status;
-    // A step's output is no event.
-    if (!all && before && before.state !== "Running" && !before.macs.some((mac) => macs.has(mac))) return;
-    const [machine, explanation, { items: runs }] = await Promise.all([
-      call<Loaded["machine"]>("GET", this.#path),
-      call<Explanation>("GET", `${this.#path}/explain`),
-      call<{ items: Run[] }>("GET", `runs?machine=${encodeURIComponent(this.title)}`),
+    const before = this.#loaded?.summary;
+    const isTouched = before ? before.macs.some((mac) => macs.has(mac)) : macs.size > 0;
+    // Neither a step's output nor a download's progress is a change of the machine.
+    if (!all && !isTouched && !before?.run) return;
+    const key = encodeURIComponent(this.#key);
+    const machine = await find<ShownMachine>(`machines/${key}`);
+    if (!machine) {
+      [this.#loaded, this.#history] = [null, new RunHistory()];
+      return;
+    }
+    const [explanation, { items }] = await Promise.all([
+      get<Explanation>(`machines/${key}/explain`),
+      get<{ items: MachineSummary[] }>(`fleet?machines=${key}`),
+      this.#history.load(key),
     ]);
-    const named = machine.status.hardware?.profile;
-    const profile = named === undefined ? undefined : await call<HardwareProfile>("GET", `hardwareprofiles/${named}`);
-    if (may("operator")) await this.#loadLogs();
-    this.#loaded = { machine, explanation, runs, profile };
+    const download = await this.#downloadFor(machine);
+    this.#loaded = items[0] ? { machine, summary: items[0], explanation, download } : null;
+    if (machine.name !== this.title && currentRoute().name === this.title)
+      replaceAddress(href("machines", machine.name));
+    [this.#key, this.title] = [keyOf(machine), machine.name];
   }
 
-  async #loadLogs(): Promise<void> {
-    const logs = this.#logs;
-    for (;;) {
-      const after = logs.next === undefined ? "" : `?after=${encodeURIComponent(logs.next)}`;
-      const { items, next } = await call<Logs>("GET", `${this.#path}/logs${after}`);
-      if (items.length === 0) return;
-      logs.next = next;
-      for (const item of items) {
-        const last = logs.items.at(-1);
-        if (last?.run === item.run && last.step === item.step && last.attempt === item.attempt) last.text += item.text;
-        else logs.items.push(item);
-      }
-    }
+  async #downloadFor({ status }: ShownMachine): Promise<SystemDownload | undefined> {
+    const { latest } = this.#history;
+    const os = latest && !latest.status.system ? systemInstalledBy(latest) : undefined;
+    const system = os === undefined ? undefined : await find<{ status: SystemStatus }>(`operatingsystems/${os}`);
+    const downloads = system?.status.downloads.filter(({ arch }) => arch === (status.arch ?? arch));
+    return downloads?.find(({ state }) => state === "Preparing") ?? downloads?.[0];
   }
 
-  async #act(action: string): Promise<void> {
-    try {
-      const { nextBoot } = (await call<Loaded["machine"]>("POST", `${this.#path}/${action}`)).status;
-      this.#outcome = {
-        text: `Done. At its next netboot: ${NEXT[nextBoot.action]} ${nextBoot.reason}.`,
-        failed: false,
-      };
-    } catch (error) {
-      this.#outcome = { text: (error as Error).message, failed: true };
-    }
-    await reload();
-  }
-
-  #confirmation(action: string, question: string, warning: TemplateResult): TemplateResult {
-    const confirm = (): void => {
-      dialogFor(action)?.close();
-      void this.#act(action);
-    };
-    return html`<dialog id="confirm-${action}" aria-labelledby="question-${action}">
-      <h2 id="question-${action}">${question}?</h2>
-      ${warning}
-      <div class="bar">
-        <button @click=${() => dialogFor(action)?.close()}>Keep it as it is</button>
-        <button class="danger" @click=${confirm}>${question}</button>
-      </div>
-    </dialog>`;
-  }
-
-  #actions({ name, status }: Loaded["machine"], { risky }: Explanation): TemplateResult {
-    const { action: next, reason } = status.nextBoot;
-    const button = (action: keyof typeof LABELS, enabled: boolean): TemplateResult => {
-      const asks = enabled && risky.includes(action);
-      const click = (): unknown => (asks ? dialogFor(action)?.showModal() : this.#act(action));
-      const label = `${LABELS[action]}${asks ? "..." : ""}`;
-      return html`<button class=${asks ? "danger" : ""} ?disabled=${!enabled} @click=${click}>${label}</button>`;
-    };
-    const lifted = html`<p>${NEXT[next]} ${prose(reason)}.</p>
-      <p>If you go on, a workflow <strong>may overwrite its disks</strong> at its next netboot.</p>`;
-    const handedBack = html`<p>
-      It is handed back to ${status.claim === undefined ? "the rules" : `claim "${status.claim}"`}, which
-      <strong>may overwrite its disks</strong> at its next netboot.
-    </p>`;
-    return html`<div class="bar">
-        ${button("approve", !status.approved || reason.includes("bootsmith approve"))}
-        ${button("retry", status.state === "Failed" || status.state === "Occupied")}
-        <button class="danger" @click=${() => dialogFor("reprovision")?.showModal()}>Reprovision...</button>
-      </div>
-      ${risky.map((action) => this.#confirmation(action, `${LABELS[action]} ${name}`, lifted))}
-      ${this.#confirmation("reprovision", `Reprovision ${name}`, handedBack)}`;
+  #systemCard({ machine: { name, status }, summary, download }: Loaded): unknown {
+    const { latest } = this.#history;
+    const os = latest && systemInstalledBy(latest);
+    if (latest && os !== undefined) return installCard(os, latest, download);
+    const inUse = summary.addresses.filter(({ state }) => state !== "ended").map(({ ip }) => ip);
+    const called = status.system?.address;
+    return loginCard(status, inUse.find((ip) => ip === called) ?? inUse[0] ?? called ?? name);
   }
 
   render(): TemplateResult {
-    const { machine, explanation, runs, profile } = this.#loaded ?? {};
-    const outcome = this.#outcome;
-    return html`<div class="heading">
-        <h1 tabindex="-1">${machine?.name ?? this.title}</h1>
-        ${machine && badge(machine.status.state)}
-        ${machine && explanation && may("operator") ? this.#actions(machine, explanation) : nothing}
-      </div>
+    const loaded = this.#loaded;
+    if (!loaded) {
+      const gone = html`<p class="empty">
+        There is no such machine. It may have been deleted or renamed. <a href=${href("machines")}>See all machines</a>.
+      </p>`;
+      return html`${heading(this.title)} ${loaded === null ? gone : nothing}`;
+    }
+    const { machine, summary, explanation } = loaded;
+    const problems = new Problems([summary.problem, ...explanation.problems]);
+    return html`${heading(machine.name, stateBadges(summary), may("operator") ? actionsForOne(machine, summary, explanation, this.#history.latest) : nothing)}
+      ${overview(loaded)}
       <div role="status">
-        ${outcome && html`<p class="notice ${outcome.failed ? "bad" : "good"}">${prose(outcome.text)}</p>`}
+        ${problems.messages.map((problem) => notice(summary.state === "Failed" ? "bad" : "warn", problem))}
       </div>
-      ${
-        machine && explanation && runs
-          ? html`${factsList(machine.status)}
-              ${explanation.problems.map((problem) => html`<p class="notice bad">${prose(problem)}</p>`)}
-              <div class="columns">
-                <div>${explanationSection(explanation)} ${hardwareSection(machine.status, profile)}</div>
-                <div>
-                  ${runsSection(runs, may("operator") ? this.#logs.items : undefined)}
-                  ${timelineSection(explanation.events)}
-                </div>
-              </div>`
-          : nothing
-      }`;
+      ${this.#systemCard(loaded)}
+      <div class="columns">
+        <div>
+          ${nextBootCard(explanation, problems)} ${card("Disks", diskList(machine.status))}
+          ${hardwareCard(machine.status, explanation.checks)}
+        </div>
+        <div>${this.#history.render(problems)} ${timelineCard(explanation.events, problems)}</div>
+      </div>`;
   }
 }

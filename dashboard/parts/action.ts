@@ -1,10 +1,10 @@
 // Buttons, and the one line that says what came of pressing one.
 import { html, nothing, type TemplateResult } from "lit-html";
 import { redraw, reload, status } from "../frame/page.js";
-import { prose } from "./text.js";
+import { sentence } from "./text.js";
 
 /** A success is shown only this long, so that it never stands beside a later failure. */
-const SHOWN_MS = 4000;
+const SHOWN_MS = 6000;
 
 export type ButtonKind = "" | "primary" | "danger" | "plain";
 
@@ -96,7 +96,7 @@ export function outcomeToast(): TemplateResult {
     ${
       outcome &&
       html`<div class="toast ${outcome.failed ? "bad" : ""}">
-        <p>${prose(outcome.text)}</p>
+        <p>${sentence(outcome.text)}</p>
         ${outcome.failed ? button("Dismiss", dismiss) : nothing}
       </div>`
     }

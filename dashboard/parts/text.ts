@@ -33,8 +33,16 @@ export function timeOf(iso: string): TemplateResult {
 export const prose = (message: string): unknown[] =>
   message.split("`").map((part, index) => (index % 2 === 1 ? html`<code>${part}</code>` : part));
 
+/** A message on its own. One that starts with a name or a path keeps its small letter. */
+export const sentence = (message: string): unknown[] =>
+  prose(
+    message.replace(/^(?=(it|its|the|this|that|there|an?|no|workflow|template|step|somebody) )./, (first) =>
+      first.toUpperCase(),
+    ),
+  );
+
 export const notice = (tone: Tone, message: string): TemplateResult =>
-  html`<p class="notice ${tone}">${prose(message)}</p>`;
+  html`<p class="notice ${tone}">${sentence(message)}</p>`;
 
 export const count = (number: number): string => number.toLocaleString("en");
 

@@ -59,7 +59,7 @@ t.test("a machine appears live, its markup stays text, and its page says why it 
   ]);
 
   await button("Retry").click();
-  await see("Done. At its next netboot");
+  await see(`Retrying ${NAME}.`);
   t.not((await site.get(`machines/${A}`)).status.state, "Failed");
   t.same(faults, []);
 });
@@ -76,7 +76,7 @@ t.test("an Occupied machine says what was found, and Retry has it looked at agai
   t.match(await page.getByRole("region", { name: "At its next netboot" }).innerText(), /sda holds ext4/);
   t.ok(await button("Retry").isEnabled(), "Retry is enabled");
   await button("Retry").click();
-  await see("Done. At its next netboot");
+  await see(`Retrying ${NAME}.`);
   t.same([await pc.powerOn(), pc.looks], ["disk", 2], "Retry brings a second look, and no installer");
   t.same(faults, []);
 });
@@ -103,7 +103,7 @@ t.test("by keyboard alone: search, approve, and reprovision only after a confirm
   await press(NAME);
   await see("Timeline");
   await press("Approve");
-  await see("Done.");
+  await see(`Approved ${NAME}.`);
   await site.http((await site.netboot(A)).ignition);
   await see("it is provisioned");
 
@@ -115,6 +115,7 @@ t.test("by keyboard alone: search, approve, and reprovision only after a confirm
   }
   t.equal((await status()).provisioned, true);
   await press("Reprovision...");
+  await see("may overwrite any of these disks");
   await press(`Reprovision ${NAME}`);
   await see("Available to claims");
   await page.getByText("it is provisioned;").first().waitFor({ state: "hidden" });
@@ -128,12 +129,12 @@ async function asksFirst(t, site, { page, see, button }, { action, name, reason 
   const before = await next();
   await page.evaluate(`location.hash = "/machines/${name}"`);
   await button(`${action}...`).click();
-  t.match(await page.getByRole("dialog").innerText(), reason);
-  await button("Keep it as it is").click();
+  await page.getByRole("dialog").getByText(reason).first().waitFor();
+  await button("Cancel").click();
   t.same(await next(), before);
   await button(`${action}...`).click();
   await button(`${action} ${name}`).click();
-  await see("Done.");
+  await see(new RegExp(`^(Approved|Retrying) ${name}`));
   t.notSame(await next(), before);
 }
 
@@ -197,7 +198,7 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
     "": "Hardware failed",
     "claims/ci": "vault: Pending",
     addresses: "Fixed or reserved",
-    [`machines/${NAME}`]: "only with the admin token",
+    [`machines/${NAME}`]: "isn't shown what steps print",
   };
   for (const [path, text] of Object.entries(views)) {
     await page.evaluate(`location.hash = "/${path}"`);

@@ -70,7 +70,13 @@ export function editMachine(registry: Registry, name: string, edit: MachineEdit,
     if (spec.hold && !openRunOf(tx, record)?.acted) record = cancelRun(registry, tx, record, "it is held");
     const action = renamed ? "rename" : readdressed ? "address" : edit.labels ? "label" : edit.hold ? "hold" : "unhold";
     audit(registry, tx, by, { action, changes: [{ kind: "Machine", name: machine.spec.name, fields }] });
-    const done = { rename: `renamed from ${machine.spec.name}`, address: spec.ip ? `given the fixed address ${spec.ip}` : "relieved of its fixed address", label: "labelled", hold: "held", unhold: "unheld" };
+    const done = {
+      rename: `renamed from ${machine.spec.name}`,
+      address: spec.ip ? `given the fixed address ${spec.ip}` : "relieved of its fixed address",
+      label: "labelled",
+      hold: "held",
+      unhold: "unheld",
+    };
     registry.announce(tx, record, { type: "edited", message: `${done[action]}${by ? ` by ${by.name}` : ""}` });
     return record;
   });

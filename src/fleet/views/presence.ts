@@ -32,7 +32,9 @@ export function addressesOf(registry: Registry, machine: MachineRecord): Machine
       return { ip, mac, state: isFixed(ip) ? "fixed" : "leased", expires: isoTime(expires, clock) } as const;
     }),
     ...(observed ? [{ ip: address, mac: presence.mac, state: "observed" } as const] : []),
-    ...fixed.flatMap(({ ip, mac }) => (leased.some((one) => one.ip === ip) ? [] : ({ ip, mac, state: "fixed" } as const))),
+    ...fixed.flatMap(({ ip, mac }) =>
+      leased.some((one) => one.ip === ip) ? [] : ({ ip, mac, state: "fixed" } as const),
+    ),
     ...own.flatMap(({ ip, mac, expires }) =>
       isFixed(ip) || leased.some((one) => one.ip === ip)
         ? []

@@ -13,7 +13,11 @@ import { addressesOf } from "./presence.js";
 import { consentOf, stateOf } from "./status.js";
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
-export function summaryOf(registry: Registry, machine: MachineRecord, sites: ReadonlyMap<string, string>): MachineSummary {
+export function summaryOf(
+  registry: Registry,
+  machine: MachineRecord,
+  sites: ReadonlyMap<string, string>,
+): MachineSummary {
   const { db, boots } = registry;
   const { spec, boot } = machine;
   const site = new Site(registry, db, machine);

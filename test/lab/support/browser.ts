@@ -1,6 +1,7 @@
 // Real Chromium, for the dashboard's tests. It is given only pages of ours, and is kept from every other host.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { chromium } from "playwright-core";
 import root from "tap";
 import { runOn } from "../../backup/commands.js";
@@ -14,6 +15,20 @@ export const browser = await chromium.launch({
   args: ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
 root.teardown(() => browser.close());
+
+/** A folder for pictures of every screen that is checked. */
+const SCREENSHOTS = process.env.BOOTSMITH_SCREENSHOTS;
+
+async function photograph(page, title) {
+  const fullPage = !(await page.getByRole("dialog").isVisible());
+  for (const colorScheme of ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({
+      path: join(SCREENSHOTS, `${title} ${colorScheme}`.replace(/\W+/g, "-") + ".png"),
+      fullPage,
+    });
+  }
+}
 
 /** What a test does with one tab. */
 export function tabOf(t, page) {
@@ -39,11 +54,16 @@ export function tabOf(t, page) {
         const found = await page.evaluate(`axe.run(${options}).then(({ violations }) => violations)`);
         violations.push(...found.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${colorScheme}, ${id}: ${html}`)));
       }
-      await page.emulateMedia({ colorScheme: wasDark ? "dark" : "light" });
       t.same(violations, [], `${what} is accessible`);
-      const overflowing = await page.evaluate(`[...document.querySelectorAll("html, .card, dialog, th, td")]
-        .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.outerHTML.slice(0, 200))`);
-      t.same(overflowing, [], `${what} fits`);
+      const viewport = page.viewportSize();
+      for (const size of [PHONE.viewport, viewport]) {
+        await page.setViewportSize(size);
+        const overflowing = await page.evaluate(`[...document.querySelectorAll("html, .card, dialog, th, td")]
+          .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.outerHTML.slice(0, 200))`);
+        t.same(overflowing, [], `${what} fits ${size.width} px`);
+        if (SCREENSHOTS) await photograph(page, `${what} ${size.width}`);
+      }
+      await page.emulateMedia({ colorScheme: wasDark ? "dark" : "light" });
     },
   };
 }

@@ -1,0 +1,37 @@
+// What `explain` says: what the machine would do at a netboot, and why.
+import { html, nothing, type TemplateResult } from "lit-html";
+import type { Explanation } from "../../src/resources/explanation.js";
+import { badge, card, prose } from "../parts/text.js";
+import type { Problems } from "./problems.js";
+
+const NEXT = { run: "It runs", wait: "It waits:", disk: "It boots its disk:" };
+
+function ruleRow({ name, enabled, mismatches }: Explanation["rules"][number]): TemplateResult {
+  const failed = mismatches.map(
+    ({ fact, expected, found = "unknown" }) => html`<div class="quiet">${fact} is ${found}, expected ${expected}</div>`,
+  );
+  return html`<tr>
+    <th scope="row">${name}</th>
+    <td>${!enabled ? badge("", "Off") : failed.length > 0 ? failed : badge("Passed", "Matches")}</td>
+  </tr>`;
+}
+
+export function nextBootCard(explanation: Explanation, problems: Problems): TemplateResult {
+  const { running, nextBoot, plan, assumed, rules, available, reasons } = explanation;
+  const why = nextBoot.action === "run" ? nextBoot.reason : problems.rest(nextBoot.reason) || "see above";
+  return card(
+    "At its next netboot",
+    html`${running ? html`<p>It is running workflow "${running.workflow}". If it netboots before that has ended:</p>` : nothing}
+      <p>${NEXT[nextBoot.action]} ${prose(why)}.</p>
+      ${plan ? html`<p class="quiet">Steps: ${plan.steps.join(", ")}.</p>` : nothing}
+      ${assumed === undefined ? nothing : html`<p class="quiet">This supposes ${assumed}.</p>`}
+      <h3 ?hidden=${rules.length === 0}>Rules</h3>
+      <table ?hidden=${rules.length === 0}>
+        <tbody>
+          ${rules.map(ruleRow)}
+        </tbody>
+      </table>
+      <h3>${available ? "Available to claims" : "Not available to claims"}</h3>
+      ${reasons.map((reason) => html`<p class="quiet">It ${prose(problems.shorten(reason))}.</p>`)}`,
+  );
+}

@@ -1,0 +1,143 @@
+// The dialog before anything that may erase a disk. It shows each machine's disks, and the consent is only for what
+// it showed: a machine is read again just before it is acted on, and left alone if it has changed.
+import { html, nothing, type TemplateResult } from "lit-html";
+import type { MachineSummary } from "../../src/resources/status.js";
+import { ApiError, get } from "../frame/api.js";
+import type { Dialog } from "../parts/dialog.js";
+import { count, notice, prose } from "../parts/text.js";
+import { diskList, type Disk } from "./disks.js";
+import { forEach, keyOf, pathOf, titleOf, type Named, type ShownMachine } from "./requests.js";
+
+/** More than anybody reads through. */
+const MAX_MACHINES = 500;
+
+export interface Verdict {
+  /** Whether something may be lost. */
+  readonly erases: boolean;
+  readonly note?: string;
+  /** The one that is written, if that is known. */
+  readonly disk?: Disk;
+}
+
+export interface Deed {
+  /** Such as "Reprovision", and "Reprovisioning". */
+  readonly verb: string;
+  readonly done: string;
+  /** Shown if any machine may lose something, and else `comfort` is. */
+  readonly warning: unknown;
+  readonly comfort?: unknown;
+  /** Changes nothing. Throws if it can't be done to this machine. */
+  inspect(machine: ShownMachine, summary: MachineSummary): Promise<Verdict>;
+  act(machine: ShownMachine, verdict: Verdict): Promise<unknown>;
+}
+
+interface Inspected {
+  readonly machine: ShownMachine;
+  readonly verdict: Verdict;
+}
+
+function fingerprintOf({ machine: { name, status }, verdict }: Inspected): string {
+  const { macs, uuid, disk, system, root, claim, inventory } = status;
+  return JSON.stringify([name, macs, uuid, disk, system, root?.os, claim, inventory?.disks, verdict]);
+}
+
+function portrait({ machine: { name, status }, verdict: { note, disk, erases } }: Inspected): TemplateResult {
+  const { inventory, macs } = status;
+  const { manufacturer = status.vendor, model = status.model, serial } = inventory ?? {};
+  const mark = erases ? { text: "Will be erased", state: "Failed" } : { text: "System goes here", state: "Running" };
+  return html`<li>
+    <h3>
+      ${name} <small>${[manufacturer, model, serial && `serial ${serial}`, macs[0]].filter(Boolean).join(", ")}</small>
+    </h3>
+    ${note && html`<p class="sentence">${prose(note)}.</p>`} ${diskList(status, disk && { ...mark, disk: disk.name })}
+  </li>`;
+}
+
+export class Review implements Dialog {
+  readonly title: string;
+  readonly wide = true;
+  #ready: Inspected[] | undefined;
+  /** Why each of the others is left alone. */
+  #refusals: string[] = [];
+  #loading: Promise<void> | undefined;
+
+  constructor(
+    private readonly machines: readonly Named[],
+    private readonly deed: Deed,
+  ) {
+    this.title = `${deed.verb} ${titleOf(machines)}?`;
+  }
+
+  /** If it can be done to none of the machines, why not. */
+  get obstacle(): string | undefined {
+    return this.#ready?.length === 0 ? this.#refusals[0] : undefined;
+  }
+
+  async #inspect(named: Named): Promise<Inspected> {
+    const [machine, { items }] = await Promise.all([
+      get<ShownMachine>(pathOf(named)),
+      get<{ items: MachineSummary[] }>(`fleet?machines=${encodeURIComponent(keyOf(named))}`),
+    ]);
+    if (!items[0]) throw new ApiError(404, "it no longer exists");
+    return { machine, verdict: await this.deed.inspect(machine, items[0]) };
+  }
+
+  #sort(machines: readonly Named[], results: readonly (Inspected | Error | undefined)[]): void {
+    this.#ready = results.flatMap((result) => (result instanceof Error ? [] : (result ?? [])));
+    const prefix = (index: number): string => (this.machines.length > 1 ? `${machines[index]?.name ?? ""}: ` : "");
+    this.#refusals = results.flatMap((result, index) =>
+      result instanceof Error ? prefix(index) + result.message : [],
+    );
+  }
+
+  /** Only once, so that nothing changes under the reader's eyes. */
+  load(): Promise<void> {
+    return (this.#loading ??= this.#inspectAll());
+  }
+
+  async #inspectAll(): Promise<void> {
+    const { machines } = this;
+    if (machines.length <= MAX_MACHINES)
+      return this.#sort(machines, await forEach(machines, (one) => this.#inspect(one)));
+    this.#ready = [];
+    this.#refusals = [`That is over the limit of ${MAX_MACHINES} machines at once. Select fewer, or use the command.`];
+  }
+
+  body(): unknown {
+    const ready = this.#ready;
+    if (!ready) return html`<p class="quiet" role="status">Loading the disks of ${titleOf(this.machines)}...</p>`;
+    const erases = ready.some(({ verdict }) => verdict.erases);
+    const lead = html`<p class="notice ${erases ? "bad" : ""}">${erases ? this.deed.warning : this.deed.comfort}</p>`;
+    return html`${ready.length > 0 ? lead : nothing}
+      ${this.#refusals.length > 0 && ready.length > 0 ? html`<h3>${count(this.#refusals.length)} left out</h3>` : nothing}
+      ${this.#refusals.map((refusal) => notice("warn", refusal))}
+      <ul class="portraits">
+        ${ready.map(portrait)}
+      </ul>`;
+  }
+
+  confirm(): ReturnType<Dialog["confirm"]> {
+    const ready = this.#ready;
+    if (ready?.length === 0) return undefined;
+    const label = `${this.deed.verb} ${titleOf(ready?.map(({ machine }) => machine) ?? this.machines)}`;
+    return { label, disabled: !ready, danger: ready?.some(({ verdict }) => verdict.erases) ?? true };
+  }
+
+  async run(): Promise<string> {
+    const shown = this.#ready ?? [];
+    const machines = shown.map(({ machine }) => machine);
+    const results = await forEach(shown, async (before) => {
+      const now = await this.#inspect(before.machine);
+      if (fingerprintOf(now) !== fingerprintOf(before)) return now;
+      await this.deed.act(before.machine, before.verdict);
+      return undefined;
+    });
+    const done = machines.filter((_, index) => results[index] === undefined);
+    const said = done.length > 0 ? `${this.deed.done} ${titleOf(done)}.` : "";
+    if (done.length === machines.length) return said;
+    this.#sort(machines, results);
+    const changed = this.#ready?.map(({ machine }) => machine) ?? [];
+    const again = `Nothing was done to ${titleOf(changed)}, which changed while this was open. Look again above.`;
+    throw new Error(`${said} ${changed.length > 0 ? again : "What failed is shown above."}`.trim());
+  }
+}
