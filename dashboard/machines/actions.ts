@@ -9,10 +9,11 @@ import { openDialog, type Dialog } from "../parts/dialog.js";
 import { count } from "../parts/text.js";
 import { editDialog, labelDialog } from "./edit.js";
 import { InstallForm } from "./install.js";
+import { powerDialog } from "./power.js";
 import { doToAll, keyOf, pathOf, type Named, type ShownMachine } from "./requests.js";
 import { Review } from "./review.js";
 
-const DONE = { approve: "Approved", retry: "Retrying", reprovision: "Reprovisioning", cancel: "Cancelled the work on" };
+const DONE = { approve: "Approved", retry: "Retrying", cancel: "Cancelled the work on" };
 const LABELS = { approve: "Approve", retry: "Retry" };
 
 const post = (verb: keyof typeof DONE) => (machine: Named) => call("POST", `${pathOf(machine)}/${verb}`);
@@ -26,12 +27,13 @@ function reprovisionReview(machines: readonly Named[]): Dialog {
   const one = machines.length === 1;
   return new Review(machines, {
     verb: "Reprovision",
-    done: DONE.reprovision,
+    done: "Reprovisioning",
     warning: html`${one ? "It is handed back to its claim" : "They are handed back to their claims"} or to the rules,
       which <strong>may overwrite any of these disks</strong> at the next netboot, whatever they hold.`,
     inspect: (_machine, { run }) =>
       Promise.resolve({ erases: true, note: run && `this cancels its Run of workflow "${run.workflow}"` }),
-    act: post("reprovision"),
+    offersReboot: true,
+    act: (machine, _verdict, reboot) => call("POST", `${pathOf(machine)}/reprovision?reboot=${String(reboot)}`),
   });
 }
 
@@ -84,6 +86,7 @@ export function actionsForOne(
   return html`${!approved || nextBoot.reason.includes("bootsmith approve") ? release("approve") : nothing}
   ${hasFailed(summary) ? release("retry") : nothing} ${cancel || nothing}
   ${opens("Edit", () => editDialog(machine, summary))} ${holdButton([machine], !hold, hold ? "Unhold" : "Hold")}
+  ${summary.power && opens("Power", () => powerDialog([summary]))}
   ${opens("Install", () => new InstallForm([machine], machine))}
   ${opens("Reprovision", () => reprovisionReview([machine]), "danger")}`;
 }
@@ -112,6 +115,11 @@ export function actionsForMany(selected: readonly MachineSummary[]): TemplateRes
     "Unhold",
     ({ hold }) => Boolean(hold),
     (rows, label) => holdButton(rows, false, label),
+  )}
+  ${those(
+    "Power",
+    ({ power }) => power !== undefined,
+    (rows, label) => opens(label, () => powerDialog(rows)),
   )}
   ${opens("Install", () => new InstallForm(selected))}
   ${opens("Reprovision", () => reprovisionReview(selected), "danger")}`;

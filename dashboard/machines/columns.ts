@@ -4,6 +4,7 @@ import type { MachineSummary, Stage } from "../../src/resources/status.js";
 import type { Column } from "../parts/list.js";
 import { searchable, type Searchable } from "../parts/search.js";
 import { badge, claimLink, labelChips, machineLink, sentence } from "../parts/text.js";
+import { powerText } from "./power.js";
 
 const STAGES: Record<Stage, [share: number, text: string]> = {
   offer: [1, "offered an address"],
@@ -54,6 +55,12 @@ function nameCell({ name, hostname, reportedHostname, labels }: MachineSummary):
     <div>${labelChips(labels)}</div>`;
 }
 
+function stateCell(row: MachineSummary): TemplateResult {
+  const { claim, power } = row;
+  return html`${stateBadges(row)} ${claim && html`<small>claim ${claimLink(claim)}</small>`}
+  ${power && html`<small>${power.pending ? powerText(power) : `power ${power.state}`}</small>`}`;
+}
+
 function addressCell(row: MachineSummary): unknown {
   const addresses = inUse(row);
   if (addresses.length === 0) return html`<small class="mono">${row.macs[0]}</small>`;
@@ -84,7 +91,7 @@ export const COLUMNS: readonly Column<MachineSummary>[] = [
   {
     title: "State",
     class: "state",
-    cell: (row) => html`${stateBadges(row)} ${row.claim && html`<small>claim ${claimLink(row.claim)}</small>`}`,
+    cell: stateCell,
     sortBy: ({ state }) => STATES.indexOf(state),
   },
   { title: "Address", class: "address", cell: addressCell, sortBy: (row) => inUse(row)[0]?.ip },

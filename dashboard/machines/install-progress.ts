@@ -5,6 +5,7 @@ import type { Run } from "../../src/resources/run-status.js";
 import type { MachineStatus } from "../../src/resources/status.js";
 import { announce, button } from "../parts/action.js";
 import { card, size } from "../parts/text.js";
+import { powerText } from "./power.js";
 
 type Step = Run["status"]["steps"][number];
 
@@ -28,7 +29,8 @@ export function systemInstalledBy({ workflow, status }: Run): string | undefined
   );
 }
 
-function stagesOf({ status: run }: Run, download: SystemDownload | undefined): Stage[] {
+function stagesOf({ status: run }: Run, download: SystemDownload | undefined, { power }: MachineStatus): Stage[] {
+  const arrival = power?.pending ? powerText(power) : "Switch it on or restart it, to boot from the network.";
   const step = run.steps.find(({ state }) => state !== "Succeeded");
   const looks = run.steps[0]?.name === "inventory";
   const isLooking = looks && step === run.steps[0];
@@ -42,8 +44,7 @@ function stagesOf({ status: run }: Run, download: SystemDownload | undefined): S
         : "Write the system";
   const titles = ["Netboot", ...(looks ? ["Look at the disks"] : []), "Write the system", "First boot"];
   const details: Record<string, string | undefined> = {
-    Netboot:
-      run.state === "Pending" ? "Switch it on or restart it, to boot from the network." : "Starting the discovery OS.",
+    Netboot: run.state === "Pending" ? arrival : "Starting the discovery OS.",
     "Write the system": step?.stage === "installing" ? "Its installer is running." : undefined,
     "First boot": "It calls back when it is ready.",
   };
@@ -75,11 +76,16 @@ function stageItem({ title, state, detail, progress }: Stage): TemplateResult {
   </li>`;
 }
 
-export const installCard = (os: string, run: Run, download: SystemDownload | undefined): TemplateResult =>
+export const installCard = (
+  os: string,
+  run: Run,
+  download: SystemDownload | undefined,
+  status: MachineStatus,
+): TemplateResult =>
   card(
     `Installing ${os}`,
     html`<ol class="stages">
-      ${stagesOf(run, download).map(stageItem)}
+      ${stagesOf(run, download, status).map(stageItem)}
     </ol>`,
   );
 

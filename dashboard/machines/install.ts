@@ -45,13 +45,14 @@ function deedOf(order: Order): Deed {
       const unseen = disk ? "" : `. To be erased: ${order.disk ?? "its only fixed disk"}, whatever it holds`;
       return { erases: stake !== undefined, note: stake && `it ${stake}${unseen}`, disk };
     },
-    async act(machine, { erases, disk }) {
+    offersReboot: true,
+    async act(machine, { erases, disk }, reboot) {
       const { arch, firmware } = machine.status;
       // It starts the downloads, once for each kind of machine.
       const kind = `${arch ?? ""} ${firmware ?? ""}`;
       if (!prepared.has(kind)) prepared.set(kind, call("POST", "installs/prepare", { ...order, arch, firmware }));
       await prepared.get(kind);
-      await call("POST", `${pathOf(machine)}/install`, {
+      await call("POST", `${pathOf(machine)}/install?reboot=${String(reboot)}`, {
         ...order,
         disk: erases && disk ? identityOf(disk) : order.disk,
         force: erases,

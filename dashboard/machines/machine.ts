@@ -12,6 +12,7 @@ import { diskList } from "./disks.js";
 import { hardwareCard } from "./hardware.js";
 import { installCard, loginCard, systemInstalledBy } from "./install-progress.js";
 import { nextBootCard } from "./next-boot.js";
+import { powerFact } from "./power.js";
 import { Problems } from "./problems.js";
 import { keyOf, type ShownMachine } from "./requests.js";
 import { RunHistory } from "./runs.js";
@@ -42,6 +43,7 @@ function nicList({ macs, addresses }: MachineSummary): TemplateResult[] {
 function overview({ machine: { name, hostname, status }, summary }: Loaded): TemplateResult {
   return facts({
     Network: summary.macs.length > 0 ? nicList(summary) : undefined,
+    Power: status.power && powerFact(status.power),
     Hostname: hostname,
     "Calls itself": status.reportedHostname === (hostname ?? name) ? undefined : status.reportedHostname,
     Vendor: status.vendor,
@@ -97,7 +99,7 @@ export class MachineView implements View {
   #systemCard({ machine: { name, status }, summary, download }: Loaded): unknown {
     const { latest } = this.#history;
     const os = latest && systemInstalledBy(latest);
-    if (latest && os !== undefined) return installCard(os, latest, download);
+    if (latest && os !== undefined) return installCard(os, latest, download, status);
     const inUse = summary.addresses.filter(({ state }) => state !== "ended").map(({ ip }) => ip);
     const called = status.system?.address;
     return loginCard(status, inUse.find((ip) => ip === called) ?? inUse[0] ?? called ?? name);
@@ -119,7 +121,7 @@ export class MachineView implements View {
         ${problems.messages.map((problem) => notice(summary.state === "Failed" ? "bad" : "warn", problem))}
       </div>
       ${this.#systemCard(loaded)}
-      <div class="columns">
+      <div class="columns machine">
         <div>
           ${nextBootCard(explanation, problems)} ${card("Disks", diskList(machine.status))}
           ${hardwareCard(machine.status, explanation.checks)}

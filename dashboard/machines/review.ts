@@ -28,13 +28,17 @@ export interface Deed {
   readonly comfort?: unknown;
   /** Changes nothing. Throws if it can't be done to this machine. */
   inspect(machine: ShownMachine, summary: MachineSummary): Promise<Verdict>;
-  act(machine: ShownMachine, verdict: Verdict): Promise<unknown>;
+  /** The reader may then have a machine that has `power` restarted for it. */
+  readonly offersReboot?: boolean;
+  act(machine: ShownMachine, verdict: Verdict, reboot: boolean): Promise<unknown>;
 }
 
 interface Inspected {
   readonly machine: ShownMachine;
   readonly verdict: Verdict;
 }
+
+const canReboot = ({ machine }: Inspected): boolean => machine.status.power !== undefined && !machine.hold;
 
 function fingerprintOf({ machine: { name, status }, verdict }: Inspected): string {
   const { macs, uuid, disk, system, root, claim, inventory } = status;
@@ -107,13 +111,17 @@ export class Review implements Dialog {
     const ready = this.#ready;
     if (!ready) return html`<p class="quiet" role="status">Loading the disks of ${titleOf(this.machines)}...</p>`;
     const erases = ready.some(({ verdict }) => verdict.erases);
+    const powered = ready.filter(canReboot).map(({ machine }) => machine);
     const lead = html`<p class="notice ${erases ? "bad" : ""}">${erases ? this.deed.warning : this.deed.comfort}</p>`;
     return html`${ready.length > 0 ? lead : nothing}
       ${this.#refusals.length > 0 && ready.length > 0 ? html`<h3>${count(this.#refusals.length)} left out</h3>` : nothing}
       ${this.#refusals.map((refusal) => notice("warn", refusal))}
       <ul class="portraits">
         ${ready.map(portrait)}
-      </ul>`;
+      </ul>
+      <label class="field" ?hidden=${!this.deed.offersReboot || powered.length === 0}>
+        <input type="checkbox" name="reboot" /> Switch on or restart ${titleOf(powered)} now, without a shutdown
+      </label>`;
   }
 
   confirm(): ReturnType<Dialog["confirm"]> {
@@ -123,13 +131,13 @@ export class Review implements Dialog {
     return { label, disabled: !ready, danger: ready?.some(({ verdict }) => verdict.erases) ?? true };
   }
 
-  async run(): Promise<string> {
+  async run(form: FormData): Promise<string> {
     const shown = this.#ready ?? [];
     const machines = shown.map(({ machine }) => machine);
     const results = await forEach(shown, async (before) => {
       const now = await this.#inspect(before.machine);
       if (fingerprintOf(now) !== fingerprintOf(before)) return now;
-      await this.deed.act(before.machine, before.verdict);
+      await this.deed.act(before.machine, before.verdict, form.has("reboot") && canReboot(before));
       return undefined;
     });
     const done = machines.filter((_, index) => results[index] === undefined);

@@ -134,7 +134,7 @@ export const MachineSummary = MachineStatus.pick({
   hostname: z.string().optional().describe("The one that it is declared with"),
   hold: z.boolean().optional(),
   site: z.string().optional().describe("The site whose files declare it"),
-  problem: z.string().optional().describe("Why it has failed, or what its boot or its Run is stuck on"),
+  problem: z.string().optional().describe("Why it has failed, or what its Run, its power or its boot is stuck on"),
   addresses: z.array(
     z.object({
       ip: z.string(),

@@ -4,6 +4,7 @@ import { send } from "../support/agent.js";
 import { BASICS, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { serveSystem, sshKey, targetOn } from "../support/install.js";
+import { PLUG_SECRET, poweredMachine, powerOn, startPlug } from "../support/plug.js";
 import { open } from "./support/browser.js";
 
 const [A, B, C] = [1, 2, 3].map(nthMac);
@@ -202,5 +203,51 @@ t.test("a machine gets a name, labels and a fixed address, and the page says wha
   await button("Edit...").click();
   await see('kept is declared in the files of site "git@example.com:lab.git"');
   await accessible("editing a site's machine");
+  t.same(faults, []);
+});
+
+t.test("machines are switched, one or many, and restarted for a reinstall only if that is ticked", async (t) => {
+  const [site, plug] = [await serve(t, { site: BASICS }), await startPlug(t)];
+  await site.apply([
+    PLUG_SECRET,
+    poweredMachine(1, plug.power(1)),
+    poweredMachine(2, plug.power(2)),
+    poweredMachine(3, undefined),
+  ]);
+  const { page, go, see, button, dialog, accessible, faults } = await open(t, site);
+  const changes = async () => {
+    for (const name of ["m1", "m2"]) await powerOn(site).settled(name);
+    return plug.changes.splice(0).sort();
+  };
+  const confirm = async (label) => {
+    await button(label).click();
+    await dialog.waitFor({ state: "hidden" });
+  };
+  await page.getByLabel("Select this page").check();
+  await button("Power 2...").click();
+  await confirm("Switch on 2 machines");
+  t.same(await changes(), ["1 on", "2 on"]);
+  await page.getByRole("row", { name: "m2" }).getByText("power on").waitFor();
+
+  await go("machines/m1");
+  for (const [reboot, expected] of [
+    [false, []],
+    [true, ["1 off", "1 on"]],
+  ] as const) {
+    await button("Reprovision...").click();
+    await page.getByLabel("Switch on or restart m1").setChecked(reboot);
+    await confirm("Reprovision m1");
+    t.same(await changes(), expected);
+  }
+  await button("Power...").click();
+  await see("A reinstall is due on m1");
+  await page.getByLabel("Switch off").check();
+  await see("without shutting the system down");
+  await accessible("the power dialog");
+  plug.status = 403;
+  await confirm("Switch off m1");
+  await see("It can't be switched off");
+  await go("machines");
+  await button("Needs attention 1").waitFor();
   t.same(faults, []);
 });

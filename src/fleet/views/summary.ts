@@ -1,4 +1,5 @@
 import { vendorOf } from "../../net/vendor.js";
+import { describePowerFailure } from "../../resources/power-status.js";
 import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
@@ -24,6 +25,7 @@ export function summaryOf(
   const { catalog, matched, openRun: run } = site;
   const hardware = hardwareOf(machine, matched, catalog);
   const progress = boots.progressOf(macsOf(machine));
+  const power = powerView(registry, machine, site);
   // While a Run that somebody asked for is open, the failure before it is beside the point.
   const failure = run ? undefined : machine.lifecycle.failure;
   return {
@@ -35,6 +37,7 @@ export function summaryOf(
     problem:
       (failure && describeFailure(failure)) ??
       run?.message ??
+      (power?.failure && describePowerFailure(power.failure)) ??
       (progress?.stall && `it ${progress.stall}`) ??
       (hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined),
     addresses: addressesOf(registry, machine),
@@ -50,7 +53,7 @@ export function summaryOf(
     simulated: machine.simulated,
     hardware: hardware?.state,
     progress,
-    power: powerView(registry, machine, site),
+    power,
     run: run && { workflow: run.workflow, step: run.step + 1, steps: run.steps.length, name: currentStep(run).name },
   };
 }
