@@ -1,4 +1,5 @@
 import * as admin from "./admin.js";
+import * as dashboard from "./dashboard.js";
 import * as etcd from "./etcd.js";
 import * as footprint from "./footprint.js";
 import * as hall from "./hall.js";
@@ -26,4 +27,5 @@ export const TARGETS = [
   install,
   roots,
   admin,
+  dashboard,
 ];

@@ -87,7 +87,7 @@ export function actionsForOne(
   ${hasFailed(summary) ? release("retry") : nothing} ${cancel || nothing}
   ${opens("Edit", () => editDialog(machine, summary))} ${holdButton([machine], !hold, hold ? "Unhold" : "Hold")}
   ${summary.power && opens("Power", () => powerDialog([summary]))}
-  ${opens("Install", () => new InstallForm([machine], machine))}
+  ${state === "Running" ? nothing : opens("Install", () => new InstallForm([machine], machine))}
   ${opens("Reprovision", () => reprovisionReview([machine]), "danger")}`;
 }
 

@@ -78,10 +78,10 @@ export function labelDialog(machines: readonly MachineSummary[]): Dialog {
     body: () =>
       html`${owned.length > 0 ? notice("warn", warning) : nothing}
       ${field("Labels to set", html`<textarea name="set" class="mono" rows="3" autocapitalize="off" spellcheck="false"></textarea>`, html`${ONE_A_LINE} Other labels stay.`)}
-      ${field("Keys to remove", html`<input name="remove" autocapitalize="off" spellcheck="false" />`, "With spaces between.")}`,
+      ${field("Keys to remove", html`<input name="removed" autocapitalize="off" spellcheck="false" />`, "With spaces between.")}`,
     confirm: () => ({ label: "Save" }),
     async run(form) {
-      const removed = (textOf(form, "remove").match(/[^\s,]+/g) ?? []).map(
+      const removed = (textOf(form, "removed").match(/[^\s,]+/g) ?? []).map(
         (key) => [key.replace(/=.*/, ""), null] as const,
       );
       const labels = Object.fromEntries<string | null>([...removed, ...parseLabels(textOf(form, "set"))]);

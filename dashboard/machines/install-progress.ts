@@ -102,7 +102,7 @@ export function loginCard({ system }: MachineStatus, address: string): unknown {
   if (!system?.user) return nothing;
   const { os, version, user, hostKeys } = system;
   return card(
-    `${os} ${version} is up`,
+    `Log in to ${os} ${version}`,
     html`<div class="bar login">
         <code>ssh ${user}@${address}</code> ${button("Copy", () => void copy(document.querySelector(".login code")))}
       </div>

@@ -30,7 +30,7 @@ const VERBS: Record<PowerVerb, { label: string; cuts?: boolean }> = {
   on: { label: "Switch on" },
   off: { label: "Switch off", cuts: true },
   cycle: { label: "Power-cycle", cuts: true },
-  status: { label: "Check" },
+  status: { label: "Check the power of" },
 };
 
 export const powerText = ({ state, pending }: PowerStatus): string =>
@@ -48,7 +48,8 @@ export function powerDialog(machines: readonly MachineSummary[]): Dialog {
     able(one).length === 0
       ? nothing
       : html`<label
-          ><input type="radio" name="verb" value=${one} ?checked=${one === "on"} /> ${VERBS[one].label}</label
+          ><input type="radio" name="verb" value=${one} ?checked=${one === "on"} />
+          ${one === "status" ? "Only check it" : VERBS[one].label}</label
         >`;
   return {
     title: `Power of ${titleOf(machines)}`,

@@ -45,12 +45,17 @@ export async function loadDialog(news: News): Promise<void> {
   if (mine) await mine.dialog.load?.(news).catch((error: unknown) => (mine.error = (error as Error).message));
 }
 
-/** After each drawing. The focus starts in the first field, or else on the button that changes nothing. */
+/**
+ * After each drawing. The focus starts in the first field, or else on the button that changes nothing, so that
+ * an Enter too many confirms nothing.
+ */
 export function showDialog(): void {
   if (!open || open.shown) return;
   open.shown = true;
   element()?.showModal();
-  element()?.querySelector<HTMLElement>(".field :is(input, select, textarea), .buttons button")?.focus();
+  element()
+    ?.querySelector<HTMLElement>(".field :is(input:not([type=checkbox]), select, textarea), .buttons button")
+    ?.focus();
 }
 
 async function submit(event: SubmitEvent): Promise<void> {
@@ -82,11 +87,11 @@ function form({ dialog, pending = false, error }: NonNullable<typeof open>): Tem
   return html`<form @submit=${submit} @input=${changed}>
     <h2 id="dialog-title">${dialog.title}</h2>
     <div class="body">${dialog.body()}</div>
-    <div role="alert">
-      ${error === undefined ? nothing : notice("bad", error)}
-      ${status.live ? nothing : notice("bad", "The daemon doesn't answer.")}
-    </div>
     <div class="bar buttons">
+      <div role="alert">
+        ${error === undefined ? nothing : notice("bad", error)}
+        ${status.live ? nothing : notice("bad", "The daemon doesn't answer.")}
+      </div>
       ${button(confirm ? (dialog.cancel ?? "Cancel") : "Close", () => element()?.close())}
       ${
         confirm &&

@@ -6,6 +6,7 @@ import { sitesOfMachines } from "../fleet/views/site-machines.js";
 import { summaryOf } from "../fleet/views/summary.js";
 import { machines } from "../fleet/records/index.js";
 import { findMachine, type Registry } from "../fleet/registry.js";
+import { inSlices, mapping } from "../net/slices.js";
 import { PoolUse } from "../resources/address-status.js";
 import { MachineSummary } from "../resources/status.js";
 import { FAILURES, Page } from "./routes.js";
@@ -24,12 +25,12 @@ export function addOverviewRoutes(app: FastifyInstance, registry: Registry, leas
     querystring: FleetQuery,
     response: { 200: z.object({ items: z.array(MachineSummary), next: z.string().optional() }), ...FAILURES },
   };
-  api.get("/fleet", { schema: fleet }, ({ query: { after, limit, machines: named } }) => {
+  api.get("/fleet", { schema: fleet }, async ({ query: { after, limit, machines: named } }) => {
     const found = named?.split(",", limit).flatMap((name) => findMachine(db, name) ?? []) ?? [
       ...db.list(machines, { index: "name", after, limit: limit + 1 }),
     ];
     const sites = sitesOfMachines(registry);
-    const items = found.slice(0, limit).map((machine) => summaryOf(registry, machine, sites));
+    const items = await inSlices(mapping(found.slice(0, limit), (machine) => summaryOf(registry, machine, sites)));
     return { items, next: found.length > limit ? items.at(-1)?.name : undefined };
   });
 

@@ -73,7 +73,7 @@ t.test("an Occupied machine says what was found, and Retry has it looked at agai
 
   await page.getByRole("link", { name: NAME }).click();
   await see("Timeline");
-  t.match(await page.getByRole("region", { name: "At its next netboot" }).innerText(), /sda holds ext4/);
+  t.match(await page.locator("main .notice").innerText(), /sda holds ext4/);
   t.ok(await button("Retry").isEnabled(), "Retry is enabled");
   await button("Retry").click();
   await see(`Retrying ${NAME}.`);
@@ -240,7 +240,7 @@ t.test("of 10,000 machines one page is drawn, and a change fetches only its mach
   const { page, faults, see, button } = await open(t, site);
   await see(/1 to 100 of 10,000$/);
   t.equal(await page.getByRole("row").count(), 101);
-  await button("Next").click();
+  await button("Next").first().click();
   await see("101 to 200 of 10,000");
   await button("Held 7").click();
   await see("1 to 7 of 7");
