@@ -1,11 +1,12 @@
 import { html, type TemplateResult } from "lit-html";
-import { STATE_FILTERS, COLUMNS, searchableOf } from "./columns.js";
 import type { MachineSummary } from "../../src/resources/status.js";
 import { get, pages } from "../frame/api.js";
 import { may, redraw, type News, type View } from "../frame/page.js";
 import { List } from "../parts/list.js";
 import { heading } from "../parts/text.js";
+import { firstSteps } from "../site/first-steps.js";
 import { actionsForMany } from "./actions.js";
+import { COLUMNS, searchableOf, STATE_FILTERS } from "./columns.js";
 import { keyOf } from "./requests.js";
 
 /** Past this many changed machines, the whole list costs less. */
@@ -22,7 +23,7 @@ export class FleetView implements View {
     columns: COLUMNS,
     search: { placeholder: "Search by name, MAC, address or label", of: searchableOf },
     filters: STATE_FILTERS,
-    empty: () => html`No machine yet. Switch one on, and it appears here.`,
+    empty: firstSteps,
   });
 
   async load({ all, macs }: News): Promise<void> {
