@@ -11,9 +11,7 @@ export interface PowerControl {
   /** Does nothing to a machine that is on. */
   on(signal: AbortSignal): Promise<void>;
   off?(signal: AbortSignal): Promise<void>;
-  /** Restarts a machine that is on, in one request. Without it, the caller uses `off`, a pause and `on`. */
-  cycle?(signal: AbortSignal): Promise<void>;
-  /** For the next boot only. */
+  /** For the next boot only. With libvirt, it holds only for an `on` of this same object, and until the domain stops. */
   bootFromNetwork?(signal: AbortSignal): Promise<void>;
   /** Called once, last, whatever happened: logs out. It never throws. */
   close?(): Promise<void>;

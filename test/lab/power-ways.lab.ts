@@ -9,7 +9,6 @@ import { IPMI_PASSWORD, startIpmiSim } from "./support/ipmi.js";
 import { Lab } from "./support/lab.js";
 import { createLan } from "./support/lan.js";
 import { startHypervisor, usePower } from "./support/power.js";
-import { until } from "./support/wait.js";
 
 const MACS = ["52:54:00:ab:20:01", "52:54:00:ab:20:02"];
 
@@ -31,11 +30,10 @@ t.test("IPMI, against ipmi_sim", async (t) => {
   const use = (settings: object, calls: string[], context = {}) =>
     usePower(host, { ...ipmi, ...settings }, calls, { password: IPMI_PASSWORD, ...context }, spy);
 
-  const results = await use({}, ["status", "bootFromNetwork", "on", "on", "status", "cycle"]);
-  t.strictSame(results, ["off", "done", "done", "done", "on", "done"]);
-  await until("the cycle to end", () => bmc.actions.length === 4);
+  const results = await use({}, ["status", "bootFromNetwork", "on", "on", "status"]);
+  t.strictSame(results, ["off", "done", "done", "done", "on"]);
   t.strictSame(await use({ user: "operator" }, ["off", "status"]), ["done", "off"]);
-  t.strictSame(bmc.actions, ["boot pxe", "power 1", "power 0", "power 1", "power 0"]);
+  t.strictSame(bmc.actions, ["boot pxe", "power 1", "power 0"]);
   const calls = newCalls();
   t.notMatch(calls.join("\n"), "s3cret", "the password is in no process list");
   t.equal(calls.filter((call) => call.includes("-C 17")).length, 2, "each opening tries cipher suite 17 once");

@@ -1,7 +1,12 @@
 // The Redfish mock is ours, so two clients that aren't must find it to be a Redfish service.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import t from "tap";
+import { selfSigned } from "../support/certificate.js";
 import { PASSWORD, startRedfish, USER, type Quirks } from "../support/redfish.js";
 import { attempt, run } from "./support/command.js";
+import { Lab } from "./support/lab.js";
+import { usePower } from "./support/power.js";
 
 const DIRECT = ["env", "no_proxy=127.0.0.1", "REQUESTS_CA_BUNDLE=", "CURL_CA_BUNDLE="];
 
@@ -74,5 +79,25 @@ t.test(
     t.equal(sessions.size, 0);
     t.match(await tool("wrong", "list"), { stderr: /401/ });
     t.equal(seen.failedLogins, 1);
+  },
+);
+
+t.test(
+  "a certificate that Node trusts needs no pin, but only for its own name, and a pin still comes first",
+  async (t) => {
+    const lab = new Lab(t);
+    const certificate = selfSigned("localhost");
+    const { url } = await startRedfish(t, { certificate });
+    const authority = join(lab.folder("authority"), "ca.pem");
+    writeFileSync(authority, certificate.cert);
+    const here = { lab, run: (command: string[]) => run(["env", `NODE_EXTRA_CA_CERTS=${authority}`, ...command]) };
+    const status = (settings: object) =>
+      usePower(here, { via: "redfish", user: USER, passwordSecret: "bmc", ...settings }, ["status"], {
+        password: PASSWORD,
+      });
+    const named = url.replace("127.0.0.1", "localhost");
+    t.strictSame(await status({ url: named }), ["off"]);
+    t.match(await status({ url }), [/^refused: .* isn't trusted \(ERR_TLS_CERT_ALTNAME_INVALID\)/]);
+    t.match(await status({ url: named, fingerprint: selfSigned().fingerprint }), [/^refused: .* another certificate/]);
   },
 );

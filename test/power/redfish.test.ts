@@ -15,26 +15,23 @@ async function bmcWith(t, quirks: Quirks = {}, { password = PASSWORD, ...setting
   return { ...bmc, open, power: open() };
 }
 
-t.test(
-  "a machine netboots once, restarts from its disk and stops, all in one session that is then closed",
-  async (t) => {
-    const { power, system, sessions, seen } = await bmcWith(t);
-    t.equal(await power.status(signal), "off");
-    await power.bootFromNetwork(signal);
-    await power.on(signal);
-    await power.on(signal);
-    t.equal(await power.status(signal), "on");
-    await power.cycle(signal);
-    await power.off(signal);
-    await power.off(signal);
-    t.strictSame(system.resets, ["On", "ForceRestart", "ForceOff"]);
-    t.strictSame(system.boots, ["Pxe", "Hdd"]);
-    t.equal(system.boot.BootSourceOverrideMode, "UEFI");
-    await power.close();
-    t.has(seen, { logins: 1, basic: 0 });
-    t.equal(sessions.size, 0);
-  },
-);
+t.test("a machine netboots once, stops and starts from its disk, all in one session that is then closed", async (t) => {
+  const { power, system, sessions, seen } = await bmcWith(t);
+  t.equal(await power.status(signal), "off");
+  await power.bootFromNetwork(signal);
+  await power.on(signal);
+  await power.on(signal);
+  t.equal(await power.status(signal), "on");
+  await power.off(signal);
+  await power.off(signal);
+  await power.on(signal);
+  t.strictSame(system.resets, ["On", "ForceOff", "On"]);
+  t.strictSame(system.boots, ["Pxe", "Hdd"]);
+  t.equal(system.boot.BootSourceOverrideMode, "UEFI");
+  await power.close();
+  t.has(seen, { logins: 1, basic: 0 });
+  t.equal(sessions.size, 0);
+});
 
 t.test("nothing is sent to a certificate that isn't pinned, and the error has the fingerprint to pin", async (t) => {
   const { open, seen, fingerprint } = await bmcWith(t, { certificate: selfSigned("expired", "110101000000Z") });
@@ -90,14 +87,17 @@ t.test("of several systems, only the one that is named is switched", async (t) =
 
 t.test("the reset type is one that the BMC allows", async (t) => {
   const cases: [Quirks, string[]][] = [
-    [{ listed: "actionInfo", resetTypes: ["ForceOn", "PowerCycle", "GracefulRestart"] }, ["ForceOn", "PowerCycle"]],
-    [{ listed: "nowhere" }, ["On", "ForceRestart"]],
-    [{ resetTypes: ["PushPowerButton", "ForceOff"], slowReads: 1 }, ["PushPowerButton", "ForceOff", "PushPowerButton"]],
+    [
+      { listed: "actionInfo", resetTypes: ["ForceOn", "PowerCycle", "GracefulShutdown"] },
+      ["ForceOn", "GracefulShutdown"],
+    ],
+    [{ listed: "nowhere" }, ["On", "ForceOff"]],
+    [{ resetTypes: ["PushPowerButton", "ForceOff"], slowReads: 1 }, ["PushPowerButton", "ForceOff"]],
   ];
   for (const [quirks, resets] of cases) {
     const { power, system } = await bmcWith(t, quirks);
     await power.on(signal);
-    await power.cycle(signal);
+    await power.off(signal);
     t.strictSame(system.resets, resets);
   }
   const { power } = await bmcWith(t, { power: "On", resetTypes: ["PushPowerButton", "Nmi"] });
@@ -156,7 +156,7 @@ t.test("a failure says whether asking again may help, in the BMC's words but wit
   ];
   for (const [quirks, kind, message] of cases) {
     const { power, seen } = await bmcWith(t, { ...quirks, power: "On" });
-    await t.rejects(power.cycle(signal), { kind, message });
+    await t.rejects(power.off(signal), { kind, message });
     t.ok(seen.requests.filter((request) => request.endsWith("Reset")).length <= 1, "no reset is sent twice");
   }
 });

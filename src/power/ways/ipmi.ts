@@ -24,13 +24,13 @@ export function openIpmi(settings: PowerVia<"ipmi">, password: string, seen: Fir
   const { host = "", port = 623 } = parseHostPort(address) ?? {};
   let ciphers = cipher === undefined ? CIPHERS : [cipher];
 
-  async function ipmitool(command: string, signal: AbortSignal, timing = "-N 2 -R 2"): Promise<string> {
+  async function ipmitool(command: string, signal: AbortSignal): Promise<string> {
     if (Buffer.byteLength(password) > MAX_PASSWORD_BYTES || password.includes("\0"))
       throw new PowerError("refused", `an IPMI password has at most ${MAX_PASSWORD_BYTES} bytes, none of them zero`);
     // An operator may do all of this, and an administrator may log in as one. -E reads the password from the environment.
     const login = ["-I", "lanplus", "-H", host, "-p", String(port), "-U", user, "-L", "OPERATOR", "-E", "-v"];
     for (const suite of ciphers) {
-      const args = [...login, ...`-C ${suite} ${timing} ${command}`.split(" ")];
+      const args = [...login, ...`-C ${suite} -N 2 -R 2 ${command}`.split(" ")];
       const outcome = await runProgram("ipmitool", args, {
         peer: address,
         signal,
@@ -73,10 +73,6 @@ export function openIpmi(settings: PowerVia<"ipmi">, password: string, seen: Fir
     status,
     on: (signal) => turn("on", signal),
     off: (signal) => turn("off", signal),
-    async cycle(signal) {
-      // With its usual retries, ipmitool would send the request again if only the answer was lost.
-      await ipmitool("chassis power cycle", signal, "-N 5 -R 1");
-    },
     async bootFromNetwork(signal) {
       // Set System Boot Options, parameter 5: valid, for one boot, PXE. Many boards boot in the mode that bit 5 names,
       // whatever their setup says. As bytes, it means the same to every version of ipmitool.

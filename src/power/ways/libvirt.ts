@@ -34,7 +34,6 @@ interface Domain {
   readonly isSaved: boolean;
 }
 
-/** It has no `cycle`, since a reset wouldn't change the boot order. */
 export function openLibvirt({ uri, domain }: PowerVia<"libvirt">, macs: readonly string[]): PowerControl {
   let netboots = false;
   const refusal = (why: string): PowerError => new PowerError("refused", `${uri}: domain "${domain}" ${why}`);

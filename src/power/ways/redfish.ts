@@ -9,11 +9,10 @@ const MAX_PAGES = 32;
 /** Between two looks at a power state that is changing: 14 s in all. */
 const PAUSES_MS = [50, 200, 750, 1000, 2000, 2000, 2000, 3000, 3000];
 
-/** The reset types that do each job, the best first. A hung system would ignore a graceful restart. */
+/** The reset types that do each job, the best first. A hung system would ignore a graceful shutdown. */
 const RESETS = {
   on: ["On", "ForceOn", "PushPowerButton"],
   off: ["ForceOff", "GracefulShutdown"],
-  cycle: ["ForceRestart", "PowerCycle"],
 };
 
 const Words = maybe(z.array(z.string()));
@@ -91,23 +90,17 @@ export function openRedfish(settings: PowerVia<"redfish">, password: string): Po
     return listed?.length ? listed : undefined;
   }
 
-  /** False, with nothing sent, if the BMC allows no type for the job. */
-  async function reset(system: System, job: keyof typeof RESETS, signal: AbortSignal): Promise<boolean> {
-    const target = system.Actions?.["#ComputerSystem.Reset"].target;
-    const allowed = await allowedResets(system, signal);
-    // The button would stop a machine that is running.
-    const types = RESETS[job].filter((type) => type !== "PushPowerButton" || stateOf(system) === "off");
-    const ResetType = types.find((type) => allowed?.includes(type) ?? true);
-    if (target === undefined || ResetType === undefined) return false;
-    await bmc.post(target, { ResetType }, signal);
-    return true;
-  }
-
   async function turn(state: "on" | "off", system: System, signal: AbortSignal): Promise<void> {
     if (stateOf(system) === state) return;
     if (state === "on" && !isSettled(system)) throw bmc.error("unreachable", "is still powering off");
-    if (!(await reset(system, state, signal)))
-      throw bmc.error("refused", `allows none of the reset types ${RESETS[state].join(", ")}`);
+    const target = system.Actions?.["#ComputerSystem.Reset"].target;
+    const allowed = await allowedResets(system, signal);
+    // The button would stop a machine that is running.
+    const types = RESETS[state].filter((type) => type !== "PushPowerButton" || stateOf(system) === "off");
+    const ResetType = types.find((type) => allowed?.includes(type) ?? true);
+    if (target === undefined || ResetType === undefined)
+      throw bmc.error("refused", `allows none of the reset types ${types.join(", ")}`);
+    await bmc.post(target, { ResetType }, signal);
   }
 
   const isNotStopping = ({ PowerState }: System): boolean => PowerState !== "poweringoff";
@@ -116,16 +109,6 @@ export function openRedfish(settings: PowerVia<"redfish">, password: string): Po
     status: async (signal) => stateOf(await readUntil(isNotStopping, signal)),
     on: async (signal) => turn("on", await readUntil(isNotStopping, signal), signal),
     off: async (signal) => turn("off", await readUntil(isSettled, signal), signal),
-    async cycle(signal) {
-      let system = await readUntil(isSettled, signal);
-      if (stateOf(system) !== "off") {
-        if (await reset(system, "cycle", signal)) return;
-        await turn("off", system, signal);
-        system = await readUntil((now) => stateOf(now) === "off", signal);
-        if (stateOf(system) !== "off") throw bmc.error("unreachable", "is still powering off");
-      }
-      await turn("on", system, signal);
-    },
     async bootFromNetwork(signal) {
       const { Boot, "@Redfish.Settings": pending } = await read(signal);
       const allowed = Boot?.["BootSourceOverrideTarget@Redfish.AllowableValues"];

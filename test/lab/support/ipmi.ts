@@ -7,8 +7,8 @@ import type { Host } from "./host.js";
 
 export const IPMI_PASSWORD = "s3cret-$HOME;x";
 
-/** What the BMC is wired to. `start` is told whether the BMC has asked for a netboot, which holds for one start. */
-export type Board = { start(netboot: boolean): unknown; stop(): unknown };
+/** What the BMC is wired to. At each boot, its firmware asks whether the BMC wants that one from the network. */
+export type Board = { start(wantsNetboot: () => boolean): unknown; stop(): unknown };
 
 /** OpenIPMI's simulated BMC, with the users admin and operator, and the power off. It has only cipher suite 3. */
 export async function startIpmiSim(host: Host, address: string, board?: Board) {
@@ -17,14 +17,17 @@ export async function startIpmiSim(host: Host, address: string, board?: Board) {
   /** What it has done to the board, such as "power 1". */
   const actions: string[] = [];
 
+  function wantsNetboot() {
+    const { boot } = state;
+    state.boot = "default";
+    return boot === "pxe";
+  }
+
   const wiring = createServer(async (request, response) => {
     const [, verb, name, value] = request.url.split("/");
     if (verb === "get") return response.end(`${name}:${state[name]}\n`);
     actions.push(`${name} ${value}`);
-    if (name === "power" && value !== state.power) {
-      await (value === "1" ? board?.start(state.boot === "pxe") : board?.stop());
-      if (value === "1") state.boot = "default";
-    }
+    if (name === "power" && value !== state.power) await (value === "1" ? board?.start(wantsNetboot) : board?.stop());
     state[name] = value;
     response.end();
   });

@@ -4,7 +4,13 @@ import type { Host } from "./host.js";
 import { startLibvirt } from "./libvirt.js";
 
 /** Uses a way from a host, with no daemon. Gives each call's state, or "done", or "KIND: MESSAGE". */
-export async function usePower(host: Host, settings: object, calls: string[], context = {}, path = process.env.PATH) {
+export async function usePower(
+  host: Pick<Host, "lab" | "run">,
+  settings: object,
+  calls: string[],
+  context = {},
+  path = process.env.PATH,
+) {
   const file = join(host.lab.folder("power"), "calls.json");
   writeFileSync(file, JSON.stringify({ settings, context, calls }));
   const script = join(import.meta.dirname, "use-power.js");
