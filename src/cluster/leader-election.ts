@@ -106,7 +106,7 @@ export class LeaderElection {
     if (led || performance.now() >= this.#leadsUntil) return;
     this.#events.emit({
       type: "elected",
-      message: "this daemon now binds claims, calls webhooks and acts on timeouts",
+      message: "this daemon now binds claims, switches power, calls webhooks and acts on timeouts",
     });
     for (const listener of this.#listeners) listener();
   }
