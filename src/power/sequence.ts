@@ -43,8 +43,8 @@ class Sequence {
   async run(): Promise<void> {
     const { attempt, target, control } = this;
     const { order } = attempt;
-    const state = await this.#ask((signal) => control.status(signal));
     if (order?.action === "netboot") await this.#ask(async (signal) => control.bootFromNetwork?.(signal));
+    const state = await this.#ask((signal) => control.status(signal));
     if (!order || order.action === "status" || order.action === "netboot") return attempt.succeed(target, state, state);
     if (order.action === "on" || order.starting) return this.#start(order, state);
     if (order.action === "off") {

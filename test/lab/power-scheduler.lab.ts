@@ -150,7 +150,7 @@ t.test("a claim that is released before its turn switches nothing on", async (t)
   const held = holdNext(plug);
   const site = await serveClaims(t, [PLUG_SECRET, poweredMachine(1, plug.power())]);
   const goOn = await held;
-  await site.claim("c", {});
+  await site.claim("c", { match: {} });
   await site.post("claims/c/release");
   goOn();
   await powerOn(site).settled("m1");
@@ -207,6 +207,9 @@ t.test("each netboot of an install has its one-time override, and the last boot 
   const isArmed = () => system.boot.BootSourceOverrideEnabled === "Once";
   const step = await pc.discover("script");
   await eventually(isArmed);
+  // Once for the look and once for the script, unless those came together.
+  await power.settled("m1");
+  await sleep(QUIET_MS);
   await power.settled("m1");
   // As an IPMI override lapses during a long step.
   system.boot.BootSourceOverrideEnabled = "Disabled";

@@ -10,6 +10,7 @@ import { pool, printedBy, printing, serveClaims, webhook } from "../support/clai
 import { BASICS, eventually, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
+import { poweredMachine, startPlug } from "../support/plug.js";
 import { bearing, commandsOn, tokenOf } from "./support.js";
 
 const SECRET = "Tr0ub4dor&3-horse";
@@ -23,6 +24,7 @@ const booting = (name, fields) => [
 
 t.test("a planted secret reaches its machine, and no route, command or log shows it to any role", async (t) => {
   const hook = await webhook(t, () => [200, { values: {} }]);
+  const plug = await startPlug(t);
   const resources = [
     { kind: "Secret", name: "x", valueEnv: "PLANTED" },
     printing("x", "{{ .secrets.x }} {{ .secrets.x | b64enc }}"),
@@ -47,6 +49,8 @@ t.test("a planted secret reaches its machine, and no route, command or log shows
       { kind: "Machine", name: `claimed-${name}`, macs: nthMac(at + 4) },
       { kind: "Claim", name, candidates: `claimed-${name}`, workflow: name, providers: "x" },
     ]),
+    // The plug turns the password down.
+    poweredMachine(6, { ...plug.power(), passwordSecret: "x" }, { name: "plugged" }),
     { kind: "Provider", name: "x", url: hook.url, tokenSecret: "x" },
     { kind: "Webhook", name: "x", url: hook.url, events: "*", signingSecret: "x" },
     {
@@ -103,6 +107,7 @@ t.test("a planted secret reaches its machine, and no route, command or log shows
     ...["get machines -o ansible", "dashboard", "apply -f site", "hold script", "label script a=b", "unhold script"],
     ...["rename bad bad", "approve bad", "retry bad", "cancel x", "run bad bad", "reprovision bad", "delete secret x"],
     ...["claim y --count 9 --match arch=arm", "release y", "install x x", "unquarantine", "schema"],
+    "power status plugged",
   ];
   // These read no resource from a daemon, but for the one that is meant to give secrets back.
   const OTHERS = ["demo", "init", "serve", "discovery", "import", "doctor", "simulate", "restore", "backup"];

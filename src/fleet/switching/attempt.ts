@@ -9,7 +9,8 @@ import type { MachineRecord, PowerFailure, PowerOrder, PowerRecord } from "../re
 import type { Registry } from "../registry.js";
 import { masked } from "../rules/masks.js";
 import { LOGIN_ADVICE } from "./logins.js";
-import { remainsOf, unparked, whyMoot } from "./outbox.js";
+import { whyMoot } from "./moot.js";
+import { remainsOf, unparked } from "./outbox.js";
 import { givenPower, type PowerTarget } from "./settings.js";
 
 /** Between the tries of a switch that doesn't answer. Few, so that no machine loses its power long after somebody asked. */
@@ -47,7 +48,7 @@ export class Attempt {
     const stands = await this.#change((tx, machine, record, order) => {
       // An earlier leader's commit may have landed after this attempt began.
       if (!order || (marks?.cut && order.starting)) return false;
-      const why = whyMoot(order, machine, new Site(registry, tx, machine));
+      const why = whyMoot(tx, order, machine, new Site(registry, tx, machine));
       if (why === undefined) {
         if (marks) tx.put(powers, { ...record, pending: { ...order, ...marks } });
         return true;

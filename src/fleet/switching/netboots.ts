@@ -1,16 +1,17 @@
 // A BMC's boot override lasts for one boot, and a Run may take several.
 import { provisions } from "../../resources/steps.js";
+import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { Site } from "../machine/site.js";
-import { machines, powers, runSecrets } from "../records/index.js";
+import { machines, powers, runSecrets, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { newOrder } from "./outbox.js";
 import { givenPower } from "./settings.js";
 
 /** Names the point that the Run has reached, if the machine is past its firmware and will have to netboot again. */
-function pointOf(tx: Transaction, { openRun: run }: Site): string | undefined {
+export function netbootPointOf(reader: Reader, run: RunRecord | undefined): string | undefined {
   const step = run?.state === "Running" ? run.steps[run.step] : undefined;
-  const workflow = run && tx.get(runSecrets, run.id)?.plan.workflow;
+  const workflow = run && reader.get(runSecrets, run.id)?.plan.workflow;
   if (!run || !step || !workflow || workflow.repeat === "always") return undefined;
   const isNext = step.state === "Pending";
   if (!isNext && !step.session && !step.kernel) return undefined;
@@ -29,7 +30,7 @@ export function armNextNetboot(registry: Registry, tx: Transaction, id: string):
   const machine = record && !record.pending ? tx.get(machines, id) : undefined;
   if (!record || machine?.openRun === undefined) return;
   const site = new Site(registry, tx, machine);
-  const armed = pointOf(tx, site);
+  const armed = netbootPointOf(tx, site.openRun);
   if (armed === undefined || armed === record.armed) return;
   // libvirt's order lasts until the domain stops, and the other ways have none.
   const via = givenPower(machine, site)?.power.via;
