@@ -53,7 +53,8 @@ class Sequence {
     }
     const isOnlyStarted = state === "off" ? !order.cut : state === "unknown" && !control.off;
     if (isOnlyStarted) return this.#start(order, state);
-    if (await attempt.proceed(control.off && { cut: true })) await attempt.pause(await this.#switchOff(state), OFF_MS);
+    const marks = state !== "off" && control.off ? { cut: true } : undefined;
+    if (await attempt.proceed(marks)) await attempt.pause(await this.#switchOff(state), OFF_MS);
   }
 
   async #switchOff(state: PowerState): Promise<PowerState> {
@@ -68,10 +69,22 @@ class Sequence {
     const { attempt, target, control } = this;
     if (state === "on") return attempt.succeed(target, state, state);
     if (!(await attempt.proceed(order.action === "on" || order.starting ? undefined : { starting: true }))) return;
-    if (order.action === "reboot" || (order.claim !== undefined && state === "off"))
-      await this.#ask(async (signal) => control.bootFromNetwork?.(signal));
+    const netboots = order.action === "reboot" || (order.claim !== undefined && state === "off");
+    const unarmed = netboots ? await this.#arm(order) : undefined;
     await this.#ask((signal) => control.on(signal));
-    await attempt.succeed(target, state, await this.#settle(state, "on"));
+    await attempt.succeed(target, state, await this.#settle(state, "on"), unarmed);
+  }
+
+  /** A BMC that won't set the boot mustn't leave its machine off, whose own order may have the network first. */
+  async #arm({ failures = 0 }: PowerOrder): Promise<PowerError | undefined> {
+    try {
+      await this.#ask(async (signal) => this.control.bootFromNetwork?.(signal));
+      return undefined;
+    } catch (error) {
+      if (error instanceof PowerError && (error.kind === "refused" || (error.kind === "unreachable" && failures > 1)))
+        return error;
+      throw error;
+    }
   }
 
   /** A switch that has never told a state is taken at its word. */

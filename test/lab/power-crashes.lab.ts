@@ -11,8 +11,10 @@ import { until } from "./support/wait.js";
 const DEADLINE_MS = 120_000;
 
 /** Each holds a machine's cycle at its point for good, and calls `there`. */
-const at = (hook, verb, holds = (_plug) => true) => (plug, there) =>
-  (plug[hook] = (heard) => heard === verb && holds(plug) && there());
+const at =
+  (hook, verb, holds = undefined) =>
+  (plug, there) =>
+    (plug[hook] = (heard) => heard === verb && (!holds || holds(plug)) && there());
 const POINTS = {
   "before the state is read": at("before", "status"),
   "with `off` sent and lost": at("before", "off"),
@@ -54,7 +56,10 @@ async function rig(t, daemon) {
     async check(successor) {
       await until("the cycles", async () => (await powersOf(successor)).every(({ pending }) => !pending), DEADLINE_MS);
       for (const { point, plug, expected } of cases) t.same(plug.changes, expected, point);
-      t.same((await powersOf(successor)).flatMap(({ failure }) => failure ?? []), []);
+      t.same(
+        (await powersOf(successor)).flatMap(({ failure }) => failure ?? []),
+        [],
+      );
     },
   };
 }
@@ -81,22 +86,27 @@ for (const signal of ["SIGKILL", "SIGTERM"])
     await site.check(await serveOnLoopback(t, folder));
   });
 
-t.test("on etcd the leader does the cycles that another daemon was asked for, and its successor ends them", async (t) => {
-  const etcd = await startEtcd(new Lab(t), { size: 1 });
-  const start = () => {
-    const folder = siteFolder(t);
-    writeFileSync(join(folder, "bootsmith.yaml"), `store: { etcd: ${JSON.stringify(etcd.endpoints)} }\n`, { flag: "a" });
-    return serveOnLoopback(t, folder);
-  };
-  const daemons = [await start(), await start()];
-  const leading = await until("a leader", async () => {
-    const views = await Promise.all(daemons.map((daemon) => daemon.call("GET", "server")));
-    return daemons[views.findIndex((view) => view.daemons[0].leads)];
-  });
-  const other = daemons.find((daemon) => daemon !== leading);
-  const site = await rig(t, other);
-  await site.cycleAll();
-  await end(leading, "SIGKILL");
-  site.free();
-  await site.check(other);
-});
+t.test(
+  "on etcd the leader does the cycles that another daemon was asked for, and its successor ends them",
+  async (t) => {
+    const etcd = await startEtcd(new Lab(t), { size: 1 });
+    const start = () => {
+      const folder = siteFolder(t);
+      writeFileSync(join(folder, "bootsmith.yaml"), `store: { etcd: ${JSON.stringify(etcd.endpoints)} }\n`, {
+        flag: "a",
+      });
+      return serveOnLoopback(t, folder);
+    };
+    const daemons = [await start(), await start()];
+    const leading = await until("a leader", async () => {
+      const views = await Promise.all(daemons.map((daemon) => daemon.call("GET", "server")));
+      return daemons[views.findIndex((view) => view.daemons[0].leads)];
+    });
+    const other = daemons.find((daemon) => daemon !== leading);
+    const site = await rig(t, other);
+    await site.cycleAll();
+    await end(leading, "SIGKILL");
+    site.free();
+    await site.check(other);
+  },
+);

@@ -28,6 +28,11 @@ const holdNext = (plug) =>
     };
   });
 
+const onRedfish = ({ url, fingerprint }) => [
+  { kind: "Secret", name: "bmc", value: PASSWORD },
+  poweredMachine(1, { via: "redfish", url, user: USER, passwordSecret: "bmc", fingerprint }, { provisioned: true }),
+];
+
 /** A running, provisioned machine on a plug. */
 async function serveOne(t, without = []) {
   const plug = await startPlug(t, { on: [1] });
@@ -47,8 +52,15 @@ t.test("machines start a few at a time, and those on dead switches hold up no ot
   for (const n of numbers(18)) await power.ask(`m${n}`, "on");
   await eventually(() => live.every((plug) => plug.isOn()));
   const starts = live.map(({ times: [time] }) => time - asked).sort((a, b) => a - b);
-  t.ok(starts.every((ms, at) => ms >= Math.floor(at / 4) * 1000), `no more than four a second: ${starts.map(Math.round)}`);
-  t.same(dead.map(({ requests }) => requests.length), dead.map(() => 1), "each dead one is still at its first request");
+  t.ok(
+    starts.every((ms, at) => ms >= Math.floor(at / 4) * 1000),
+    `no more than four a second: ${starts.map(Math.round)}`,
+  );
+  t.same(
+    dead.map(({ requests }) => requests.length),
+    dead.map(() => 1),
+    "each dead one is still at its first request",
+  );
   t.match(await power.of("m1"), { pending: { action: "on" } });
 });
 
@@ -58,11 +70,17 @@ t.test("a wrong password is sent once, for all the machines of a switch, its pol
   const site = await serveClaims(t, [{ ...PLUG_SECRET, value: "wrong" }, ...machines]);
   const power = powerOn(site);
   const run = commandsOn(site);
-  t.match(await run("power on m1 m2 m3"), { code: 1, stderr: /m3: it can't be switched on: .* turned down .* isn't tried again until/ });
+  t.match(await run("power on m1 m2 m3"), {
+    code: 1,
+    stderr: /m3: it can't be switched on: .* turned down .* isn't tried again until/,
+  });
   await site.claim("c", { candidates: "m4" });
   t.match(await power.settled("m4"), { pending: { action: "on", waits: true }, failure: { kind: "credentials" } });
+  t.match((await site.status("c")).machines[0].message, /can't be switched on: .* turned down/);
   t.match(await run("get machines"), { stdout: /POWER.*\nm1 .* unknown \(failed\)/ });
-  t.match(await run("explain m4"), { stdout: /Problems.*turned down.*it is to be switched on for claim "c" once.*Timeline.*! it can't be/s });
+  t.match(await run("explain m4"), {
+    stdout: /Problems.*turned down.*it is to be switched on for claim "c" once.*Timeline.*! it can't be/s,
+  });
   await site.restart();
   site.advance(301_000);
   await sleep(QUIET_MS);
@@ -82,7 +100,11 @@ t.test("a cycle of a switch that is away is given up, and doesn't happen when th
   plug.status = 503;
   plug.requests.length = 0;
   await power.ask("m1", "cycle");
-  t.match(await power.settled("m1"), { state: "unknown", pending: undefined, failure: { action: "cycle", kind: "unreachable" } });
+  t.match(await power.settled("m1"), {
+    state: "unknown",
+    pending: undefined,
+    failure: { action: "cycle", kind: "unreachable" },
+  });
   t.equal(plug.requests.length, 4);
   t.equal(site.events("power-failed").length, 1);
   plug.status = undefined;
@@ -109,7 +131,10 @@ t.test("a switch with no status is cycled all the same, and one with no `off` fa
   t.same(blind.plug.requests, ["1 off", "1 on"]);
 
   const { plug, site } = await serveOne(t, ["off"]);
-  t.match(await commandsOn(site)("reprovision m1 --reboot"), { code: 1, stderr: /it is on, and its `power` has no `off`/ });
+  t.match(await commandsOn(site)("reprovision m1 --reboot"), {
+    code: 1,
+    stderr: /it is on, and its `power` has no `off`/,
+  });
   t.same(plug.changes, []);
 });
 
@@ -134,6 +159,15 @@ for (const [name, interrupt] of Object.entries(INTERRUPTIONS))
     await sleep(QUIET_MS);
     t.same(plug.changes, []);
   });
+
+t.test("a machine that starts its Run just as its power is cut is still rebooted for it", async (t) => {
+  const { plug, site, power } = await serveOne(t);
+  await site.apply({ kind: "Rule", name: "all", workflow: "install" });
+  plug.before = async (verb) => void (verb === "off" && (await site.netboot(nthMac(1))));
+  await site.post("machines/m1/reprovision?reboot=true");
+  await power.settled("m1");
+  t.same([plug.changes, site.events("power").at(-1).msg], [["1 off", "1 on"], "it was rebooted"]);
+});
 
 t.test("cancel brings back the power that a cycle has cut", async (t) => {
   const { plug, site, power } = await serveOne(t);
@@ -176,11 +210,19 @@ for (const flags of [[], ["--no-quarantine"]])
 
 t.test("the commands ask before they cut, and change nothing if a machine has no power", async (t) => {
   const { plug, site } = await serveOne(t);
-  await site.apply([poweredMachine(2, undefined), { kind: "OperatingSystem", name: "own", image: { url: "os/initrd.img" }, configure: "cloud-init" }]);
+  await site.apply([
+    poweredMachine(2, undefined),
+    { kind: "OperatingSystem", name: "own", image: { url: "os/initrd.img" }, configure: "cloud-init" },
+  ]);
   const run = commandsOn(site);
-  for (const verb of ["off", "cycle"]) t.match(await run(`power ${verb} m1`), { code: 1, stderr: /cuts the power.*give --yes/s });
+  for (const verb of ["off", "cycle"])
+    t.match(await run(`power ${verb} m1`), { code: 1, stderr: /cuts the power.*give --yes/s });
   for (const line of ["power off m1 m2 --yes", "reprovision m1 m2 --reboot", "run install m1 m2 --force --reboot"])
-    t.match(await run(line), { code: 1, stdout: /^$/, stderr: /m2: neither the machine nor a Rule gives `power`/ }, line);
+    t.match(
+      await run(line),
+      { code: 1, stdout: /^$/, stderr: /m2: neither the machine nor a Rule gives `power`/ },
+      line,
+    );
   t.match(await run("power on m3"), { code: 3 });
   t.match(await run("power reset m1"), { code: 2 });
   t.match(await run("install own --reboot"), { code: 1, stderr: /needs a machine's name/ });
@@ -193,12 +235,22 @@ t.test("the commands ask before they cut, and change nothing if a machine has no
   t.match(await run("describe machine m1"), { stdout: /Power:?\n +it is on \(by http\)/ });
 });
 
+t.test("a BMC that can't set the next boot still has its machine switched on again", async (t) => {
+  const bmc = await startRedfish(t, { power: "On", bootTargets: ["None", "Hdd"] });
+  const site = await serveClaims(t, onRedfish(bmc));
+  const rebooted = await commandsOn(site)("reprovision m1 --reboot");
+  t.match(rebooted, { code: 0, stdout: /m1: on\n$/, stderr: /m1: it can't be set to boot from the network: / });
+  t.same(bmc.system.resets, ["ForceOff", "On"]);
+});
+
 t.test("each netboot of an install has its one-time override, and the last boot is from the disk", async (t) => {
   const bmc = await startRedfish(t, { power: "On" });
-  const steps = [{ do: "script", run: "true" }, { ...BOOT, until: "ignition" }];
+  const steps = [
+    { do: "script", run: "true" },
+    { ...BOOT, until: "ignition" },
+  ];
   const site = await serveInstall(t, { steps });
-  const settings = { via: "redfish", url: bmc.url, user: USER, passwordSecret: "bmc", fingerprint: bmc.fingerprint };
-  await site.apply([{ kind: "Secret", name: "bmc", value: PASSWORD }, poweredMachine(1, settings, { provisioned: true })]);
+  await site.apply(onRedfish(bmc));
   const [power, pc, { system }] = [powerOn(site), pcOn(site, nthMac(1)), bmc];
   await site.post("machines/m1/reprovision?reboot=true");
   await power.settled("m1");

@@ -63,7 +63,9 @@ export async function awaitPower(
     }
     board.show(name);
     waiting.delete(name);
-    if (power && !failure) return tell(`${name}: ${outcomeOf(action, power)}`);
+    const isRemark = failure?.action === "netboot";
+    if (isRemark) console.error(`${name}: ${describePowerFailure(failure)}`);
+    if (power && (!failure || isRemark)) return tell(`${name}: ${outcomeOf(action, power)}`);
     console.error(`${name}: ${failure ? describePowerFailure(failure) : "it was deleted, or has lost its `power`"}`);
     failed.add(name);
     process.exitCode ||= EXIT.failed;

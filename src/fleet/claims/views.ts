@@ -1,10 +1,11 @@
 import { describeMismatch } from "../../match/matcher.js";
 import type { Claim } from "../../resources/claim.js";
 import type { ClaimStatus } from "../../resources/claim-status.js";
+import { describePowerFailure } from "../../resources/power-status.js";
 import type { RunState } from "../../resources/run-status.js";
 import { intendedAddressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
-import { isProvisioned, machines, runs, type ClaimRecord } from "../records/index.js";
+import { isProvisioned, machines, powers, runs, type ClaimRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
 import { Demand } from "../rules/demand.js";
 import { canBind, prospectOf, suits, type Prospect } from "./availability.js";
@@ -33,6 +34,11 @@ function failureOf({ claim, machine }: Bound): string | undefined {
   const { failure } = machine.lifecycle;
   const way = `\`bootsmith release ${claim.spec.name} --machine ${machine.spec.name} --replace\` takes another in its place`;
   return failure && `${describeFailure(failure)}; ${way}`;
+}
+
+function powerObstacleOf({ reader, claim, machine }: Bound): string | undefined {
+  const { pending, failure } = reader.get(powers, machine.id) ?? {};
+  return pending?.claim === claim.id && failure ? describePowerFailure(failure) : undefined;
 }
 
 function runStateOf({ reader, claim, machine }: Bound): { run?: RunState; obstacle?: string } {
@@ -64,7 +70,7 @@ function memberView(bound: Bound): ClaimStatus["machines"][number] {
     binding: binding.binding,
     ignition: frozen ? "Ready" : binding.config.state === "Failed" ? "Failed" : "Pending",
     run,
-    message: failureOf(bound) ?? binding.config.message ?? obstacle,
+    message: failureOf(bound) ?? binding.config.message ?? obstacle ?? powerObstacleOf(bound),
     failure: machine.lifecycle.failure && describeFailure(machine.lifecycle.failure),
     providers: names.map((name) => {
       const { state = "Pending", message } = supplied.get(name) ?? {};

@@ -48,7 +48,7 @@ export class Attempt {
     const stands = await this.#change((tx, machine, record, order) => {
       // An earlier leader's commit may have landed after this attempt began.
       if (!order || (marks?.cut && order.starting)) return false;
-      const why = whyMoot(tx, order, machine, new Site(registry, tx, machine));
+      const why = whyMoot(tx, order, machine, new Site(registry, tx, machine), marks?.cut ?? false);
       if (why === undefined) {
         if (marks) tx.put(powers, { ...record, pending: { ...order, ...marks } });
         return true;
@@ -62,17 +62,25 @@ export class Attempt {
     return stands ?? false;
   }
 
-  async succeed({ login }: PowerTarget, before: State, state: State): Promise<void> {
+  /** `unarmed` is why the next boot couldn't be set to the network. */
+  async succeed({ login }: PowerTarget, before: State, state: State, unarmed?: Fault): Promise<void> {
     const { registry } = this;
     await this.#change((tx, machine, record, order) => {
       tx.delete(refusedLogins, login);
       const { pending, failure } = record;
       // Somebody has yet to learn that their cycle failed.
       const isOver = failure?.action === "status" || (order && !(order.restores && failure?.action !== "on"));
+      const remark = unarmed && {
+        action: "netboot" as const,
+        kind: unarmed.kind,
+        message: this.#wordsOf(tx, unarmed.message),
+        time: registry.clock(),
+      };
+      if (remark) this.#announceFailure(tx, machine, remark);
       const updated = {
         ...this.#inState(record, state),
         pending: order ? undefined : pending && unparked(pending, registry.clock()),
-        failure: isOver ? undefined : failure,
+        failure: isOver ? remark : failure,
       };
       this.#put(tx, updated);
       if (order && order.action !== "status")
@@ -96,7 +104,7 @@ export class Attempt {
     const action = this.order?.action ?? "status";
     await registry.db.transact((tx) => {
       const time = registry.clock();
-      const words = printable(masked(registry.catalog(tx), said));
+      const words = this.#wordsOf(tx, said);
       if (tried) tx.put(refusedLogins, { id: tried.login, time, message: words, machine: id, settings: tried.version });
       const message = kind === "credentials" ? `${words}. ${LOGIN_ADVICE}` : words;
       this.#within(tx, (_tx, machine, record, order) => {
@@ -108,12 +116,7 @@ export class Attempt {
         const failure = isKnown || isLesser || isStale ? earlier : { action, kind, message, time };
         const pending = order ? this.#retried(order, kind) : record.pending;
         this.#put(tx, { ...this.#inState(record, "unknown"), pending, failure });
-        if (failure && failure !== earlier)
-          registry.announce(tx, machine, {
-            type: "power-failed",
-            level: "warn",
-            message: describePowerFailure(failure),
-          });
+        if (failure && failure !== earlier) this.#announceFailure(tx, machine, failure);
       });
     });
   }
@@ -121,6 +124,18 @@ export class Attempt {
   /** For a machine that is gone, or has no `power` any more. */
   async forget(): Promise<void> {
     await this.#change(() => undefined);
+  }
+
+  #wordsOf(tx: Transaction, said: string): string {
+    return printable(masked(this.registry.catalog(tx), said));
+  }
+
+  #announceFailure(tx: Transaction, machine: MachineRecord, failure: PowerFailure): void {
+    this.registry.announce(tx, machine, {
+      type: "power-failed",
+      level: "warn",
+      message: describePowerFailure(failure),
+    });
   }
 
   #retried(order: PowerOrder, kind: Fault["kind"]): PowerOrder | undefined {
