@@ -42,6 +42,9 @@ async function serveOne(t, without = []) {
   return { plug, site, power };
 }
 
+// They mostly wait.
+t.jobs = 4;
+
 t.test("machines start a few at a time, and those on dead switches hold up no other", async (t) => {
   const plugs = await Promise.all(numbers(18).map(() => startPlug(t)));
   const [dead, live] = [plugs.slice(0, 6), plugs.slice(6)];
@@ -236,7 +239,8 @@ t.test("the commands ask before they cut, and change nothing if a machine has no
 });
 
 t.test("a BMC that can't set the next boot still has its machine switched on again", async (t) => {
-  const bmc = await startRedfish(t, { power: "On", bootTargets: ["None", "Hdd"] });
+  const intercept = ({ method }, response) => method === "PATCH" && response.writeHead(400).end();
+  const bmc = await startRedfish(t, { power: "On", intercept });
   const site = await serveClaims(t, onRedfish(bmc));
   const rebooted = await commandsOn(site)("reprovision m1 --reboot");
   t.match(rebooted, { code: 0, stdout: /m1: on\n$/, stderr: /m1: it can't be set to boot from the network: / });
