@@ -6,7 +6,7 @@ import { SettingsError, targetOf } from "../fleet/switching/settings.js";
 
 const POLL_MS = 300_000;
 /** How many machines are looked at before DHCP has its turn again. */
-const SLICE = 50;
+const SLICE = 20;
 const RELABELLING = ["apply", "label", "rename", "approve"];
 
 /** Goes through the fleet every few minutes, and at once when settings may have changed. */

@@ -13,7 +13,7 @@ const TICK_MS = 250;
 const BREATH_MS = 10;
 const REST_MS = 5000;
 /** How many orders have their settings rendered in one pass. */
-const SLICE = 50;
+const SLICE = 20;
 
 /** A limit on how many attempts begin in a second. A slow one keeps no other from beginning, unless `most` are open. */
 class Pace {
@@ -120,10 +120,12 @@ export class PowerScheduler {
 
   #startOrders(queue: PowerQueue, pace: Pace): void {
     const { db, clock } = this.#registry;
+    const now = clock();
     let looked = 0;
     for (const { id, pending } of db.list(powers, { index: "due", prefix: `${queue}/` })) {
-      if (!pace.hasRoom || (pending?.due ?? Infinity) > clock()) return;
+      if ((pending?.due ?? Infinity) > now) return;
       if (this.#flying.has(id) || this.#busy.has(this.#blocked.get(id) ?? "")) continue;
+      if (!pace.hasRoom) return;
       if (++looked > SLICE) return this.#wake();
       const device = this.#deviceOf(id);
       if (this.#busy.has(device)) this.#blocked.set(id, device);
@@ -134,8 +136,8 @@ export class PowerScheduler {
   #startPolls(): void {
     const { waiting } = this.#polls;
     for (const [id, device] of waiting) {
+      if (this.#busy.has(device) || this.#flying.has(id)) continue;
       if (!this.#paces.poll.hasRoom) return;
-      if (this.#flying.has(id) || this.#busy.has(device)) continue;
       const current = this.#deviceOf(id);
       if (this.#busy.has(current)) continue;
       waiting.delete(id);
