@@ -26,7 +26,6 @@ async function visit(browser, link, machines) {
   const page = await browser.newPage();
   await page.addInitScript(STOPWATCH);
   await page.goto(link);
-  await page.waitForFunction("times.all");
   await page
     .getByText(`of ${figure(machines)}`)
     .first()

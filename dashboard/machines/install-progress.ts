@@ -92,9 +92,8 @@ export const installCard = (
 async function copy(code: Element | null): Promise<void> {
   if (code) getSelection()?.selectAllChildren(code);
   // Over plain HTTP from another host, a page has no clipboard.
-  if (!isSecureContext) return announce("Selected. Copy it with Ctrl-C.");
-  await navigator.clipboard.writeText(code?.textContent ?? "");
-  announce("Copied.");
+  if (isSecureContext) await navigator.clipboard.writeText(code?.textContent ?? "");
+  announce(isSecureContext ? "Copied." : "Selected. Copy it with Ctrl-C.");
 }
 
 /** `address` is the one that it has now. */

@@ -101,10 +101,12 @@ export class Review implements Dialog {
 
   async #inspectAll(): Promise<void> {
     const { machines } = this;
-    if (machines.length <= MAX_MACHINES)
-      return this.#sort(machines, await forEach(machines, (one) => this.#inspect(one)));
-    this.#ready = [];
-    this.#refusals = [`That is over the limit of ${MAX_MACHINES} machines at once. Select fewer, or use the command.`];
+    if (machines.length > MAX_MACHINES) {
+      this.#ready = [];
+      this.#refusals = [
+        `That is over the limit of ${MAX_MACHINES} machines at once. Select fewer, or use the command.`,
+      ];
+    } else this.#sort(machines, await forEach(machines, (one) => this.#inspect(one)));
   }
 
   body(): unknown {

@@ -69,13 +69,17 @@ async function submit(event: SubmitEvent): Promise<void> {
   const result = await mine.dialog.run(form).catch((error: unknown) => error as Error);
   await reload();
   mine.pending = false;
+  // If the dialog was closed meanwhile, the outcome must still be told.
   if (result instanceof Error) {
-    mine.error = result.message;
-    return open === mine ? redraw() : announce(result.message, true);
+    if (open === mine) mine.error = result.message;
+    else announce(result.message, true);
+  } else if (typeof result === "object") {
+    if (open === mine) openDialog(result);
+  } else {
+    if (open === mine) closeDialog();
+    if (result) announce(result);
   }
-  if (open === mine && typeof result === "object") return openDialog(result);
-  if (open === mine) closeDialog();
-  return typeof result === "string" ? announce(result) : redraw();
+  redraw();
 }
 
 function form({ dialog, pending = false, error }: NonNullable<typeof open>): TemplateResult {
