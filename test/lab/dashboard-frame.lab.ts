@@ -106,6 +106,9 @@ t.test("a list sorts naturally, and keeps its search, order, page and place over
     await eventually(() => page.evaluate("scrollY > 0"));
     t.same(await place(), before, move);
   }
+  await button("Next").first().press("Enter");
+  await see("201 to 250 of 250");
+  t.equal(await focused(page), "Next", "the focus stays on a button that has no more to give");
   t.same(faults, []);
 });
 
