@@ -3,6 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { parseSubnet } from "../../src/net/address.js";
 import { writeFiles } from "../support/folder.js";
+import { startDaemon } from "./support/daemon.js";
 import { diskFile, MiB } from "./support/discovery.js";
 import { createHost } from "./support/host.js";
 import { IPMI_PASSWORD, startIpmiSim } from "./support/ipmi.js";
@@ -149,6 +150,20 @@ t.test("a Wake-on-LAN packet is seen on the machine's network, and not on the on
   t.match(await wake(MACS), [/^refused: .* the machine's network/]);
   t.match(await wake(MACS, { interface: "eth7", relayed: false }), [/^unreachable: .* eth7: ENODEV/]);
 
+  const networks = [
+    { interface: "eth0", range: "10.1.0.100-10.1.0.199" },
+    { interface: "eth1", range: "10.2.0.100-10.2.0.199" },
+  ];
+  const machine = {
+    kind: "Machine",
+    name: "nas",
+    macs: ["52:54:00:ab:20:04"],
+    ip: "10.2.0.50",
+    power: { via: "wakeOnLan" },
+  };
+  const daemon = await startDaemon(server, { config: { networks }, site: JSON.stringify(machine) });
+  await daemon.cli("power", "on", "nas");
+
   const heard = [];
   for (const [index, listener] of listeners.entries()) {
     // Whatever was sent to it comes before this.
@@ -158,6 +173,6 @@ t.test("a Wake-on-LAN packet is seen on the machine's network, and not on the on
   }
   const magic = (digits: string) => `ffffffffffff${digits.repeat(16)}`;
   t.strictSame(heard[0], [], "the office hears nothing");
-  t.strictSame(heard[1], [magic("525400ab2001"), magic("525400ab2002")]);
+  t.strictSame(heard[1], [magic("525400ab2001"), magic("525400ab2002"), magic("525400ab2004")]);
   t.strictSame(heard[2], [magic("525400ab2003")], "behind a relay, the router broadcasts it");
 });

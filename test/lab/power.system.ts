@@ -36,6 +36,13 @@ async function siteWith(lab: Lab) {
   return { lan, daemon, image: readFileSync(image), disk: diskFile(lab, 32 * MiB) };
 }
 
+/** A Run that has failed ends the wait too. */
+const untilBooted = (daemon, what: string, check: () => boolean) =>
+  daemon.program.until(what, () => {
+    if (daemon.program.output.includes('"run-failed"')) throw new Error(`a Run failed before ${what}`);
+    return check();
+  });
+
 async function guestWithBmc({ lan, disk }) {
   const disks = [{ bus: "virtio" as const, file: disk }];
   const [fromDisk, fromNetwork] = [
@@ -66,7 +73,7 @@ async function claimAndReprovision(t, { daemon, image, disk }, power: object, co
   t.equal(console(), "", "declaring a machine doesn't start it");
 
   await daemon.cli("claim", "db", "--any", "--workflow", "install", "--wait");
-  await daemon.program.until("the installed system", () => diskBoots() === 1);
+  await untilBooted(daemon, "the installed system", () => diskBoots() === 1);
   t.ok(isInstalled());
   t.equal(await stateOf(), "on");
 
@@ -74,7 +81,7 @@ async function claimAndReprovision(t, { daemon, image, disk }, power: object, co
   writeSync(file, "what the system has written since", MiB);
   closeSync(file);
   await daemon.cli("reprovision", "db-1", "--reboot");
-  await daemon.program.until("the reinstalled system", () => diskBoots() === 2);
+  await untilBooted(daemon, "the reinstalled system", () => diskBoots() === 2);
   t.ok(isInstalled());
   t.strictSame(
     (await daemon.list("runs")).map(({ status }) => status.state),
@@ -123,7 +130,8 @@ t.test("a Run that needs a second netboot gets it through IPMI, although the dis
   const { bmc, console } = await guestWithBmc(site);
   await daemon.api("POST", "apply", { items: [{ kind: "Machine", name: "db-1", macs: [MAC], power: IPMI }] });
   await daemon.cli("run", "two-boots", "db-1", "--reboot");
-  await daemon.program.until(
+  await untilBooted(
+    daemon,
     "the second boot",
     () => console().match(/\/kernel\/vmlinuz/g)?.length >= 2 || console().includes(DISK_MARKER),
   );

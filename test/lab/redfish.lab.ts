@@ -1,8 +1,11 @@
-// The Redfish mock is ours, so two clients that aren't must find it to be a Redfish service.
+// The Redfish mock is ours, so two clients that aren't must find it to be a Redfish service. The last tests are
+// those of our own client that are too slow for `npm test`.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { runOn } from "../backup/commands.js";
 import { selfSigned } from "../support/certificate.js";
+import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { PASSWORD, startRedfish, USER, type Quirks } from "../support/redfish.js";
 import { attempt, run } from "./support/command.js";
 import { Lab } from "./support/lab.js";
@@ -99,5 +102,35 @@ t.test(
     t.strictSame(await status({ url: named }), ["off"]);
     t.match(await status({ url }), [/^refused: .* isn't trusted \(ERR_TLS_CERT_ALTNAME_INVALID\)/]);
     t.match(await status({ url: named, fingerprint: selfSigned().fingerprint }), [/^refused: .* another certificate/]);
+  },
+);
+
+t.test(
+  "`power status` shows the fingerprint to pin, and `--reboot` then takes a running machine to a netboot",
+  async (t) => {
+    const { url, fingerprint, system, sessions } = await startRedfish(t, {
+      power: "On",
+      etag: "stripped",
+      slowReads: 2,
+    });
+    const site = await serve(t, { site: INSTALL_ALL });
+    const declare = (more = {}) =>
+      site.apply([
+        { kind: "Secret", name: "bmc", value: PASSWORD },
+        {
+          kind: "Machine",
+          name: "db",
+          macs: ["52:54:00:ab:20:01"],
+          power: { via: "redfish", url, user: USER, passwordSecret: "bmc", ...more },
+        },
+      ]);
+    await declare();
+    const { stdout, stderr } = await runOn(site, "power", "status", "db");
+    t.match(stdout + stderr, `fingerprint: "${fingerprint}"`);
+    await declare({ fingerprint });
+    t.has(await runOn(site, "reprovision", "db", "--reboot"), { code: 0 });
+    t.strictSame(system.resets, ["ForceOff", "On"]);
+    t.strictSame(system.boots, ["Pxe"]);
+    await eventually(() => sessions.size === 0);
   },
 );
