@@ -12,13 +12,14 @@ import { conditionsOf } from "./conditions.js";
 export const ruleHref = (name: string): string => `${href("site", "rules")}/${encodeURIComponent(name)}`;
 
 /** One line for each thing that a rule gives its machines. */
-export function effectsOf({ workflow, hardwareProfile, labels, menu, loader, vars }: Rule): unknown[] {
+export function effectsOf({ workflow, hardwareProfile, labels, menu, loader, power, vars }: Rule): unknown[] {
   const effects = {
     workflow,
     "hardware profile": hardwareProfile,
     labels: labels && labelChips(labels),
     menu: menu?.join(", "),
     loader,
+    "power by": power?.via,
     vars: vars && Object.keys(vars).join(", "),
   };
   return Object.entries(effects).map(([what, value]) =>

@@ -13,8 +13,8 @@ import { siteHeading } from "./tabs.js";
 
 type Row = Rule & Matched & { place: number };
 
-const matchedCell = ({ count: total, machines }: Matched): TemplateResult =>
-  html`${plural(total, "machine")} <small>${someMachines(machines, total)}</small>`;
+const matchedCell = ({ enabled, count: total, machines }: Row): TemplateResult =>
+  enabled ? html`${plural(total, "machine")} <small>${someMachines(machines, total)}</small>` : badge("Disabled");
 
 export class RulesView implements View {
   readonly title = "Rules";
@@ -30,9 +30,8 @@ export class RulesView implements View {
         title: "Order",
         class: "wide",
         sortBy: ({ place }) => place,
-        cell: ({ name, place, priority, enabled }) =>
-          html`<span class="place">${count(place)}</span>
-            <a href=${ruleHref(name)}>${name}</a> ${enabled ? nothing : badge("Disabled")}
+        cell: ({ name, place, priority }) =>
+          html`<span class="place">${count(place)}</span> <a href=${ruleHref(name)}>${name}</a>
             <small class="under-place">priority ${priority}</small>`,
       },
       { title: "Matches", class: "wide quarter", cell: ({ match }) => conditionsOf(match) },
