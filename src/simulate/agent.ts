@@ -63,7 +63,7 @@ function reportOf({ mac, arch, hardware: { cores, memory, disks, used }, pi }: P
   return ["bootsmith-inventory 1", ...entries, "end\n"].join("\n");
 }
 
-async function post(url: string, body = ""): Promise<string> {
+export async function post(url: string, body = ""): Promise<string> {
   const response = await fetch(url, { method: "POST", body });
   const text = await response.text();
   // A 409 is the daemon's verdict on a step, which the next poll tells of.
@@ -72,11 +72,27 @@ async function post(url: string, body = ""): Promise<string> {
   return text;
 }
 
-/** Takes the discovery OS's steps, and reports each as done without running or writing anything. */
+/** One attempt at a step of the agent's. */
+export interface Attempt {
+  readonly step: string;
+  readonly url: string;
+  /** The machine's inventory. */
+  readonly report: string;
+}
+
+/** Reports it as done without running or writing anything. */
+export async function reportDone({ step, url, report }: Attempt): Promise<void> {
+  if (step === "script") await post(`${url}/log?offset=0`, "A simulated machine runs no script.\n");
+  else await post(`${url}/${step === "inventory" ? step : "disks"}`, report);
+  if (step !== "inventory") await post(`${url}/done`);
+}
+
+/** Takes the discovery OS's steps. */
 export async function pretendAgent(
   server: string,
   machine: PretendMachine,
   tell: (what: string) => void,
+  perform = reportDone,
 ): Promise<"wait" | "reboot"> {
   const { mac } = machine;
   const session = randomUUID();
@@ -86,9 +102,7 @@ export async function pretendAgent(
       (name) => new RegExp(`^${name}='?([^'\\n]*)`, "m").exec(answer)?.[1],
     );
     if (action !== "step") return action === "reboot" ? "reboot" : "wait";
-    if (step === "script") await post(`${url}/log?offset=0`, "A simulated machine runs no script.\n");
-    else await post(`${url}/${step === "inventory" ? step : "disks"}`, reportOf(machine));
-    if (step !== "inventory") await post(`${url}/done`);
+    await perform({ step, url, report: reportOf(machine) });
     tell(step === "inventory" ? "reports its hardware" : `reports its ${step} step as done`);
   }
   return "wait";

@@ -1,6 +1,5 @@
 import { randomInt } from "node:crypto";
 import type { Socket } from "node:dgram";
-import { SIMULATED_CLIENT_ID } from "../dhcp/client.js";
 import {
   addressBytes,
   BOOTREQUEST,
@@ -90,7 +89,7 @@ export async function negotiate(
         ...BLANK_REQUEST,
         xid,
         mac,
-        options: new Map([[Option.type, Buffer.of(type)], [Option.clientId, SIMULATED_CLIENT_ID], ...more, ...who]),
+        options: new Map([[Option.type, Buffer.of(type)], ...more, ...who]),
       },
       server.address,
       port,

@@ -1,8 +1,10 @@
 import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
 import tftp from "tftp";
+import { SIMULATED_CLIENT_ID } from "../dhcp/client.js";
+import { Option, type Options } from "../dhcp/packet.js";
 import { Refusal } from "../documents/problems.js";
-import { PI_HARDWARE, pretendAgent, USUAL_HARDWARE, type PretendHardware } from "./agent.js";
+import { PI_HARDWARE, pretendAgent, USUAL_HARDWARE, type Attempt, type PretendHardware } from "./agent.js";
 import { identity, negotiate, type Server } from "./dhcp-client.js";
 import { imagesIn, isPiModel, piIdentity, PIS, serialOf, type PiModel } from "./raspberry-pi.js";
 
@@ -14,6 +16,10 @@ export interface Simulation {
   readonly mac: string;
   readonly platform: keyof typeof PLATFORMS | PiModel;
   readonly hardware?: PretendHardware;
+  /** It doesn't say that it is pretend, so it can be named and installed. Only for a daemon that has no real machines. */
+  readonly passesForReal?: boolean;
+  /** In place of reporting each of the agent's steps as done at once. */
+  readonly perform?: (attempt: Attempt) => Promise<void>;
   /** Hears each step as it is taken. No token is shown. */
   readonly tell: (protocol: string, what: string) => void;
 }
@@ -23,6 +29,9 @@ export type Outcome = "booted" | "reboot" | "disk" | "waiting" | "silence";
 const MAX_BOOTS = 10;
 
 const masked = (url: string): string => url.replace(/\/run\/\w+/, "/run/TOKEN");
+
+const marked = ({ passesForReal }: Simulation, who: Options): Options =>
+  passesForReal ? who : who.set(Option.clientId, SIMULATED_CLIENT_ID);
 
 /** Returns the start of the file as text. */
 function fetchTftp({ server, tell }: Simulation, name: string): Promise<string> {
@@ -70,7 +79,8 @@ async function follow(simulation: Simulation, scriptUrl: string): Promise<Outcom
   const [, args] = /^kernel \S+(.*)$/m.exec(script) ?? [];
   if (args === undefined) {
     simulation.tell("iPXE", /^echo (.*)$/m.exec(script)?.[1] ?? "");
-    return /^exit/m.test(script) ? "disk" : "waiting";
+    // A script that polls also has an `exit`, for when a key is pressed.
+    return /^:poll$/m.test(script) ? "waiting" : "disk";
   }
   for (const url of urlsIn(script.replace(/^(kernel \S+).*$/m, "$1"), origin)) await fetchHttp(simulation, url);
   return runKernel(simulation, args, origin);
@@ -89,7 +99,12 @@ async function runKernel(simulation: Simulation, args: string, origin: string): 
     const { mac, platform, hardware = isPiModel(platform) ? PI_HARDWARE : USUAL_HARDWARE, tell } = simulation;
     const arch = platform === "bios" || platform === "uefi" ? "x86_64" : "aarch64";
     const pi = isPiModel(platform) ? { name: PIS[platform].name, serial: serialOf(mac) } : undefined;
-    const ending = await pretendAgent(origin, { mac, arch, hardware, pi }, (what) => tell("Agent", what));
+    const ending = await pretendAgent(
+      origin,
+      { mac, arch, hardware, pi },
+      (what) => tell("Agent", what),
+      simulation.perform,
+    );
     return ending === "wait" ? "waiting" : "reboot";
   }
   let callback = ours(args).find((url) => url.endsWith("/done"));
@@ -103,7 +118,7 @@ async function runKernel(simulation: Simulation, args: string, origin: string): 
 
 async function powerOnPi(simulation: Simulation, socket: Socket, model: PiModel): Promise<Outcome> {
   const { server, mac, tell } = simulation;
-  const offer = await negotiate(socket, server, mac, piIdentity(model, mac));
+  const offer = await negotiate(socket, server, mac, marked(simulation, piIdentity(model, mac)));
   tell("DHCP", `its ROM gets ${offer ? (offer.address ?? "a proxy offer") : "no answer"}`);
   if (!offer) return "silence";
   const own = (name: string): Promise<string> => fetchTftp(simulation, `${serialOf(mac)}/${name}`);
@@ -124,7 +139,7 @@ async function powerOn(simulation: Simulation, socket: Socket): Promise<Outcome>
   if (isPiModel(platform)) return powerOnPi(simulation, socket, platform);
   for (const ipxe of [false, true]) {
     const who = ipxe ? "iPXE" : "firmware";
-    const offer = await negotiate(socket, server, mac, identity(PLATFORMS[platform], ipxe));
+    const offer = await negotiate(socket, server, mac, marked(simulation, identity(PLATFORMS[platform], ipxe)));
     if (!offer) {
       tell("DHCP", `${who} gets no answer`);
       return "silence";

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Command, Option } from "commander";
 import { isUnicast, parseMac } from "../../net/mac.js";
 import { Refusal } from "../../documents/problems.js";
@@ -29,12 +30,22 @@ async function whyStuck(
   return problems[0] ?? nextBoot.reason;
 }
 
+/** A client has a kernel's last block before the daemon has stored that, so after a boot the Run gets a moment to end. */
+async function latestRun(client: Client, machine: string, booted: boolean): Promise<Run | undefined> {
+  for (let tries = booted ? 20 : 0; ; tries--) {
+    const run = (await client.list<Run>("Run", { machine })).at(-1);
+    if (tries === 0 || run?.status.state !== "Running") return run;
+    await sleep(50);
+  }
+}
+
 /** Boots one pretend machine, printing each step and then the state of its latest Run. False if the daemon couldn't boot it. */
 export async function narrateBoot(
   client: Client,
-  { mac, platform, hardware }: Pick<Simulation, "mac" | "platform" | "hardware">,
+  pretended: Omit<Simulation, "server" | "tell">,
   interfaceName?: string,
 ): Promise<boolean> {
+  const { mac, platform } = pretended;
   const { interfaces, ports } = await client.call<ServerInfo>("GET", "server");
   const link = interfaces.find(({ name }) => name === (interfaceName ?? name));
   if (!link)
@@ -44,7 +55,7 @@ export async function narrateBoot(
     );
   const tell = (label: string, what: string): void => console.log(`  ${label.padEnd(7)} ${what}`);
   const { simulate } = await import("../../simulate/machine.js");
-  const outcome = await simulate({ server: { address: link.address, ports }, mac, platform, hardware, tell });
+  const outcome = await simulate({ ...pretended, server: { address: link.address, ports }, tell });
 
   const explanation = await client.call<Explanation>("GET", `${pathOf("Machine", mac)}/explain`);
   if (!explanation.known) {
@@ -58,7 +69,7 @@ export async function narrateBoot(
   const stuck = outcome !== "booted" && outcome !== "waiting" && nextBoot.action !== "disk";
   if (stuck) tell("Machine", `${machine} gets nothing to boot: ${await whyStuck(client, platform, explanation)}`);
   else tell("Machine", `${machine} ${ENDINGS[outcome]}${outcome === "booted" ? "" : `: ${nextBoot.reason}`}`);
-  const run = (await client.list<Run>("Run", { machine })).at(-1);
+  const run = await latestRun(client, machine, outcome === "booted");
   if (run) tell("Run", `${run.name} of workflow "${run.workflow}": ${run.status.state}`);
   return !stuck;
 }
