@@ -17,7 +17,7 @@ interface Suite {
 }
 
 /** Plain HTTP lets a site's proxy cache the packages, and the signature is what protects them. */
-const ORIGIN = "http://deb.debian.org";
+export const ORIGIN = "http://deb.debian.org";
 const STABLE: Suite = { archive: `${ORIGIN}/debian`, codename: "trixie" };
 const SECURITY: Suite = { archive: `${ORIGIN}/debian-security`, codename: "trixie-security" };
 const COMPONENTS = ["main", "non-free-firmware"];

@@ -131,12 +131,13 @@ t.test("npm start's demo boots, checks and claims machines, stays up, and leaves
   const [story] = await demo.prints(/^.*Ctrl-C/s);
   t.match(
     story,
-    /"default": Succeeded.*"diskless": Succeeded.*boots its disk.*Occupied.*memory is 8 GiB.*"workers" is Bound.*"install": Succeeded.*#token=/s,
+    /keeps asking.*approve.*"default": Succeeded.*"diskless": Succeeded.*boots its disk.*Occupied.*memory is 8 GiB.*"workers" is Bound.*"install": Succeeded.*#token=/s,
   );
   const [, script, data] = /node "(.*)" --data (\S+) get runs/.exec(story);
   t.match(
     (await launch(t, ["--data", data, "get", "runs"], { command: [process.execPath, script] }).ended).stdout,
-    /^NAME.*\n(.*(Succeeded|Failed|Cancelled).*\n){5,}$/,
+    /^NAME.*\n(.*(Succeeded|Failed|Cancelled).*\n){7}/,
+    "the story's Runs have all ended, whatever has begun since",
   );
   demo.child.kill("SIGTERM");
   t.match(await demo.ended, { code: 0, stderr: /^$/ });
