@@ -1,7 +1,7 @@
 // Installs the dependencies if they are missing or out of date, then compiles whatever changed into dist/.
 // With --tests the tests are compiled too. Types are checked by `npm run typecheck`, not here.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));
@@ -9,6 +9,14 @@ process.chdir(join(import.meta.dirname, ".."));
 const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 const filesIn = (folder) =>
   existsSync(folder) ? readdirSync(folder, { recursive: true }).map((name) => join(folder, name)) : [];
+
+// To prepare a git URL, npm runs a second npm in a temporary clone. That one inherits --global, and so replaces the folder
+// that the first is filling with a link to the clone. A failure here makes both put back what was installed before.
+const globalFolder = join(process.env.npm_config_global_prefix ?? "", "lib/node_modules/bootsmith");
+if (process.env._PACOTE_NO_PREPARE_ && existsSync(globalFolder) && realpathSync(globalFolder) === process.cwd()) {
+  console.error("npm can't install this git URL globally without --install-links. Add that flag, and run it again.");
+  process.exit(1);
+}
 
 if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
   console.error("Installing dependencies...");

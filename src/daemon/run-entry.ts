@@ -11,6 +11,7 @@ import {
   entryPrefix,
   ownRunFolder,
   ownUid,
+  SERVICE_FOLDER,
   soleWriterOf,
   sudoUid,
   TOKENS_SOCKET,
@@ -59,7 +60,7 @@ export async function addRunEntry(about: () => About, tokens: Tokens, log: Logge
     // It is private until the sockets have their modes.
     entry = mkdtempSync(join(folder, entryPrefix()));
     await answerAt(join(entry, ABOUT_SOCKET), 0o666, about);
-    await answerAt(join(entry, TOKENS_SOCKET), 0o600, () => tokens);
+    await answerAt(join(entry, TOKENS_SOCKET), folder === SERVICE_FOLDER ? 0o660 : 0o600, () => tokens);
     const invoker = sudoUid();
     if (invoker !== undefined) {
       chownSync(join(entry, TOKENS_SOCKET), invoker, -1);

@@ -7,12 +7,12 @@ import { text } from "node:stream/consumers";
 
 /** Answers any user with `About`. */
 export const ABOUT_SOCKET = "about";
-/** Answers with the tokens. Only root and the socket's owner can connect. */
+/** Answers with the tokens. Only root and the socket's owner can connect, and for the service, its group. */
 export const TOKENS_SOCKET = "tokens";
 
 const ROOT_FOLDER = "/run/bootsmith";
 /** The systemd unit's RuntimeDirectory. */
-const SERVICE_FOLDER = "/run/bootsmith/service";
+export const SERVICE_FOLDER = "/run/bootsmith/service";
 const NETWORK_NAMESPACE = "/proc/self/ns/net";
 const ANSWER_MS = 10_000;
 

@@ -25,9 +25,9 @@ async function sharedHost(t) {
   };
   folderOf(ROOT, "checkout");
   const mounts = 'mount --bind "$1" "$0/checkout" && mount --rbind "$0" /run && cd "$2" && shift 2 && exec "$@"';
-  const as = (uid, cwd, words: string, env = []) => [
+  const as = (uid, cwd, words: string, env = [], group = undefined) => [
     ...[...env, "unshare", "--mount", "sh", "-c", mounts, runFolder, projectRoot, cwd],
-    ...["setpriv", `--reuid=${uid}`, `--regid=${uid}`, "--clear-groups", "--pdeathsig=KILL"],
+    ...["setpriv", `--reuid=${uid}`, `--regid=${uid}`, group === undefined ? "--clear-groups" : `--groups=${group}`, "--pdeathsig=KILL"],
     ...(uid === ROOT ? [] : ["--inh-caps=+net_bind_service", "--ambient-caps=+net_bind_service"]),
     ...bootsmithCommand("/run/checkout"),
     ...words.split(" "),
@@ -46,8 +46,8 @@ async function sharedHost(t) {
       await daemon.prints(/"msg":"ready"/);
       return daemon;
     },
-    get: (uid, { cwd = "/", flags = "", env = unsudo, host = server } = {}) =>
-      host.attempt(as(uid, cwd, `get templates ${flags}`.trim(), env)),
+    get: (uid, { cwd = "/", flags = "", env = unsudo, host = server, group = undefined } = {}) =>
+      host.attempt(as(uid, cwd, `get templates ${flags}`.trim(), env, group)),
   };
 }
 
@@ -65,6 +65,7 @@ t.test("after sudo, that user and root find the daemon from any folder, and othe
   const refused = await get(BOB, { env: [`SUDO_UID=${ALICE}`] });
   t.match(refused, ANOTHER_USERS);
   t.notMatch(refused.stderr, token);
+  t.match(await get(BOB, { group: ROOT }), ANOTHER_USERS, "only the service shares its token with its group");
   t.match(await get(BOB, { env: [`BOOTSMITH_TOKEN=${token}`] }), WORKS, "as the message says");
   t.match(await get(ROOT, { host: await lan.addHost("other") }), NO_DAEMON, "another network namespace");
 
@@ -77,7 +78,7 @@ t.test("after sudo, that user and root find the daemon from any folder, and othe
   t.same(readdirSync(join(runFolder, "bootsmith")), []);
 });
 
-t.test("an ordinary user's daemon is hers, and the systemd unit's is root's", async (t) => {
+t.test("an ordinary user's daemon is hers, and the systemd unit's is root's and its group's", async (t) => {
   const { folderOf, serve, get } = await sharedHost(t);
   folderOf(ALICE, `user/${ALICE}`);
   const ports = { dhcp: 0, pxe: 0, tftp: 0, http: 0 };
@@ -91,6 +92,7 @@ t.test("an ordinary user's daemon is hers, and the systemd unit's is root's", as
   await serve(SERVICE, "state");
   t.match(await get(ROOT), WORKS);
   t.match(await get(BOB), ANOTHER_USERS);
+  t.match(await get(BOB, { group: SERVICE }), WORKS, "a member of the service's group");
   t.match(await get(ROOT, { env: [`SUDO_UID=${ALICE}`] }), {
     code: 1,
     stderr: /^2 daemons are running.*\n {2}--data \/run\/hers\/data .*\n {2}--data \/run\/state\/data /,

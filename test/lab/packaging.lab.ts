@@ -3,27 +3,14 @@ import { join } from "node:path";
 import t from "tap";
 import { attempt, run } from "./support/command.js";
 import { Lab } from "./support/lab.js";
-import { projectRoot } from "./support/paths.js";
+import { copyOfCheckout, NPM } from "./support/package.js";
 import { network, serverOnLan } from "./support/site.js";
 
 const FLAGS = ["--install-links", "--no-audit", "--no-fund", "--prefer-offline"];
-/** This may be run by npm, whose settings for the checkout aren't a user's. */
-const NPM = [
-  "env",
-  ...Object.keys(process.env)
-    .filter((name) => /^npm_(package|lifecycle|config_(local_)?prefix)/.test(name))
-    .flatMap((name) => ["-u", name]),
-  "npm",
-];
 
 /** The checkout as it is now, as a repository of its own. */
 async function repository(lab: Lab) {
-  const folder = lab.folder("repository");
-  const listed = await run(
-    ["git", "-c", "safe.directory=*", "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
-    projectRoot,
-  );
-  for (const file of listed.split("\0").filter(Boolean)) cpSync(join(projectRoot, file), join(folder, file));
+  const folder = await copyOfCheckout(lab);
   const git = (...args) => run(["git", "-c", "user.name=lab", "-c", "user.email=lab@example.org", ...args], folder);
   for (const args of [["init"], ["add", "."], ["commit", "--message=all"]]) await git(...args);
   return folder;
@@ -103,5 +90,11 @@ t.test("from npm pack: small, and with a unit that systemd accepts", async (t) =
 
 t.test("from a git URL", async (t) => {
   const lab = new Lab(t);
-  await tryInstalled(t, lab, `git+file://${await repository(lab)}`);
+  const url = `git+file://${await repository(lab)}`;
+  const prefix = await tryInstalled(t, lab, url);
+
+  const flags = FLAGS.filter((flag) => flag !== "--install-links");
+  const linked = await attempt([...NPM, "install", "--global", "--prefix", prefix, ...flags, url], prefix);
+  t.match(linked, { code: 1, stderr: /without --install-links. Add that flag/ });
+  t.match(await run([join(prefix, "bin/bootsmith"), "--version"]), /^\d/, "what was installed before still runs");
 });

@@ -1,5 +1,5 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import type { Tokens } from "../../admin-api/access.js";
 import {
   ADMIN_CERTIFICATE_FILE,
@@ -12,6 +12,7 @@ import {
   ABOUT_SOCKET,
   ask,
   entriesIn,
+  SERVICE_FOLDER,
   TOKENS_SOCKET,
   trustedRunFolders,
   type About,
@@ -22,6 +23,7 @@ import type { Endpoint } from "./send.js";
 
 const DEFAULT_DATA = "./data";
 const DEFAULT_URL = "http://127.0.0.1:8081";
+const SERVICE_CONFIG = "/etc/bootsmith/bootsmith.yaml";
 const TOKEN_FILES = { admin: ADMIN_TOKEN_FILE, viewer: VIEWER_TOKEN_FILE };
 
 /** What the caller knows of the daemon. */
@@ -127,9 +129,11 @@ async function fromList({ entry, data, url, pid, certificate }: Listed, wanted: 
   const pin = certificate === undefined ? undefined : { pem: certificate, place: "that the daemon has loaded" };
   if (token !== undefined) return { url, token, pin, data, isRunning };
   if (!(await isRunning())) throw new Unreachable("missing", `no daemon answers at ${url}: it has just stopped`);
+  const orJoin =
+    dirname(entry) === SERVICE_FOLDER ? ", join its group (`sudo usermod -aG bootsmith $USER`, then log in again)" : "";
   throw new Refusal(
     "missing",
-    `the daemon at ${url} (process ${pid}) was started by another user. Run this command with sudo, or set BOOTSMITH_TOKEN to the token in ${join(data, ADMIN_TOKEN_FILE)}`,
+    `the daemon at ${url} (process ${pid}) was started by another user. Run this command with sudo${orJoin}, or set BOOTSMITH_TOKEN to the token in ${join(data, ADMIN_TOKEN_FILE)}`,
   );
 }
 
@@ -181,9 +185,13 @@ function atUsualAddress(data: string, wanted: Wanted): FoundDaemon {
       `can't read the data folder ${resolve(data)}. Run this command with sudo, or as its owner`,
     );
   const where = isDataFolder || wanted.data !== undefined ? `for the data folder ${resolve(data)}` : "on this host";
+  // Beside the service, `serve` would start on an empty registry.
+  const start = existsSync(SERVICE_CONFIG)
+    ? `Name an interface in ${SERVICE_CONFIG} if it has none, and run \`sudo systemctl start bootsmith\``
+    : "Start one with `bootsmith serve`";
   throw new Unreachable(
     "missing",
-    `no daemon answers ${where}. Start one with \`bootsmith serve\`. If another user runs it, run this command as that user; if it is elsewhere, set BOOTSMITH_SERVER and BOOTSMITH_TOKEN`,
+    `no daemon answers ${where}. ${start}. If another user runs it, run this command as that user; if it is elsewhere, set BOOTSMITH_SERVER and BOOTSMITH_TOKEN`,
   );
 }
 

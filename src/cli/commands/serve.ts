@@ -51,6 +51,7 @@ export const serveCommand = withServeOptions(new Command("serve"))
       const daemon = await startDaemon({ config, topology, host: thisHost, log, ...site, ...plans });
       return { log, stop, daemon, readConfig };
     });
+    if (process.env.NOTIFY_SOCKET) await (await import("../../daemon/systemd.js")).notifyReady(log);
     let reloading = Promise.resolve();
     const reloadOnce = async (): Promise<void> => {
       try {

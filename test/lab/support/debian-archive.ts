@@ -10,7 +10,7 @@ import { cached } from "./cache.js";
 import { run } from "./command.js";
 import type { Host } from "./host.js";
 
-const ADDRESS = "127.0.0.1:8099";
+const PORT = 8099;
 const PACKAGES = [
   "busybox-static",
   "firmware-bnx2",
@@ -20,6 +20,8 @@ const PACKAGES = [
   "pxelinux",
   "syslinux-common",
 ];
+
+const PROGRAMS = ["zstd", "perl-base"];
 
 const sha256 = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex");
 
@@ -42,7 +44,7 @@ export async function withGpgKey(flags: string[], use: (key: { gpg: Gpg; fingerp
 
 /** Some of Debian 13's own packages, indexed with dpkg-deb and signed with gpg. The cloud kernel stands for the generic one, to save time. */
 const archive = () =>
-  cached("debian-archive-trixie", async (folder, scratch) => {
+  cached("debian-archive-trixie-with-perl", async (folder, scratch) => {
     const pool = join(folder, "debian/pool");
     mkdirSync(pool, { recursive: true });
     const debian = await DebianArchive.open("amd64", {
@@ -52,7 +54,7 @@ const archive = () =>
       warn: console.error,
     });
     const [kernel] = debian.find("linux-image-cloud-amd64").depends;
-    for (const name of [kernel, ...PACKAGES, ...debian.withLibraries("zstd")])
+    for (const name of new Set([kernel, ...PACKAGES, ...PROGRAMS.flatMap((name) => debian.withLibraries(name))]))
       await run(
         [
           "curl",
@@ -97,13 +99,14 @@ const archive = () =>
     });
   });
 
-/** The lab's hosts can't reach Debian. This serves a stand-in on one's loopback, and gives the config fields that lead there. */
-export async function serveDebianArchive(host: Host) {
+/** The lab's hosts can't reach Debian. This serves a stand-in on one's loopback or at `ip`, and gives the config fields that lead there. */
+export async function serveDebianArchive(host: Host, ip = "127.0.0.1") {
+  const address = `${ip}:${PORT}`;
   const folder = await archive();
-  const server = host.start("Debian's archive", ["busybox", "httpd", "-f", "-p", ADDRESS, "-h", folder]);
-  await server.until("it to listen", async () => (await host.run(["ss", "-ltn"])).includes(ADDRESS));
+  const server = host.start("Debian's archive", ["busybox", "httpd", "-f", "-p", address, "-h", folder]);
+  await server.until("it to listen", async () => (await host.run(["ss", "-ltn"])).includes(address));
   return {
-    mirrors: { "http://deb.debian.org": `http://${ADDRESS}` },
+    mirrors: { "http://deb.debian.org": `http://${address}` },
     debian: { fingerprints: [readFileSync(join(folder, "fingerprint"), "utf8")] },
   };
 }

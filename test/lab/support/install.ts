@@ -14,10 +14,10 @@ import { network, serverOnLan } from "./site.js";
 import { createKeyPair } from "./ssh.js";
 
 export const VERSION = "20260101-1234";
-const STAND_IN = "127.0.0.1:8000";
 
-/** Serves an image on the host's loopback as Debian serves its own. Returns the daemon's `mirrors`. */
-async function standInForDebian(host: Host, qcow2: string) {
+/** Serves an image on the host's loopback, or at `ip`, as Debian serves its own. Returns the daemon's `mirrors`. */
+export async function standInForDebian(host: Host, qcow2: string, ip = "127.0.0.1") {
+  const address = `${ip}:8000`;
   const root = host.lab.folder("upstream");
   const [latest, release] = ["latest", VERSION].map((name) => join(root, "images/cloud/trixie", name));
   for (const folder of [latest, release]) mkdirSync(folder, { recursive: true });
@@ -25,10 +25,10 @@ async function standInForDebian(host: Host, qcow2: string) {
   writeFileSync(join(latest, "debian-13-generic-amd64.json"), JSON.stringify({ items }));
   const name = `debian-13-generic-amd64-${VERSION}.qcow2`;
   await run(["sh", "-ec", 'ln -s "$0" "$1"; sha512sum "$1" >SHA512SUMS', qcow2, name], release);
-  const httpd = host.start("upstream", ["busybox", "httpd", "-f", "-p", STAND_IN, "-h", root]);
-  const probe = ["curl", "-sI", "--noproxy", "*", `http://${STAND_IN}/`];
+  const httpd = host.start("upstream", ["busybox", "httpd", "-f", "-p", address, "-h", root]);
+  const probe = ["curl", "-sI", "--noproxy", "*", `http://${address}/`];
   await httpd.until("its port", async () => (await host.attempt(probe)).code === 0);
-  return { "https://cloud.debian.org/": `http://${STAND_IN}/` };
+  return { "https://cloud.debian.org/": `http://${address}/` };
 }
 
 /** A LAN whose daemon has no resources, the discovery OS in `assets`, and an image to download as debian-13. */

@@ -40,6 +40,8 @@ export async function waitForLogin(host: Host, serial: Program, { address, user,
     /** Runs a line of shell that must succeed, and gives its output. */
     run: (line: string) => host.run([...ssh, line]),
     attempt: (line: string) => host.attempt([...ssh, line]),
+    /** Runs it beside the test. `flags` are for ssh. */
+    start: (title: string, line: string, flags: string[] = []) => host.start(title, [...ssh.toSpliced(1, 0, ...flags), line]),
   };
 }
 
