@@ -1,19 +1,17 @@
-# A netboot lab: a server that runs Bootsmith from this checkout, and blank machines that it installs.
+# A netboot lab: a server that runs Bootsmith from this checkout, and blank machines on which it installs Debian.
 # See docs/vagrant.md.
 
-require_relative "vagrant/no_login"
+require_relative "vagrant/lab"
+require_relative "vagrant/plugin"
 
 # A machine that boots before the server is ready gives up on the network.
 ENV["VAGRANT_NO_PARALLEL"] = "yes"
 
-nodes = Integer(ENV.fetch("BOOTSMITH_NODES", "2"))
-memory = Integer(ENV.fetch("BOOTSMITH_NODE_MEMORY", "2048"))
-prefix = "192.168.77"
-mac_prefix = "52:54:00:b5:00"
-blank_box = File.expand_path(".cache/vagrant/blank.box", __dir__)
+lab = Bootsmith::Lab.new(ENV)
 
 # Neither kind of network has a DHCP server or a way out, so nothing that Bootsmith sends leaves the lab.
 lan = {
+  auto_config: false,
   libvirt__network_name: "bootsmith",
   libvirt__dhcp_enabled: false,
   libvirt__forward_mode: "none",
@@ -22,15 +20,19 @@ lan = {
 
 Vagrant.configure("2") do |config|
   config.vm.synced_folder ".", "/vagrant", disabled: true
+  # A node's first boot includes the server's downloads and the install.
+  config.vm.boot_timeout = 3600
 
   config.vm.define "server", primary: true do |server|
-    server.vm.box = "debian/bookworm64"
-    server.vm.hostname = "bootsmith"
-    server.vm.network "private_network", ip: "#{prefix}.2", **lan
-    # A copy, so that the server's build and native modules don't replace the host's.
-    server.vm.synced_folder ".", "/opt/bootsmith",
-      type: "rsync", rsync__exclude: %w[/.git /.cache /node_modules /dist /data /assets]
-    server.vm.provision "shell", path: "vagrant/provision.sh", args: ["#{prefix}.2", mac_prefix]
+    if lab.box
+      server.vm.box = lab.box
+    else
+      server.vm.box = lab.image_box
+      server.vm.guest = :debian
+      server.trigger.before(:up) { |trigger| trigger.ruby { |_, machine| Bootsmith::Box.add(machine, lab.image) } }
+    end
+    server.vm.network "private_network", ip: lab.server.ip, mac: lab.server.mac.delete(":"), **lan
+    server.vm.provision :bootsmith_server
     %w[libvirt virtualbox].each do |name|
       server.vm.provider name do |provider|
         provider.memory = 2048
@@ -39,15 +41,23 @@ Vagrant.configure("2") do |config|
     end
   end
 
-  (1..nodes).each do |number|
-    config.vm.define "node#{number}" do |node|
-      mac = format("%s:%02x", mac_prefix, number)
-      # The address only tells vagrant-libvirt which subnet is meant. The machine gets its own from Bootsmith.
-      nic = { ip: "#{prefix}.#{10 + number}", auto_config: false, **lan }
+  lab.nodes.each do |node|
+    config.vm.define node.name do |machine|
+      # The address only tells vagrant-libvirt which subnet is meant. The node leases it from Bootsmith.
+      nic = { ip: node.ip, mac: node.mac.delete(":"), **lan }
 
-      node.vm.provider "libvirt" do |libvirt, override|
-        override.vm.network "private_network", mac: mac, **nic
-        libvirt.memory = memory
+      machine.ssh.host = node.ip
+      machine.ssh.port = 22
+      machine.ssh.private_key_path = lab.key
+      machine.ssh.insert_key = false
+      machine.vm.communicator = :bootsmith_node
+      machine.trigger.before(:up, :reload) { |trigger| trigger.ruby { |_, vm| Bootsmith::Node.declare(vm, node, lab.public_key) } }
+      # vagrant-libvirt doesn't wait for a machine that has no box. Provisioners after this one find a system.
+      machine.vm.provision :bootsmith_node, run: "always"
+
+      machine.vm.provider "libvirt" do |libvirt, override|
+        override.vm.network "private_network", **nic
+        libvirt.memory = lab.node_memory
         # The management network has libvirt's own DHCP server, and the machine would try to boot from that.
         libvirt.mgmt_attach = false
         libvirt.boot "network" => "bootsmith"
@@ -56,18 +66,16 @@ Vagrant.configure("2") do |config|
         libvirt.storage :file, size: "20G", bus: "sata", device: "sda"
       end
 
-      node.vm.provider "virtualbox" do |virtualbox, override|
+      machine.vm.provider "virtualbox" do |virtualbox, override|
         # Vagrant makes no VirtualBox machine without a box, so it is given one that holds an empty disk.
-        override.trigger.before :up do |trigger|
-          trigger.run = { path: "vagrant/blank-box.sh", args: [blank_box] }
-        end
         override.vm.box = "bootsmith-blank"
-        override.vm.box_url = "file://#{blank_box}"
-        override.vm.communicator = "no_login"
+        override.trigger.before(:up) { |trigger| trigger.ruby { |_, vm| Bootsmith::Box.add(vm) } }
+        # The host has no address on an internal network.
+        override.ssh.proxy_command = "vagrant ssh server -- -q -W %h:%p"
         override.vm.network "forwarded_port", id: "ssh", guest: 22, host: 2222, disabled: true
         # The first adapter would otherwise be NAT, with VirtualBox's own DHCP server.
-        override.vm.network "private_network", adapter: 1, mac: mac.delete(":"), nic_type: "virtio", **nic
-        virtualbox.memory = memory
+        override.vm.network "private_network", adapter: 1, nic_type: "virtio", **nic
+        virtualbox.memory = lab.node_memory
         virtualbox.check_guest_additions = false
         virtualbox.customize ["modifyvm", :id, "--boot1", "net", "--boot2", "disk", "--boot3", "none", "--boot4", "none"]
       end

@@ -1,80 +1,104 @@
 #!/bin/bash
-# Sets up the server VM, a Debian 12 with this checkout at /opt/bootsmith. It can be run again.
-#   provision.sh ADDRESS MAC_PREFIX
+# Sets up the server VM from the files beside this script. It can be run again.
+#   provision.sh MAC ADDRESS NODE_JS_MIRROR
 set -euo pipefail
-address=$1
-mac_prefix=$2
-checkout=/opt/bootsmith
-state=/var/lib/bootsmith
+mac=$1 address=$2 node_js_mirror=$3
+prefix=${address%.*}
+config=/etc/bootsmith/bootsmith.yaml
+cd "$(dirname "$0")"
+trap 'rm -f bootsmith.yaml bootsmith.tar.gz node-*.tar.gz' EXIT
 
-install_packages() {
-  export DEBIAN_FRONTEND=noninteractive
-  apt-get -qq update
-  apt-get -qq install --no-install-recommends ca-certificates curl xz-utils iproute2 nftables openssh-client
-}
+# Its name depends on the box and the provider.
+interface=$(ip -oneline link | awk -F ': ' -v mac="$mac" 'index($0, mac) { print $2; exit }')
+: "${interface:?no interface has the MAC $mac}"
 
-# Debian 12's own Node is too old.
-install_node() (
-  if [[ -x /usr/local/bin/node ]]; then exit; fi
-  releases=${NODEJS_ORG_MIRROR:-https://nodejs.org/dist}/latest-v22.x
-  arch=$(dpkg --print-architecture)
-  work=$(mktemp -d)
-  trap 'rm -rf "$work"' EXIT
-  cd "$work"
-  curl -fsSL --retry 3 "$releases/SHASUMS256.txt" | grep -- "-linux-${arch/amd64/x64}\.tar\.xz$" >checksum
+# Debian's own Node is too old.
+install_node() {
+  if [[ -x /usr/local/bin/node ]]; then return; fi
+  if ! command -v curl >/dev/null; then
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends ca-certificates curl
+  fi
+  local releases=${node_js_mirror%/}/latest-v22.x archive
+  echo "Installing Node from $releases"
+  curl -fsSL --retry 3 "$releases/SHASUMS256.txt" | grep -- '-linux-x64\.tar\.gz$' >checksum
   read -r _ archive <checksum
   curl -fsSLO --retry 3 "$releases/$archive"
-  sha256sum --check checksum
-  tar -xf "$archive" -C /usr/local --strip-components 1 --no-same-owner
-)
-
-install_bootsmith() {
-  id bootsmith &>/dev/null || useradd --system --home-dir "$state" --shell /usr/sbin/nologin bootsmith
-  install -d -o bootsmith -g bootsmith "$state" "$state/assets"
-  node "$checkout/scripts/build.js"
-  cat >/usr/local/bin/bootsmith <<END
-#!/bin/sh
-exec node $checkout/dist/src/cli/main.js --data $state/data "\$@"
-END
-  chmod 755 /usr/local/bin/bootsmith
+  sha256sum --quiet --check checksum
+  tar -xzf "$archive" --strip-components 2 --no-same-owner "${archive%.tar.gz}/bin/node"
+  mv node /usr/local/bin/
 }
 
-write_site() {
-  install -d -m 700 /root/.ssh
-  [[ -e /root/.ssh/id_ed25519 ]] || ssh-keygen -q -t ed25519 -N '' -C bootsmith-lab -f /root/.ssh/id_ed25519
-  install -d /etc/bootsmith
-  cat >/etc/bootsmith/lab.yaml <<END
-kind: Rule
-name: lab-nodes
-match: { mac: { regex: "$mac_prefix:.*" } }
-labels: { os: debian }
-vars: { disk: /dev/sda, sshKey: "$(cat /root/.ssh/id_ed25519.pub)" }
+install_bootsmith() {
+  echo "Installing Bootsmith in /opt/bootsmith"
+  rm -rf /opt/bootsmith
+  mkdir /opt/bootsmith
+  tar -xzf bootsmith.tar.gz -C /opt/bootsmith --no-same-owner
+  ln -sf /opt/bootsmith/dist/src/cli/main.js /usr/local/bin/bootsmith
+  systemd-sysusers - </opt/bootsmith/packaging/bootsmith.sysusers
+  install -d -o bootsmith -g bootsmith /var/lib/bootsmith{,/assets}
+  # Without a new config file, the server keeps the one that it has.
+  [[ -e bootsmith.yaml || -e $config ]] || echo '{}' >bootsmith.yaml
+  [[ ! -e bootsmith.yaml ]] || install -D -m 640 -g bootsmith bootsmith.yaml "$config"
+}
+
+# The nodes reach the outside through the server. networkd needs no firewall package for that.
+configure_network() {
+  local file=/etc/systemd/network/05-bootsmith.network
+  cat >lab.network <<END
+[Match]
+MACAddress=$mac
+
+[Network]
+Address=$address/24
+IPMasquerade=ipv4
+LinkLocalAddressing=no
+IPv6AcceptRA=no
 END
+  # A reload can also take down the interface that Vagrant is logged in through.
+  if cmp -s lab.network "$file"; then return; fi
+  echo 'net.ipv4.ip_forward = 1' >/etc/sysctl.d/50-bootsmith.conf
+  echo 1 >/proc/sys/net/ipv4/ip_forward
+  systemctl --quiet is-enabled systemd-networkd || systemctl --quiet enable --now systemd-networkd
+  install -m 644 lab.network "$file"
+  networkctl reload
 }
 
 start_service() {
-  cat >/etc/systemd/system/bootsmith.service <<END
+  local dns
+  # A resolver on loopback is no use to other machines. systemd-resolved keeps the real ones in a file of its own.
+  dns=$(grep -hsoP '^nameserver\s+\K(?!127\.)[\d.]+$' /run/systemd/resolve/resolv.conf /etc/resolv.conf | head -n 1) || true
+  cp /opt/bootsmith/packaging/bootsmith.service /etc/systemd/system/
+  mkdir -p /etc/systemd/system/bootsmith.service.d
+  cat >/etc/systemd/system/bootsmith.service.d/lab.conf <<END
 [Unit]
-Description=Bootsmith
-Wants=network-online.target
-After=network-online.target
+Wants=systemd-networkd-wait-online@$interface.service
+After=systemd-networkd-wait-online@$interface.service
 
 [Service]
-ExecStart=/bin/bash $checkout/vagrant/serve.sh $address
-ExecStartPost=curl -fs --retry 30 --retry-delay 1 --retry-connrefused http://127.0.0.1:8081/healthz
-Restart=always
-RestartSec=2
-
-[Install]
-WantedBy=multi-user.target
+ExecStart=
+ExecStart=bootsmith serve --config $config --data /var/lib/bootsmith/data --assets /var/lib/bootsmith/assets \\
+  --interface $interface --range $prefix.100-$prefix.200 --router $address ${dns:+--dns $dns} --apply /opt/bootsmith/site.yaml
 END
-  systemctl daemon-reload
-  systemctl enable bootsmith
+  echo "Starting the daemon on $interface"
+  # A reload of systemd can time out in an emulated VM, and a new unit needs none.
+  systemctl --quiet --no-reload enable bootsmith
+  [[ $(systemctl show --value --property NeedDaemonReload bootsmith) == no ]] || systemctl daemon-reload
   systemctl restart bootsmith
+  local started
+  started=$(systemctl show --value --property InvocationID bootsmith)
+  for _ in {1..300}; do
+    if curl -fs --output /dev/null http://127.0.0.1:8081/healthz; then return; fi
+    # It has ended, and systemd has started it again or given up.
+    [[ $(systemctl show --value --property InvocationID bootsmith) == "$started" ]] || break
+    sleep 2
+  done
+  echo "The daemon didn't start:" >&2
+  journalctl --no-pager --output cat --lines 20 "_SYSTEMD_INVOCATION_ID=$started" >&2
+  exit 1
 }
 
-install_packages
 install_node
 install_bootsmith
-write_site
+configure_network
 start_service
