@@ -3,29 +3,17 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { parse } from "yaml";
-import { fatVolume } from "../../src/disk/fat.js";
 import { readPiImage } from "../../src/discovery/pi-files.js";
 import { machineOn, send } from "../support/agent.js";
 import { eventually, serve } from "../support/daemon.js";
 import { DISCOVER, hex, pxe } from "../support/dhcp-client.js";
-import { diskImage, MIB } from "../support/disk-image.js";
+import { diskImage, MIB, piImage } from "../support/disk-image.js";
 import { rootIn } from "../support/diskless.js";
 import { folderWith, writeFiles } from "../support/folder.js";
 import { LOGIN, MINE, prepared } from "../support/install.js";
 import { openRoot } from "../support/nbd-client.js";
 import { tftpGet } from "../support/tftp-client.js";
 import { raspberryPiOs, standIn } from "../systems/upstream.js";
-
-const asBytes = (files) =>
-  Object.fromEntries(
-    Object.entries(files).map(([name, item]) => [name, typeof item === "string" ? Buffer.from(item) : asBytes(item)]),
-  );
-
-function piImage(files: object = { "config.txt": "", "issue.txt": "", "user-data": "", "meta-data": "" }) {
-  const image = diskImage(undefined, { table: "mbr", bootCode: false });
-  fatVolume("bootfs", asBytes(files)).copy(image, MIB);
-  return image;
-}
 
 const CONFIG = "kernel=bootsmith-kernel.img\ninitramfs bootsmith-initrd.img followkernel\n";
 const startFiles = (name) => ({

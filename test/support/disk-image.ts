@@ -1,5 +1,6 @@
 // Small disk images, written apart from the product's own code for partition tables.
 import { crc32 } from "node:zlib";
+import { fatVolume } from "../../src/disk/fat.js";
 
 export const MIB = 2 ** 20;
 
@@ -47,5 +48,17 @@ export function diskImage(parts = BOOTABLE, { table = "gpt", bootCode = true, se
   for (const [at, value] of Object.entries({ 80: 128, 84: 128, 88: crc32(entries) }))
     header.writeUInt32LE(value, Number(at));
   header.writeUInt32LE(crc32(header), 16);
+  return image;
+}
+
+const asBytes = (files) =>
+  Object.fromEntries(
+    Object.entries(files).map(([name, item]) => [name, typeof item === "string" ? Buffer.from(item) : asBytes(item)]),
+  );
+
+/** Its first partition has these files, which by default are those that mark Raspberry Pi OS. */
+export function piImage(files: object = { "config.txt": "", "issue.txt": "", "user-data": "", "meta-data": "" }) {
+  const image = diskImage(undefined, { table: "mbr", bootCode: false });
+  fatVolume("bootfs", asBytes(files)).copy(image, MIB);
   return image;
 }

@@ -23,6 +23,8 @@ export interface Hardware {
   driverless?: boolean;
   nics?: { name?: string; mac: string }[];
   virtualization?: boolean;
+  /** Files of /proc and /sys, over those that the other fields give. */
+  files?: Tree;
 }
 
 /** By path: a file's content, a link to another path in the tree, or null for a folder. */
@@ -114,6 +116,7 @@ function filesOf(hardware: Hardware): Tree {
         speed: "1000",
       }),
     ),
+    hardware.files,
   );
 }
 

@@ -43,6 +43,10 @@ export class Program {
     return this.until(String(pattern), () => pattern.exec(this.output), deadlineMs);
   }
 
+  get hasEnded() {
+    return this.#ended;
+  }
+
   type(text: string) {
     this.#child.stdin.write(text);
   }
