@@ -1,5 +1,5 @@
 # A netboot lab: a server that runs Bootsmith from this checkout, and blank machines on which it installs Debian.
-# See docs/vagrant.md.
+# See docs/reference/vagrant.md.
 
 require_relative "vagrant/lab"
 require_relative "vagrant/plugin"

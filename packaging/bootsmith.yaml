@@ -4,7 +4,7 @@
 #   sudo systemctl restart bootsmith
 #   sudo bootsmith doctor
 #
-# Every user can read this file. All settings are in /usr/share/doc/bootsmith/docs/configuration.md.
+# Every user can read this file. All settings are in /usr/share/doc/bootsmith/docs/reference/configuration.md.
 
 # On a LAN that has a DHCP server, such as a home router, Bootsmith only tells machines what to boot.
 #networks:

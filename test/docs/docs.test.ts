@@ -46,7 +46,7 @@ t.test("the commands in the docs are ones that the program takes", async (t) => 
     [],
   );
   t.same(
-    names.filter((name) => !read("docs/cli.md").includes(`| \`${name}`)),
+    names.filter((name) => !read("docs/reference/cli.md").includes(`| \`${name}`)),
     [],
     "every command is in the list",
   );

@@ -16,7 +16,7 @@ import { debianPackage } from "./support/debian.js";
 import { projectRoot } from "./support/paths.js";
 
 const READABLE_SPECS = ["3.0.0", "3.1.0", "3.2.0", "3.3.0"];
-/** Each config that is in a newer spec, and so goes unchecked, as "EXAMPLE: TEMPLATE". docs/examples.md must say so too. */
+/** Each config that is in a newer spec, and so goes unchecked, as "EXAMPLE: TEMPLATE". docs/reference/examples.md must say so too. */
 const TOO_NEW: string[] = [];
 
 const VARS = { sshKey: sshKey(1), disk: "/dev/sda", k3sSha256: "f".repeat(64) };

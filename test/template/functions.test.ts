@@ -219,7 +219,7 @@ t.test("no value changes a document's structure through any function", async (t)
 });
 
 t.test("the manual lists every function", async (t) => {
-  const manual = readFileSync(new URL("../../../docs/templates.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../../docs/reference/templates.md", import.meta.url), "utf8");
   t.strictSame(
     [...functions.keys()].filter((name) => !new RegExp(`\`${name}[\` ]`).test(manual)),
     [],
