@@ -51,7 +51,7 @@ const forbid = (path, folders) => ({
         patterns: [
           {
             regex: `^(\\.\\./)+(${folders.join("|")})/`,
-            message: "Imports point down the layers in docs/architecture.md.",
+            message: "Imports point down the layers in docs/reference/internals.md.",
           },
           ...(path.startsWith("fleet")
             ? [{ regex: "^(node:(dgram|net|https?)|fastify)$", message: "fleet/ has no sockets and no HTTP." }]
