@@ -22,6 +22,8 @@ Vagrant.configure("2") do |config|
   config.vm.synced_folder ".", "/vagrant", disabled: true
   # A node's first boot includes the server's downloads and the install.
   config.vm.boot_timeout = 3600
+  # A box that is made here has no address to ask for updates, which Vagrant would take for an error.
+  config.vm.box_check_update = false
 
   config.vm.define "server", primary: true do |server|
     if lab.box

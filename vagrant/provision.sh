@@ -12,7 +12,7 @@ trap 'rm -f bootsmith.yaml bootsmith.tar.gz node-*.tar.gz' EXIT
 interface=$(ip -oneline link | awk -F ': ' -v mac="$mac" 'index($0, mac) { print $2; exit }')
 : "${interface:?no interface has the MAC $mac}"
 
-# Debian's own Node is too old.
+# Debian 12's own Node is too old.
 install_node() {
   if [[ -x /usr/local/bin/node ]]; then return; fi
   if ! command -v curl >/dev/null; then
@@ -76,6 +76,8 @@ Wants=systemd-networkd-wait-online@$interface.service
 After=systemd-networkd-wait-online@$interface.service
 
 [Service]
+# The interface is named here, and not in the config file that the condition reads.
+ExecCondition=
 ExecStart=
 ExecStart=bootsmith serve --config $config --data /var/lib/bootsmith/data --assets /var/lib/bootsmith/assets \\
   --interface $interface --range $prefix.100-$prefix.200 --router $address ${dns:+--dns $dns} --apply /opt/bootsmith/site.yaml
@@ -84,17 +86,10 @@ END
   # A reload of systemd can time out in an emulated VM, and a new unit needs none.
   systemctl --quiet --no-reload enable bootsmith
   [[ $(systemctl show --value --property NeedDaemonReload bootsmith) == no ]] || systemctl daemon-reload
-  systemctl restart bootsmith
-  local started
-  started=$(systemctl show --value --property InvocationID bootsmith)
-  for _ in {1..300}; do
-    if curl -fs --output /dev/null http://127.0.0.1:8081/healthz; then return; fi
-    # It has ended, and systemd has started it again or given up.
-    [[ $(systemctl show --value --property InvocationID bootsmith) == "$started" ]] || break
-    sleep 2
-  done
+  local since=$EPOCHSECONDS
+  if systemctl restart bootsmith; then return; fi
   echo "The daemon didn't start:" >&2
-  journalctl --no-pager --output cat --lines 20 "_SYSTEMD_INVOCATION_ID=$started" >&2
+  journalctl --no-pager --output cat --lines 20 --unit bootsmith --since "@$since" >&2
   exit 1
 }
 

@@ -14,16 +14,8 @@ module Bootsmith
 
     # The answer, or nil if there is no such resource.
     def call(method, path, body = nil)
-      # The daemon may still be starting. Unlike `bootsmith`, curl starts quickly enough to poll with in an emulated VM.
-      curl = %W[curl --silent --show-error --retry 30 --retry-delay 4 --retry-connrefused --write-out \\n%{http_code}
-                --request #{method} http://127.0.0.1:8081/api/v1/#{path}]
-      curl += ["--header", "Content-Type: application/json", "--data-raw", body.to_json] if body
-      command = "sed 's/^/Authorization: Bearer /' /var/lib/bootsmith/data/admin.token | #{curl.shelljoin} --header @-"
-      output = +""
-      code = @machine.communicate.sudo(command, shell: "sh", error_check: false) do |stream, text|
-        output << text if stream == :stdout
-      end
-      unless code.zero?
+      output = request(method, path, body) || (await_start && request(method, path, body))
+      unless output
         raise Error, "The server's daemon doesn't answer. Run `vagrant provision server`, " \
                      "or see `vagrant ssh server -c 'sudo journalctl -u bootsmith'`."
       end
@@ -32,6 +24,25 @@ module Bootsmith
       raise Error, "The server's daemon refused #{method} #{path}: #{answer}" unless status.start_with?("2")
 
       answer.empty? ? {} : JSON.parse(answer)
+    end
+
+    private
+
+    # The answer and a line with its status, or nil. Unlike `bootsmith`, curl starts quickly enough to poll with in an emulated VM.
+    def request(method, path, body)
+      curl = %W[curl --silent --write-out \\n%{http_code} --request #{method} http://127.0.0.1:8081/api/v1/#{path}]
+      curl += ["--header", "Content-Type: application/json", "--data-raw", body.to_json] if body
+      command = "sed 's/^/Authorization: Bearer /' /var/lib/bootsmith/data/admin.token | #{curl.shelljoin} --header @-"
+      output = +""
+      code = @machine.communicate.sudo(command, shell: "sh", error_check: false) do |stream, text|
+        output << text if stream == :stdout
+      end
+      output if code.zero?
+    end
+
+    # A server that has just booted lets Vagrant in before its daemon is ready.
+    def await_start
+      @machine.communicate.test("while systemctl list-jobs --no-legend bootsmith.service | grep -q .; do sleep 1; done", sudo: true)
     end
 
     # Builds Bootsmith on the host, and runs it in the VM.

@@ -16,7 +16,8 @@ require "vagrant-libvirt"
 server, node = %i[server node2].map { |name| Vagrant::Environment.new.machine(name, :libvirt) }
 network = node.config.vm.networks.assoc(:private_network).last
 puts JSON.generate(box: server.config.vm.box, address: node.provider.driver.get_ipaddress, network: network,
-                   management: node.provider_config.mgmt_attach, boot: node.provider_config.boot_order)
+                   management: node.provider_config.mgmt_attach, boot: node.provider_config.boot_order,
+                   asksForUpdates: server.config.vm.box_check_update)
 `;
 
 // `--ignore-provider` would skip the providers' own settings. Neither hypervisor is needed to check them: libvirt has a
@@ -48,6 +49,7 @@ t.test("under libvirt, a node boots from the lab's network and has a known addre
   t.has(lab.network, { libvirt__network_name: "bootsmith", libvirt__dhcp_enabled: false }, "whose own DHCP is off");
   t.equal(lab.address, "192.168.77.12", "vagrant-libvirt needs no lease of libvirt's to find it");
   t.match(lab.box, /^bootsmith-server-\w+$/, "the server's box is no registry's");
+  t.equal(lab.asksForUpdates, false, "so it has no updates, and asking for them would end `vagrant up`");
   t.has(await read("BOOTSMITH_BOX=mine"), { box: "mine" });
 });
 

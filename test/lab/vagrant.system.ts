@@ -1,3 +1,4 @@
+import { loadavg } from "node:os";
 import t from "tap";
 import { Lab } from "./support/lab.js";
 import { vagrantHost } from "./support/vagrant.js";
@@ -16,7 +17,8 @@ void t.test("vagrant up ends with a node that Vagrant's own commands work on", a
   const timed = async (...args) => {
     const started = performance.now();
     const output = await vagrant(...args);
-    t.comment(`figure: vagrant ${args.join(" ")}: ${Math.round((performance.now() - started) / 1000)} s`);
+    const seconds = Math.round((performance.now() - started) / 1000);
+    t.comment(`figure: vagrant ${args.join(" ")}: ${seconds} s, at a 15-minute load of ${loadavg()[2].toFixed(1)}`);
     return output;
   };
 
@@ -42,6 +44,15 @@ void t.test("vagrant up ends with a node that Vagrant's own commands work on", a
   t.match(await attempt("up", "node1"), { code: 1, stderr: /Run `vagrant up server` first/ });
   await timed("up");
   t.equal(await ssh("node1", "cat kept"), "precious\n", "it keeps its files through a reload, a halt and an up");
+
+  const daemon = () => ssh("server", "systemctl show --value --property InvocationID bootsmith");
+  const earlier = await daemon();
+  await vagrant("rsync", "server");
+  await timed("provision", "server");
+  t.not(await daemon(), earlier, "provisioning again starts a new daemon");
+
+  await ssh("server", "sudo bootsmith reprovision 52-54-00-b5-00-01");
+  t.notMatch(await vagrant("up", "node1"), /waiting for it to netboot/, "a node that is running isn't waited for");
 
   await vagrant("destroy", "--force", "node1");
   await timed("up", "node1");

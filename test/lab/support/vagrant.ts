@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeFiles } from "../../support/folder.js";
 import { cached } from "./cache.js";
@@ -13,7 +13,10 @@ import { projectRoot } from "./paths.js";
 
 /** An address of the libvirt host that is on none of its guests' networks, and so stands for the outside. */
 const OUTSIDE = "192.0.2.1";
-const DEADLINE_MS = 3_600_000;
+const DEADLINE_MS = 2 * 3_600_000;
+/** The test runner shows nothing until the end, so Vagrant's commands and their output also go to this file. */
+const LOG = join(projectRoot, ".cache/vagrant.log");
+const LOGGED = ["bash", "-c", 'exec "$@" > >(tee -a "$0") 2> >(tee -a "$0" >&2)', LOG];
 
 /** The variables with which Vagrant reads the project's Vagrantfile, keeps its state in the lab and asks nothing of HashiCorp. */
 export function vagrantEnvironment(lab: Lab, provider: string, home = lab.folder("home")) {
@@ -23,7 +26,6 @@ export function vagrantEnvironment(lab: Lab, provider: string, home = lab.folder
     `VAGRANT_HOME=${home}`,
     `VAGRANT_DOTFILE_PATH=${lab.folder("state")}`,
     "VAGRANT_CHECKPOINT_DISABLE=1",
-    "VAGRANT_BOX_UPDATE_CHECK_DISABLE=1",
   ];
 }
 
@@ -89,11 +91,15 @@ export async function vagrantHost(lab: Lab) {
     ...[...downloads.variables, `LIBVIRT_DEFAULT_URI=${libvirt.uri}`, "BOOTSMITH_NODES=1"],
     ...["npm_config_offline=true", "no_proxy=*", "vagrant"],
   ];
+  writeFileSync(LOG, "");
+  const logged = (args: string[]) => {
+    appendFileSync(LOG, `\n${new Date().toISOString()} $ vagrant ${args.join(" ")}\n`);
+    return [...LOGGED, ...command, ...args];
+  };
   return {
     libvirt,
     downloads,
-    command,
-    vagrant: (...args: string[]) => run([...command, ...args], undefined, DEADLINE_MS),
-    attempt: (...args: string[]) => attempt([...command, ...args], undefined, DEADLINE_MS),
+    vagrant: (...args: string[]) => run(logged(args), undefined, DEADLINE_MS),
+    attempt: (...args: string[]) => attempt(logged(args), undefined, DEADLINE_MS),
   };
 }
