@@ -10,6 +10,8 @@ const NONBLOCK = 0x800;
 const SOL_SOCKET = 1;
 const SO_REUSEADDR = 2;
 const SO_BINDTODEVICE = 25;
+const IPPROTO_TCP = 6;
+const TCP_CONGESTION = 13;
 const SIOCGIFMTU = 0x8921;
 const IFF_UP = 1;
 const IFF_LOWER_UP = 0x10000;
@@ -57,12 +59,17 @@ export function lock(fd: number): void {
 /** A bound socket that hears and speaks on one interface only. Node can't tell which interface a packet came by. */
 export function socketOnDevice(protocol: "tcp" | "udp", device: string, address: string, port: number): number {
   const fd = openSocket(protocol);
-  const set = (option: number, value: ArrayBufferView): number =>
-    call("int setsockopt(int, int, int, const void *, uint32_t)", fd, SOL_SOCKET, option, value, value.byteLength);
+  const set = (level: number, option: number, value: ArrayBufferView): number =>
+    call("int setsockopt(int, int, int, const void *, uint32_t)", fd, level, option, value, value.byteLength);
   try {
-    set(SO_BINDTODEVICE, Buffer.from(`${device}\0`));
-    // For UDP this would let two servers share the port in silence.
-    if (protocol === "tcp") set(SO_REUSEADDR, Int32Array.of(1));
+    set(SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`));
+    if (protocol === "tcp") {
+      // For UDP this would let two servers share the port in silence.
+      set(SOL_SOCKET, SO_REUSEADDR, Int32Array.of(1));
+      // BBR, some hosts' default, takes the losses of a boot storm for a rate limit, and slows a download to 18 kbit/s
+      // for a minute. Every kernel has Reno and lets anybody choose it, and at a LAN's distances CUBIC does the same.
+      set(IPPROTO_TCP, TCP_CONGESTION, Buffer.from("reno"));
+    }
     tie("bind", fd, address, port);
     return fd;
   } catch (error) {

@@ -43,6 +43,7 @@ t.test("on a host with two NICs, the unserved one is never answered", async (t) 
   const insider = await lan.addHost("insider", { mac });
   await udhcpc(insider);
   for (const url of urls(SERVER)) t.equal(await insider.run(curl(url, 120)), "hello", `the served LAN gets ${url}`);
+  t.match(await server.run(["ss", "-ltni", "sport = 8080"]), /\breno\b/, "whatever the host's congestion control");
   const machines = await daemon.list("machines");
   t.strictSame(
     machines.map((machine) => machine.macs),
