@@ -1,4 +1,5 @@
 import type { Socket } from "node:dgram";
+import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import type { BootService } from "../boot/boot-service.js";
 import { DhcpServer } from "../dhcp/server.js";
@@ -12,6 +13,8 @@ import { TftpServer } from "../tftp/server.js";
 import { closeTcp, listenTcp, openUdp, purposeOn } from "./sockets.js";
 
 export const GRACE_MS = 5000;
+/** The rest of each limit is for the machines that have had their offers. */
+const NEARLY_FULL = 3 / 4;
 
 /** One thread serves all links. */
 const sender = new Sender();
@@ -58,9 +61,21 @@ export async function openListeners(
 
     let dhcp: DhcpServer | undefined;
     let tftp: TftpServer | undefined;
+    let connections = 0;
+    app.server.on("connection", (socket: Duplex) => {
+      connections++;
+      socket.once("close", () => connections--);
+    });
+    const isNearlyFull = (): boolean => {
+      const transfers = tftp?.transfers ?? 0;
+      const { limits } = config;
+      // A machine that is fetching its loader will need a connection next.
+      return Math.max(transfers / limits.transfers, (transfers + connections) / limits.connections) >= NEARLY_FULL;
+    };
     const serve = (): void => {
       unserved.length = 0;
-      dhcp = new DhcpServer({ registry: boot.registry, leases, loaders: boot.loaders, httpPort: ports.http }, log);
+      const { registry, loaders } = boot;
+      dhcp = new DhcpServer({ registry, leases, loaders, httpPort: ports.http, isNearlyFull }, log);
       dhcp.listen(sockets.dhcp, link, false);
       dhcp.listen(sockets.pxe, link, true);
       const server = `http://${link.address}:${ports.http}`;

@@ -14,6 +14,8 @@ export interface DhcpServices {
   readonly leases: Leases;
   readonly loaders: Loaders;
   readonly httpPort: number;
+  /** Whether the link's TFTP or HTTP server is close to refusing downloads. */
+  readonly isNearlyFull: () => boolean;
 }
 
 /** A request from a machine that may be served, with all that is known about it. */

@@ -81,6 +81,17 @@ export class RequestHandler {
       if (saved && (!discover || client?.agent === "rpi")) await saved;
 
       const { hostname, order } = reception;
+      // Firmware repeats a DISCOVER for a minute, but gives up at once when a download is refused. iPXE is in mid-boot.
+      if (
+        discover &&
+        order &&
+        order.action !== "disk" &&
+        !client?.agent.endsWith("ipxe") &&
+        this.services.isNearlyFull()
+      ) {
+        this.silences.heldBack(packet.mac);
+        return;
+      }
       const exchange = { packet, link, source, bootServer, network, client, hostname, order };
       const decision = await (asProxy ? answerAsProxy : answerAsAuthority)(this.services, exchange);
       if (decision.kind === "ignore") {

@@ -25,7 +25,17 @@ export class Silences {
 
   shed(mac: string): void {
     this.ignored(mac, "too many requests are waiting", "overload");
-    const message = "DHCP requests come faster than they can be answered, so some clients will have to ask again";
+    this.#overloaded("DHCP requests come faster than they can be answered, so some clients will have to ask again");
+  }
+
+  heldBack(mac: string): void {
+    this.ignored(mac, "too many machines are downloading", "overload");
+    this.#overloaded(
+      "downloads are near limits.transfers or limits.connections, so new netboots wait for their offers",
+    );
+  }
+
+  #overloaded(message: string): void {
     this.registry.events.emitSparingly({ type: "overloaded", level: "warn", message });
   }
 }

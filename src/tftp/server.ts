@@ -26,6 +26,10 @@ export class TftpServer {
     options.socket.on("message", (datagram, client) => this.receive(datagram, client));
   }
 
+  get transfers(): number {
+    return this.open.size;
+  }
+
   /** Stops taking requests, lets transfers finish for up to `graceMs`, and closes everything. */
   close(graceMs: number): Promise<void> {
     return (this.closing ??= this.drain(graceMs));
