@@ -53,7 +53,7 @@ export const EXAMPLES: Readonly<Record<string, readonly string[] | undefined>> =
   claim: ["claim workers --count 3 --match labels.pool=ci --workflow install --wait"],
   release: ["release workers", "release workers --machine nuc-1 --replace"],
   backup: ["backup bootsmith.gz"],
-  restore: ["restore bootsmith.gz --data /var/lib/bootsmith"],
+  restore: ["restore bootsmith.gz --data /var/lib/bootsmith/data"],
   unquarantine: ["unquarantine"],
   export: ["export > site.yaml"],
 };
