@@ -1,7 +1,17 @@
 // Installs the dependencies if they are missing or out of date, then compiles whatever changed into dist/.
 // With --tests the tests are compiled too. Types are checked by `npm run typecheck`, not here.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 
 process.chdir(join(import.meta.dirname, ".."));

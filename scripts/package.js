@@ -1,4 +1,4 @@
-// Builds a .deb and a tarball that hold Node and every dependency. It needs dpkg-deb, readelf and GNU tar.
+// Builds a .deb and a tarball that hold Node and every dependency. It needs Debian or Ubuntu, and readelf.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -10,7 +10,9 @@ import { stageTree } from "./package/tree.js";
 
 const command = new Command("npm run package --")
   .requiredOption("--out <dir>", "where to write the .deb and the tarball")
-  .addOption(new Option("--arch <name>", "the architecture (default: that of Node)").choices(Object.keys(ARCHITECTURES)))
+  .addOption(
+    new Option("--arch <name>", "the architecture (default: that of Node)").choices(Object.keys(ARCHITECTURES)),
+  )
   .option("--node <file>", "bin/node in an unpacked release of Node (default: the running one)")
   .parse();
 const flags = command.opts();

@@ -22,7 +22,9 @@ export function commandsOf(command, above = { path: [], accepted: [] }) {
     path: [...above.path, command.name()],
     usage: command.usage(),
     description: command.description(),
-    arguments: help.visibleArguments(command).map((each) => ({ term: each.name(), description: help.argumentDescription(each) })),
+    arguments: help
+      .visibleArguments(command)
+      .map((each) => ({ term: each.name(), description: help.argumentDescription(each) })),
     choices: command.registeredArguments.flatMap((each) => each.argChoices ?? []),
     options,
     accepted: [...options, ...above.accepted.filter((option) => !isReplaced(option))],

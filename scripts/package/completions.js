@@ -40,14 +40,18 @@ export function bashCompletion(commands) {
 }
 
 export function zshCompletion(commands) {
-  const action = ({ takesPath, choices }) => (takesPath ? "_files" : choices.length > 0 ? `(${choices.join(" ")})` : " ");
+  const action = ({ takesPath, choices }) =>
+    takesPath ? "_files" : choices.length > 0 ? `(${choices.join(" ")})` : " ";
   const spec = (option) => (name) => {
     const summary = `[${option.summary.replace(/[\\[\]:]/g, "\\$&")}]`;
     if (!option.takesValue) return shellQuote(name + summary);
     return shellQuote(`*${name}${name.startsWith("--") ? "=" : "+"}${summary}:value:${action(option)}`);
   };
   const branch = (command) => {
-    const offers = [...command.subcommands.map(({ name, description }) => `${name}:${description}`), ...command.choices];
+    const offers = [
+      ...command.subcommands.map(({ name, description }) => `${name}:${description}`),
+      ...command.choices,
+    ];
     const specs = command.accepted.flatMap((option) => option.names.map(spec(option)));
     return [
       `${shellQuote(nameOf(command))})`,

@@ -6,7 +6,10 @@ const escape = (text) =>
     .replaceAll("-", "\\-")
     .replaceAll("`", "\\(ga")
     .replaceAll("'", "\\(aq")
-    .replace(/[^\n -~]/gu, (character) => `\\[u${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}]`)
+    .replace(
+      /[^\n -~]/gu,
+      (character) => `\\[u${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}]`,
+    )
     .replace(/^\./gm, "\\&.");
 
 const bold = (text) => `\\fB${escape(text)}\\fR`;
@@ -42,6 +45,8 @@ export function manPage([root, ...commands], { version, description }) {
       "/var/lib/bootsmith/data": "The registry, which records the machines that have a system to protect.",
       "/var/lib/bootsmith/assets": "Kernels, images and other files, which anybody on a served network can read.",
     }),
-    ...[".SH SEE ALSO", escape("The manual starts at /usr/share/doc/bootsmith/README.md."), ""],
+    ".SH SEE ALSO",
+    escape("The manual starts at /usr/share/doc/bootsmith/docs/README.md, or in the tarball's share/doc/bootsmith."),
+    "",
   ].join("\n");
 }

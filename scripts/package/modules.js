@@ -22,7 +22,9 @@ export function installModules(app, cpu) {
   const isInstalled = (path) => existsSync(join(app, path, "package.json"));
   // npm passes over an optional module that it can't fetch, and the native ones are optional.
   const lacking = Object.entries(packages)
-    .filter(([path, entry]) => !entry.dev && entry.os?.includes("linux") && entry.cpu?.includes(cpu) && !isInstalled(path))
+    .filter(
+      ([path, entry]) => !entry.dev && entry.os?.includes("linux") && entry.cpu?.includes(cpu) && !isInstalled(path),
+    )
     .map(([path]) => path);
   if (lacking.length > 0) throw new Error(`npm couldn't install ${lacking.join(", ")}`);
   return Object.keys(packages)

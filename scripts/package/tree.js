@@ -11,6 +11,8 @@ import { manPage } from "./man-page.js";
 import { installModules, noticeOf, prune, removeEmptyFolders } from "./modules.js";
 
 const DOC = "share/doc/bootsmith";
+/** OpenPGP.js and libext2fs are under these, and their modules lack the texts. */
+export const GNU_LICENCES = ["GPL-3", "LGPL-2"];
 const RULE = `\n\n${"=".repeat(79)}\n`;
 
 /** What `npm pack` takes. */
@@ -28,13 +30,16 @@ function placeOf(file) {
 export function stageTree(tree, node, manifest) {
   const put = (path, content, mode) => write(join(tree, path), content, mode);
   const copy = (file, path, mode) => put(path, readFileSync(file), mode);
-  for (const file of publishedFiles()) if (placeOf(file)) copy(file, placeOf(file));
+  // npm's package leaves out the manual's pictures.
+  const manual = filesIn("docs").map((name) => join("docs", name));
+  for (const file of new Set([...publishedFiles(), ...manual])) if (placeOf(file)) copy(file, placeOf(file));
 
   const app = join(tree, "lib/bootsmith");
   const modules = installModules(app, node.cpu);
   const notices = [`Node.js ${node.version}\n\n${readFileSync(node.licence, "utf8").trim()}`, ...modules.map(noticeOf)];
   put(`${DOC}/copyright`, readFileSync("packaging/copyright"));
   put(`${DOC}/third-party-licences`, `${notices.join(RULE)}\n`);
+  for (const name of GNU_LICENCES) copy(join("/usr/share/common-licenses", name), join(DOC, name));
   modules.forEach(prune);
   removeEmptyFolders(app);
   const files = filesIn(app).map((name) => join(app, name));

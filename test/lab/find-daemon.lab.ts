@@ -27,7 +27,13 @@ async function sharedHost(t) {
   const mounts = 'mount --bind "$1" "$0/checkout" && mount --rbind "$0" /run && cd "$2" && shift 2 && exec "$@"';
   const as = (uid, cwd, words: string, env = [], group = undefined) => [
     ...[...env, "unshare", "--mount", "sh", "-c", mounts, runFolder, projectRoot, cwd],
-    ...["setpriv", `--reuid=${uid}`, `--regid=${uid}`, group === undefined ? "--clear-groups" : `--groups=${group}`, "--pdeathsig=KILL"],
+    ...[
+      "setpriv",
+      `--reuid=${uid}`,
+      `--regid=${uid}`,
+      group === undefined ? "--clear-groups" : `--groups=${group}`,
+      "--pdeathsig=KILL",
+    ],
     ...(uid === ROOT ? [] : ["--inh-caps=+net_bind_service", "--ambient-caps=+net_bind_service"]),
     ...bootsmithCommand("/run/checkout"),
     ...words.split(" "),

@@ -1,5 +1,5 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import t from "tap";
 import { program } from "../../src/cli/program.js";
 import { version } from "../../src/daemon/version.js";
@@ -52,14 +52,25 @@ t.test("the .deb has the unit, the user and a config whose examples are valid", 
   t.notMatch(await run(["dpkg-deb", "--contents", deb]), /^(?!(-rw-r--r--|[d-]rwxr-xr-x) root\/root )./m);
 
   const { server } = await serverOnLan(new Lab(t));
-  const serve = [join(root, "usr/bin/bootsmith"), "serve", "--data", lab.folder("data"), "--assets", lab.folder("assets"), "--config"];
+  const serve = [
+    join(root, "usr/bin/bootsmith"),
+    "serve",
+    "--data",
+    lab.folder("data"),
+    "--assets",
+    lab.folder("assets"),
+    "--config",
+  ];
   const config = join(root, "etc/bootsmith/bootsmith.yaml");
   t.match(await server.attempt([...serve, config]), { code: 1, stderr: /name the interface to serve/ });
   const examples = read(config).match(/^#networks:\n(# {2}.*\n)+/gm);
   t.equal(examples.length, 2);
   for (const example of examples) {
     const edited = join(lab.folder("config"), "bootsmith.yaml");
-    writeFileSync(edited, `${read(config).replace(example, example.replace(/^#/gm, ""))}loaders: { download: false }\n`);
+    writeFileSync(
+      edited,
+      `${read(config).replace(example, example.replace(/^#/gm, ""))}loaders: { download: false }\n`,
+    );
     const daemon = server.start("daemon", [...serve, edited]);
     await daemon.prints(/"msg":"ready"/);
     t.equal(await daemon.stop(), 0);
@@ -72,20 +83,59 @@ t.test("both have the licence of Node and of each module, and OpenPGP.js as npm 
   t.ok(held.includes("node_modules/@lmdb/lmdb-linux-x64"));
   t.notOk(held.some((path) => packages[path].dev));
   const headings = held.map((path) => `\n${path.replace(/.*node_modules\//, "")} ${packages[path].version}\nLicence: `);
-  for (const text of [read(prefix, "share/doc/bootsmith/third-party-licences"), read(root, "usr/share/doc/bootsmith/copyright")]) {
-    const wanted = [`Node.js ${process.versions.node}\n`, "GNU LESSER GENERAL PUBLIC", "OpenLDAP Public License", ...headings];
-    t.same(wanted.filter((part) => !text.includes(part)), []);
+  for (const text of [
+    read(prefix, "share/doc/bootsmith/third-party-licences"),
+    read(root, "usr/share/doc/bootsmith/copyright"),
+  ]) {
+    const wanted = [
+      `Node.js ${process.versions.node}\n`,
+      "GNU LESSER GENERAL PUBLIC",
+      "OpenLDAP Public License",
+      ...headings,
+    ];
+    t.same(
+      wanted.filter((part) => !text.includes(part)),
+      [],
+    );
   }
+  t.match(read(prefix, "share/doc/bootsmith/GPL-3"), "GNU GENERAL PUBLIC LICENSE");
+  t.match(read(prefix, "share/doc/bootsmith/LGPL-2"), "GNU LIBRARY GENERAL PUBLIC LICENSE");
   const copies = [projectRoot, join(root, "usr/lib/bootsmith")].map((app) => join(app, "node_modules/openpgp"));
   t.equal(await run(["diff", "--recursive", "--brief", ...copies]), "");
+});
+
+t.test("both have the whole manual, and what names a file of it finds that file", async (t) => {
+  for (const doc of [join(prefix, "share/doc/bootsmith"), join(root, "usr/share/doc/bootsmith")]) {
+    t.equal(await run(["diff", "--recursive", "--brief", join(projectRoot, "docs"), join(doc, "docs")]), "");
+    const pages = readdirSync(doc, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".md"));
+    const linked = pages.flatMap((page) =>
+      [...read(doc, page).matchAll(/\]\(([\w./-]+)[#)]/g)].map(([, target]) => join(dirname(page), target)),
+    );
+    t.ok(linked.includes("CHANGELOG.md"));
+    t.same(
+      linked.filter((file) => !existsSync(join(doc, file))),
+      [],
+    );
+  }
+  for (const file of ["share/bootsmith/bootsmith.yaml", "share/man/man1/bootsmith.1"]) {
+    const [path] = /\/usr\/share\/doc\/\S+\.md/.exec(read(prefix, file));
+    t.ok(existsSync(join(root, path)), path);
+  }
 });
 
 t.test("the man page has every command and option, and man has no complaint", async (t) => {
   const page = join(root, "usr/share/man/man1/bootsmith.1.gz");
   const { stdout, stderr } = await attempt(["env", "LC_ALL=C.UTF-8", "MANWIDTH=400", "man", "--warnings", "-l", page]);
   t.equal(stderr, "");
-  const partsOf = (command) => [command.description(), ...command.options.map(({ flags }) => flags), ...command.commands.flatMap(partsOf)];
-  t.same(partsOf(program).filter((part) => !stdout.includes(part)), []);
+  const partsOf = (command) => [
+    command.description(),
+    ...command.options.map(({ flags }) => flags),
+    ...command.commands.flatMap(partsOf),
+  ];
+  t.same(
+    partsOf(program).filter((part) => !stdout.includes(part)),
+    [],
+  );
 });
 
 /** Each gives what its shell offers at the end of a line. */
@@ -107,7 +157,11 @@ const SHELLS = {
       zpty -w shell "zle -C all complete-word _generic; zstyle ':completion:all:*' completer _all_matches _complete"
       zpty -w shell "zstyle ':completion:all:*' insert true; bindkey '^I' all"
       zpty -w shell "$1"$'\\t'; zpty -r shell out '*<[^$]*>'$'\\r''*'; print -r -- $out`;
-    const printed = await run(["zsh", "-fc", script, join(root, "usr/share/zsh/vendor-completions"), line], undefined, 60_000);
+    const printed = await run(
+      ["zsh", "-fc", script, join(root, "usr/share/zsh/vendor-completions"), line],
+      undefined,
+      60_000,
+    );
     return /.*<(.*)>/s.exec(printed)[1].slice(line.lastIndexOf(" ") - "bootsmith".length);
   },
 };
@@ -124,7 +178,8 @@ for (const [shell, complete] of Object.entries(SHELLS))
 
 t.test("a Node that wouldn't run from the package is refused, and nothing is written", async (t) => {
   const out = join(lab.folder("refused"), "out");
-  const build = (...flags: string[]) => attempt([process.execPath, "scripts/package.js", "--out", out, ...flags], projectRoot);
+  const build = (...flags: string[]) =>
+    attempt([process.execPath, "scripts/package.js", "--out", out, ...flags], projectRoot);
   const refusal = (stderr: RegExp) => ({ code: 1, stdout: /^$/, stderr });
   t.match(await build("--arch", "arm64"), refusal(/is for amd64, not arm64.\nUnpack node-VERSION-linux-arm64.*--node/));
   t.match(await build("--node", "/usr/bin/curl"), refusal(/needs .*libcurl.*neither holds nor depends on/));
@@ -135,7 +190,10 @@ t.test("a Node that wouldn't run from the package is refused, and nothing is wri
   const alone = join(bin, basename(process.execPath));
   cpSync(process.execPath, alone);
   t.match(await build("--node", alone), refusal(/licence must go into the package/));
-  writeFileSync(alone, Buffer.concat([readFileSync("/bin/true"), Buffer.from("https://nodejs.org/download/release/v18.20.4/")]));
+  writeFileSync(
+    alone,
+    Buffer.concat([readFileSync("/bin/true"), Buffer.from("https://nodejs.org/download/release/v18.20.4/")]),
+  );
   t.match(await build("--node", alone), refusal(/is Node 18\.20\.4, and Bootsmith needs/));
   t.notOk(existsSync(out));
 });

@@ -33,13 +33,13 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
 
   const shared = lab.folder("shared");
   desk.start("shared files", ["busybox", "httpd", "-f", "-p", `${DESK}:80`, "-h", shared]);
-  const { deb } = await buildPackage(lab, shared);
+  const { deb, tarball } = await buildPackage(lab, shared);
   const archive = await serveDebianArchive(desk, DESK);
   const mirrors = { ...archive.mirrors, ...(await standInForDebian(desk, (await debianImage()).qcow2, DESK)) };
   const ssh = await waitForLogin(desk, serial, { address: SERVER, user: "me", key });
 
   const fetch = (file: string) => `curl --silent --show-error --fail http://${DESK}/${basename(file)}`;
-  const install = (file: string) => ssh.run(`${fetch(file)} >/tmp/new.deb && sudo dpkg --install /tmp/new.deb 2>&1`);
+  const install = (file: string) => ssh.run(`${fetch(file)} >/tmp/new.deb && sudo apt install --yes /tmp/new.deb 2>&1`);
   const unit = async (property: string) => (await ssh.run(`systemctl show --value -p ${property} bootsmith`)).trim();
   const get = async (what: string) => JSON.parse(await ssh.run(`bootsmith get ${what} -o json`));
   const apply = (...resources: object[]) =>
@@ -127,7 +127,10 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
     const ipmi = { via: "ipmi", address: DESK, user: "admin", passwordSecret: "bmc", cipher: 3 };
     const hypervisor = await startLibvirt(desk);
     const domain = join(lab.folder("domain"), "vm.xml");
-    writeFileSync(domain, "<domain type='qemu'><name>vm</name><memory>65536</memory><os><type>hvm</type></os></domain>");
+    writeFileSync(
+      domain,
+      "<domain type='qemu'><name>vm</name><memory>65536</memory><os><type>hvm</type></os></domain>",
+    );
     await hypervisor.virsh("define", domain);
     // ssh puts that libvirt's socket where the guest's own would be, and it is opened to a group as there.
     await ssh.run("sudo install -d -o me /run/libvirt");
@@ -161,6 +164,12 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
     t.notMatch(journal.output, /EPERM|EACCES|EROFS|not permitted/);
   });
 
+  await t.test("a member of the group makes a backup, and the service starts on what root restores", async (t) => {
+    await ssh.run("bootsmith backup bootsmith.gz && bootsmith delete machine metal && sudo systemctl stop bootsmith");
+    await ssh.run("sudo bootsmith restore bootsmith.gz --data /var/lib/bootsmith/data --force");
+    t.match(await ssh.run("sudo systemctl start bootsmith && bootsmith get machines -o name"), /metal$/m);
+  });
+
   await t.test("removing it keeps the config and the data, and a purge keeps the data", async (t) => {
     await ssh.run("sudo dpkg --remove bootsmith");
     t.equal(await unit("ActiveState"), "inactive");
@@ -168,5 +177,13 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
     t.match(await ssh.run("sudo dpkg --purge bootsmith"), "Keeping /var/lib/bootsmith");
     t.equal(await ssh.run("sudo find /etc /usr/lib /usr/bin -maxdepth 4 -name 'bootsmith*'"), "");
     t.match(await ssh.run("sudo find /var/lib/bootsmith/data"), /^(?=[^]*registry\.mdb$)(?=[^]*\.root$)/m);
+  });
+
+  await t.test("the tarball in /usr/local runs as the service too, on the same data", async (t) => {
+    await ssh.run(`${fetch(tarball)} | sudo tar -xz -C /usr/local --strip-components=1 --no-overwrite-dir`);
+    await ssh.run(`sudo install -D -m 644 /usr/local/share/bootsmith/bootsmith.yaml ${CONFIG}`);
+    await ssh.run("sudo systemd-sysusers && sudo systemctl enable bootsmith");
+    await configure();
+    t.match(await ssh.run("sudo systemctl restart bootsmith && bootsmith get machines -o name"), /diskless$/m);
   });
 });

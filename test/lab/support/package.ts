@@ -36,7 +36,11 @@ export async function buildPackage(lab: Lab, out: string, version?: string) {
   }
   // xz, dpkg's default, takes a minute longer.
   const quickly = ["env", "DPKG_DEB_COMPRESSOR_TYPE=zstd"];
-  const printed = await run([...quickly, ...NPM, "run", "--silent", "package", "--", "--out", out], checkout, 1_800_000);
+  const printed = await run(
+    [...quickly, ...NPM, "run", "--silent", "package", "--", "--out", out],
+    checkout,
+    1_800_000,
+  );
   const [tarball, deb] = printed.trim().split("\n");
   return { tarball, deb };
 }
