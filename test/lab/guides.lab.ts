@@ -16,10 +16,11 @@ import { projectRoot } from "./support/paths.js";
 import { pretendMachine } from "./support/pretend-machine.js";
 import { firstMissing, readerOn } from "./support/reader.js";
 import { addDhcpRouter } from "./support/router.js";
-import { network, serverOnLan } from "./support/site.js";
+import { serverOnLan } from "./support/site.js";
 
 const UPSTREAM = "127.0.0.1:8000";
-const PACKAGE = "package.lab builds the .deb, and package.system installs it and runs it under systemd, in a guest";
+const PACKAGE = "It takes minutes, and package.lab runs it";
+const SERVICE = "It would change the lab's own host. package.system does it in a guest, with dpkg in place of apt";
 const LOGIN = "A pretend machine has no sshd. install.system logs in to a real guest with the line that was printed";
 const VAGRANT = "It boots whole systems for many minutes, which vagrant.system does";
 
@@ -88,14 +89,14 @@ async function installNas(t, page: string, notRun: Record<string, string>) {
 const walks: Record<string, (t, page: string) => Promise<void>> = {
   "README.md": (t, page) =>
     installNas(t, page, {
-      "npm start": "cli/commands.test runs the demo in this way",
-      "npm test": "CI runs it in a fresh copy of the project",
+      "npm start": "The demo never ends. cli/commands.test runs this script as npm does, and reads its story",
+      "npm test": "It takes minutes, and .ci/run runs it in a fresh copy of the project",
     }),
 
   "docs/getting-started.md": (t, page) =>
     installNas(t, page, {
       "npm run package -- --out .": PACKAGE,
-      "sudo apt install ./bootsmith_*.deb": PACKAGE,
+      "sudo apt install ./bootsmith_*.deb": SERVICE,
       "ssh me@10.77.0.205": LOGIN,
     }),
 
@@ -107,14 +108,15 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
     await run(["cp", "-a", ...needed, clone], projectRoot);
     symlinkSync(join(projectRoot, "node_modules"), join(clone, "node_modules"));
     const archive = stringify(await serveDebianArchive(host));
-    const reader = readerOn(t, host, clone, { before: WITHOUT_LOADERS });
+    const reader = readerOn(t, host, clone, { beforeServe: WITHOUT_LOADERS });
     await reader.follow(page, {
       cues: [
         ["sudo apt install qemu-system-x86", () => run(["dpkg", "--status", "qemu-system-x86"])],
         ["Start the daemon", () => appendFileSync(join(clone, "lab/bootsmith.yaml"), archive)],
         ["## Look at it", () => reader.terminal("serve").prints(/Run of workflow "default" Succeeded/)],
       ],
-      notRun: { "sudo apt install qemu-system-x86": ".ci/run installs it" },
+      notRun: { "sudo apt install qemu-system-x86": "It would change the lab's own host, where .ci/run has installed it" },
+      deadlineMs: 600_000,
     });
     t.notMatch(reader.terminal("explain").output, "Problems:");
   },
@@ -130,9 +132,9 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
       cues: [
         ["sudo systemctl restart bootsmith", startService],
         ["Switch the PC on", () => pc.powerOn()],
-        ["Restart the PC", () => pc.powerOn()],
+        ["Restart the PC", () => pc.powerOn().then(pc.settled)],
       ],
-      notRun: { "sudo systemctl restart bootsmith": PACKAGE, "sudo usermod -aG bootsmith $USER": PACKAGE },
+      notRun: { "sudo systemctl restart bootsmith": SERVICE, "sudo usermod -aG bootsmith $USER": SERVICE },
     });
   },
 
@@ -144,8 +146,8 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
     await reader.serve();
     await reader.follow(page, {
       cues: [
-        ["pi-02: waiting for it to netboot", () => first.powerOn()],
-        ["pi-01: host key", () => second.powerOn()],
+        ["pi-01: waiting for it to netboot", () => first.powerOn()],
+        ["ssh me@", () => second.powerOn()],
       ],
     });
   },
@@ -169,7 +171,7 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
       cues: [
         ["nuc-1: waiting for it to netboot", () => good.powerOn()],
         ["Switch `nuc-2` on", () => bad.powerOn()],
-        ["Repair it", () => Object.assign(faulty, nuc(16))],
+        ["Switch it off, repair it", () => bad.powerOff().then(() => Object.assign(faulty, nuc(16)))],
         ["Switch it on again", () => bad.powerOn()],
       ],
     });
@@ -178,12 +180,17 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
   async "docs/guides/cluster.md"(t, page) {
     const reader = await readerOnLan(t, { router: false });
     const nodes = [await reader.pc(1), await reader.pc(2), await reader.pc(3)];
-    await reader.serve(`--interface eth0 --range ${network.range} --router ${network.router} --dns ${network.router}`);
     async function installAll() {
       for (const node of nodes) await node.powerOn();
       for (const node of nodes) await node.settled();
     }
-    await reader.follow(page, { cues: [["Switch the machines on", installAll]] });
+    const configsReady = () => reader.terminal("serve").prints(/(its config for claim "\w+" is Ready[^]*){3}/);
+    await reader.follow(page, {
+      cues: [
+        ["A moment later", configsReady],
+        ["Switch the machines on", installAll],
+      ],
+    });
   },
 
   async "docs/guides/site-in-git.md"(t, page) {
@@ -260,4 +267,6 @@ t.test("every guide is followed, and a line that wasn't printed in its turn is f
   t.equal(firstMissing("a 1.2\n", "a 112\na 1.2.3\n"), "a 1.2");
 });
 
+// The QEMU guest takes as long as all the other pages, which are followed beside it.
+t.jobs = 2;
 for (const [page, walk] of Object.entries(walks)) t.test(page, (t) => walk(t, page));

@@ -68,7 +68,7 @@ export async function pretendMachine(lan: Lan, mac: string, hardware: Hardware, 
     for (;;) {
       if (!session) {
         const started = await (piSerial ? netbootPi() : netbootPc());
-        if (!started.includes("bootsmith.mac=")) return !/^(kernel|exit)/m.test(started);
+        if (!started.includes("bootsmith.mac=")) return started.includes(" waits: ");
         session = randomUUID();
       }
       const action = await runAgent(session, pace);
@@ -99,6 +99,7 @@ export async function pretendMachine(lan: Lan, mac: string, hardware: Hardware, 
         }
       })();
     },
+    powerOff,
     /** Resolves once it no longer waits. */
     settled: () => polling,
   };

@@ -2,6 +2,7 @@
 //
 // - Each line of an `sh` block is typed on a terminal, and must succeed. Its comment may say "exits with N" or "keeps running".
 // - Each line of a `text` block must be printed by the `sh` block before it, in that order. `...` stands for any text.
+//   If that block's last command keeps running, the reader waits for those lines.
 // - Any other block is saved, under the last name in backticks before it. Some command must name it or its folder.
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
@@ -19,7 +20,12 @@ export interface Walk {
   cues?: [words: string, act: () => unknown][];
   /** Commands and files of the page that aren't run here, each with the reason. */
   notRun?: Record<string, string>;
+  /** How long one command may take. */
+  deadlineMs?: number;
 }
+
+/** With pretend machines, no command takes more than seconds. */
+const DEADLINE_MS = 120_000;
 
 /** Times, ids and tokens, which differ at each run. */
 const VOLATILE = /\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\S*|\b\d\d:\d\d:\d\d\b|\b[0-9a-hjkmnp-tv-z]{26}\b|(?<=token=)\S+/g;
@@ -41,9 +47,9 @@ export function firstMissing(shown: string, output: string) {
 
 /**
  * The user `me`, who has an SSH key and works in `folder`. Their `bootsmith serve` reads `config`, unless it names
- * another file. `before` is put before each of their commands.
+ * another file. `beforeServe` is put before each command that starts a daemon.
  */
-export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/null", before = [] } = {}) {
+export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/null", beforeServe = [] } = {}) {
   const { lab } = host;
   const home = lab.folder("home");
   const programs = {
@@ -61,6 +67,8 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
   const settings = [
     ...[`--chdir=${folder}`, `HOME=${home}`, `PATH=${home}/bin:${process.env.PATH}`, "SHELL=/bin/bash", "SUDO_USER=me"],
     ...[`BOOTSMITH_RUN_DIR=${lab.folder("run")}`, "npm_config_update_notifier=false", "no_proxy=*"],
+    // Spinners then leave no frames in the output.
+    ...["TERM=dumb", "npm_config_progress=false"],
   ];
   // A daemon outlives its terminal, since it takes SIGHUP for a reload.
   lab.deferCommand(["sh", "-c", 'ip netns pids "$0" | xargs -r kill -9', host.namespace]);
@@ -71,12 +79,13 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
 
   function start(line: string) {
     const onTerminal = ["script", "--quiet", "--return", "--command", `set -o pipefail; ${line}`, "/dev/null"];
+    const before = / serve /.test(line) ? beforeServe : [];
     terminals.delete(line);
     terminals.set(line, host.start(line, [...settings, ...before, ...onTerminal]));
     return terminal();
   }
 
-  async function follow(page: string, { cues = [], notRun = {} }: Walk = {}) {
+  async function follow(page: string, { cues = [], notRun = {}, deadlineMs = DEADLINE_MS }: Walk = {}) {
     const waiting = [...cues];
     const unusedExcuses = new Set(Object.keys(notRun));
     const files: string[] = [];
@@ -102,7 +111,7 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
         from = await takeCues(program.output, from);
         if (!keepsRunning) return program.hasEnded;
         return shown ? firstMissing(shown, program.output) === undefined : /\bready\b/.test(program.output);
-      });
+      }, deadlineMs);
       if (!keepsRunning) t.equal(await program.exit(), Number(/exits with (\d+)/.exec(comment)?.[1] ?? 0), command);
       return program.output;
     }
@@ -114,8 +123,9 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
       else if (language === "sh") {
         const next = parts.slice(at + 1).find((part) => part.language !== undefined);
         printed = "";
-        for (const line of commandsIn(text))
-          printed += (await type(line, next?.language === "text" ? next.text : "")) ?? "";
+        const lines = commandsIn(text);
+        for (const line of lines)
+          printed += (await type(line, line === lines.at(-1) && next?.language === "text" ? next.text : "")) ?? "";
       } else if (language === "text") t.equal(firstMissing(text, printed), undefined, "the output is as shown", { printed });
       else {
         const [, name] = /`([^`]+)`[^`]*$/.exec(parts[at - 1].text);
