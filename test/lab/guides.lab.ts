@@ -104,7 +104,17 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
     const lab = new Lab(t);
     const host = await createHost(lab, "user");
     const clone = lab.folder("clone");
-    const needed = ["package.json", "package-lock.json", "scripts", "src", "dashboard", "dist", "agent", "ipxe", "starter"];
+    const needed = [
+      "package.json",
+      "package-lock.json",
+      "scripts",
+      "src",
+      "dashboard",
+      "dist",
+      "agent",
+      "ipxe",
+      "starter",
+    ];
     await run(["cp", "-a", ...needed, clone], projectRoot);
     symlinkSync(join(projectRoot, "node_modules"), join(clone, "node_modules"));
     const archive = stringify(await serveDebianArchive(host));
@@ -115,7 +125,9 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
         ["Start the daemon", () => appendFileSync(join(clone, "lab/bootsmith.yaml"), archive)],
         ["## Look at it", () => reader.terminal("serve").prints(/Run of workflow "default" Succeeded/)],
       ],
-      notRun: { "sudo apt install qemu-system-x86": "It would change the lab's own host, where .ci/run has installed it" },
+      notRun: {
+        "sudo apt install qemu-system-x86": "It would change the lab's own host, where .ci/run has installed it",
+      },
       deadlineMs: 600_000,
     });
     t.notMatch(reader.terminal("explain").output, "Problems:");

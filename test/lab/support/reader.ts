@@ -107,11 +107,15 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
       const program = start(command);
       let from = 0;
       const keepsRunning = comment.includes("keeps running");
-      await program.until("its output", async () => {
-        from = await takeCues(program.output, from);
-        if (!keepsRunning) return program.hasEnded;
-        return shown ? firstMissing(shown, program.output) === undefined : /\bready\b/.test(program.output);
-      }, deadlineMs);
+      await program.until(
+        "its output",
+        async () => {
+          from = await takeCues(program.output, from);
+          if (!keepsRunning) return program.hasEnded;
+          return shown ? firstMissing(shown, program.output) === undefined : /\bready\b/.test(program.output);
+        },
+        deadlineMs,
+      );
       if (!keepsRunning) t.equal(await program.exit(), Number(/exits with (\d+)/.exec(comment)?.[1] ?? 0), command);
       return program.output;
     }
@@ -126,7 +130,8 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
         const lines = commandsIn(text);
         for (const line of lines)
           printed += (await type(line, line === lines.at(-1) && next?.language === "text" ? next.text : "")) ?? "";
-      } else if (language === "text") t.equal(firstMissing(text, printed), undefined, "the output is as shown", { printed });
+      } else if (language === "text")
+        t.equal(firstMissing(text, printed), undefined, "the output is as shown", { printed });
       else {
         const [, name] = /`([^`]+)`[^`]*$/.exec(parts[at - 1].text);
         files.push(name);
@@ -135,7 +140,11 @@ export function readerOn(t: Test, host: Host, folder: string, { config = "/dev/n
     }
     t.same(waiting, [], "every cue was met");
     const isUsed = (file: string) => terminal(/[^/]+/.exec(file)[0]);
-    t.same(files.filter((file) => !isUsed(file) && !isExcused(file)), [], "every file was used");
+    t.same(
+      files.filter((file) => !isUsed(file) && !isExcused(file)),
+      [],
+      "every file was used",
+    );
     t.same([...unusedExcuses], [], "the page has all that is listed as not run");
   }
 
