@@ -19,29 +19,27 @@ export interface FoundBmc {
 export const hostPort = (host: string, port: string | undefined, usual: string): string =>
   (isIPv6(host) ? `[${host}]` : host) + (port === undefined || port === usual || port === "0" ? "" : `:${port}`);
 
-/** Undefined, with a note, if it couldn't work. No note quotes a value, since a password may be in the wrong place. */
-export function powerOf(
-  { access, user, password, secret, origin }: FoundBmc,
-  machine: string,
-  harvest: Harvest,
-): object | undefined {
-  const fields = { ...access, user, passwordSecret: "bmc" };
-  const [issue] = Power.safeParse(fields).error?.issues ?? [];
-  const isStorable = Secret.shape.value.safeParse(password).success;
-  const fault =
-    user === undefined
-      ? "it has no user"
-      : password === undefined
-        ? "it has no password"
-        : issue
-          ? `its ${issue.path.join(".")} ${issue.message}`
-          : !isStorable
-            ? "a Secret has at least 4 characters, and its password doesn't"
-            : undefined;
+/** It quotes no value, since a password may be in the wrong place. */
+function faultIn({ access, user, password }: FoundBmc, rival: string | undefined): string | undefined {
+  if (user === undefined) return "it has no user";
+  if (password === undefined) return "it has no password";
+  const [issue] = Power.safeParse({ ...access, user, passwordSecret: "bmc" }).error?.issues ?? [];
+  if (issue) return `its ${issue.path.join(".")} ${issue.message}`;
+  if (!Secret.shape.value.safeParse(password).success)
+    return "a Secret has at least 4 characters, and its password doesn't";
+  return rival && `it is also that of ${rival}, so switching one machine could cut the other's power. Check both`;
+}
+
+/** Undefined, with a note, if it couldn't work. */
+export function powerOf(found: FoundBmc, machine: string, harvest: Harvest): object | undefined {
+  const { access, user, password, secret, origin } = found;
+  const place = (access.via === "ipmi" ? access.address.replace(/:623$/, "") : access.url).toLowerCase();
+  const fault = faultIn(found, harvest.bmcOwners.get(place));
   if (fault !== undefined) {
     harvest.note(origin, `the BMC isn't carried over: ${fault}`);
     return undefined;
   }
+  harvest.bmcOwners.set(place, machine);
   if (access.via === "redfish" && access.url.startsWith("https:") && !access.fingerprint)
     harvest.note(
       { file: origin.file },
@@ -53,5 +51,5 @@ export function powerOf(
     { value: password },
     secret?.origin ?? origin,
   );
-  return { ...fields, passwordSecret };
+  return { ...access, user, passwordSecret };
 }

@@ -64,6 +64,8 @@ function merge({ macs, hold, provisioned }: FoundMachine, owners: Map<string, Ma
 export class Harvest {
   readonly notes: Problem[] = [];
   readonly problems: Problem[] = [];
+  /** The name of the machine that each BMC was carried over for. */
+  readonly bmcOwners = new Map<string, string>();
   readonly #drafts: Draft[] = [];
   readonly #machines: { machine: FoundMachine; origin: Origin; strength: Strength }[] = [];
   readonly #titles = new Set<string>();

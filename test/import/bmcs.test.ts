@@ -120,7 +120,8 @@ t.test("a spreadsheet's BMC columns, however the address is written", async (t) 
   const [ipmi, redfish] = [(address) => ({ via: "ipmi", address }), (url) => ({ via: "redfish", url })];
   const cases: [string, object | RegExp][] = [
     ["10.0.9.1", ipmi("10.0.9.1")],
-    ["10.0.9.1/24", ipmi("10.0.9.1")],
+    ["10.0.9.2/24", ipmi("10.0.9.2")],
+    ["10.0.9.1:623", /it is also that of m0, so switching one machine could cut the other's power/],
     ["ipmi://bmc.lan:6230", ipmi("bmc.lan:6230")],
     ["https://bmc.lan/login.html", redfish("https://bmc.lan")],
     ["redfish+http://[fd00::1]:8000/redfish/v1/Systems/1", redfish("http://[fd00::1]:8000/redfish/v1/Systems/1")],
