@@ -121,8 +121,8 @@ const http = z.strictObject({
   fingerprint: fingerprint.optional(),
 });
 
-/** Fields that are each valid, and don't go together. */
-function checkMisfits(power: unknown, context: z.RefinementCtx): void {
+/** Refuses fields that are each valid, but don't go together. */
+function checkCombinations(power: unknown, context: z.RefinementCtx): void {
   const texts = textsIn(power);
   const has = (name: string): boolean => texts.some(([[first]]) => first === name);
   const fault = (name: string, message: string): void => context.addIssue({ code: "custom", path: [name], message });
@@ -144,7 +144,7 @@ const oneOf = <const Ways extends readonly [z.core.$ZodTypeDiscriminable, ...z.c
             ? `must be one of ${WAYS.join(", ")}.${typeof input.via === "string" ? didYouMean(input.via, WAYS) : ""}`
             : undefined,
       })
-      .superRefine(checkMisfits),
+      .superRefine(checkCombinations),
   );
 
 export const Power = oneOf([ipmi, redfish, wakeOnLan, libvirt, http])

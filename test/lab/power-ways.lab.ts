@@ -45,10 +45,10 @@ t.test("IPMI, against ipmi_sim", async (t) => {
     [{ firmware: "uefi" }, "bios", "0xa0"],
   ] as const) {
     await use({ ...settings, cipher: 3 }, ["bootFromNetwork"], { firmware });
-    t.match(newCalls(), [`raw 0x00 0x08 0x05 ${flags} 0x04`]);
+    t.match(newCalls(), ["raw 0x00 0x08 0x03 0x0a", `raw 0x00 0x08 0x05 ${flags} 0x04`]);
   }
 
-  t.match(await use({}, ["on"], { password: "wrong" }), [/^credentials: 127.0.0.1 turned down the user "admin"/]);
+  t.match(await use({}, ["on"], { password: "wrong" }), [/^credentials: 127.0.0.1 turned down the user or/]);
   t.match(
     newCalls()
       .map((call) => /-C (\d+)/.exec(call)[1])
@@ -84,7 +84,10 @@ t.test("libvirt, against its daemon", async (t) => {
   const xmlOf = (name: string, ...flags: string[]) => virsh("dumpxml", `--domain=${name}`, ...flags);
   const orderIn = (xml: string) => Array.from(xml.matchAll(/<boot (?:dev|order)='(\w+)'/g), ([, place]) => place);
 
-  await add("define", "kinds", { os: '<boot dev="hd"/><boot dev="network"/>', devices: disk() + nic(MACS[0]) });
+  await add("define", "kinds", {
+    os: '<boot dev="hd"/><boot dev="network"/>',
+    devices: disk() + nic(MACS[0]) + nic(MACS[1]),
+  });
   const defined = await xmlOf("kinds", "--inactive");
   t.strictSame(await use("kinds", "status", "bootFromNetwork", "on", "on", "status"), [
     "off",
@@ -93,7 +96,7 @@ t.test("libvirt, against its daemon", async (t) => {
     "done",
     "on",
   ]);
-  t.strictSame(orderIn(await xmlOf("kinds")), ["network", "hd"]);
+  t.strictSame(orderIn(await xmlOf("kinds")), ["2", "3", "1"], "the machine's own NIC comes first");
   t.strictSame(await use("kinds", "off", "off", "status", "on"), ["done", "done", "off", "done"]);
   t.strictSame(orderIn(await xmlOf("kinds")), ["hd", "network"], "the network came first for one start");
   t.equal(await xmlOf("kinds", "--inactive"), defined);
@@ -103,7 +106,11 @@ t.test("libvirt, against its daemon", async (t) => {
     devices: disk('<boot order="1"/>') + nic(MACS[0], '<boot order="2"/>') + nic(MACS[1]),
   });
   t.strictSame(await use(awkward, "bootFromNetwork", "on", "status"), ["done", "done", "on"]);
-  t.strictSame(orderIn(await xmlOf(awkward)), ["2", "3", "1"], "the machine's own NIC comes first");
+  t.strictSame(orderIn(await xmlOf(awkward)), ["2", "3", "1"], "and so it does in an order of numbers");
+
+  await add("define", "diskless", { os: '<boot dev="network"/>', devices: disk() + nic(MACS[0]) });
+  await use("diskless", "bootFromNetwork", "on");
+  t.strictSame(orderIn(await xmlOf("diskless")), ["1"], "a domain that only netboots goes on doing so");
 
   const id = (await virsh("domid", "kinds")).trim();
   t.match(await use(id, "off"), [/^refused: .* is taken for the id of "kinds"/]);

@@ -125,6 +125,8 @@ t.test("the boot override is set whatever the BMC makes of ETags, settings and O
     const wanted = { BootSourceOverrideEnabled: "Once", BootSourceOverrideTarget: quirks.bootTargets?.[0] ?? "Pxe" };
     t.has(system.boot, wanted, JSON.stringify(quirks));
   }
+  const { power } = await bmcWith(t, { bootTargets: ["None", "Hdd"] });
+  await t.rejects(power.bootFromNetwork(signal), { kind: "refused", message: /has no boot override for Pxe/ });
 });
 
 t.test("Basic stands in where there is no session to be had, and a wrong password is tried once", async (t) => {
@@ -137,7 +139,7 @@ t.test("Basic stands in where there is no session to be had, and a wrong passwor
   }
   for (const sessions of [undefined, "unlinked", "refused"] as const) {
     const { power, seen } = await bmcWith(t, { sessions }, { password: "wrong" });
-    await t.rejects(power.on(signal), { kind: "credentials", message: /turned down the user "admin"/ });
+    await t.rejects(power.on(signal), { kind: "credentials", message: /turned down the user or/ });
     await power.close();
     t.equal(seen.failedLogins, 1);
   }
@@ -151,6 +153,7 @@ t.test("a failure says whether asking again may help, in the BMC's words but wit
     [{ readOnly: true }, "refused", /HTTP 403: The account may only read$/],
     [saying(400, `bad\n\x1b${PASSWORD}`), "refused", /HTTP 400: bad \*\*\*$/],
     [saying(400, "SYS518: not ready"), "unreachable", /not ready/],
+    [saying(400, "iLO.2.18.UnableToModifyDuringSystemPOST"), "unreachable", /POST$/],
     [onReset((response) => response.destroy()), "unreachable", /gave no answer: ECONNRESET/],
     [{ intercept: (_, response) => response.end("<html>") }, "refused", /as a Redfish service does/],
   ];

@@ -3,7 +3,7 @@ import { RE2JS } from "re2js";
 import { PASSWORD, type PowerVia } from "../../resources/power.js";
 import { PowerError, type PowerControl, type PowerState } from "../way.js";
 import { basic, digest } from "./authorization.js";
-import { kindOf, send, type Request } from "./request.js";
+import { errorKindOf, send, type Request } from "./request.js";
 
 type Settings = PowerVia<"http">;
 
@@ -51,7 +51,7 @@ export function openHttp(settings: Settings, password: string): PowerControl {
     if (reply.status < 300) return reply.text;
     const redirect = reply.status < 400 ? ", and redirects aren't followed" : "";
     throw new PowerError(
-      kindOf(reply.status),
+      errorKindOf(reply.status),
       `${host} answered the \`${name}\` request with HTTP ${reply.status}${redirect}`,
     );
   }

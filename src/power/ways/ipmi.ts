@@ -15,9 +15,8 @@ const WRONG_LOGIN =
 const SILENT = /Get Auth Capabilities error|Could not open socket/;
 /** A BMC turns a cipher suite down before it hears the user's name, so trying another is no failed login. */
 const WRONG_CIPHER = /Error in open session response message : (?!insufficient)|not what we requested/;
-const MAY_PASS = /no response|timeout|busy|insufficient resources/i;
-
-const FOR_GOOD = /: (Invalid|Insufficient privilege|Command not supported|Parameter|Unknown \(0x8)/i;
+const TRANSIENT = /no response|timeout|busy|insufficient resources/i;
+const PERMANENT = /: (Invalid|Insufficient privilege|Command not supported|Parameter|Unknown \(0x8)/i;
 
 export function openIpmi(settings: PowerVia<"ipmi">, password: string, seen: Firmware | undefined): PowerControl {
   const { address, user, cipher } = settings;
@@ -41,17 +40,17 @@ export function openIpmi(settings: PowerVia<"ipmi">, password: string, seen: Fir
         ciphers = [suite];
         if (ok) return stdout;
         const reason = reasonIn({ ...outcome, stderr: stderr.trim().replace(/^.*\n/s, "") });
-        throw new PowerError(FOR_GOOD.test(reason) ? "refused" : "unreachable", `${address}: ${reason}`);
+        throw new PowerError(PERMANENT.test(reason) ? "refused" : "unreachable", `${address}: ${reason}`);
       }
       if (WRONG_LOGIN.test(stderr))
-        throw new PowerError("credentials", `${address} turned down the user "${user}" or the password`);
+        throw new PowerError("credentials", `${address} turned down the user or the password`);
       if (SILENT.test(stderr))
         throw new PowerError(
           "unreachable",
           `${address} gave no answer. Check the address, and that IPMI over LAN is switched on`,
         );
       if (!WRONG_CIPHER.test(stderr))
-        throw new PowerError(MAY_PASS.test(stderr) ? "unreachable" : "refused", `${address}: ${reasonIn(outcome)}`);
+        throw new PowerError(TRANSIENT.test(stderr) ? "unreachable" : "refused", `${address}: ${reasonIn(outcome)}`);
     }
     throw new PowerError(
       "refused",
@@ -74,7 +73,12 @@ export function openIpmi(settings: PowerVia<"ipmi">, password: string, seen: Fir
     on: (signal) => turn("on", signal),
     off: (signal) => turn("off", signal),
     async bootFromNetwork(signal) {
-      // Set System Boot Options, parameter 5: valid, for one boot, PXE. Many boards boot in the mode that bit 5 names,
+      // Set System Boot Options, parameter 3: keep the override past 60 s and over a soft reset, or it would lapse before
+      // an installer restarts its machine. Not every BMC has this parameter.
+      await ipmitool("raw 0x00 0x08 0x03 0x0a", signal).catch((error: unknown) => {
+        if (!(error instanceof PowerError) || error.kind === "credentials") throw error;
+      });
+      // Parameter 5: valid, for one boot, PXE. Many boards boot in the mode that bit 5 names,
       // whatever their setup says. As bytes, it means the same to every version of ipmitool.
       const flags = (settings.firmware ?? seen) === "bios" ? "0x80" : "0xa0";
       await ipmitool(`raw 0x00 0x08 0x05 ${flags} 0x04 0x00 0x00 0x00`, signal);

@@ -6,21 +6,36 @@ import type { PowerVia } from "../../resources/power.js";
 import { PowerError, type PowerControl } from "../way.js";
 import { reasonIn, runProgram } from "./program.js";
 
-const MAY_PASS = /failed to connect to the hypervisor|End of file|Cannot (recv|write) data|timed out/i;
-const NOT_LET_IN = /Permission denied|authentication|Host key verification/i;
+const TRANSIENT = /failed to connect to the hypervisor|End of file|Cannot (recv|write) data|timed out/i;
+const DENIED = /Permission denied|authentication|Host key verification/i;
 
-/**
- * A domain's XML, as libvirt itself lays it out, with the network first in its boot order. That order is either a list of
- * kinds under <os>, or a number on each device.
- */
-export function withNetworkFirst(xml: string, macs: readonly string[]): string {
-  if (/^ {4}<boot dev=/m.test(xml))
-    return xml
-      .replace(/^ {4}<boot dev='network'\/>\n/gm, "")
-      .replace(/^ {4}<boot dev=/m, "    <boot dev='network'/>\n$&");
-  const nics = xml.match(/^ {4}<interface .*?^ {4}<\/interface>/gms) ?? [];
+const NIC = /^ {4}<interface .*?^ {4}<\/interface>/gms;
+const BOOT_KIND = /^ {4}<boot dev='(\w+)'\/>\n/gm;
+/** The start of the first device of each kind, which is the only one that libvirt boots. */
+const FIRST_OF_KIND: Record<string, RegExp> = {
+  hd: /^ {4}<disk .*device='(disk|lun)'.*\n/m,
+  cdrom: /^ {4}<disk .*device='cdrom'.*\n/m,
+  fd: /^ {4}<disk .*device='floppy'.*\n/m,
+  network: /^ {4}<interface .*\n/m,
+};
+
+/** A boot order is either a list of kinds under <os>, or a number on each device. Only numbers can name a second NIC. */
+function withNumberedOrder(xml: string): string {
+  const kinds = new Set(Array.from(xml.matchAll(BOOT_KIND), ([, kind = ""]) => kind));
+  return [...kinds]
+    .flatMap((kind) => FIRST_OF_KIND[kind] ?? [])
+    .reduce(
+      (text, device, at) => text.replace(device, `$&      <boot order='${at + 1}'/>\n`),
+      xml.replace(BOOT_KIND, ""),
+    );
+}
+
+/** A domain's XML, as libvirt itself lays it out, with the machine's NIC first in its boot order. */
+function withNetworkFirst(defined: string, macs: readonly string[]): string {
+  const xml = withNumberedOrder(defined);
+  const nics = xml.match(NIC) ?? [];
   const nic = macs.flatMap((mac) => nics.filter((one) => one.includes(`<mac address='${mac}'`)))[0] ?? nics[0];
-  if (nic === undefined) return xml;
+  if (nic === undefined) return defined;
   const first = nic.replace(/^ {6}<boot order=.*\n/m, "").replace("\n", "\n      <boot order='0'/>\n");
   return xml
     .replace(nic, () => first)
@@ -38,13 +53,13 @@ export function openLibvirt({ uri, domain }: PowerVia<"libvirt">, macs: readonly
   let netboots = false;
   const refusal = (why: string): PowerError => new PowerError("refused", `${uri}: domain "${domain}" ${why}`);
 
-  /** virsh splits only a lone argument into commands, and takes what follows `--name=` as it stands. */
+  /** virsh splits only a lone argument into commands, and takes what follows `--domain=` as it stands. */
   async function virsh(args: readonly [string, string, ...string[]], signal: AbortSignal): Promise<string> {
     const connect = `--connect=${uri}${uri.includes("+ssh:") ? "?no_tty=1" : ""}`;
     const outcome = await runProgram("virsh", [connect, ...args], { peer: uri, signal });
     if (outcome.ok) return outcome.stdout;
-    const mayPass = MAY_PASS.test(outcome.stderr) && !NOT_LET_IN.test(outcome.stderr);
-    throw new PowerError(mayPass ? "unreachable" : "refused", `${uri}: ${reasonIn(outcome)}`);
+    const isTransient = TRANSIENT.test(outcome.stderr) && !DENIED.test(outcome.stderr);
+    throw new PowerError(isTransient ? "unreachable" : "refused", `${uri}: ${reasonIn(outcome)}`);
   }
 
   async function find(signal: AbortSignal): Promise<Domain> {

@@ -4,7 +4,7 @@ import type { PowerVia } from "../../resources/power.js";
 import { printable } from "../../telemetry/events.js";
 import { PowerError } from "../way.js";
 import { basic } from "./authorization.js";
-import { kindOf, send, type Reply } from "./request.js";
+import { errorKindOf, send, type Reply } from "./request.js";
 
 const MAX_REDIRECTS = 3;
 const LOGOUT_MS = 5000;
@@ -31,8 +31,8 @@ function jsonOf({ text }: Reply): unknown {
   }
 }
 
-/** iDRAC and iLO answer 400 while they are still busy with the last request. */
-const BUSY = /SYS518|InvalidOperationForSystemState|ResourceInUse/;
+/** iDRAC and iLO answer 400 while they are still busy with the last request, and iLO while its machine is in POST. */
+const BUSY = /SYS518|InvalidOperationForSystemState|ResourceInUse|UnableToModifyDuringSystemPOST/;
 
 export class RedfishSession {
   readonly #base: URL;
@@ -122,7 +122,7 @@ export class RedfishSession {
   }
 
   #wrongLogin(): PowerError {
-    return this.error("credentials", `turned down the user "${this.settings.user}" or the password`);
+    return this.error("credentials", "turned down the user or the password");
   }
 
   #checked(reply: Reply, what: string): Reply {
@@ -132,7 +132,7 @@ export class RedfishSession {
     if (status === 401 && this.#credentials.authorization) throw this.#wrongLogin();
     const { message, "@Message.ExtendedInfo": [info] = [] } = Failure.safeParse(jsonOf(reply)).data?.error ?? {};
     const reason = info?.Message ?? info?.MessageId ?? message;
-    const kind = BUSY.test(text) ? "unreachable" : status === 401 ? "refused" : kindOf(status);
+    const kind = BUSY.test(text) ? "unreachable" : status === 401 ? "refused" : errorKindOf(status);
     throw this.error(kind, `answered ${what} with HTTP ${status}${reason ? `: ${reason}` : ""}`);
   }
 

@@ -113,7 +113,7 @@ export function openRedfish(settings: PowerVia<"redfish">, password: string): Po
       const { Boot, "@Redfish.Settings": pending } = await read(signal);
       const allowed = Boot?.["BootSourceOverrideTarget@Redfish.AllowableValues"];
       const target = ["Pxe", "UefiHttp"].find((name) => !allowed?.length || allowed.includes(name));
-      if (!Boot || target === undefined) return;
+      if (!Boot || target === undefined) throw bmc.error("refused", "has no boot override for Pxe or UefiHttp");
       // Some BMCs take the override only in their pending settings, and others have those for the boot order alone.
       const later = pending && (await bmc.get(pending.SettingsObject, System, signal));
       const place = later?.Boot?.BootSourceOverrideTarget === undefined ? path : pending?.SettingsObject;

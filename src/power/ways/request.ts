@@ -89,5 +89,5 @@ export async function send(wanted: Request, signal: AbortSignal): Promise<Reply>
 }
 
 /** A device that is busy or broken may do better later. */
-export const kindOf = (status: number): PowerError["kind"] =>
+export const errorKindOf = (status: number): PowerError["kind"] =>
   status === 401 ? "credentials" : status >= 500 || status === 408 || status === 429 ? "unreachable" : "refused";
