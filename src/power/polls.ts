@@ -1,4 +1,4 @@
-// Which machines are to be asked for their state, with nobody having ordered that.
+// Which machines are due to have their power state read.
 import { Site } from "../fleet/machine/site.js";
 import { audits, configuration, machines, powers, type MachineRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
@@ -7,6 +7,7 @@ import { SettingsError, targetOf } from "../fleet/switching/settings.js";
 const POLL_MS = 300_000;
 /** How many machines are looked at before DHCP has its turn again. */
 const SLICE = 20;
+/** A Rule may come to match a machine that one of these audited actions changes. */
 const RELABELLING = ["apply", "label", "rename", "approve"];
 
 /** Goes through the fleet every few minutes, and at once when settings may have changed. */
@@ -21,7 +22,6 @@ export class Polls {
 
   constructor(private readonly registry: Registry) {
     registry.db.watch(configuration, (id) => (this.#isStale ||= id === "revision"));
-    // A Rule may come to match a machine that these change.
     registry.db.watch(audits, (_id, entry) => (this.#isStale ||= RELABELLING.includes(entry?.action ?? "")));
     registry.election.watch(() => (this.#since = -Infinity));
   }
@@ -29,7 +29,7 @@ export class Polls {
   /** Looks at the next few machines, and returns the ids of those that have `power`. */
   advance(): string[] {
     const { db, clock } = this.registry;
-    if (!this.#round && this.waiting.size === 0 && clock() - this.#since >= POLL_MS) {
+    if (!this.#round && clock() - this.#since >= POLL_MS) {
       this.#polled.clear();
       this.#since = clock();
       this.#isStale = true;

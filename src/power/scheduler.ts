@@ -9,47 +9,43 @@ import { SettingsError, targetOf } from "../fleet/switching/settings.js";
 import { Polls } from "./polls.js";
 
 const TICK_MS = 250;
-/** Between two passes that follow each other at once. */
-const BREATH_MS = 10;
-const REST_MS = 5000;
+/** The least time between two passes, which leaves the event loop to DHCP. */
+const PASS_GAP_MS = 10;
+/** How long a device is left alone after an error that couldn't be stored. */
+const ERROR_PAUSE_MS = 5000;
 /** How many orders have their settings rendered in one pass. */
 const SLICE = 20;
 
-/** A limit on how many attempts begin in a second. A slow one keeps no other from beginning, unless `most` are open. */
+/** A limit on how many attempts begin in a second. A slow one keeps no other from beginning, and its timeout bounds how many are open. */
 class Pace {
   #begun: number[] = [];
-  open = 0;
 
-  constructor(
-    private readonly perSecond: number,
-    private readonly most = Infinity,
-  ) {}
+  constructor(private readonly perSecond: number) {}
 
   get hasRoom(): boolean {
     this.#begun = this.#begun.filter((time) => performance.now() - time < 1000);
-    return this.#begun.length < this.perSecond && this.open < this.most;
+    return this.#begun.length < this.perSecond;
   }
 
   begin(): void {
     this.#begun.push(performance.now());
-    this.open++;
   }
 }
 
-/** It holds nothing that it can't work out again from the store. Only the leader acts. */
+/** Carries out the outbox. It holds nothing that it can't work out again from the store. Only the leader acts. */
 export class PowerScheduler {
   readonly #registry: Registry;
   readonly #polls: Polls;
   // Machines that start together trip breakers.
-  readonly #paces = { switch: new Pace(4), read: new Pace(16, 64), poll: new Pace(8, 16) };
-  /** By machine. */
-  readonly #flying = new Map<string, { readonly stop: AbortController; readonly done: Promise<void> }>();
+  readonly #paces = { switch: new Pace(4), read: new Pace(16), poll: new Pace(8) };
+  /** Those under way, by machine. */
+  readonly #attempts = new Map<string, { readonly stop: AbortController; readonly done: Promise<void> }>();
   /** A device has one attempt at a time, so that it hears a wrong password once however many machines share it. */
-  readonly #busy = new Set<string>();
+  readonly #busyDevices = new Set<string>();
   /** By machine: the device that its order was last found to wait for. */
   readonly #blocked = new Map<string, string>();
   /** Machines whose Runs may have come to need another netboot. */
-  readonly #moved = new Set<string>();
+  readonly #changed = new Set<string>();
   #isInUse = false;
   #wake = (): void => undefined;
 
@@ -59,7 +55,7 @@ export class PowerScheduler {
     const { db, election } = registry;
     const note = (id: string): void => {
       if (!election.leads) return;
-      this.#moved.add(id);
+      this.#changed.add(id);
       this.#wake();
     };
     db.watch(powers, (id) => {
@@ -83,14 +79,14 @@ export class PowerScheduler {
       const timer = setTimeout(this.#wake, TICK_MS);
       await woken;
       clearTimeout(timer);
-      if (this.#isInUse || this.#polls.isUnderWay) await sleep(BREATH_MS);
+      if (this.#isInUse || this.#polls.isUnderWay) await sleep(PASS_GAP_MS);
     }
     this.#abort();
-    await Promise.all(Array.from(this.#flying.values(), ({ done }) => done));
+    await Promise.all(Array.from(this.#attempts.values(), ({ done }) => done));
   }
 
   #abort(): void {
-    for (const { stop } of this.#flying.values()) stop.abort();
+    for (const { stop } of this.#attempts.values()) stop.abort();
   }
 
   #warn(error: unknown): void {
@@ -101,12 +97,12 @@ export class PowerScheduler {
   #pass(): void {
     const registry = this.#registry;
     try {
-      for (const id of this.#polls.advance()) this.#moved.add(id);
+      for (const id of this.#polls.advance()) this.#changed.add(id);
       if (this.#polls.isUnderWay) this.#wake();
-      for (const id of this.#moved)
+      for (const id of this.#changed)
         if (registry.db.get(powers, id))
           registry.db.transact((tx) => armNextNetboot(registry, tx, id)).catch((error: unknown) => this.#warn(error));
-      this.#moved.clear();
+      this.#changed.clear();
       if (this.#isInUse) {
         this.#startOrders("resume", this.#paces.switch);
         this.#startOrders("switch", this.#paces.switch);
@@ -124,11 +120,11 @@ export class PowerScheduler {
     let looked = 0;
     for (const { id, pending } of db.list(powers, { index: "due", prefix: `${queue}/` })) {
       if ((pending?.due ?? Infinity) > now) return;
-      if (this.#flying.has(id) || this.#busy.has(this.#blocked.get(id) ?? "")) continue;
+      if (this.#attempts.has(id) || this.#busyDevices.has(this.#blocked.get(id) ?? "")) continue;
       if (!pace.hasRoom) return;
       if (++looked > SLICE) return this.#wake();
       const device = this.#deviceOf(id);
-      if (this.#busy.has(device)) this.#blocked.set(id, device);
+      if (this.#busyDevices.has(device)) this.#blocked.set(id, device);
       else this.#start(id, device, pending, pace);
     }
   }
@@ -136,10 +132,10 @@ export class PowerScheduler {
   #startPolls(): void {
     const { waiting } = this.#polls;
     for (const [id, device] of waiting) {
-      if (this.#busy.has(device) || this.#flying.has(id)) continue;
+      if (this.#busyDevices.has(device) || this.#attempts.has(id)) continue;
       if (!this.#paces.poll.hasRoom) return;
       const current = this.#deviceOf(id);
-      if (this.#busy.has(current)) continue;
+      if (this.#busyDevices.has(current)) continue;
       waiting.delete(id);
       // An order reads the state anyway.
       if (this.#registry.db.get(powers, id)?.pending?.due === undefined)
@@ -158,20 +154,19 @@ export class PowerScheduler {
     const registry = this.#registry;
     const stop = new AbortController();
     pace.begin();
-    this.#busy.add(device);
+    this.#busyDevices.add(device);
     // A site without `power` never loads the drivers.
     const done = import("./sequence.js")
       .then(({ carryOut }) => carryOut(registry, new Attempt(registry, id, order), stop.signal))
       .catch((error: unknown) => {
         this.#warn(error);
-        return sleep(REST_MS, undefined, { signal: stop.signal }).catch(() => undefined);
+        return sleep(ERROR_PAUSE_MS, undefined, { signal: stop.signal }).catch(() => undefined);
       })
       .finally(() => {
-        pace.open--;
-        this.#busy.delete(device);
-        this.#flying.delete(id);
+        this.#busyDevices.delete(device);
+        this.#attempts.delete(id);
         this.#wake();
       });
-    this.#flying.set(id, { stop, done });
+    this.#attempts.set(id, { stop, done });
   }
 }

@@ -13,10 +13,10 @@ import { PowerError, type PowerControl, type PowerState } from "./way.js";
 import { openPower, type PowerContext } from "./ways/index.js";
 
 const REQUEST_SECONDS = 30;
-/** For a machine to be in the state that it was asked for. */
+/** How long a machine may take to reach the state that it was asked for. */
 const SETTLE_SECONDS = 30;
 const SETTLE_POLL_MS = 1000;
-/** A power supply carries a machine over a shorter gap. */
+/** How long a cycle leaves the power off. A power supply's capacitors would bridge a shorter gap. */
 const OFF_MS = 5000;
 
 function contextOf(registry: Registry, machine: MachineRecord, { password }: PowerTarget): PowerContext {
@@ -47,14 +47,15 @@ class Sequence {
     const state = await this.#ask((signal) => control.status(signal));
     if (!order || order.action === "status" || order.action === "netboot") return attempt.succeed(target, state, state);
     if (order.action === "on" || order.starting) return this.#start(order, state);
+    const isCutting = state !== "off" && control.off !== undefined;
     if (order.action === "off") {
-      if (await attempt.proceed()) await attempt.succeed(target, state, await this.#switchOff(state));
+      if (await attempt.proceed(isCutting ? "off" : undefined))
+        await attempt.succeed(target, state, await this.#switchOff(state));
       return;
     }
     const isOnlyStarted = state === "off" ? !order.cut : state === "unknown" && !control.off;
     if (isOnlyStarted) return this.#start(order, state);
-    const marks = state !== "off" && control.off ? { cut: true } : undefined;
-    if (await attempt.proceed(marks)) await attempt.pause(await this.#switchOff(state), OFF_MS);
+    if (await attempt.proceed(isCutting ? "off" : undefined)) await attempt.pause(await this.#switchOff(state), OFF_MS);
   }
 
   async #switchOff(state: PowerState): Promise<PowerState> {
@@ -62,21 +63,21 @@ class Sequence {
     if (state === "off") return state;
     if (!control.off) throw new PowerError("refused", "it is on, and its `power` has no `off` request");
     await this.#ask(async (signal) => control.off?.(signal));
-    return this.#settle(state, "off");
+    return this.#awaitState(state, "off");
   }
 
   async #start(order: PowerOrder, state: PowerState): Promise<void> {
     const { attempt, target, control } = this;
     if (state === "on") return attempt.succeed(target, state, state);
-    if (!(await attempt.proceed(order.action === "on" || order.starting ? undefined : { starting: true }))) return;
+    if (!(await attempt.proceed("on"))) return;
     const netboots = order.action === "reboot" || (order.claim !== undefined && state === "off");
-    const unarmed = netboots ? await this.#arm(order) : undefined;
+    const bootFault = netboots ? await this.#setNetboot(order) : undefined;
     await this.#ask((signal) => control.on(signal));
-    await attempt.succeed(target, state, await this.#settle(state, "on"), unarmed);
+    await attempt.succeed(target, state, await this.#awaitState(state, "on"), bootFault);
   }
 
-  /** A BMC that won't set the boot mustn't leave its machine off, whose own order may have the network first. */
-  async #arm({ failures = 0 }: PowerOrder): Promise<PowerError | undefined> {
+  /** A BMC that won't set the boot mustn't leave its machine off: its own boot order may have the network first. */
+  async #setNetboot({ failures = 0 }: PowerOrder): Promise<PowerError | undefined> {
     try {
       await this.#ask(async (signal) => this.control.bootFromNetwork?.(signal));
       return undefined;
@@ -88,7 +89,7 @@ class Sequence {
   }
 
   /** A switch that has never told a state is taken at its word. */
-  async #settle(before: PowerState, wanted: "on" | "off"): Promise<PowerState> {
+  async #awaitState(before: PowerState, wanted: "on" | "off"): Promise<PowerState> {
     const { clock } = this.registry;
     const deadline = clock() + SETTLE_SECONDS * 1000;
     for (let known = before !== "unknown"; ; known = true) {

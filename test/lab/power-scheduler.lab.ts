@@ -67,6 +67,24 @@ t.test("machines start a few at a time, and those on dead switches hold up no ot
   t.match(await power.of("m1"), { pending: { action: "on" } });
 });
 
+t.test("polls go on beside many dead switches, and beside a dead one with many machines", async (t) => {
+  const [live, ...dead] = await Promise.all(numbers(19).map(() => startPlug(t)));
+  for (const plug of dead) plug.before = never;
+  const powers = [...dead.map((plug) => plug.power()), dead[0].power(2), live.power()];
+  const site = await serveClaims(t, [PLUG_SECRET, ...powers.map((power, at) => poweredMachine(at + 1, power))]);
+  await powerOn(site).until("m20", ({ state }) => state === "off");
+  live.press();
+  site.advance(301_000);
+  await powerOn(site).until("m20", ({ state }) => state === "on");
+  await eventually(() => dead.every(({ requests }) => requests.length > 0));
+  const { items } = await site.get("fleet");
+  t.same(
+    items.flatMap(({ power }) => power.failure ?? []),
+    [],
+    "no request to a dead one has timed out yet",
+  );
+});
+
 t.test("a wrong password is sent once, for all the machines of a switch, its polls and a restart", async (t) => {
   const plug = await startPlug(t);
   const machines = numbers(4).map((n) => poweredMachine(n, plug.power(n)));
@@ -125,6 +143,64 @@ t.test("a cycle whose switch goes away after `off` ends when that returns", asyn
   site.advance(301_000);
   await power.until("m1", ({ pending }) => !pending);
   t.same(plug.changes, ["1 off", "1 on"]);
+});
+
+for (const action of ["off", "cycle"])
+  t.test(`after a long outage, \`${action}\` doesn't cut a machine again that somebody has switched on`, async (t) => {
+    const { plug, site, power } = await serveOne(t);
+    plug.after = (verb) => verb === "off" && never();
+    await power.ask("m1", action);
+    await eventually(() => !plug.isOn());
+    plug.press();
+    site.advance(3_600_000);
+    await site.restart();
+    t.match(await power.settled("m1"), { state: "on", pending: undefined });
+    t.same(plug.changes, ["1 off"]);
+    t.match(
+      site
+        .events("power")
+        .map(({ msg }) => msg)
+        .join("\n"),
+      /no longer to be .*: `off` was sent over 10 minutes ago/,
+    );
+  });
+
+t.test("a cycle that waits for its switch doesn't stand for one that is asked for later", async (t) => {
+  const { plug, power } = await serveOne(t);
+  await power.ask("m1", "cycle");
+  await power.until("m1", ({ state }) => state === "off");
+  plug.status = 400;
+  t.match(await power.settled("m1"), { pending: { action: "cycle", waits: true } });
+  plug.status = undefined;
+  plug.press();
+  await power.ask("m1", "cycle");
+  await power.settled("m1");
+  t.same(plug.changes, ["1 off", "1 off", "1 on"]);
+});
+
+t.test("a claim that comes and goes doesn't leave off a machine that a cycle has cut", async (t) => {
+  const plug = await startPlug(t, { on: [1] });
+  const site = await serveClaims(t, [PLUG_SECRET, poweredMachine(1, plug.power())]);
+  const power = powerOn(site);
+  plug.after = (verb) => verb === "off" && (plug.status = 400);
+  await power.ask("m1", "cycle");
+  await power.settled("m1");
+  await site.claim("c", { match: {} });
+  await power.until("m1", ({ pending }) => pending.by === 'claim "c"' && pending.waits);
+  await site.post("claims/c/release");
+  plug.status = undefined;
+  site.advance(301_000);
+  await power.until("m1", ({ pending }) => !pending);
+  t.same(plug.changes, ["1 off", "1 on"]);
+});
+
+t.test("a password that a poll finds wrong is shown in place of an older failure", async (t) => {
+  const { plug, site, power } = await serveOne(t);
+  plug.status = 400;
+  await power.ask("m1", "cycle");
+  t.match(await power.settled("m1"), { failure: { kind: "refused" } });
+  await site.apply({ ...PLUG_SECRET, value: "wrong" });
+  t.ok(await power.until("m1", ({ failure }) => failure.kind === "credentials"));
 });
 
 t.test("a switch with no status is cycled all the same, and one with no `off` fails a reboot", async (t) => {

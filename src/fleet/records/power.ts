@@ -17,6 +17,8 @@ export interface PowerOrder {
   readonly restores?: boolean;
   /** Set before `off` is sent for a cycle, since from then on the machine may be off because of it. */
   readonly cut?: boolean;
+  /** When `off` was last about to be sent for this order. */
+  readonly offSent?: number;
   /** Set before `on` is sent for a cycle. From then on it never sends `off`. */
   readonly starting?: boolean;
   readonly failures?: number;

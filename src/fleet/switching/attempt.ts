@@ -1,4 +1,4 @@
-// What one conversation with a machine's switch writes to the store.
+// What one attempt at a power order, or one poll, writes to the store.
 import { isDeepStrictEqual } from "node:util";
 import { describePowerFailure, POWER_DEEDS, type PowerStatus } from "../../resources/power-status.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -9,8 +9,8 @@ import type { MachineRecord, PowerFailure, PowerOrder, PowerRecord } from "../re
 import type { Registry } from "../registry.js";
 import { masked } from "../rules/masks.js";
 import { LOGIN_ADVICE } from "./logins.js";
-import { whyMoot } from "./moot.js";
-import { remainsOf, unparked } from "./outbox.js";
+import { hasRunSince, whyNotOffAgain, whyObsolete } from "./obsolete.js";
+import { restoringOrder, unparked } from "./outbox.js";
 import { givenPower, type PowerTarget } from "./settings.js";
 
 /** Between the tries of a switch that doesn't answer. Few, so that no machine loses its power long after somebody asked. */
@@ -19,10 +19,18 @@ const RETRY_SECONDS = [2, 5, 15];
 type State = PowerStatus["state"];
 type Fault = Pick<PowerFailure, "kind" | "message">;
 
+const asStored = (record: object): unknown => JSON.parse(JSON.stringify(record));
+
 /** Only what ends with the machine on is worth waiting for, for however long. */
 function afterLastTry(registry: Registry, order: PowerOrder): PowerOrder | undefined {
   const waits = order.claim !== undefined || (order.cut && (order.starting || order.action === "on"));
-  return waits ? { ...order, due: undefined, parked: registry.clock() } : remainsOf(registry, order);
+  return waits ? { ...order, due: undefined, parked: registry.clock() } : restoringOrder(registry, order);
+}
+
+/** What a daemon that takes over must know, if this one dies while it sends `request`. */
+function marked(order: PowerOrder, request: "off" | "on", now: number): PowerOrder {
+  if (request === "on") return order.action === "on" ? order : { ...order, starting: true };
+  return { ...order, offSent: now, cut: order.action !== "off" || undefined };
 }
 
 function describeSuccess({ action, by, claim, cut, restores }: PowerOrder, before: State, after: State): string {
@@ -42,18 +50,21 @@ export class Attempt {
     readonly order: PowerOrder | undefined,
   ) {}
 
-  /** Resolves to whether the order still stands, once `marks` are on disk. Call it before each request that switches. */
-  async proceed(marks?: Pick<PowerOrder, "cut" | "starting">): Promise<boolean> {
+  /** Resolves to whether the order still stands, once it is on disk that `request` is about to be sent. */
+  async proceed(request?: "off" | "on"): Promise<boolean> {
     const { registry } = this;
     const stands = await this.#change((tx, machine, record, order) => {
       // An earlier leader's commit may have landed after this attempt began.
-      if (!order || (marks?.cut && order.starting)) return false;
-      const why = whyMoot(tx, order, machine, new Site(registry, tx, machine), marks?.cut ?? false);
+      if (!order || (request === "off" && order.starting)) return false;
+      const now = registry.clock();
+      const why =
+        whyObsolete(tx, order, machine, new Site(registry, tx, machine), request === "off") ??
+        (request === "off" ? whyNotOffAgain(order, now) : undefined);
       if (why === undefined) {
-        if (marks) tx.put(powers, { ...record, pending: { ...order, ...marks } });
+        if (request) this.#put(tx, { ...record, pending: marked(order, request, now) });
         return true;
       }
-      const left = order.action === "on" ? undefined : remainsOf(registry, order);
+      const left = hasRunSince(order, machine) ? undefined : restoringOrder(registry, order);
       tx.put(powers, { ...record, pending: left, failure: undefined });
       const message = `it is no longer to be ${POWER_DEEDS[order.action]}: ${why}`;
       registry.announce(tx, machine, { type: "power", message });
@@ -62,25 +73,25 @@ export class Attempt {
     return stands ?? false;
   }
 
-  /** `unarmed` is why the next boot couldn't be set to the network. */
-  async succeed({ login }: PowerTarget, before: State, state: State, unarmed?: Fault): Promise<void> {
+  /** `bootFault` is why the next boot couldn't be set to the network. */
+  async succeed({ login }: PowerTarget, before: State, state: State, bootFault?: Fault): Promise<void> {
     const { registry } = this;
     await this.#change((tx, machine, record, order) => {
       tx.delete(refusedLogins, login);
       const { pending, failure } = record;
-      // Somebody has yet to learn that their cycle failed.
+      // A poll, or switching on again, doesn't clear the failure of a cycle: somebody has yet to learn of it.
       const isOver = failure?.action === "status" || (order && !(order.restores && failure?.action !== "on"));
-      const remark = unarmed && {
+      const bootFailure = bootFault && {
         action: "netboot" as const,
-        kind: unarmed.kind,
-        message: this.#wordsOf(tx, unarmed.message),
+        kind: bootFault.kind,
+        message: this.#masked(tx, bootFault.message),
         time: registry.clock(),
       };
-      if (remark) this.#announceFailure(tx, machine, remark);
+      if (bootFailure) this.#announceFailure(tx, machine, bootFailure);
       const updated = {
         ...this.#inState(record, state),
         pending: order ? undefined : pending && unparked(pending, registry.clock()),
-        failure: isOver ? remark : failure,
+        failure: isOver ? bootFailure : failure,
       };
       this.#put(tx, updated);
       if (order && order.action !== "status")
@@ -90,7 +101,7 @@ export class Attempt {
     });
   }
 
-  /** The first half of a cycle is done. */
+  /** The first half of a cycle is done, and the second is due in `ms`. */
   async pause(state: State, ms: number): Promise<void> {
     await this.#change((tx, _machine, record, order) => {
       const pending = order && { ...order, starting: true, failures: undefined, due: this.registry.clock() + ms };
@@ -104,14 +115,15 @@ export class Attempt {
     const action = this.order?.action ?? "status";
     await registry.db.transact((tx) => {
       const time = registry.clock();
-      const words = this.#wordsOf(tx, said);
+      const words = this.#masked(tx, said);
       if (tried) tx.put(refusedLogins, { id: tried.login, time, message: words, machine: id, settings: tried.version });
       const message = kind === "credentials" ? `${words}. ${LOGIN_ADVICE}` : words;
       this.#within(tx, (_tx, machine, record, order) => {
         const earlier = record.failure;
         const isKnown = earlier?.action === action && earlier.message === message;
-        // The failure of what somebody asked for says more than those that follow from it.
-        const isLesser = earlier && earlier.action !== "status" && (!order || order.restores);
+        // The failure of what somebody asked for says more than those that follow from it, unless one ends the polls.
+        const endsPolls = kind === "credentials" && earlier?.kind !== kind;
+        const isLesser = earlier && earlier.action !== "status" && (!order || order.restores) && !endsPolls;
         const isStale = this.order && !order;
         const failure = isKnown || isLesser || isStale ? earlier : { action, kind, message, time };
         const pending = order ? this.#retried(order, kind) : record.pending;
@@ -121,12 +133,12 @@ export class Attempt {
     });
   }
 
-  /** For a machine that is gone, or has no `power` any more. */
+  /** Deletes the record of a machine that is gone, or has no `power` any more. */
   async forget(): Promise<void> {
     await this.#change(() => undefined);
   }
 
-  #wordsOf(tx: Transaction, said: string): string {
+  #masked(tx: Transaction, said: string): string {
     return printable(masked(this.registry.catalog(tx), said));
   }
 
@@ -152,10 +164,7 @@ export class Attempt {
 
   /** A poll that finds nothing new writes nothing. */
   #put(tx: Transaction, record: PowerRecord): void {
-    if (
-      !isDeepStrictEqual(JSON.parse(JSON.stringify(record)), JSON.parse(JSON.stringify(tx.get(powers, this.id) ?? {})))
-    )
-      tx.put(powers, record);
+    if (!isDeepStrictEqual(asStored(record), asStored(tx.get(powers, this.id) ?? {}))) tx.put(powers, record);
   }
 
   #change<R>(work: Change<R>): Promise<R | undefined> {

@@ -24,7 +24,7 @@ export function netbootPointOf(reader: Reader, run: RunRecord | undefined): stri
   return netboots || mayBeFollowed ? [run.id, run.step, step.attempts, step.state].join("/") : undefined;
 }
 
-/** It is set again at each step, since an IPMI override lapses after a minute. This never changes the power. */
+/** It is set again at each step, since some BMCs drop an override after a minute. This never changes the power. */
 export function armNextNetboot(registry: Registry, tx: Transaction, id: string): void {
   const record = tx.get(powers, id);
   const machine = record && !record.pending ? tx.get(machines, id) : undefined;

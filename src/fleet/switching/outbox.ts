@@ -12,12 +12,17 @@ export function newOrder({ clock }: Registry, action: PowerAction, more: Partial
   return { id: newId(), action, asked: now, due: now, ...more };
 }
 
+/** An order is parked after its last try, until its machine's state can be read again. */
 export const unparked = (order: PowerOrder, now: number): PowerOrder =>
   order.due === undefined ? { ...order, due: now, failures: undefined } : order;
 
 /** What is left of an order that is given up: a cycle that may have cut the power must still bring it back. */
-export const remainsOf = (registry: Registry, { cut }: PowerOrder): PowerOrder | undefined =>
+export const restoringOrder = (registry: Registry, { cut }: PowerOrder): PowerOrder | undefined =>
   cut ? newOrder(registry, "on", { cut, restores: true }) : undefined;
+
+/** A parked order may be days old, and a claim's or a restoring one can lapse, so none of those stands for a person's. */
+const isRepeatOf = (earlier: PowerOrder, action: PowerAction): boolean =>
+  earlier.action === action && earlier.due !== undefined && earlier.claim === undefined && !earlier.restores;
 
 /** A person's order replaces the one before it. Asking twice for one cycle gives one cycle, and `status` replaces nothing. */
 export function orderPower(
@@ -30,7 +35,7 @@ export function orderPower(
   const now = registry.clock();
   const record = tx.get(powers, machine.id) ?? { id: machine.id };
   const { pending: earlier } = record;
-  const stays = earlier && (action === "status" || (earlier.action === action && earlier.insisted !== undefined));
+  const stays = earlier && (action === "status" || isRepeatOf(earlier, action));
   const cut = action === "off" ? undefined : earlier?.cut;
   const order = stays ? unparked(earlier, now) : newOrder(registry, action, { by, cut });
   tx.put(powers, { ...record, pending: { ...order, insisted: now }, failure: undefined });
@@ -52,7 +57,7 @@ export function withdrawPower(registry: Registry, tx: Transaction, { id }: Machi
   const record = tx.get(powers, id);
   const { pending } = record ?? {};
   if (!record || !pending) return undefined;
-  const left = pending.restores ? undefined : remainsOf(registry, pending);
+  const left = pending.restores ? undefined : restoringOrder(registry, pending);
   tx.put(powers, { ...record, pending: left, failure: undefined });
   return `it is no longer to be ${POWER_DEEDS[pending.action]}${left ? ", and is switched on again if it is off by now" : ""}`;
 }
