@@ -197,9 +197,16 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
       for (const node of nodes) await node.settled();
     }
     const configsReady = () => reader.terminal("serve").prints(/(its config for claim "\w+" is Ready[^]*){3}/);
+    async function checkControlNode() {
+      const [token] = /token: \S+?\\n/.exec(reader.terminal("render nuc-2").output);
+      await reader.start("bootsmith render nuc-1").exit();
+      t.match(reader.terminal().output, `content: "${token}"`, "it has the workers' token, and joins no server");
+      t.match(reader.terminal().output, "sh -s - server");
+    }
     await reader.follow(page, {
       cues: [
         ["A moment later", configsReady],
+        ["## Install them", checkControlNode],
         ["Switch the machines on", installAll],
       ],
     });
