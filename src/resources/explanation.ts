@@ -22,6 +22,10 @@ export const Explanation = z.object({
     .describe("Its started Run. `nextBoot` is for a netboot that comes before this has ended"),
   nextBoot: MachineStatus.shape.nextBoot,
   risky: z.array(z.enum(["approve", "retry"])).describe("The actions that could cost it a system that it may have"),
+  overwrittenBy: z
+    .string()
+    .optional()
+    .describe("The workflow that would write its disks without a look, were it approved, retried and not held"),
   plan: z.object({ workflow: z.string(), steps: z.array(z.string()), loader: z.string().optional() }).optional(),
   progress: Progress.optional(),
   power: PowerStatus.optional(),

@@ -3,13 +3,15 @@ import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
+import { plannedInstallOf } from "../apply/planned-install.js";
 import { prospectOf } from "../claims/availability.js";
 import type { Leases } from "../leases/leases.js";
 import { Site } from "../machine/site.js";
-import { newMachine } from "../machine/transition.js";
+import { after, newMachine } from "../machine/transition.js";
 import { bootMacOf, machines, macsOf, retiredMacs, type MachineRecord, type RunRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
+import { firstWriteOf } from "../render/writes.js";
 import { checksOf, describeHardware, hardwareOf } from "../rules/hardware.js";
 import type { StepClient } from "../runs/dispatch.js";
 import { prepare } from "../runs/plan.js";
@@ -41,6 +43,23 @@ function riskyActions({ lifecycle }: MachineRecord, { quarantined, twin }: Site)
   const risky: Explanation["risky"] = quarantined || twin ? ["approve"] : [];
   if (failure && (quarantined || disk === "probablyInstalled" || consent || failure.rerun?.forced)) risky.push("retry");
   return risky;
+}
+
+/** The workflow that would write without a look, if nothing stopped the machine. `tx` must be one that is thrown away. */
+function overwriterOf(registry: Registry, tx: Transaction, stored: MachineRecord): string | undefined {
+  const { failure } = stored.lifecycle;
+  const { workflows } = registry.catalog(tx);
+  if (failure?.rerun && workflows.get(failure.rerun.workflow)?.overwrite) return failure.rerun.workflow;
+  const approved = after(stored, { type: "approved", approval: "approved" });
+  const cleared = failure ? after(approved, { type: "retried" }) : approved;
+  const planned = plannedInstallOf(
+    registry,
+    tx,
+    tx.put(machines, { ...cleared, spec: { ...stored.spec, hold: undefined } }),
+  );
+  const workflow = planned && !planned.ifBlank ? workflows.get(planned.workflow) : undefined;
+  // One that runs from memory needs no look either.
+  return workflow && (workflow.overwrite || firstWriteOf(workflow) !== undefined) ? workflow.name : undefined;
 }
 
 /** What would stop the step that follows the look, unless the look's inventory may cure it. */
@@ -100,6 +119,7 @@ export function explain(
     const open = site.openRun;
     const running = open?.state === "Running" ? { workflow: open.workflow, step: currentStep(open).name } : undefined;
     const risky = riskyActions(stored, site);
+    const overwrittenBy = registry.db.preview((other) => overwriterOf(registry, other, stored));
     const [power, powerFault] = [powerView(registry, stored, site), powerProblem(registry, stored, site)];
 
     const boot = await forecast(registry, tx, stored, files, given);
@@ -118,6 +138,7 @@ export function explain(
     return {
       ...{ machine: stored.spec.name, known, assumed, running, risky, nextBoot, plan, problems, progress, hardware },
       ...{
+        overwrittenBy,
         power,
         rules,
         checks: checksOf(site.matched, site.catalog),
