@@ -1,6 +1,6 @@
 import t from "tap";
 import { keepMoving } from "../../src/cli/demo/routine.js";
-import { setStage } from "../../src/cli/demo/stage.js";
+import { startDemo } from "../../src/cli/demo/daemon.js";
 import { tour } from "../../src/cli/demo/tour.js";
 import { mirrored } from "../../src/assets/request.js";
 import { catalogue } from "../../src/resources/catalogue.js";
@@ -9,12 +9,12 @@ import { LOGIN } from "../support/install.js";
 import { until } from "./support/wait.js";
 
 t.test("at ten times its pace, the demo goes on by itself, lets a visitor work, and doesn't grow", async (t) => {
-  const stage = await setStage(folderWith(t), 100);
+  const demo = await startDemo(folderWith(t), 100);
   t.capture(console, "log");
-  await tour(stage);
-  const moving = keepMoving(stage);
-  t.teardown(() => stage.close().then(() => moving));
-  const { client, computers } = stage;
+  await tour(demo);
+  const moving = keepMoving(demo);
+  t.teardown(() => demo.close().then(() => moving));
+  const { client, computers } = demo;
   const get = (path) => client.call("GET", path).catch(() => undefined);
   const statusOf = async (path) => (await get(path))?.status;
   const comes = (what, check) => Promise.race([until(what, check), moving]).then(() => t.pass(what));
@@ -55,6 +55,6 @@ t.test("at ten times its pace, the demo goes on by itself, lets a visitor work, 
   t.ok(await audited("ci+power+build-1"));
 
   const urls = JSON.stringify([...catalogue().values()]).match(/https?:\/\/[^/"]+/g);
-  const hosts = [...urls, "http://deb.debian.org/debian"].map((url) => mirrored(url, stage.mirrors).hostname);
+  const hosts = [...urls, "http://deb.debian.org/debian"].map((url) => mirrored(url, demo.mirrors).hostname);
   t.same([...new Set(hosts)], ["127.0.0.1"], "every server of the catalogue has its stand-in");
 });

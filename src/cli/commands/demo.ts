@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
-import type { Stage } from "../demo/stage.js";
+import type { Demo } from "../demo/daemon.js";
 import { stopRequested } from "../signals.js";
 
 const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
@@ -26,24 +26,24 @@ export const demoCommand = new Command("demo")
   .description("watch simulated machines boot, on loopback and without root")
   .action(async () => {
     const stop = stopRequested();
-    const [{ setStage, SITE }, { BAD, tour }, { keepMoving }] = await Promise.all([
-      import("../demo/stage.js"),
+    const [{ startDemo, SITE }, { BAD, tour }, { keepMoving }] = await Promise.all([
+      import("../demo/daemon.js"),
       import("../demo/tour.js"),
       import("../demo/routine.js"),
     ]);
     const folder = mkdtempSync(join(tmpdir(), "bootsmith-demo-"));
-    let stage: Stage | undefined;
+    let demo: Demo | undefined;
     try {
-      stage = await setStage(folder);
-      const { dhcp, tftp, http } = stage.server.ports;
+      demo = await startDemo(folder);
+      const { dhcp, tftp, http } = demo.server.ports;
       console.log(
         `Bootsmith is serving on loopback only: DHCP on port ${dhcp}, TFTP on ${tftp}, HTTP on ${http}.\nIts rules are in ${SITE}.`,
       );
-      await tour(stage);
-      console.log(invitation(await stage.client.signInLink(), join(folder, "data"), BAD.mac));
-      await Promise.race([stop, keepMoving(stage)]);
+      await tour(demo);
+      console.log(invitation(await demo.client.signInLink(), join(folder, "data"), BAD.mac));
+      await Promise.race([stop, keepMoving(demo)]);
     } finally {
-      await stage?.close();
+      await demo?.close();
       rmSync(folder, { recursive: true, force: true });
     }
   });

@@ -6,9 +6,9 @@ import { simulate, type Simulation } from "../../simulate/machine.js";
 import { isPiModel } from "../../simulate/raspberry-pi.js";
 import { pathOf, type Client } from "../client/client.js";
 import { NotFound } from "../client/exit-codes.js";
-import type { Rest } from "./pace.js";
+import type { Wait } from "./pace.js";
 
-export interface Build {
+export interface ComputerSpec {
   readonly mac: string;
   readonly platform: Simulation["platform"];
   readonly hardware: PretendHardware;
@@ -17,26 +17,26 @@ export interface Build {
 }
 
 /** What the computers are connected to. */
-export interface Hall {
+export interface Lan {
   readonly server: Server;
   readonly client: Client;
-  readonly rest: Rest;
+  readonly wait: Wait;
 }
 
 const SCRIPT_LINES = 8;
 
 export class Computer {
-  readonly #hall: Hall;
-  readonly #build: Build;
+  readonly #lan: Lan;
+  readonly #spec: ComputerSpec;
   readonly #hardware: PretendHardware & { used?: boolean };
   #flaky: boolean;
   #power: AbortController | undefined;
 
-  constructor(hall: Hall, build: Build) {
-    this.#hall = hall;
-    this.#build = build;
-    this.#hardware = { ...build.hardware };
-    this.#flaky = build.flaky ?? false;
+  constructor(lan: Lan, spec: ComputerSpec) {
+    this.#lan = lan;
+    this.#spec = spec;
+    this.#hardware = { ...spec.hardware };
+    this.#flaky = spec.flaky ?? false;
   }
 
   get isOn(): boolean {
@@ -57,10 +57,10 @@ export class Computer {
 
   /** Netboots until it has a system to run. */
   async #run(off: AbortSignal): Promise<void> {
-    const { server, rest } = this.#hall;
-    const { mac, platform } = this.#build;
+    const { server, wait } = this.#lan;
+    const { mac, platform } = this.#spec;
     for (;;) {
-      await rest(2, off);
+      await wait(2, off);
       const outcome = await simulate({
         ...{ server, mac, platform, hardware: this.#hardware, passesForReal: true },
         tell: () => off.throwIfAborted(),
@@ -68,7 +68,7 @@ export class Computer {
       }).catch(() => "waiting");
       if (outcome === "booted" && !isPiModel(platform)) this.#hardware.used = true;
       if (outcome !== "waiting") return;
-      do await rest(1, off);
+      do await wait(1, off);
       while (await this.#mustWait());
     }
   }
@@ -76,8 +76,8 @@ export class Computer {
   /** In place of a boot loader's polling, which would fill the log. */
   async #mustWait(): Promise<boolean> {
     try {
-      const path = pathOf("Machine", this.#build.mac);
-      return (await this.#hall.client.call<{ status: MachineStatus }>("GET", path)).status.nextBoot.action === "wait";
+      const path = pathOf("Machine", this.#spec.mac);
+      return (await this.#lan.client.call<{ status: MachineStatus }>("GET", path)).status.nextBoot.action === "wait";
     } catch (error) {
       if (error instanceof NotFound) return false;
       throw error;
@@ -85,15 +85,15 @@ export class Computer {
   }
 
   async #perform(attempt: Attempt, off: AbortSignal): Promise<void> {
-    const rest = (seconds: number): Promise<void> => this.#hall.rest(seconds, off);
-    if (attempt.step === "script") return this.#runScript(attempt, rest);
-    if (attempt.step === "install") return this.#install(attempt, rest);
-    await rest(2);
+    const wait = (seconds: number): Promise<void> => this.#lan.wait(seconds, off);
+    if (attempt.step === "script") return this.#runScript(attempt, wait);
+    if (attempt.step === "install") return this.#install(attempt, wait);
+    await wait(2);
     await reportDone(attempt);
     if (attempt.step !== "inventory") this.#hardware.used = attempt.step !== "wipe";
   }
 
-  async #runScript({ url }: Attempt, rest: (seconds: number) => Promise<void>): Promise<void> {
+  async #runScript({ url }: Attempt, wait: (seconds: number) => Promise<void>): Promise<void> {
     let offset = 0;
     const print = async (line: string): Promise<void> => {
       await post(`${url}/log?offset=${offset}`, `${line}\n`);
@@ -101,7 +101,7 @@ export class Computer {
     };
     await print("This machine is simulated: it runs no script, and makes its output up.");
     for (let line = 1; line <= SCRIPT_LINES; line++) {
-      await rest(1);
+      await wait(1);
       if (this.#flaky && line > SCRIPT_LINES / 2) {
         this.#flaky = false;
         const error = "dd: error reading '/dev/nvme1n1': Input/output error";
@@ -115,16 +115,16 @@ export class Computer {
   }
 
   /** It follows the plan as agent/parts/install.sh does, but throws the bytes away. Then it calls back as the system would. */
-  async #install({ url, report }: Attempt, rest: (seconds: number) => Promise<void>): Promise<void> {
+  async #install({ url, report }: Attempt, wait: (seconds: number) => Promise<void>): Promise<void> {
     await post(`${url}/disks`, report);
     const plan = await (await fetch(`${url}/plan`)).text();
     for (const [, offset = ""] of plan.matchAll(/^(?:copy|start) (\d+)/gm)) {
       await (await fetch(`${url}/bytes/${offset}`)).body?.pipeTo(new WritableStream());
       this.#hardware.used = true;
-      await rest(1.5);
+      await wait(1.5);
     }
     await post(`${url}/written`);
-    await rest(4);
+    await wait(4);
     await post(`${url}/done`);
   }
 }

@@ -6,7 +6,7 @@ import { createGzip } from "node:zlib";
 import { ORIGIN } from "../../debian/archive.js";
 import { catalogue } from "../../resources/catalogue.js";
 import { serveOnLoopback, type LoopbackServer } from "./loopback-server.js";
-import type { Rest } from "./pace.js";
+import type { Wait } from "./pace.js";
 
 const MIB = 2 ** 20;
 const IMAGE_MIB = 64;
@@ -35,7 +35,7 @@ function* diskImage(): Generator<Buffer> {
 }
 
 /** Debian's systems have a stand-in. Every other request gets a 404. */
-export async function startMirror(rest: Rest): Promise<LoopbackServer & { mirrors: Record<string, string> }> {
+export async function startMirror(wait: Wait): Promise<LoopbackServer & { mirrors: Record<string, string> }> {
   let made: Promise<Buffer> | undefined;
   const image = (): Promise<Buffer> => (made ??= buffer(Readable.from(diskImage()).pipe(createGzip({ level: 1 }))));
   const server = await serveOnLoopback(async ({ url = "" }, response) => {
@@ -54,7 +54,7 @@ export async function startMirror(rest: Rest): Promise<LoopbackServer & { mirror
       response.writeHead(200, { "content-length": bytes.length });
       for (let at = 0; at < bytes.length; at += piece) {
         response.write(bytes.subarray(at, at + piece));
-        await rest(DOWNLOAD_SECONDS / PIECES);
+        await wait(DOWNLOAD_SECONDS / PIECES);
       }
       response.end();
     } else response.writeHead(404).end();

@@ -4,24 +4,28 @@ import { simulate } from "../../simulate/machine.js";
 import { progressOf } from "../client/claim-progress.js";
 import { tableOf, type Shown, type ShownClaim } from "../client/tables.js";
 import { narrateBoot } from "../commands/simulate.js";
-import type { Build, Hall } from "./computer.js";
+import type { ComputerSpec, Lan } from "./computer.js";
 
 const GIB = 2 ** 30;
 export const SERVER: PretendHardware = { cores: 8, memory: 16 * GIB, disks: [960e9, 960e9] };
 
-const PC: Build = { mac: "52:54:00:ab:cd:ef", platform: "bios", hardware: USUAL_HARDWARE };
-const PI: Build = { mac: "dc:a6:32:12:34:56", platform: "rpi4", hardware: PI_HARDWARE };
-const LAPTOP: Build = { mac: "52:54:00:12:34:56", platform: "uefi", hardware: { ...USUAL_HARDWARE, used: true } };
-const GOOD: Build = { mac: "3c:ec:ef:00:00:01", platform: "uefi", hardware: SERVER };
-export const BAD: Build = {
+const PC: ComputerSpec = { mac: "52:54:00:ab:cd:ef", platform: "bios", hardware: USUAL_HARDWARE };
+const PI: ComputerSpec = { mac: "dc:a6:32:12:34:56", platform: "rpi4", hardware: PI_HARDWARE };
+const LAPTOP: ComputerSpec = {
+  mac: "52:54:00:12:34:56",
+  platform: "uefi",
+  hardware: { ...USUAL_HARDWARE, used: true },
+};
+const GOOD: ComputerSpec = { mac: "3c:ec:ef:00:00:01", platform: "uefi", hardware: SERVER };
+export const BAD: ComputerSpec = {
   ...GOOD,
   mac: "3c:ec:ef:00:00:02",
   hardware: { ...SERVER, memory: 8 * GIB, disks: [960e9] },
 };
 
 /** As the story leaves them. */
-export const CAST: Build[] = [
-  ...[PC, GOOD].map((build) => ({ ...build, hardware: { ...build.hardware, used: true } })),
+export const TOUR_COMPUTERS: ComputerSpec[] = [
+  ...[PC, GOOD].map((spec) => ({ ...spec, hardware: { ...spec.hardware, used: true } })),
   ...[PI, LAPTOP, BAD],
 ];
 
@@ -30,39 +34,39 @@ const CLAIM = {
   providers: ["networking", "vault"],
 };
 
-type Act = (hall: Hall) => Promise<unknown>;
+type Scene = (lan: Lan) => Promise<unknown>;
 
 const boot =
-  (build: Build): Act =>
+  (spec: ComputerSpec): Scene =>
   ({ client }) =>
-    narrateBoot(client, { ...build, passesForReal: true });
+    narrateBoot(client, { ...spec, passesForReal: true });
 
 const approve =
-  (build: Build): Act =>
-  async (hall) => {
-    await hall.client.call("POST", `machines/${build.mac}/approve`);
-    await boot(build)(hall);
+  (spec: ComputerSpec): Scene =>
+  async (lan) => {
+    await lan.client.call("POST", `machines/${spec.mac}/approve`);
+    await boot(spec)(lan);
   };
 
 /** Its wait for approval goes untold. */
 const admit =
-  (build: Build): Act =>
-  async (hall) => {
-    await simulate({ ...build, server: hall.server, passesForReal: true, tell: () => undefined });
-    await approve(build)(hall);
+  (spec: ComputerSpec): Scene =>
+  async (lan) => {
+    await simulate({ ...spec, server: lan.server, passesForReal: true, tell: () => undefined });
+    await approve(spec)(lan);
   };
 
-const claim: Act = async ({ client }) => {
+const claim: Scene = async ({ client }) => {
   const bound = await client.call<ShownClaim>("PUT", "claims/workers", CLAIM);
   for (const line of progressOf(bound)) console.log(`  ${line}`);
 };
 
-const supply: Act = async (hall) => {
-  await hall.client.call("PUT", "claims/workers/providers/vault", { values: { joinToken: "pretend" } });
-  await boot(GOOD)(hall);
+const supply: Scene = async (lan) => {
+  await lan.client.call("PUT", "claims/workers/providers/vault", { values: { joinToken: "pretend" } });
+  await boot(GOOD)(lan);
 };
 
-const STORY: [story: string, act: Act][] = [
+const STORY: [story: string, play: Scene][] = [
   ["An unknown PC is switched on. Here, nothing runs on a new machine until somebody approves it.", boot(PC)],
   [
     "Somebody does. No rule gives it a workflow, so it gets the default one, once a look has found its disk blank.",
@@ -81,10 +85,10 @@ const STORY: [story: string, act: Act][] = [
   ["The secret arrives, and the server is installed for its claim.", supply],
 ];
 
-export async function tour(hall: Hall): Promise<void> {
-  for (const [story, act] of STORY) {
+export async function tour(lan: Lan): Promise<void> {
+  for (const [story, play] of STORY) {
     console.log(`\n${story}`);
-    await act(hall);
+    await play(lan);
   }
-  console.log(`\n${tableOf(await hall.client.list<Shown>("Machine"))}`);
+  console.log(`\n${tableOf(await lan.client.list<Shown>("Machine"))}`);
 }

@@ -8,9 +8,9 @@ import { resolveTopology, thisHost } from "../../daemon/topology.js";
 import { Config, type Mirrors } from "../../resources/config.js";
 import { Client } from "../client/client.js";
 import { readSite } from "../site/files.js";
-import type { Computer, Hall } from "./computer.js";
+import type { Computer, Lan } from "./computer.js";
 import { startMirror } from "./mirror.js";
-import { paceOf } from "./pace.js";
+import { waitingAt } from "./pace.js";
 import { startPlugs } from "./plugs.js";
 
 export const SITE = fileURLToPath(new URL("../../../../fixtures/demo", import.meta.url));
@@ -30,7 +30,7 @@ const PRETEND_FILES = [
   ),
 ];
 
-export interface Stage extends Hall {
+export interface Demo extends Lan {
   readonly daemon: Daemon;
   /** By MAC. Each has a smart plug. */
   readonly computers: Map<string, Computer>;
@@ -41,14 +41,14 @@ export interface Stage extends Hall {
 }
 
 /** Everything listens on loopback, and keeps its files in `folder`. */
-export async function setStage(folder: string, secondMs = 1000): Promise<Stage> {
+export async function startDemo(folder: string, secondMs = 1000): Promise<Demo> {
   // Or the requests for the mirror would leave this host by the user's proxy.
   process.env.no_proxy = "*";
   const stop = new AbortController();
-  const rest = paceOf(secondMs, stop.signal);
+  const wait = waitingAt(secondMs, stop.signal);
   const computers = new Map<string, Computer>();
-  const [mirror, plugs] = await Promise.all([startMirror(rest), startPlugs(computers)]);
-  const strike = (): void => {
+  const [mirror, plugs] = await Promise.all([startMirror(wait), startPlugs(computers)]);
+  const stopStandIns = (): void => {
     stop.abort();
     for (const computer of computers.values()) computer.switchOff();
     for (const server of [mirror, plugs]) server.close();
@@ -70,13 +70,13 @@ export async function setStage(folder: string, secondMs = 1000): Promise<Stage> 
     const topology = resolveTopology(config.networks, thisHost(), []);
     const daemon = await startDaemon({ config, topology, log: await createLog("error"), site: await readSite([SITE]) });
     return {
-      ...{ daemon, computers, rest, plugRule: plugs.rule, mirrors: config.mirrors, stopped: stop.signal },
+      ...{ daemon, computers, wait, plugRule: plugs.rule, mirrors: config.mirrors, stopped: stop.signal },
       client: Client.withToken(daemon.adminUrl, daemon.token),
       server: { address: "127.0.0.1", ports: daemon.info.ports },
-      close: () => daemon.close().finally(strike),
+      close: () => daemon.close().finally(stopStandIns),
     };
   } catch (error) {
-    strike();
+    stopStandIns();
     throw error;
   }
 }
