@@ -38,7 +38,7 @@ export class AddressesView implements View {
       { title: "Expiry", class: "wide", cell: expiryOf, sortBy: ({ status }) => Date.parse(status.expires) },
     ],
     search: {
-      placeholder: "Search the leases by address, MAC, machine or hostname",
+      placeholder: "Search by address, MAC or name",
       of: ({ ip, mac, status }) =>
         searchable({ words: [status.machine, status.hostname, status.state], macs: [mac], addresses: [ip] }),
     },

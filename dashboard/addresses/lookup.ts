@@ -5,7 +5,8 @@ import { get } from "../frame/api.js";
 import { redraw } from "../frame/page.js";
 import { param, setParams } from "../frame/router.js";
 import { Question } from "../parts/question.js";
-import { card, facts, machineLink, timeOf, type Tone } from "../parts/text.js";
+import { isWholeAddress } from "../parts/search.js";
+import { capitalized, card, facts, machineLink, timeOf, type Tone } from "../parts/text.js";
 
 const VERDICTS: Record<AddressUse["state"], [Tone, string]> = {
   Leased: ["good", "Leased"],
@@ -20,13 +21,12 @@ const VERDICTS: Record<AddressUse["state"], [Tone, string]> = {
   Outside: ["", "Not served"],
 };
 
-const isWhole = (text: string): boolean => /^\d+(\.\d+){3}$/.test(text);
 const typed = (): string => param("address").trim();
 
 function answerOf({ state, message, machine, fixedFor, subnet, lease }: AddressUse): TemplateResult {
   const [tone, word] = VERDICTS[state];
   const isInForce = lease?.status.state === "Active" || lease?.status.state === "Declined";
-  return html`<p><span class="badge ${tone}">${word}</span> ${message.replace(/^./, (one) => one.toUpperCase())}.</p>
+  return html`<p><span class="badge ${tone}">${word}</span> ${capitalized(message)}.</p>
     ${facts({
       [state === "Expired" ? "Last holder" : "Machine"]: machine && machineLink(machine),
       "Fixed for": fixedFor === undefined || fixedFor === machine ? undefined : machineLink(fixedFor),
@@ -37,7 +37,7 @@ function answerOf({ state, message, machine, fixedFor, subnet, lease }: AddressU
 
 export class Lookup {
   readonly #question = new Question(typed(), async (address) =>
-    isWhole(address) ? get<AddressUse>(`addresses/${address}`) : undefined,
+    isWholeAddress(address) ? get<AddressUse>(`addresses/${address}`) : undefined,
   );
 
   refresh(): Promise<void> {
@@ -53,7 +53,7 @@ export class Lookup {
   /** Never the answer for an earlier text, which may be one digit away. */
   #answer(): unknown {
     const { latest, isCurrent } = this.#question;
-    if (!isWhole(typed())) return html`<p class="quiet">Type a whole address, leased or not.</p>`;
+    if (!isWholeAddress(typed())) return html`<p class="quiet">Type a whole address, leased or not.</p>`;
     if (!isCurrent) return html`<p class="quiet">Looking...</p>`;
     return latest?.answer ? answerOf(latest.answer) : html`<p>${latest?.error ?? nothing}</p>`;
   }

@@ -1,35 +1,34 @@
 import { html, nothing, type TemplateResult } from "lit-html";
-import { call, find } from "../frame/api.js";
+import { call, find, get } from "../frame/api.js";
 import { may, type News, type View } from "../frame/page.js";
 import { href, navigate } from "../frame/router.js";
 import { button } from "../parts/action.js";
+import { conditionsOf } from "../parts/conditions.js";
 import { openDialog, type Dialog } from "../parts/dialog.js";
 import { List } from "../parts/list.js";
 import { searchable } from "../parts/search.js";
-import { badge, card, count, facts, heading, machineLink, notice, prose, type Tone } from "../parts/text.js";
-import { conditionsOf } from "../site/conditions.js";
+import { badge, card, count, facts, heading, machineLink, notice, prose, someOf, type Tone } from "../parts/text.js";
 import { Release } from "./release.js";
-import { stateBadge, STATES, verdictOn, verdictOnMember, type Member, type ShownClaim } from "./verdict.js";
-import type { Verdict } from "./verdict.js";
+import {
+  stateBadge,
+  STATES,
+  verdictOn,
+  verdictOnMember,
+  type Member,
+  type ShownClaim,
+  type Verdict,
+} from "./verdict.js";
 
 type Row = Member & Verdict;
 
 const TONES: Record<Verdict["state"], Tone> = { Failed: "bad", Waiting: "warn", Ready: "good", Released: "" };
 const CANDIDATES_NAMED = 20;
 
-function candidatesOf({ candidates }: ShownClaim): string | undefined {
-  const more = (candidates?.length ?? 0) - CANDIDATES_NAMED;
-  return candidates
-    ?.slice(0, CANDIDATES_NAMED)
-    .join(", ")
-    .concat(more > 0 ? ` and ${count(more)} more` : "");
-}
-
 const request = (claim: ShownClaim): TemplateResult =>
   facts({
     Machines: count(claim.count),
     "That fit": claim.match && conditionsOf(claim.match),
-    "Out of": candidatesOf(claim),
+    "Out of": claim.candidates && someOf(claim.candidates, CANDIDATES_NAMED),
     Workflow: claim.workflow ?? "None: it only reserves",
     Config: claim.ignition,
     "After release": claim.onRelease ?? "Nothing runs",
@@ -84,11 +83,13 @@ export class ClaimView implements View {
     this.#rows = claim?.status.machines.map((one) => ({ ...one, ...verdictOnMember(one, claim.workflow) })) ?? [];
   }
 
+  #release(leaver?: { machine: string; replace: boolean }): void {
+    if (this.#claim) openDialog(new Release(this.#claim, leaver));
+  }
+
   #rowButtons({ name }: Row): TemplateResult {
     const one = (label: string, replace: boolean): TemplateResult =>
-      button(html`${label}<span class="unseen"> ${name}</span>`, () =>
-        openDialog(new Release(this.title, { machine: name, replace })),
-      );
+      button(html`${label}<span class="unseen"> ${name}</span>`, () => this.#release({ machine: name, replace }));
     return html`<div class="bar row-buttons">${one("Replace", true)} ${one("Release", false)}</div>`;
   }
 
@@ -99,6 +100,8 @@ export class ClaimView implements View {
       body: () => html`<p>It holds no machine. If a site's files still have it, their next apply claims again.</p>`,
       confirm: () => (this.#claim?.status.phase === "Released" ? { label: "Delete", danger: true } : undefined),
       run: async () => {
+        if ((await get<ShownClaim>(this.#path)).status.phase !== "Released")
+          throw new Error("It has been claimed again meanwhile, and wasn't deleted.");
         await call("DELETE", this.#path);
         navigate(href("claims"));
         return undefined;
@@ -110,7 +113,7 @@ export class ClaimView implements View {
     if (!may("operator")) return nothing;
     return status.phase === "Released"
       ? button("Delete", () => openDialog(this.#deletion()), { kind: "danger" })
-      : button("Release", () => openDialog(new Release(this.title)), { kind: "danger" });
+      : button("Release", () => this.#release(), { kind: "danger" });
   }
 
   render(): TemplateResult {

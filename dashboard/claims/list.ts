@@ -5,8 +5,7 @@ import { button } from "../parts/action.js";
 import { openDialog } from "../parts/dialog.js";
 import { List } from "../parts/list.js";
 import { searchable } from "../parts/search.js";
-import { claimLink, count, heading, prose } from "../parts/text.js";
-import { someMachines } from "../site/some-machines.js";
+import { claimLink, count, heading, prose, someMachines } from "../parts/text.js";
 import { NewClaim } from "./new-claim.js";
 import { stateBadge, STATES, verdictOn, type ShownClaim, type Verdict } from "./verdict.js";
 

@@ -4,39 +4,41 @@ import { ApiError, call, getAll } from "../frame/api.js";
 import { redraw, type News } from "../frame/page.js";
 import { href, navigate } from "../frame/router.js";
 import { textOf, type Dialog } from "../parts/dialog.js";
-import { count, notice, plural, prose } from "../parts/text.js";
-import { claimFields, claimIn, wantedIn, type Wanted } from "./claim-form.js";
-import { diskList } from "./disks.js";
 import { Question } from "../parts/question.js";
+import { count, notice, plural, prose, someOf } from "../parts/text.js";
+import { claimFields, claimIn, wantedIn, type Wanted } from "./claim-form.js";
+import { CHANGED, erasedBy, fateNotice, LATER_MACHINES, previewClaim } from "./consequences.js";
 
 const NAMED = 5;
 
 const namesOf = async (path: string): Promise<string[]> =>
   (await getAll<{ name: string }>(path)).map(({ name }) => name);
 
+/** The request is one line of JSON, so its line number says nothing. */
+const withoutLines = (message: string): string => message.replaceAll(/^line \d+: /gm, "");
+
 function outlook({ count: wanted }: Wanted, { available, takes }: ClaimPreview): string {
   if (available < wanted)
     return `The claim would wait for ${count(wanted - available)} more, and take none until then.`;
-  const names = takes.slice(0, NAMED).map(({ name }) => name);
-  return `It would take ${names.join(", ")}${wanted > NAMED ? ` and ${count(wanted - NAMED)} more` : ""}.`;
+  const names = takes.map(({ name }) => name);
+  return `It would take ${someOf(names, NAMED)}.`;
 }
 
 function tally(wanted: Wanted, preview: ClaimPreview): TemplateResult {
+  const fate = `Workflow "${wanted.workflow ?? ""}" overwrites these machines without a look.`;
   const { machines, fit, available, undecided, unknown } = preview;
   return html`<div class="notice ${available < wanted.count ? "warn" : "good"}">
-    <strong>${count(available)} available</strong>, of ${count(fit)} that ${fit === 1 ? "fits" : "fit"} among
-    ${plural(machines, "machine")}. ${outlook(wanted, preview)}
-    ${undecided > 0 ? `${count(undecided)} more may fit, once their hardware is known.` : nothing}
-    ${unknown.length > 0 ? `No machine is named ${unknown.slice(0, NAMED).join(" or ")}.` : nothing}
-  </div>`;
+      <strong>${count(available)} available</strong>, of ${count(fit)} that ${fit === 1 ? "fits" : "fit"} among
+      ${plural(machines, "machine")}. ${outlook(wanted, preview)}
+      ${undecided > 0 ? `${count(undecided)} more may fit, once their hardware is known.` : nothing}
+      ${unknown.length > 0 ? `No machine is named ${unknown.slice(0, NAMED).join(" or ")}.` : nothing}
+    </div>
+    ${fateNotice("bad", fate, erasedBy(preview))}`;
 }
 
-function consequences({ workflow, count: wanted }: Wanted, preview: ClaimPreview): TemplateResult {
-  const { takes, unavailable, fit, available } = preview;
-  const erased = takes.filter((machine) => machine.erased);
-  const later = "If the workflow writes disks, it overwrites what an earlier claim left on a machine that comes later.";
-  return html`${erased.length > 0 ? diskList("bad", `Workflow "${workflow ?? ""}" overwrites these machines without a look.`, erased) : nothing}
-    <p class="quiet" ?hidden=${workflow === undefined || available >= wanted}>${later}</p>
+function caveats({ workflow, count: wanted }: Wanted, preview: ClaimPreview): TemplateResult {
+  const { unavailable, fit, available } = preview;
+  return html`<p class="quiet" ?hidden=${workflow === undefined || available >= wanted}>${prose(LATER_MACHINES)}</p>
     <details ?hidden=${unavailable.length === 0}>
       <summary>${plural(fit - available, "machine")} would fit, but can't be had</summary>
       <ul class="reasons">
@@ -51,9 +53,13 @@ export class NewClaim implements Dialog {
   #choices: [workflows: string[], templates: string[]] | undefined;
   /** Why the fields can't be read. */
   #unreadable: string | undefined;
-  readonly #preview = new Question<Wanted, ClaimPreview>({ count: 1, match: {} }, (wanted) =>
-    call("POST", "claims/preview", wanted),
-  );
+  readonly #preview = new Question<Wanted, ClaimPreview>({ count: 1, match: {} }, async (wanted) => {
+    const preview = await previewClaim(wanted);
+    if (this.#agreed?.wanted !== wanted) this.#agreed = { wanted, preview };
+    return preview;
+  });
+  /** The first answer for the fields as they are. A later one may change the list just before the button is pressed. */
+  #agreed: { readonly wanted: Wanted; preview: ClaimPreview } | undefined;
 
   async load({ all, macs }: News): Promise<void> {
     this.#choices ??= await Promise.all([namesOf("workflows"), namesOf("templates")]);
@@ -70,7 +76,8 @@ export class NewClaim implements Dialog {
   }
 
   get #problem(): string | undefined {
-    return this.#unreadable ?? this.#preview.latest?.error?.replaceAll(/^line \d+: /gm, "");
+    const error = this.#preview.latest?.error;
+    return this.#unreadable ?? (error && withoutLines(error));
   }
 
   body(): TemplateResult {
@@ -83,22 +90,33 @@ export class NewClaim implements Dialog {
       <div class="tally" role="status" aria-busy=${!isCurrent}>
         ${latest && answer ? tally(latest.question, answer) : waiting}
       </div>
-      ${latest && answer ? consequences(latest.question, answer) : nothing}`;
+      ${latest && answer ? caveats(latest.question, answer) : nothing}`;
   }
 
   /** Not before the page has shown what these very fields would erase. */
   confirm(): ReturnType<Dialog["confirm"]> {
     const { latest, isCurrent } = this.#preview;
-    const danger = latest?.answer?.takes.some(({ erased }) => erased);
+    const danger = erasedBy(latest?.answer).length > 0;
     return { label: danger ? "Claim and erase" : "Claim", danger, disabled: !isCurrent || this.#problem !== undefined };
   }
 
-  async run(form: FormData): Promise<undefined> {
+  async #requireAgreed(wanted: Wanted): Promise<void> {
+    const agreed = this.#agreed;
+    const preview = await previewClaim(wanted);
+    const shown = new Set(erasedBy(agreed?.preview).map((machine) => JSON.stringify(machine)));
+    if (erasedBy(preview).every((machine) => shown.has(JSON.stringify(machine)))) return;
+    if (agreed) agreed.preview = preview;
+    throw new Error(CHANGED);
+  }
+
+  async run(form: FormData, closed: AbortSignal): Promise<undefined> {
+    await this.#requireAgreed(wantedIn(form));
+    if (closed.aborted) return;
     const name = textOf(form, "name");
     const headers = { "if-none-match": "*" };
     await call("PUT", `claims/${encodeURIComponent(name)}`, claimIn(form), { headers }).catch((error: unknown) => {
       if (error instanceof ApiError && error.status === 412) throw new Error(`There is a claim named ${name} already.`);
-      throw new Error((error as Error).message.replaceAll(/^line \d+: /gm, ""));
+      throw new Error(withoutLines((error as Error).message));
     });
     navigate(href("claims", name));
   }

@@ -1,12 +1,21 @@
 import { html, nothing, type TemplateResult } from "lit-html";
+import type { Claim } from "../../src/resources/claim.js";
 import type { ReleasePreview } from "../../src/resources/surveys.js";
 import { call, get } from "../frame/api.js";
-import type { News } from "../frame/page.js";
 import type { Dialog } from "../parts/dialog.js";
-import { plural } from "../parts/text.js";
-import { diskList } from "./disks.js";
+import { plural, prose } from "../parts/text.js";
+import { CHANGED, erasedBy, fateNotice, LATER_MACHINES, previewClaim } from "./consequences.js";
 
 type Item = ReleasePreview["items"][number];
+
+interface Preview {
+  readonly items: readonly Item[];
+  /** Of the machines that could take a leaver's place, those that would be written without a look. */
+  readonly successors: ReturnType<typeof erasedBy>;
+}
+
+/** The most that a claim can ask for. */
+const MAX_COUNT = 1000;
 
 const FATES: Record<Item["disk"], (workflow: string) => string> = {
   erased: (workflow) =>
@@ -21,33 +30,42 @@ const FATES: Record<Item["disk"], (workflow: string) => string> = {
 function fates(items: readonly Item[]): unknown[] {
   return Object.entries(FATES).map(([disk, describe]) => {
     const these = items.filter((item) => item.disk === disk);
-    const [first] = these;
-    return first ? diskList(disk === "erased" ? "bad" : "", describe(first.runs ?? ""), these) : nothing;
+    return fateNotice(disk === "erased" ? "bad" : "", describe(these[0]?.runs ?? ""), these);
   });
 }
 
-/** Of a whole claim, or of one of its machines. */
+/** Releases a whole claim or one of its machines, unless that would no longer do what was shown. */
 export class Release implements Dialog {
   readonly title: string;
   readonly #path: string;
-  #items: Item[] | undefined;
+  #shown: Preview | undefined;
 
   constructor(
-    claim: string,
+    private readonly claim: Claim,
     private readonly leaver?: { machine: string; replace: boolean },
   ) {
-    this.#path = `claims/${encodeURIComponent(claim)}/release`;
-    this.title = leaver ? `${this.#verb} ${leaver.machine}?` : `Release claim ${claim}?`;
+    this.#path = `claims/${encodeURIComponent(claim.name)}/release`;
+    this.title = leaver ? `${this.#verb} ${leaver.machine}?` : `Release claim ${claim.name}?`;
   }
 
   get #verb(): string {
     return this.leaver?.replace ? "Replace" : "Release";
   }
 
-  async load({ all, macs }: News): Promise<void> {
-    if (!all && macs.size === 0) return;
-    const only = this.leaver ? `?machine=${encodeURIComponent(this.leaver.machine)}` : "";
-    this.#items = (await get<ReleasePreview>(this.#path + only)).items;
+  async #preview(): Promise<Preview> {
+    const { leaver } = this;
+    const { candidates, match, workflow } = this.claim;
+    const only = leaver ? `?machine=${encodeURIComponent(leaver.machine)}` : "";
+    const [{ items }, free] = await Promise.all([
+      get<ReleasePreview>(this.#path + only),
+      leaver?.replace && workflow ? previewClaim({ count: MAX_COUNT, candidates, match, workflow }) : undefined,
+    ]);
+    return { items, successors: erasedBy(free) };
+  }
+
+  /** Only once, so that nothing changes under the reader's eyes. */
+  async load(): Promise<void> {
+    this.#shown ??= await this.#preview();
   }
 
   #summary(items: readonly Item[]): string {
@@ -58,23 +76,33 @@ export class Release implements Dialog {
   }
 
   body(): TemplateResult {
-    const items = this.#items;
-    if (!items) return html`<p class="quiet">Looking at its machines...</p>`;
+    if (!this.#shown) return html`<p class="quiet">Looking at its machines...</p>`;
+    const { items, successors } = this.#shown;
+    const { workflow = "" } = this.claim;
     const open = items.filter(({ cancels }) => cancels !== undefined).length;
     const [harmless] = items.filter(({ runs, disk }) => runs !== undefined && !disk.startsWith("erased"));
     return html`<p>
         ${this.#summary(items)} ${open > 0 ? `It cancels ${plural(open, "open Run")}.` : nothing}
         ${harmless ? `Workflow "${harmless.runs ?? ""}" runs at the next netboot.` : nothing}
       </p>
-      ${fates(items)}`;
+      ${fates(items)}
+      ${fateNotice("bad", `Workflow "${workflow}" overwrites whichever of these takes its place, without a look.`, successors)}
+      <p class="quiet" ?hidden=${!this.leaver?.replace || !workflow || successors.length > 0}>
+        ${prose(LATER_MACHINES)}
+      </p>`;
   }
 
   confirm(): ReturnType<Dialog["confirm"]> {
-    const erases = this.#items?.some(({ disk }) => disk === "erased");
-    return { label: `${this.#verb}${erases ? " and erase" : ""}`, danger: true, disabled: !this.#items };
+    const { items, successors = [] } = this.#shown ?? {};
+    const erases = successors.length > 0 || items?.some(({ disk }) => disk === "erased");
+    return { label: `${this.#verb}${erases ? " and erase" : ""}`, danger: true, disabled: !items };
   }
 
-  async run(): Promise<string> {
+  async run(_form: FormData, closed: AbortSignal): Promise<string | undefined> {
+    const before = this.#shown;
+    this.#shown = await this.#preview();
+    if (JSON.stringify(this.#shown) !== JSON.stringify(before)) throw new Error(CHANGED);
+    if (closed.aborted) return undefined;
     await call("POST", this.#path, this.leaver);
     return this.leaver ? `Released ${this.leaver.machine}.` : "Released the claim.";
   }

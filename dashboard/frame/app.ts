@@ -65,10 +65,12 @@ async function tick(): Promise<void> {
   if (token !== currentToken()) return;
   status.live = !failure;
   if (failure instanceof ApiError && failure.status === 401) {
+    const wasSignedIn = status.server !== undefined;
     dropToken();
-    closeDialog();
     status.server = undefined;
     signInProblem = "The daemon doesn't know that token.";
+    // The view may hold what the next token's role may not read.
+    if (wasSignedIn) route();
   } else if (failure && !status.server) signInProblem = "The daemon doesn't answer. This page keeps trying.";
   if (failure || !wasLive) redraw();
   if (!wasLive || performance.now() >= current.restUntil) void update();
@@ -76,6 +78,7 @@ async function tick(): Promise<void> {
 
 function signIn(text: string): void {
   keepToken(text);
+  status.server = undefined;
   status.live = false;
   signInProblem &&= "";
   void tick();

@@ -2,7 +2,7 @@
 const KEY = "bootsmith-token";
 const ANSWER_MS = 250;
 
-type Message = { kind: "ask" } | { kind: "answer" | "signed-out"; token: string };
+type Message = { kind: "ask" | "signed-out" } | { kind: "answer"; token: string };
 
 const tabs = new BroadcastChannel("bootsmith");
 const tell = (message: Message): void => tabs.postMessage(message);
@@ -17,11 +17,16 @@ export function keepToken(text: string): void {
 
 export const dropToken = (): void => sessionStorage.removeItem(KEY);
 
-/** Of every tab that has this token. The page is loaded afresh, so that nothing that the token could read stays in it. */
-export function signOut(): void {
-  tell({ kind: "signed-out", token: currentToken() ?? "" });
+/** The page is loaded afresh, so that nothing that the token could read stays in it. */
+function signOutThisTab(): void {
   dropToken();
   location.reload();
+}
+
+/** Signs out every tab, whatever its token. One that stayed signed in would hand its token to this one. */
+export function signOut(): void {
+  tell({ kind: "signed-out" });
+  signOutThisTab();
 }
 
 /** `received` is called if another tab gives this one a token. Resolves when one would usually have. */
@@ -29,7 +34,7 @@ export async function joinOtherTabs(isSignedIn: () => boolean, received: () => v
   tabs.addEventListener("message", ({ data }: MessageEvent<Message>) => {
     const token = currentToken();
     if (data.kind === "ask" && token !== undefined && isSignedIn()) tell({ kind: "answer", token });
-    else if (data.kind === "signed-out" && data.token === token) signOut();
+    else if (data.kind === "signed-out" && token !== undefined) signOutThisTab();
     else if (data.kind === "answer" && token === undefined) {
       keepToken(data.token);
       received();

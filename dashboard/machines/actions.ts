@@ -3,20 +3,33 @@ import { html, nothing, type TemplateResult } from "lit-html";
 import type { Explanation } from "../../src/resources/explanation.js";
 import type { Run } from "../../src/resources/run-status.js";
 import type { MachineSummary } from "../../src/resources/status.js";
-import { call } from "../frame/api.js";
+import { call, get } from "../frame/api.js";
 import { action, button, type ButtonKind } from "../parts/action.js";
 import { openDialog, type Dialog } from "../parts/dialog.js";
 import { count } from "../parts/text.js";
 import { editDialog, labelDialog } from "./edit.js";
 import { InstallForm } from "./install.js";
-import { powerDialog } from "./power.js";
-import { doToAll, keyOf, pathOf, type Named, type ShownMachine } from "./requests.js";
+import { PowerDialog } from "./power.js";
+import { doToAll, fetchSummary, keyOf, pathOf, type Named, type ShownMachine } from "./requests.js";
 import { Review } from "./review.js";
 
-const DONE = { approve: "Approved", retry: "Retrying", cancel: "Cancelled the work on" };
-const LABELS = { approve: "Approve", retry: "Retry" };
+const post = (verb: string) => (machine: Named) => call("POST", `${pathOf(machine)}/${verb}`);
+const setHold = (hold: boolean) => (machine: Named) => call("PATCH", pathOf(machine), { hold });
 
-const post = (verb: keyof typeof DONE) => (machine: Named) => call("POST", `${pathOf(machine)}/${verb}`);
+/** The actions that let a stopped machine go on. What stops it may be all that protects its disks. */
+const RESUMES = {
+  approve: { verb: "Approve", done: "Approved", act: post("approve") },
+  retry: { verb: "Retry", done: "Retrying", act: post("retry") },
+  unhold: { verb: "Unhold", done: "Unheld", act: setHold(false) },
+};
+type Resume = keyof typeof RESUMES;
+
+const fetchExplanation = (machine: Named): Promise<Explanation> => get(`${pathOf(machine)}/explain`);
+
+const mayErase = (resume: Resume, { risky, overwrittenBy }: Explanation): boolean =>
+  overwrittenBy !== undefined || risky.some((verb) => verb === resume);
+
+const cancelWork = (machine: Named): Promise<string> => doToAll("Cancelled the work on", [machine], post("cancel"));
 
 const opens = (label: string, dialog: () => Dialog, kind?: ButtonKind): TemplateResult =>
   button(`${label}...`, () => openDialog(dialog()), { kind });
@@ -33,19 +46,36 @@ function reprovisionReview(machines: readonly Named[]): Dialog {
     inspect: (_machine, { run }) =>
       Promise.resolve({ erases: true, note: run && `this cancels its Run of workflow "${run.workflow}"` }),
     offersReboot: true,
-    act: (machine, _verdict, reboot) => call("POST", `${pathOf(machine)}/reprovision?reboot=${String(reboot)}`),
+    act: (machine, _effect, reboot) => call("POST", `${pathOf(machine)}/reprovision?reboot=${String(reboot)}`),
   });
 }
 
-/** Approve and Retry, where what stops a machine may be all that protects its system. */
-function releaseReview(verb: keyof typeof LABELS, machines: readonly Named[]): Dialog {
+function resumeReview(resume: Resume, machines: readonly Named[]): Dialog {
   return new Review(machines, {
-    verb: LABELS[verb],
-    done: DONE[verb],
+    ...RESUMES[resume],
     warning: html`If you go on, a workflow <strong>may overwrite these disks</strong> at the next netboot.`,
-    inspect: ({ status }) => Promise.resolve({ erases: true, note: status.nextBoot.reason }),
-    act: post(verb),
+    reassurance: "Nothing is erased: a workflow writes a disk only if it finds every disk blank.",
+    async inspect(machine) {
+      const explanation = await fetchExplanation(machine);
+      const { risky, overwrittenBy, nextBoot } = explanation;
+      const unlooked = overwrittenBy && `workflow "${overwrittenBy}" then writes its disks without a look`;
+      return { erases: mayErase(resume, explanation), note: risky.length > 0 ? nextBoot.reason : unlooked };
+    },
   });
+}
+
+/** It acts at once only if nothing can be lost, and the daemon still says so when it is pressed. */
+function resumeButton(resume: Resume, machine: Named, explanation: Explanation): TemplateResult {
+  const { verb, done, act } = RESUMES[resume];
+  const kind = resume === "unhold" ? "" : "primary";
+  const review = (): Dialog => resumeReview(resume, [machine]);
+  if (mayErase(resume, explanation)) return opens(verb, review, kind);
+  const run = async (): Promise<string | undefined> => {
+    if (!mayErase(resume, await fetchExplanation(machine))) return doToAll(done, [machine], act);
+    openDialog(review());
+    return undefined;
+  };
+  return action(verb, run, { key: keyOf(machine), kind });
 }
 
 function cancelDialog(machine: Named, workflow: string): Dialog {
@@ -54,73 +84,69 @@ function cancelDialog(machine: Named, workflow: string): Dialog {
     body: () => html`<p>Workflow "${workflow}" stops where it is, which may leave a disk half written.</p>`,
     cancel: "Let it run",
     confirm: () => ({ label: "Cancel the Run", danger: true }),
-    run: () => doToAll(DONE.cancel, [machine], post("cancel")),
+    async run() {
+      if ((await fetchSummary(machine)).run?.workflow !== workflow) throw new Error("That Run has ended meanwhile.");
+      return cancelWork(machine);
+    },
   };
 }
 
-function holdButton(machines: readonly Named[], hold: boolean, label: string): TemplateResult {
-  const patch = (machine: Named): Promise<unknown> => call("PATCH", pathOf(machine), { hold });
-  const key = machines.length === 1 ? machines.map(keyOf).join() : "many";
-  return action(label, () => doToAll(hold ? "Held" : "Unheld", machines, patch), { key });
+const holdButton = (machines: readonly Named[], label: string): TemplateResult =>
+  action(label, () => doToAll("Held", machines, setHold(true)), {
+    key: machines.length === 1 ? machines.map(keyOf).join() : "many",
+  });
+
+function cancelButton(machine: ShownMachine, { state, run, consent }: MachineSummary, latest?: Run): unknown {
+  if (run && state === "Running") return opens("Cancel the Run", () => cancelDialog(machine, run.workflow));
+  if (!consent && !(run && latest?.cause === "asked")) return nothing;
+  const cancelUnlessBegun = async (): Promise<string | undefined> => {
+    const now = await fetchSummary(machine);
+    if (!now.run || now.state !== "Running") return cancelWork(machine);
+    openDialog(cancelDialog(machine, now.run.workflow));
+    return undefined;
+  };
+  return action(consent ? "Cancel the reinstall" : "Cancel the Run", cancelUnlessBegun, { key: keyOf(machine) });
 }
 
 export function actionsForOne(
   machine: ShownMachine,
   summary: MachineSummary,
-  { risky }: Explanation,
+  explanation: Explanation,
   latest: Run | undefined,
 ): TemplateResult {
-  const { approved, nextBoot, consent } = machine.status;
-  const { state, run, hold } = summary;
-  const direct = (label: string, verb: keyof typeof DONE, kind?: ButtonKind): TemplateResult =>
-    action(label, () => doToAll(DONE[verb], [machine], post(verb)), { key: keyOf(machine), kind });
-  const release = (verb: keyof typeof LABELS): TemplateResult =>
-    risky.includes(verb)
-      ? opens(LABELS[verb], () => releaseReview(verb, [machine]), "primary")
-      : direct(LABELS[verb], verb, "primary");
-  const isAsked = consent !== undefined || (run && latest?.cause === "asked");
-  const cancel =
-    run && state === "Running"
-      ? opens("Cancel the Run", () => cancelDialog(machine, run.workflow))
-      : isAsked && direct(consent ? "Cancel the reinstall" : "Cancel the Run", "cancel");
-  return html`${!approved || nextBoot.reason.includes("bootsmith approve") ? release("approve") : nothing}
-  ${hasFailed(summary) ? release("retry") : nothing} ${cancel || nothing}
-  ${opens("Edit", () => editDialog(machine, summary))} ${holdButton([machine], !hold, hold ? "Unhold" : "Hold")}
-  ${summary.power && opens("Power", () => powerDialog([summary]))}
-  ${state === "Running" ? nothing : opens("Install", () => new InstallForm([machine], machine))}
+  const { approved, nextBoot } = machine.status;
+  const resume = (which: Resume): TemplateResult => resumeButton(which, machine, explanation);
+  // A failure's reason may quote the machine. Any other is the daemon's own words.
+  const needsApproval = !approved || (!hasFailed(summary) && nextBoot.reason.includes("`bootsmith approve "));
+  return html`${needsApproval ? resume("approve") : nothing} ${hasFailed(summary) ? resume("retry") : nothing}
+  ${cancelButton(machine, summary, latest)} ${opens("Edit", () => editDialog(machine, summary))}
+  ${summary.hold ? resume("unhold") : holdButton([machine], "Hold")}
+  ${summary.power && opens("Power", () => new PowerDialog([summary]))}
+  ${summary.state === "Running" ? nothing : opens("Install", () => new InstallForm([machine], machine))}
   ${opens("Reprovision", () => reprovisionReview([machine]), "danger")}`;
 }
 
 /** A dialog keeps the machines that it was opened for, whatever becomes of the selection. */
-export function actionsForMany(selected: readonly MachineSummary[]): TemplateResult {
-  const those = (
-    label: string,
-    applies: (row: MachineSummary) => boolean,
-    draw: (rows: MachineSummary[], label: string) => TemplateResult,
-  ): unknown => {
+export function actionsForMany(selected: readonly MachineSummary[]): unknown[] {
+  type Draw = (rows: readonly MachineSummary[], label: string) => TemplateResult;
+  const forThose = (label: string, applies: (row: MachineSummary) => unknown, draw: Draw): unknown => {
     const rows = selected.filter(applies);
     if (rows.length === 0) return nothing;
     return draw(rows, rows.length < selected.length ? `${label} ${count(rows.length)}` : label);
   };
-  const release = (verb: keyof typeof LABELS) => (rows: MachineSummary[], label: string) =>
-    opens(label, () => releaseReview(verb, rows), "primary");
-  return html`${those("Approve", ({ state }) => state === "Unapproved", release("approve"))}
-  ${those("Retry", hasFailed, release("retry"))} ${opens("Label", () => labelDialog(selected))}
-  ${those(
-    "Hold",
-    ({ hold }) => !hold,
-    (rows, label) => holdButton(rows, true, label),
-  )}
-  ${those(
-    "Unhold",
-    ({ hold }) => Boolean(hold),
-    (rows, label) => holdButton(rows, false, label),
-  )}
-  ${those(
-    "Power",
-    ({ power }) => power !== undefined,
-    (rows, label) => opens(label, () => powerDialog(rows)),
-  )}
-  ${opens("Install", () => new InstallForm(selected))}
-  ${opens("Reprovision", () => reprovisionReview(selected), "danger")}`;
+  const resume =
+    (which: Resume, kind?: ButtonKind): Draw =>
+    (rows, label) =>
+      opens(label, () => resumeReview(which, rows), kind);
+  const power: Draw = (rows, label) => opens(label, () => new PowerDialog(rows));
+  return [
+    forThose("Approve", ({ state }) => state === "Unapproved", resume("approve", "primary")),
+    forThose("Retry", hasFailed, resume("retry", "primary")),
+    opens("Label", () => labelDialog(selected)),
+    forThose("Hold", ({ hold }) => !hold, holdButton),
+    forThose("Unhold", ({ hold }) => hold, resume("unhold")),
+    forThose("Power", (row) => row.power, power),
+    opens("Install", () => new InstallForm(selected)),
+    opens("Reprovision", () => reprovisionReview(selected), "danger"),
+  ];
 }

@@ -5,6 +5,7 @@ import type { Column } from "../parts/list.js";
 import { searchable, type Searchable } from "../parts/search.js";
 import { badge, claimLink, labelChips, machineLink, sentence } from "../parts/text.js";
 import { powerText } from "./power.js";
+import { addressesInUse } from "./requests.js";
 
 const STAGES: Record<Stage, [share: number, text: string]> = {
   offer: [1, "offered an address"],
@@ -40,13 +41,10 @@ export const stateBadges = (row: MachineSummary): TemplateResult =>
   html`${badge(row.state)} ${row.hold && row.state !== "Held" ? badge("Held") : nothing}
   ${isReinstallDue(row) ? badge("Warning", "Reinstall due") : nothing}`;
 
-const inUse = ({ addresses }: MachineSummary): MachineSummary["addresses"] =>
-  addresses.filter(({ state }) => state !== "ended");
-
 export function searchableOf(row: MachineSummary): Searchable {
   const { name, hostname, reportedHostname, state, vendor, model, arch, claim, run, macs, labels } = row;
   const words = [name, hostname, reportedHostname, state, vendor, model, arch, claim, run?.workflow];
-  return searchable({ words, macs, labels, addresses: inUse(row).map(({ ip }) => ip) });
+  return searchable({ words, macs, labels, addresses: addressesInUse(row).map(({ ip }) => ip) });
 }
 
 function nameCell({ name, hostname, reportedHostname, labels }: MachineSummary): TemplateResult {
@@ -62,7 +60,7 @@ function stateCell(row: MachineSummary): TemplateResult {
 }
 
 function addressCell(row: MachineSummary): unknown {
-  const addresses = inUse(row);
+  const addresses = addressesInUse(row);
   if (addresses.length === 0) return html`<small class="mono">${row.macs[0]}</small>`;
   return addresses.map(({ ip, mac }) => html`<div class="mono">${ip} <small>${mac}</small></div>`);
 }
@@ -94,7 +92,7 @@ export const COLUMNS: readonly Column<MachineSummary>[] = [
     cell: stateCell,
     sortBy: ({ state }) => STATES.indexOf(state),
   },
-  { title: "Address", class: "address", cell: addressCell, sortBy: (row) => inUse(row)[0]?.ip },
+  { title: "Address", class: "address", cell: addressCell, sortBy: (row) => addressesInUse(row)[0]?.ip },
   { title: "Hardware", class: "hardware", cell: hardwareCell, sortBy: ({ model, vendor }) => model ?? vendor },
   { title: "Activity", class: "activity wide", cell: activityCell },
 ];

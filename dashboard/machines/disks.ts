@@ -1,7 +1,7 @@
 // A machine's disks and what they hold, on its page and wherever one may be erased.
 import { html, nothing, type TemplateResult } from "lit-html";
 import type { MachineStatus } from "../../src/resources/status.js";
-import { badge, size, timeOf } from "../parts/text.js";
+import { size, timeOf } from "../parts/text.js";
 
 export type Disk = NonNullable<NonNullable<MachineStatus["inventory"]>["disks"]>[number];
 
@@ -29,19 +29,21 @@ export function contentOf({ blank, holds }: Disk, { disk }: MachineStatus): stri
   return blank ? "blank" : `holds ${holds ?? "unknown data"}`;
 }
 
-/** `mark` is what to say of a disk, by its name. */
-export function diskList(status: MachineStatus, mark?: { disk?: string; text: string; state: string }): TemplateResult {
+/** `target` is the disk that a system would go on. */
+export function diskList(status: MachineStatus, target?: { name?: string; erased: boolean }): TemplateResult {
   const { inventory, inventoried, system, root } = status;
   const written = WRITTEN[status.disk];
-  const item = (disk: Disk): TemplateResult =>
-    html`<li>
+  const item = (disk: Disk): TemplateResult => {
+    const isTarget = target !== undefined && target.name === disk.name;
+    return html`<li class=${isTarget ? `target ${target.erased ? "bad" : "busy"}` : ""}>
       <strong class="mono">${disk.name}</strong>
       <div>
         <div class="sentence">${contentOf(disk, status)}</div>
         <small>${describeDisk(disk)}</small>
+        ${isTarget ? html`<div class="fate">${target.erased ? "Will be erased" : "The system goes here"}</div>` : nothing}
       </div>
-      ${mark && mark.disk === disk.name ? badge(mark.state, mark.text) : nothing}
     </li>`;
+  };
   const seen = inventory?.disks?.length === 0 ? "It had no disk at" : "As seen at";
   return html`${written && html`<p>${system ? `It runs ${system.os} ${system.version}.` : written}</p>`}
     ${root && html`<p>It has a root on the server, with ${size(root.used)} of changes to ${root.os}.</p>`}

@@ -80,13 +80,13 @@ export function labelDialog(machines: readonly MachineSummary[]): Dialog {
       ${field("Labels to set", html`<textarea name="set" class="mono" rows="3" autocapitalize="off" spellcheck="false"></textarea>`, html`${ONE_A_LINE} Other labels stay.`)}
       ${field("Keys to remove", html`<input name="removed" autocapitalize="off" spellcheck="false" />`, "With spaces between.")}`,
     confirm: () => ({ label: "Save" }),
-    async run(form) {
+    async run(form, closed) {
       const removed = (textOf(form, "removed").match(/[^\s,]+/g) ?? []).map(
         (key) => [key.replace(/=.*/, ""), null] as const,
       );
       const labels = Object.fromEntries<string | null>([...removed, ...parseLabels(textOf(form, "set"))]);
       if (Object.keys(labels).length === 0) throw new Error("Give a label to set, or a key to remove.");
-      return doToAll("Labelled", machines, (machine) => call("PATCH", pathOf(machine), { labels }));
+      return doToAll("Labelled", machines, (machine) => call("PATCH", pathOf(machine), { labels }), closed);
     },
   };
 }

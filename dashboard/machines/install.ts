@@ -7,7 +7,7 @@ import { call, getAll } from "../frame/api.js";
 import { field, textOf, type Dialog } from "../parts/dialog.js";
 import { contentOf, describeDisk, type Disk } from "./disks.js";
 import { pathOf, titleOf, type Named, type ShownMachine } from "./requests.js";
-import { Review, type Deed } from "./review.js";
+import { Review, type ReviewedAction } from "./review.js";
 
 /** The latest choices are offered again. None of them is a secret. */
 const REMEMBERED = ["os", "user", "sshKeys"] as const;
@@ -31,13 +31,13 @@ interface Order {
 const identityOf = ({ path, serial, name, size }: Disk): string | object =>
   path ?? (serial === undefined ? { name, size } : { serial, size });
 
-function deedOf(order: Order): Deed {
+function installAction(order: Order): ReviewedAction {
   const prepared = new Map<string, Promise<Preparation>>();
   return {
     verb: `Install ${order.os} on`,
     done: `Installing ${order.os} on`,
     warning: html`This <strong>erases the disk</strong> that the system goes on, at the machine's next netboot.`,
-    comfort:
+    reassurance:
       "Nothing is erased. At its next netboot a machine's disks are looked at, and it is installed only if they are blank.",
     async inspect(machine) {
       const { stake, disk } = await call<Installing>("POST", `${pathOf(machine)}/install?dryRun=true`, order);
@@ -135,7 +135,7 @@ export class InstallForm implements Dialog {
           html`<textarea
             name="sshKeys"
             class="mono"
-            rows="3"
+            rows="4"
             required
             spellcheck="false"
             placeholder="ssh-ed25519 AAAA..."
@@ -161,7 +161,7 @@ export class InstallForm implements Dialog {
       ...{ os: textOf(form, "os"), name: given("name"), user: given("user"), sshKeys: keys ? [keys] : undefined },
       ...{ disk: given("disk")?.replace(/^\w+$/, "/dev/$&"), config: config && (form.get("config") as string) },
     };
-    const review = new Review(this.machines, deedOf(order));
+    const review = new Review(this.machines, installAction(order));
     await review.load();
     if (review.obstacle !== undefined) throw new Error(review.obstacle);
     // Only now, since a private key that was pasted by mistake has been refused.

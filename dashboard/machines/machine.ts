@@ -14,7 +14,7 @@ import { installCard, loginCard, systemInstalledBy } from "./install-progress.js
 import { nextBootCard } from "./next-boot.js";
 import { powerFact } from "./power.js";
 import { Problems } from "./problems.js";
-import { keyOf, type ShownMachine } from "./requests.js";
+import { addressesInUse, keyOf, type ShownMachine } from "./requests.js";
 import { RunHistory } from "./runs.js";
 import { timelineCard } from "./timeline.js";
 
@@ -100,7 +100,7 @@ export class MachineView implements View {
     const { latest } = this.#history;
     const os = latest && systemInstalledBy(latest);
     if (latest && os !== undefined) return installCard(os, latest, download, status);
-    const inUse = summary.addresses.filter(({ state }) => state !== "ended").map(({ ip }) => ip);
+    const inUse = addressesInUse(summary).map(({ ip }) => ip);
     const called = status.system?.address;
     return loginCard(status, inUse.find((ip) => ip === called) ?? inUse[0] ?? called ?? name);
   }

@@ -19,19 +19,24 @@ function ruleRow({ name, enabled, mismatches }: Explanation["rules"][number]): T
 export function nextBootCard(explanation: Explanation, problems: Problems): TemplateResult {
   const { running, nextBoot, plan, assumed, rules, available, reasons } = explanation;
   const why = nextBoot.action === "run" ? nextBoot.reason : problems.rest(nextBoot.reason) || "see above";
+  const forecast = html`<p>${NEXT[nextBoot.action]} ${prose(why)}.</p>
+    ${plan ? html`<p class="quiet">Steps: ${plan.steps.join(", ")}.</p>` : nothing}
+    ${assumed === undefined ? nothing : html`<p class="quiet">This supposes ${assumed}.</p>`}`;
+  // During a Run the forecast is often of a failure, which would be read as one that has happened.
+  const folded = html`<details>
+    <summary>If it restarts before its Run has ended</summary>
+    ${forecast}
+  </details>`;
   return card(
     "At its next netboot",
-    html`${running ? html`<p>It is running workflow "${running.workflow}". If it netboots before that has ended:</p>` : nothing}
-      <p>${NEXT[nextBoot.action]} ${prose(why)}.</p>
-      ${plan ? html`<p class="quiet">Steps: ${plan.steps.join(", ")}.</p>` : nothing}
-      ${assumed === undefined ? nothing : html`<p class="quiet">This supposes ${assumed}.</p>`}
+    html`${running ? folded : forecast}
       <h3 ?hidden=${rules.length === 0}>Rules</h3>
       <table ?hidden=${rules.length === 0}>
         <tbody>
           ${rules.map(ruleRow)}
         </tbody>
       </table>
-      <h3>${available ? "Available to claims" : "Not available to claims"}</h3>
+      ${available ? html`<p class="quiet">It is available to claims.</p>` : html`<h3>Not available to claims</h3>`}
       ${reasons.map((reason) => html`<p class="quiet">It ${prose(problems.shorten(reason))}.</p>`)}`,
   );
 }

@@ -10,8 +10,11 @@ export interface Dialog {
   body(): unknown;
   /** The button that goes ahead. Without one, the dialog can only be closed. */
   confirm(): { label: string; danger?: boolean; disabled?: boolean } | undefined;
-  /** Resolves to what to announce, or to the dialog that comes next. What it throws is shown, and the dialog stays. */
-  run(form: FormData): Promise<string | Dialog | undefined>;
+  /**
+   * Resolves to what to announce, or to the dialog that comes next. What it throws is shown, and the dialog stays.
+   * `closed` is aborted when the dialog closes, and nothing more is to be begun after that.
+   */
+  run(form: FormData, closed: AbortSignal): Promise<string | Dialog | undefined>;
   /** After every change of an input. The page is then drawn again. */
   changed?(form: FormData): void;
   /** As a view's, and also when the dialog opens. */
@@ -21,7 +24,16 @@ export interface Dialog {
   readonly wide?: boolean;
 }
 
-let open: { readonly dialog: Dialog; pending?: boolean; error?: string; shown?: boolean } | undefined;
+interface OpenDialog {
+  readonly dialog: Dialog;
+  readonly closing: AbortController;
+  shown?: boolean;
+  pending?: boolean;
+  runError?: string;
+  loadError?: string;
+}
+
+let open: OpenDialog | undefined;
 
 const element = (): HTMLDialogElement | null => document.querySelector("dialog");
 
@@ -30,19 +42,22 @@ export function openDialog(dialog: Dialog): void {
   dismissOutcome();
   // Drawn empty first, so that no input is handed on from the dialog before.
   redraw();
-  open = { dialog };
+  open = { dialog, closing: new AbortController() };
   redraw();
   void loadDialog({ all: true, macs: new Set(), types: new Set() }).then(redraw);
 }
 
 export function closeDialog(): void {
+  open?.closing.abort();
   open = undefined;
   element()?.close();
 }
 
 export async function loadDialog(news: News): Promise<void> {
   const mine = open;
-  if (mine) await mine.dialog.load?.(news).catch((error: unknown) => (mine.error = (error as Error).message));
+  if (!mine) return;
+  const failure = await mine.dialog.load?.(news).catch((error: unknown) => error as Error);
+  mine.loadError = failure?.message;
 }
 
 /**
@@ -64,14 +79,14 @@ async function submit(event: SubmitEvent): Promise<void> {
   const confirm = mine?.dialog.confirm();
   if (!mine || !confirm || confirm.disabled || mine.pending || !status.live) return;
   const form = new FormData(event.target as HTMLFormElement);
-  [mine.pending, mine.error] = [true, undefined];
+  [mine.pending, mine.runError] = [true, undefined];
   redraw();
-  const result = await mine.dialog.run(form).catch((error: unknown) => error as Error);
+  const result = await mine.dialog.run(form, mine.closing.signal).catch((error: unknown) => error as Error);
   await reload();
   mine.pending = false;
   // If the dialog was closed meanwhile, the outcome must still be told.
   if (result instanceof Error) {
-    if (open === mine) mine.error = result.message;
+    if (open === mine) mine.runError = result.message;
     else announce(result.message, true);
   } else if (typeof result === "object") {
     if (open === mine) openDialog(result);
@@ -82,21 +97,24 @@ async function submit(event: SubmitEvent): Promise<void> {
   redraw();
 }
 
-function form({ dialog, pending = false, error }: NonNullable<typeof open>): TemplateResult {
+function form({ dialog, pending = false, runError, loadError }: OpenDialog): TemplateResult {
   const confirm = dialog.confirm();
+  const error = runError ?? (status.live ? loadError : "The daemon doesn't answer.");
+  // Only its own button confirms what is dangerous, and a key that is held down confirms nothing.
+  const guardEnter = (event: KeyboardEvent): void => {
+    const isInField = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    if (event.key === "Enter" && isInField && (event.repeat || confirm?.danger)) event.preventDefault();
+  };
   const changed = ({ currentTarget }: Event): void => {
     dialog.changed?.(new FormData(currentTarget as HTMLFormElement));
     redraw();
   };
-  return html`<form @submit=${submit} @input=${changed}>
+  return html`<form @submit=${submit} @input=${changed} @keydown=${guardEnter}>
     <h2 id="dialog-title">${dialog.title}</h2>
     <div class="body">${dialog.body()}</div>
     <div class="bar buttons">
-      <div role="alert">
-        ${error === undefined ? nothing : notice("bad", error)}
-        ${status.live ? nothing : notice("bad", "The daemon doesn't answer.")}
-      </div>
-      ${button(confirm ? (dialog.cancel ?? "Cancel") : "Close", () => element()?.close())}
+      <div role="alert">${error === undefined ? nothing : notice("bad", error)}</div>
+      ${button(confirm ? (dialog.cancel ?? "Cancel") : "Close", closeDialog)}
       ${
         confirm &&
         html`<button
@@ -114,7 +132,7 @@ function form({ dialog, pending = false, error }: NonNullable<typeof open>): Tem
 export function dialogElement(): TemplateResult {
   // The event comes a moment later, when the next dialog may be open already.
   const closed = (): void => {
-    if (!element()?.open) open = undefined;
+    if (!element()?.open) closeDialog();
     redraw();
   };
   return html`<dialog class=${open?.dialog.wide ? "wide" : ""} aria-labelledby="dialog-title" @close=${closed}>

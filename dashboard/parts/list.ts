@@ -56,17 +56,17 @@ export class List<Row extends object> {
   readonly #searchables = new WeakMap<Row, Searchable>();
   readonly #sorted = memo<readonly Row[]>();
   readonly #found = memo<{ found: readonly Row[]; counts: [string, number][] }>();
-  readonly #selected = new Set<string>();
+  #selected = new Set<string>();
 
   constructor(private readonly options: ListOptions<Row>) {}
 
-  clearSelection(): void {
-    this.#selected.clear();
+  #select(rows: readonly Row[]): void {
+    this.#selected = new Set(rows.map((row) => this.options.key(row)));
   }
 
   /** A change of what is looked for drops the selection, so that nothing is acted on that is out of sight. */
   #narrow(params: Record<string, string>): void {
-    this.clearSelection();
+    this.#select([]);
     change(params);
   }
 
@@ -169,12 +169,12 @@ export class List<Row extends object> {
 
   #selectionBar(shown: readonly Row[], selecting: Selecting<Row>): unknown {
     const { options } = this;
-    // A row that has left the list since it was ticked is out of sight, and so out of reach.
     const rows = this.#selected.size > 0 ? shown.filter((row) => this.#selected.has(options.key(row))) : [];
+    // A row that has left the list loses its tick, and doesn't have it again if it comes back.
+    if (rows.length < this.#selected.size) this.#select(rows);
     if (rows.length === 0) return nothing;
     const select = (these: readonly Row[]) => (): void => {
-      this.clearSelection();
-      for (const row of these) this.#selected.add(options.key(row));
+      this.#select(these);
       redraw();
     };
     return html`<div class="bar selection" role="group" aria-label="Selected ${options.noun}">

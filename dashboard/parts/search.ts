@@ -24,9 +24,11 @@ export function searchable(row: {
   return { text, macs: macs.map(bare), addresses, labels };
 }
 
+export const isWholeAddress = (text: string): boolean => /^\d+(\.\d+){3}$/.test(text);
+
 /** A whole address and a label's value must be equal. Any other word may be a part, and a MAC has any spelling. */
 function wordTest(word: string): (row: Searchable) => boolean {
-  if (/^\d+(\.\d+){3}$/.test(word)) return ({ addresses }) => addresses.includes(word);
+  if (isWholeAddress(word)) return ({ addresses }) => addresses.includes(word);
   if (word.endsWith("=")) return ({ labels }) => labels.some((label) => label.startsWith(word));
   if (word.includes("=")) return ({ labels }) => labels.includes(word);
   if (!/^([\da-f]{2}([:-][\da-f]{0,2})+|[\da-f]{4}(\.?[\da-f]{0,4}){0,2})$/.test(word))

@@ -29,16 +29,24 @@ export function timeOf(iso: string): TemplateResult {
   return html`<time datetime=${iso}>${DATE_TIME.format(date).slice(today ? "2000-01-01 ".length : 0)}</time>`;
 }
 
+export const capitalized = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A command that a machine's page has a button for is given that button's name. */
+function command(text: string): TemplateResult {
+  const [, verb] = /^bootsmith (approve|retry|reprovision|install) [\w.-]+( \w[\w.-]*)?$/.exec(text) ?? [];
+  return verb ? html`<strong>${capitalized(verb)}</strong>` : html`<code>${text}</code>`;
+}
+
 /** The daemon's messages mark commands with backticks. */
 export const prose = (message: string): unknown[] =>
-  message.split("`").map((part, index) => (index % 2 === 1 ? html`<code>${part}</code>` : part));
+  message.split("`").map((part, index) => (index % 2 === 1 ? command(part) : part));
 
 /** A message on its own. One that starts with a name or a path keeps its small letter. */
 export const sentence = (message: string): unknown[] =>
   prose(
-    message.replace(/^(?=(it|its|the|this|that|there|an?|no|workflow|template|step|somebody) )./, (first) =>
-      first.toUpperCase(),
-    ),
+    /^(it|its|the|this|that|there|an?|no|machine|workflow|template|step|somebody) /.test(message)
+      ? capitalized(message)
+      : message,
   );
 
 export const notice = (tone: Tone, message: string): TemplateResult =>
@@ -47,6 +55,18 @@ export const notice = (tone: Tone, message: string): TemplateResult =>
 export const count = (number: number): string => number.toLocaleString("en");
 
 export const plural = (number: number, noun: string): string => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+const andMore = (more: number): string => (more > 0 ? ` and ${count(more)} more` : "");
+
+/** The first `limit` names, and how many more there are. */
+export const someOf = (names: readonly string[], limit: number): string =>
+  names.slice(0, limit).join(", ") + andMore(names.length - limit);
+
+/** Links to the first few of `total` machines. */
+export function someMachines(names: readonly string[], total: number): TemplateResult {
+  const links = names.map((name, at) => [at > 0 ? ", " : "", machineLink(name)]);
+  return html`<span class="some">${links}${andMore(total - names.length)}</span>`;
+}
 
 /** In powers of ten, as disks are sold. */
 export function size(bytes: number): string {

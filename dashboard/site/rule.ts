@@ -4,10 +4,10 @@ import type { RuleSurvey } from "../../src/resources/surveys.js";
 import { find } from "../frame/api.js";
 import type { News, View } from "../frame/page.js";
 import { href } from "../frame/router.js";
+import { conditionsOf } from "../parts/conditions.js";
 import { List } from "../parts/list.js";
 import { searchable } from "../parts/search.js";
 import { badge, card, facts, heading, labelChips, machineLink, notice } from "../parts/text.js";
-import { conditionsOf } from "./conditions.js";
 
 export const ruleHref = (name: string): string => `${href("site", "rules")}/${encodeURIComponent(name)}`;
 

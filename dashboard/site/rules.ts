@@ -3,12 +3,11 @@ import type { Rule } from "../../src/resources/kinds.js";
 import type { Matched, RuleSurvey } from "../../src/resources/surveys.js";
 import { find, get, getAll } from "../frame/api.js";
 import type { News, View } from "../frame/page.js";
+import { conditionsOf } from "../parts/conditions.js";
 import { List } from "../parts/list.js";
 import { searchable } from "../parts/search.js";
-import { badge, card, count, plural } from "../parts/text.js";
-import { conditionsOf } from "./conditions.js";
+import { badge, card, count, plural, someMachines } from "../parts/text.js";
 import { effectsOf, ruleHref } from "./rule.js";
-import { someMachines } from "./some-machines.js";
 import { siteHeading } from "./tabs.js";
 
 type Row = Rule & Matched & { place: number };
@@ -34,8 +33,8 @@ export class RulesView implements View {
           html`<span class="place">${count(place)}</span> <a href=${ruleHref(name)}>${name}</a>
             <small class="under-place">priority ${priority}</small>`,
       },
-      { title: "Matches", class: "wide quarter", cell: ({ match }) => conditionsOf(match) },
-      { title: "Gives", class: "wide quarter", cell: effectsOf },
+      { title: "Matches", class: "wide quarter matches", cell: ({ match }) => conditionsOf(match) },
+      { title: "Gives", class: "wide quarter gives", cell: effectsOf },
       { title: "Machines", class: "wide quarter", cell: matchedCell, sortBy: (row) => row.count },
     ],
     search: {

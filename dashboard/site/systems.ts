@@ -77,7 +77,7 @@ export class SystemsView implements View {
         class: "wide",
         sortBy: ({ name }) => name,
         cell: ({ name, description, builtIn }) =>
-          html`${name} ${builtIn ? nothing : html`<span class="chip">this site's</span>`}
+          html`<strong>${name}</strong> ${builtIn ? nothing : html`<span class="chip">this site's</span>`}
             <small>${description}</small>`,
       },
       {

@@ -1,7 +1,7 @@
 import t from "tap";
 import { pool, serveClaims } from "../support/claims.js";
 import { nthMac } from "../support/dhcp-client.js";
-import { open, PHONE } from "./support/browser.js";
+import { open, openAsOperator, PHONE } from "./support/browser.js";
 
 const ERASE = { kind: "Workflow", name: "erase", steps: [{ do: "wipe", all: true }] };
 const racked = (count) => pool(count).map((one, at) => ({ ...one, labels: { rack: `r${at + 1}`, pool: "ci" } }));
@@ -11,7 +11,7 @@ const says = (page, state) => headingOf(page).getByText(state, { exact: true }).
 t.test("a claim is made with a live count, and goes from waiting to ready", async (t) => {
   const site = await serveClaims(t, racked(12));
   await site.claim("taken", { candidates: ["m12"] });
-  const { page, go, see, button, dialog, accessible, faults } = await open(t, site);
+  const { page, go, see, button, dialog, accessible, faults } = await openAsOperator(t, site);
   await go("claims");
   await button("New claim").click();
   await see("11 available, of 12 that fit among 12 machines");
@@ -30,6 +30,12 @@ t.test("a claim is made with a live count, and goes from waiting to ready", asyn
   await page.getByLabel("Labels").fill("rack=r1, pool=ci");
   await page.getByLabel(/^Workflow/).selectOption("install");
   await see('Workflow "install" overwrites these machines without a look');
+  await page.setViewportSize(PHONE.viewport);
+  const [erased, confirm] = await Promise.all(
+    [dialog.getByText("m5 may hold"), button("Claim and erase")].map((one) => one.boundingBox()),
+  );
+  t.ok(erased.y + erased.height <= confirm.y, "on a phone, what is erased is in sight of the button");
+  await accessible("a new claim that erases");
   await page.getByLabel("Name", { exact: true }).fill("taken");
   await button("Claim and erase").click();
   await see("There is a claim named taken already");
@@ -87,7 +93,7 @@ t.test("a release says what becomes of the disks, and a failed machine can be re
   await site.claim("broken", { candidates: ["m3", "m4"], workflow: "failing" });
   for (const number of [1, 2]) await site.http((await site.netboot(nthMac(number))).ignition);
   await fetch((await site.netboot(nthMac(3))).arg("fail"), { method: "POST", body: "<b>no disk</b>" });
-  const { page, go, see, button, dialog, accessible, faults } = await open(t, site);
+  const { page, go, see, button, dialog, accessible, faults } = await openAsOperator(t, site);
 
   await go("claims/kept");
   await button("Release").click();
@@ -113,7 +119,10 @@ t.test("a release says what becomes of the disks, and a failed machine can be re
   t.equal(await page.getByText("<b>no disk</b>").count(), 1, "the cause is text, and is told once");
   await accessible("a failed claim");
   await button("Replace m3").click();
-  await button("Replace", dialog).click();
+  await see('Workflow "failing" overwrites whichever of these takes its place');
+  t.match(await dialog.innerText(), "m4 may hold anything");
+  await accessible("a replacement");
+  await button("Replace and erase").click();
   await says(page, "Waiting");
   t.same(await site.holders("broken"), ["1:m4"]);
   t.same(faults, []);

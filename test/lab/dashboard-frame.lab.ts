@@ -2,9 +2,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { everyMachine, machineOn, send, serveDiscovery } from "../support/agent.js";
 import { BASICS, eventually, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
-import { open, openUrl } from "./support/browser.js";
+import { open, openAsOperator, openUrl } from "./support/browser.js";
 import { serveOnLoopback, siteFolder } from "./support/loopback.js";
 
 const machine = (n, fields = {}) => ({ kind: "Machine", name: `m${n}`, macs: [nthMac(n)], ...fields });
@@ -70,6 +71,27 @@ t.test("signing in takes the link, keeps the focus, and opens nothing while the 
   await site.api("DELETE", "tokens/ops");
   await see("doesn't know that token");
   t.same(faults, []);
+});
+
+t.test("a token's end takes with it what its role could read, and signing out leaves no tab signed in", async (t) => {
+  const site = await serveDiscovery(t, everyMachine([{ do: "script", run: "true" }], { overwrite: true }));
+  await send(`${(await machineOn(site, nthMac(1)).discover("script")).url}/log?offset=0`, "for operators only\n");
+  const { page, go, see, button, newTab } = await openAsOperator(t, site);
+  await go(`machines/${nthMac(1)}`);
+  await see("for operators only");
+  await site.api("DELETE", "tokens/ops");
+  await page.getByLabel("Token").fill(readFileSync(join(site.config.data, "viewer.token"), "utf8"));
+  await button("Sign in").click();
+  await see("A viewer isn't shown what steps print");
+  t.equal(await page.getByText("for operators only").count(), 0);
+
+  const admin = await newTab(`${site.daemon.adminUrl}/#token=${site.daemon.token}`);
+  await admin.see(/^Live$/);
+  await button("Sign out").click();
+  for (const tab of [page, admin.page]) {
+    await tab.getByLabel("Token").waitFor();
+    t.notMatch(await tab.evaluate("Object.keys(sessionStorage).join()"), "token");
+  }
 });
 
 t.test("a list sorts naturally, and keeps its search, order, page and place over Back and a reload", async (t) => {

@@ -7,6 +7,7 @@ import { forward } from "./support/forward.js";
 import { createGuest } from "./support/guest.js";
 import { Lab } from "./support/lab.js";
 import { SERVER } from "./support/site.js";
+import { until } from "./support/wait.js";
 
 const NAME = "52-54-00-ab-21-01";
 
@@ -40,7 +41,8 @@ t.test("a real guest is approved in the browser, and its step's output is shown 
   t.equal(await stateOfRun(), undefined);
   await button("Approve").click();
 
-  await see("the answer is 42 on x86_64");
+  // An emulated guest may take longer to boot than a page is given to change.
+  await until("the guest's output", () => page.getByText("the answer is 42 on x86_64").isVisible());
   t.equal(await stateOfRun(), "Running");
   t.equal(await page.getByText("and then 48").count(), 0);
   await accessible("a machine in a step");

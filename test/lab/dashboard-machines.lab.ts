@@ -160,6 +160,10 @@ t.test("output opens at its end and follows, unless the reader has scrolled up, 
   await see("line 399");
   t.ok(Math.abs((await hidden()).above - above) <= 1, "the reader keeps their place");
 
+  await button("Cancel the Run...").click();
+  await see("may leave a disk half written");
+  await button("Let it run").click();
+  t.equal((await box.lastRun()).status.state, "Running");
   await button("Reprovision...").click();
   await dialog.getByText('This cancels its Run of workflow "w"').waitFor();
   await button("Reprovision 52-54-00-00-00-01").click();
@@ -167,5 +171,9 @@ t.test("output opens at its end and follows, unless the reader has scrolled up, 
   await box.netboot();
   await eventually(async () => (await page.locator("details.run").count()) === 2);
   t.equal(await page.locator("details.run[open]").count(), 2);
+  await button("Cancel the Run...").click();
+  await button("Cancel the Run").click();
+  await see("Cancelled the work on");
+  t.equal((await box.lastRun()).status.state, "Cancelled");
   t.same(faults, []);
 });

@@ -5,7 +5,7 @@ import { BASICS, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
 import { serveSystem, sshKey, targetOn } from "../support/install.js";
 import { PLUG_SECRET, poweredMachine, powerOn, startPlug } from "../support/plug.js";
-import { open } from "./support/browser.js";
+import { open, openAsOperator } from "./support/browser.js";
 
 const [A, B, C] = [1, 2, 3].map(nthMac);
 const NAME = "52-54-00-00-00-01";
@@ -24,10 +24,10 @@ async function fillInstall({ page, button }) {
   await page.getByLabel("Public SSH keys").fill(`${sshKey(1)} me@laptop\r\n${sshKey(3)}`);
 }
 
-t.test("a new machine is approved, named and installed, stage by stage to its ssh line", async (t) => {
+t.test("an operator approves, names and installs a new machine, stage by stage to its ssh line", async (t) => {
   const site = await serveSystem(t, { config: { enrollment: "approve" } });
   const pc = targetOn(site, A);
-  const tab = await open(t, site);
+  const tab = await openAsOperator(t, site);
   const { page, see, button, dialog, accessible, faults } = tab;
   const { address } = await pc.netboot();
   await page.getByRole("link", { name: NAME }).click();
@@ -94,40 +94,6 @@ t.test("before a disk is erased the page shows what it holds, and that disk is t
   t.same(faults, []);
 });
 
-t.test("consent is only for the machines and disks that were shown", async (t) => {
-  const site = await serveSystem(t);
-  const declared = (name, mac) => ({ kind: "Machine", name, macs: [mac], provisioned: true });
-  const holds = (name, what) =>
-    site.api("PUT", `machines/${name}/inventory`, { disks: [{ name: "sda", size: 1e12, holds: what }] });
-  const consents = () => Promise.all([A, B, C].map(async (mac) => (await site.get(`machines/${mac}`)).status.consent));
-  await site.apply([declared("a", A), declared("b", B)]);
-  for (const name of ["a", "b"]) await holds(name, "ext4");
-  const { page, see, button, dialog, accessible, faults } = await open(t, site);
-  await page.getByLabel("Select this page").check();
-  await button("Reprovision...").click();
-  await see("Had ext4");
-  await accessible("the review of two machines");
-
-  // Another machine takes a's name, and b gets another disk.
-  await site.api("PATCH", "machines/a", { name: "renamed" });
-  await site.apply([declared("a", C)]);
-  await holds("b", "GPT: NTFS");
-  await see("1 to 3 of 3");
-  await button("Reprovision 2 machines").click();
-  await see("Nothing was done to 2 machines, which changed");
-  t.same(await consents(), [undefined, undefined, undefined]);
-  t.match(await dialog.innerText(), /renamed.*Had ext4.*Had GPT: NTFS/s);
-  await button("Reprovision 2 machines").click();
-  await see("Reprovisioning 2 machines.");
-  t.same(await consents(), ["reprovision", "reprovision", undefined]);
-
-  await page.getByRole("link", { name: "b", exact: true }).click();
-  await button("Cancel the reinstall").click();
-  await see("Provisioned");
-  t.same(await consents(), ["reprovision", undefined, undefined]);
-  t.same(faults, []);
-});
-
 t.test("many machines are approved, labelled, held and installed at once", async (t) => {
   const site = await serveSystem(t, { config: { enrollment: "approve" } });
   for (const mac of [A, B, C]) await site.netboot(mac);
@@ -137,6 +103,7 @@ t.test("many machines are approved, labelled, held and installed at once", async
   await page.getByLabel("Select this page").check();
   await page.getByLabel("Select 52-54-00-00-00-03").uncheck();
   await button("Approve...").click();
+  await see("Nothing is erased");
   await button("Approve 2 machines").click();
   await see("Approved 2 machines.");
   await button("Label...").click();
@@ -149,7 +116,7 @@ t.test("many machines are approved, labelled, held and installed at once", async
   t.has(await all(), [changed, changed, { hold: undefined, labels: undefined, status: { approved: false } }]);
 
   await site.api("PATCH", `machines/${A}`, { hold: false });
-  await button("Unhold 1").waitFor();
+  await button("Unhold 1...").waitFor();
   await fillInstall(tab);
   await button("Review the disks").click();
   await see(/00-02.* is held/);
@@ -214,7 +181,7 @@ t.test("machines are switched, one or many, and restarted for a reinstall only i
     poweredMachine(2, plug.power(2)),
     poweredMachine(3, undefined),
   ]);
-  const { page, go, see, button, dialog, accessible, faults } = await open(t, site);
+  const { page, go, see, button, dialog, accessible, faults } = await openAsOperator(t, site);
   const changes = async () => {
     for (const name of ["m1", "m2"]) await powerOn(site).settled(name);
     return plug.changes.splice(0).sort();

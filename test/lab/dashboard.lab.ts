@@ -51,7 +51,7 @@ t.test("a machine appears live, its markup stays text, and its page says why it 
   t.match(await region(/^Hardware/), /memory\s+8 GiB\s+Differs 16 GiB\s+cpu.cores\s+4\s+Fits/);
   t.match(await region(/^Hardware/), MODEL);
   t.match(await region(/^Timeline/), /Failed.*inventory taken.*registered/s);
-  t.match(await region("At its next netboot"), /It waits.*first\s+Matches/s);
+  t.match(await region("At its next netboot"), /It waits: Retry starts again.*first\s+Matches/s);
   await see(HOSTNAME);
   t.same(await page.evaluate("[window.ran, document.querySelectorAll('main :is(img, script, b), pre *').length]"), [
     undefined,
@@ -102,7 +102,9 @@ t.test("by keyboard alone: search, approve, and reprovision only after a confirm
   await see("1 to 1 of 1");
   await press(NAME);
   await see("Timeline");
-  await press("Approve");
+  await press("Approve...");
+  await see('workflow "install" then writes its disks without a look');
+  await press(`Approve ${NAME}`);
   await see(`Approved ${NAME}.`);
   await site.http((await site.netboot(A)).ignition);
   await see("it is provisioned");
@@ -117,7 +119,7 @@ t.test("by keyboard alone: search, approve, and reprovision only after a confirm
   await press("Reprovision...");
   await see("may overwrite any of these disks");
   await press(`Reprovision ${NAME}`);
-  await see("Available to claims");
+  await see("It is available to claims");
   await page.getByText("it is provisioned;").first().waitFor({ state: "hidden" });
   t.equal((await status()).provisioned, false);
   t.same(faults, []);
@@ -203,7 +205,7 @@ t.test("on a phone in the dark, a viewer sees claims and pools, and can change n
   for (const [path, text] of Object.entries(views)) {
     await page.evaluate(`location.hash = "/${path}"`);
     await see(text);
-    await accessible(path);
+    await accessible(`a viewer's ${path || "machines"}`);
     t.equal(await page.evaluate("document.documentElement.scrollWidth"), 360, `${path} fits the screen`);
     if (path === "addresses") t.match(await page.locator("dl").innerText(), /Leased\s+1\s.*reserved\s+1\s+Free\s+99/s);
     if (path !== "claims/ci") continue;

@@ -8,6 +8,7 @@ import { runOn } from "../../backup/commands.js";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
+const DESKTOP = { width: 1280, height: 720 };
 export const PHONE = { viewport: { width: 390, height: 800 }, isMobile: true, hasTouch: true };
 
 export const browser = await chromium.launch({
@@ -20,7 +21,9 @@ root.teardown(() => browser.close());
 const SCREENSHOTS = process.env.BOOTSMITH_SCREENSHOTS;
 
 async function photograph(page, title) {
-  const fullPage = !(await page.getByRole("dialog").isVisible());
+  const fullPage =
+    (await page.evaluate("document.documentElement.scrollHeight")) < 3000 &&
+    !(await page.getByRole("dialog").isVisible());
   for (const colorScheme of ["dark", "light"]) {
     await page.emulateMedia({ colorScheme });
     await page.screenshot({
@@ -56,13 +59,14 @@ export function tabOf(t, page) {
       }
       t.same(violations, [], `${what} is accessible`);
       const viewport = page.viewportSize();
-      for (const size of [PHONE.viewport, viewport]) {
+      for (const size of [PHONE.viewport, DESKTOP]) {
         await page.setViewportSize(size);
         const overflowing = await page.evaluate(`[...document.querySelectorAll("html, .card, dialog, th, td")]
           .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.outerHTML.slice(0, 200))`);
         t.same(overflowing, [], `${what} fits ${size.width} px`);
         if (SCREENSHOTS) await photograph(page, `${what} ${size.width}`);
       }
+      await page.setViewportSize(viewport);
       await page.emulateMedia({ colorScheme: wasDark ? "dark" : "light" });
     },
   };
@@ -86,6 +90,14 @@ export async function openUrl(t, url, options = {}) {
     return tabOf(t, page);
   };
   return { ...(await newTab(url)), faults, newTab };
+}
+
+/** Signed in to a daemon of `serve` with a new token of the operator role. */
+export async function openAsOperator(t, site) {
+  const { body } = await site.api("POST", "tokens", { name: "ops", role: "operator" });
+  const tab = await openUrl(t, `${site.daemon.adminUrl}/#token=${body.token}`);
+  await tab.see("Live, as operator");
+  return tab;
 }
 
 /** Signed in to a daemon of `serve`, by the link that `bootsmith dashboard FLAGS` prints. */
