@@ -20,7 +20,7 @@ export interface Simulation {
   readonly passesForReal?: boolean;
   /** In place of reporting each of the agent's steps as done at once. */
   readonly perform?: (attempt: Attempt) => Promise<void>;
-  /** Hears each step as it is taken. No token is shown. */
+  /** Hears each step as it is taken. No token is shown. What it throws ends the simulation. */
   readonly tell: (protocol: string, what: string) => void;
 }
 
@@ -34,22 +34,18 @@ const marked = ({ passesForReal }: Simulation, who: Options): Options =>
   passesForReal ? who : who.set(Option.clientId, SIMULATED_CLIENT_ID);
 
 /** Returns the start of the file as text. */
-function fetchTftp({ server, tell }: Simulation, name: string): Promise<string> {
-  return new Promise((resolve, reject) => {
-    let [size, start] = [0, ""];
-    tftp
-      .createClient({ host: server.address, port: server.ports.tftp })
-      .createGetStream(name)
-      .on("data", (chunk: Buffer) => {
-        if (size < 2 ** 16) start += chunk.toString();
-        size += chunk.length;
-      })
-      .on("error", (error) => reject(new Refusal("conflict", `TFTP of ${name} failed: ${error.message}`)))
-      .on("end", () => {
-        tell("TFTP", `${name}, ${size} bytes`);
-        resolve(start);
-      });
+async function fetchTftp({ server, tell }: Simulation, name: string): Promise<string> {
+  let [size, start] = [0, ""];
+  const file = tftp.createClient({ host: server.address, port: server.ports.tftp }).createGetStream(name);
+  file.on("data", (chunk: Buffer) => {
+    if (size < 2 ** 16) start += chunk.toString();
+    size += chunk.length;
   });
+  await once(file, "end").catch((error: unknown) => {
+    throw new Refusal("conflict", `TFTP of ${name} failed: ${(error as Error).message}`);
+  });
+  tell("TFTP", `${name}, ${size} bytes`);
+  return start;
 }
 
 /** Returns the start of the body as text. */

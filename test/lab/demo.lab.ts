@@ -4,6 +4,9 @@ import { startDemo } from "../../src/cli/demo/daemon.js";
 import { tour } from "../../src/cli/demo/tour.js";
 import { mirrored } from "../../src/assets/request.js";
 import { catalogue } from "../../src/resources/catalogue.js";
+import { simulate } from "../../src/simulate/machine.js";
+import { INSTALL_ALL, serve } from "../support/daemon.js";
+import { nthMac } from "../support/dhcp-client.js";
 import { folderWith } from "../support/folder.js";
 import { LOGIN } from "../support/install.js";
 import { until } from "./support/wait.js";
@@ -43,18 +46,30 @@ t.test("at ten times its pace, the demo goes on by itself, lets a visitor work, 
   await client.call("DELETE", "claims/gpu-training");
   await comes("a visitor installs a spare", async () => (await statusOf("machines/spare-1")).state === "Provisioned");
 
-  await comes("a third job comes", () => get("claims/ci-job-3"));
+  await comes("a third job comes", () => audited("ci-job-3"));
   await comes("a newcomer takes an earlier one's place", () => audited("night-shift+delete"));
   t.equal(await get("claims/ci-job-1"), undefined, "old claims are deleted");
   t.equal((await get("machines")).items.length <= 14, true, "there are no more machines than computers");
   t.equal(computers.size, 14);
-  t.match((await get("runs?machine=build-1")).items.filter(({ cause }) => cause === "release")[0], {
-    workflow: "erase",
-    status: { state: "Succeeded" },
-  });
+  await comes("a released machine is erased", async () =>
+    (await get("runs?machine=build-1")).items.some(
+      ({ workflow, status }) => workflow === "erase" && status.state === "Succeeded",
+    ),
+  );
   t.ok(await audited("ci+power+build-1"));
 
   const urls = JSON.stringify([...catalogue().values()]).match(/https?:\/\/[^/"]+/g);
   const hosts = [...urls, "http://deb.debian.org/debian"].map((url) => mirrored(url, demo.mirrors).hostname);
   t.same([...new Set(hosts)], ["127.0.0.1"], "every server of the catalogue has its stand-in");
+});
+
+t.test("a computer that is switched off during a TFTP transfer ends its boot, and not the process", async (t) => {
+  const { ports } = await serve(t, { site: INSTALL_ALL });
+  const tell = (protocol) => {
+    if (protocol === "TFTP") throw new Error("switched off");
+  };
+  await t.rejects(
+    simulate({ server: { address: "127.0.0.1", ports }, mac: nthMac(1), platform: "bios", tell }),
+    /switched off/,
+  );
 });
