@@ -29,8 +29,7 @@ export function editDialog(machine: ShownMachine, { site, addresses }: MachineSu
     .join("\n");
   const ruled = Object.keys(status.labels).filter((key) => !Object.hasOwn(labels, key));
   const now = addresses.find(({ state }) => state === "leased" || state === "observed");
-  const inFiles = (consequence: string): string | undefined => site && `Belongs to the site. ${consequence}`;
-  const undone = inFiles("Its next apply puts back what its files say.");
+  const warning = `${name} is declared in the files of site "${site ?? ""}", so make lasting changes there. The next apply puts back their address and labels, and is refused if they have another name.`;
   const addressHint =
     now?.state === "observed"
       ? "Another DHCP server gives out the addresses here, so reserve it there too."
@@ -38,9 +37,9 @@ export function editDialog(machine: ShownMachine, { site, addresses }: MachineSu
   return {
     title: `Edit ${name}`,
     body: () =>
-      html`${site ? notice("warn", `${name} is declared in the files of site "${site}". Make lasting changes there.`) : nothing}
-      ${field("Name", html`<input name="name" value=${name} required autocapitalize="off" spellcheck="false" />`, inFiles("Its applies are refused until its files have the same name."))}
-      ${field("Fixed address", html`<input name="ip" value=${ip} placeholder="None" spellcheck="false" />`, undone ?? addressHint)}
+      html`${site ? notice("warn", warning) : nothing}
+      ${field("Name", html`<input name="name" value=${name} required autocapitalize="off" spellcheck="false" />`)}
+      ${field("Fixed address", html`<input name="ip" value=${ip} placeholder="None" spellcheck="false" />`, addressHint)}
       ${field(
         "Labels",
         html`<textarea
@@ -51,7 +50,7 @@ export function editDialog(machine: ShownMachine, { site, addresses }: MachineSu
           spellcheck="false"
           .defaultValue=${text}
         ></textarea>`,
-        html`${undone ?? ONE_A_LINE} ${ruled.length > 0 ? `Rules also give it ${ruled.join(", ")}.` : ""}`,
+        html`${ONE_A_LINE} ${ruled.length > 0 ? `Rules also give it ${ruled.join(", ")}.` : ""}`,
       )}`,
     confirm: () => ({ label: "Save" }),
     // Only what was changed here is sent, so that somebody else's change meanwhile stays.

@@ -96,7 +96,7 @@ export class AuditView implements View {
             type="search"
             aria-label="Search the audit trail"
             aria-keyshortcuts="/"
-            placeholder="Search by token, action, machine or claim"
+            placeholder="Search by token, action or name"
             maxlength="512"
             .value=${param("q")}
             @input=${({ target }: InputEvent) => this.#change({ q: (target as HTMLInputElement).value })}

@@ -21,7 +21,7 @@ function connecting(): TemplateResult {
     "Serve a network",
     html`This daemon serves only loopback, which no real machine can reach. Start it with <code>--interface NAME</code>,
       and with <code>--proxy</code> if that network has a DHCP server already. <code>bootsmith simulate</code> boots a
-      pretend machine as it is.`,
+      pretend machine without that.`,
   );
 }
 
@@ -33,7 +33,7 @@ export function firstSteps(): TemplateResult {
     <ol>
       ${connecting()}
       ${step(
-        "Start it from the network",
+        "Start the machine from the network",
         html`Choose network boot, or PXE, in its firmware's boot menu. That is often on F12. It then appears here.`,
       )}
       ${step(

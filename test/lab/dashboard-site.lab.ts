@@ -157,7 +157,7 @@ t.test("a daemon with no machine says what to do next, until one comes", async (
   const site = await serve(t);
   const { page, see, gone, accessible } = await open(t, site, PHONE);
   await see("This daemon serves only loopback");
-  await see("Start it from the network");
+  await see("Start the machine from the network");
   t.equal(await page.getByRole("link", { name: "download a system" }).getAttribute("href"), "#/site/systems");
   await accessible("the first page");
   await site.netboot(nthMac(1));
