@@ -9,10 +9,12 @@ import { KINDS } from "../resources/kinds.js";
 import { ROLES, type Role } from "../resources/team.js";
 import { withoutSecrets } from "./secrets.js";
 
-/** Those of the two files. */
+/** The tokens in admin.token and viewer.token. */
 export type Tokens = Readonly<Record<"admin" | "viewer", string>>;
 
-/** Any other operation is for admins. One that writes its own reply must use `shownTo`. */
+/**
+ * The operations that each role may call. Any other is for admins. One that writes its own reply must use `shownTo`.
+ */
 const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
   viewer: [
     ...KINDS.flatMap((kind) => [`list${kind}s`, `get${kind}`]),
@@ -26,12 +28,12 @@ const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
     ...["runWorkflow", "prepareInstall", "watchOffers", "getLogs", "putInventory", "listAudit"],
     ...["putClaim", "deleteClaim", "releaseClaim", "putClaimValues", "putMachineValues"],
     ...["previewClaim", "previewRelease", "downloadSystem"],
-    // It refuses them any other kind, unless it is a dry run.
+    // `apply` refuses an operator any kind but Machine and Claim, unless it is a dry run.
     "apply",
   ],
 };
 
-/** Of refusals, one for each address and at most this many are recorded in a minute. */
+/** At most this many refusals are recorded in a minute, one for each caller and address. */
 const REFUSALS_RECORDED = 10;
 const REFUSALS_MS = 60_000;
 
@@ -75,7 +77,7 @@ function refusalRecorder(registry: Registry): (by: Caller, detail: string) => vo
 export function requireToken(api: FastifyInstance, registry: Registry, files: Tokens): void {
   const { db } = registry;
   const recordRefusal = refusalRecorder(registry);
-  /** The replies under way to named tokens. */
+  /** The replies under way, each with its token's name, so that revoking a token can end them. */
   const open = new Map<ServerResponse, string>();
   db.watch(namedTokens, (name, _record, existed) => {
     if (existed) for (const [response, caller] of open) if (caller === name) response.destroy();

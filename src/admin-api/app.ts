@@ -100,7 +100,8 @@ export async function buildAdminApi({
   await app.register(
     (api, _options, done) => {
       requireToken(api, registry, tokens);
-      // So that a daemon never answers from what another has changed since. These four tell why it can't.
+      // On etcd, a request first catches up with other daemons' commits. These four don't, since they must work while
+      // etcd is down.
       if (registry.db.shared)
         api.addHook("preHandler", async ({ routeOptions: { schema } }) => {
           if (!["getServer", "listChecks", "followEvents", "listChanges"].includes(schema?.operationId ?? ""))
@@ -110,7 +111,7 @@ export async function buildAdminApi({
       api.addHook("onRoute", (route) => {
         route.schema = { querystring: z.strictObject({}), ...route.schema };
       });
-      // What a change sets off among the claims has happened by the time that its reply is read.
+      // A reply to a change waits until the claims have reacted to that change.
       api.addHook("preSerialization", async ({ method }, _reply, payload) => {
         if (method !== "GET") await keeper.settled();
         return payload;

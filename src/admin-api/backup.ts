@@ -14,7 +14,8 @@ import { Refusal } from "../documents/problems.js";
 import { callerOf } from "./access.js";
 import { FAILURES } from "./routes.js";
 
-// Each holds a snapshot, which keeps the store from reusing space and takes one of its few readers.
+// The most backups and exports at once. Each holds a snapshot, which keeps the store from reusing space and takes one
+// of its few readers.
 const AT_ONCE = 4;
 
 const Export = z.object({

@@ -13,7 +13,7 @@ const TYPES = new Map([
   [".svg", "image/svg+xml"],
 ]);
 
-/** What the directive `repeat` needs. */
+/** The files of lit-html that the dashboard loads, including those that its `repeat` directive needs. */
 const LIT_FILES = ["lit-html.js", "directive.js", "directive-helpers.js", "directives/repeat.js"];
 
 /** Each file's path, by its name under /dashboard. */

@@ -18,7 +18,7 @@ export function addHealthRoute(app: FastifyInstance, { health }: Registry): void
     security: [],
     response: { 200: Report, 503: Report },
   };
-  // The listener outlasts the rest of the daemon only so that it can say so.
+  // While the daemon stops, the listener stays open only so that /healthz can say so.
   app.addHook("onRequest", ({ routeOptions }, reply, next) => {
     if (health.phase !== "stopping" || routeOptions.url === "/healthz") return next();
     void reply.code(503).send({ message: "the daemon is stopping", problems: [] });

@@ -207,10 +207,10 @@ function addWriteRoutes(
   );
 }
 
-/** YAML of this size takes about 20 ms. */
+/** A larger body is read on a thread. YAML of this size takes about 20 ms. */
 const READ_IN_PLACE_BYTES = 2 ** 15;
 
-/** Each thread has a heap of its own. */
+/** Large bodies are read one at a time, since each thread has a heap of its own. */
 const largeBodies = new KeyedQueue();
 
 function applyBody(registry: Registry, body: unknown, options: ApplyOptions): Promise<Applied> {

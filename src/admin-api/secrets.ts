@@ -2,12 +2,15 @@ import { HIDDEN } from "../resources/claim.js";
 import { changeSecrets } from "../resources/secrets.js";
 
 /**
- * What follows these in a message is a machine's own words, or may quote a Template. Messages are built into one
- * another, so where that ends isn't known, and all the rest goes.
+ * After one of these phrases, a message has a machine's own words or may quote a Template. Messages are nested, so the
+ * quotation's end isn't known, and all the rest is hidden.
  */
 const QUOTATION = /(it exited with \d+|the machine reported a failure|template ".*?"(?::\d+:\d+)?): .*/s;
 
-/** Any reply, as these get it. An operator reads logs, and must know why a machine failed. */
+/**
+ * A reply with its secrets hidden. An operator still sees quotations, since that role reads logs and must know why a
+ * machine failed.
+ */
 export function withoutSecrets(reply: unknown, role: "viewer" | "operator"): unknown {
   const hide = (_key: string, value: unknown): unknown =>
     typeof value === "string" && role === "viewer"

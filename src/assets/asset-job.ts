@@ -97,7 +97,7 @@ export class AssetJob {
     if (!(await this.#isThere())) throw new Error(`${asset.path} changed as soon as it was written`);
   }
 
-  /** With its password as the Secret has it now. */
+  /** The Asset's URL, with the password that its Secret has now. */
   get #url(): string {
     const { registry, asset } = this;
     const password = registry.catalog(registry.db).secrets.get(asset.passwordSecret ?? "");
@@ -113,7 +113,7 @@ export class AssetJob {
 
   async #fail(error: Error): Promise<void> {
     const bytes = (await this.partial.resumable().catch(() => undefined))?.offset ?? 0;
-    // A bad link that gets further each time will finish, and needs no longer waits.
+    // A download that gets further at each try will finish, so its backoff starts over.
     if (bytes > this.#furthest) [this.#furthest, this.#failures] = [bytes, 0];
     const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
     const wait = error instanceof WrongFile ? WRONG_FILE_RETRY_MS : backoff;
@@ -125,7 +125,7 @@ export class AssetJob {
 
   #show(status: AssetStatus): void {
     this.#status = status;
-    // Once stopped, the name may be another job's.
+    // After this job has stopped, the Asset's name may belong to another job.
     if (!this.#stop.signal.aborted) this.registry.assetStatuses.set(this.asset.name, status);
   }
 

@@ -14,7 +14,7 @@ const DOWNLOADS_AT_ONCE = 4;
 export class AssetKeeper {
   readonly #jobs = new Map<string, AssetJob>();
   readonly #downloads = new PQueue({ concurrency: DOWNLOADS_AT_ONCE });
-  /** By path, so that a job has let go of its partial file before the next takes it. */
+  /** Keyed by path, so that one job has closed its partial file before the next opens it. */
   readonly #queue = new KeyedQueue();
   #running = false;
 
@@ -34,7 +34,7 @@ export class AssetKeeper {
     for (const job of this.#jobs.values()) this.#launch(job);
   }
 
-  /** Waits for nothing. Partial files stay, for the next start. */
+  /** Aborts the jobs without waiting for them. Partial files stay, to be resumed at the next start. */
   stop(): void {
     this.#running = false;
     for (const job of this.#jobs.values()) job.stop();
@@ -47,14 +47,14 @@ export class AssetKeeper {
       this.#jobs.delete(id);
       this.pins.delete(old.asset);
       this.registry.assetStatuses.delete(old.asset.name);
-      // One that can't be removed is still never served.
+      // A partial file that can't be removed is harmless: it is never served.
       this.#queue.take(old.asset.path, () => old.partial.discard()).catch(() => undefined);
     }
     if (resource?.kind !== "Asset") return;
     const job = new AssetJob(resource, this.registry, this.assets, this.#downloads, this.mirrors);
     this.#jobs.set(id, job);
     this.pins.add(resource);
-    // One commit may hand a path from one Asset to another, and the one that leaves must get in line first.
+    // One commit may move a path from one Asset to another. The old Asset's clean-up must be queued first.
     if (this.#running) queueMicrotask(() => this.#launch(job));
   }
 

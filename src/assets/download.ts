@@ -4,7 +4,7 @@ import { hashOf } from "./checksum.js";
 import { PartialFile, type RemoteFile } from "./partial-file.js";
 import { get, headerOf, HttpError, reasonOf, type Answer, type RequestOptions } from "./request.js";
 
-/** A body of unknown length has the disk's room checked after each of these. */
+/** Free disk space is checked each time that this many more bytes have come. */
 const STRIDE_BYTES = 16 * 2 ** 20;
 const DROPPED = ["ECONNRESET", "UND_ERR_SOCKET", "UND_ERR_RES_CONTENT_LENGTH_MISMATCH"];
 
@@ -75,7 +75,7 @@ async function receive(
   return bytes;
 }
 
-/** Why these bytes aren't the file, if they aren't. */
+/** Why the downloaded bytes fail the file's checks. Undefined if they pass. */
 async function faultOf(
   file: RemoteFile,
   path: string,
@@ -98,7 +98,7 @@ async function faultOf(
   }
 }
 
-/** One attempt to fetch what is lacking, verify the whole and put it in its place. */
+/** One attempt to download the missing bytes, verify the file and move it into place. */
 export async function download(file: RemoteFile, partial: PartialFile, options: DownloadOptions): Promise<void> {
   await partial.prepare();
   const kept = await partial.resumable();
@@ -128,6 +128,6 @@ export async function download(file: RemoteFile, partial: PartialFile, options: 
   throw response.statusCode === 200 ? new WrongFile(fault) : new Error(fault);
 }
 
-/** The same, for a caller that leaves the partial file alone. A later call goes on where a failed one stopped. */
+/** `download`, for a caller with no `PartialFile` of its own. A later call resumes a failed one. */
 export const downloadInto = (folder: string, file: RemoteFile, options: DownloadOptions): Promise<void> =>
   download(file, new PartialFile(folder, file), options);

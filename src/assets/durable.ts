@@ -1,7 +1,7 @@
 import { mkdir, open, rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 
-/** Survives a power cut whole or not at all. */
+/** Writes a file so that after a power cut it is either the old one or the whole new one. */
 export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
   const draft = join(dirname(path), `.${basename(path)}.new`);
   await mkdir(dirname(path), { recursive: true });

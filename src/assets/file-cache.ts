@@ -55,8 +55,8 @@ export class FileCache {
   }
 
   /**
-   * A copy in memory of `content`, which is the piece that `part` names of the file that had these `stats`. Undefined
-   * if it must be read from disk. `content` is left open.
+   * A copy in memory of `content`, which is one part of a file, such as a file inside an ISO. `part` is its key within
+   * that file. Undefined if it must be read from disk. `content` is left open.
    */
   openPart(path: string, stats: BigIntStats, part: string, content: Content): Promise<Content | undefined> {
     const key = `${versionOf(stats)} ${part}`;
@@ -96,7 +96,7 @@ export class FileCache {
     return loan;
   }
 
-  /** Undefined if the file changed on the way. */
+  /** Undefined if the file changed while it was read. */
   private async load({ path, stats, key, size, fill }: Source): Promise<Buffer | undefined> {
     const kept = this.kept.get(key);
     if (kept) return kept;

@@ -12,15 +12,15 @@ import type { Pins } from "./pins.js";
 /** A dot hides a name, which covers `..` and partial downloads. But apt sends `./`, and Anaconda needs `.treeinfo`. */
 const HIDDEN = /(^|\/)\.(?!\/|treeinfo$)/;
 
-/** Where a name leads: to a file, or through one that is an ISO. */
+/** A requested path, resolved to a file or to an ISO that holds the file. */
 interface Place {
   readonly path: string;
   readonly real: string;
-  /** The two halves of a path that goes through an ISO, which `real` then is. */
+  /** Set if the path goes through an ISO. `real` is then the ISO's own file. */
   readonly iso?: { readonly path: string; readonly inside: string };
 }
 
-/** Adds the ISO's name to what is wrong with it. */
+/** Adds the ISO's name to any IsoError. */
 const naming = <R>(iso: string, reading: Promise<R>): Promise<R> =>
   reading.catch((error: unknown) => {
     throw error instanceof IsoError ? new IsoError(`can't read inside ${iso}: ${error.message}`) : error;
@@ -29,8 +29,8 @@ const naming = <R>(iso: string, reading: Promise<R>): Promise<R> =>
 /** The public files under one folder, opened by names that come from the network. */
 export class AssetFolder {
   /**
-   * Files lately found to be in no data folder, which spares a crowd a lookup for each folder above them. It goes by
-   * file, not by folder, so that a file which has just arrived is always checked.
+   * Files recently found to be outside every data folder. This saves a lookup for each parent folder at every request.
+   * It is keyed by file, not by folder, so that a new file is always checked.
    */
   private readonly cleared = new LRUCache<string, true>({ max: 1024, ttl: 1000 });
   private readonly isos: IsoFiles;
@@ -88,7 +88,9 @@ export class AssetFolder {
     }
   }
 
-  /** A pin on a path inside an ISO is never met, since its Asset would otherwise pass for verified. */
+  /**
+   * A pin on a path inside an ISO is checked against the ISO itself, and so fails. Its Asset must not pass as verified.
+   */
   private async allows({ path, real, iso }: Place, opened?: Date): Promise<boolean> {
     for (const name of iso ? [iso.path, path] : [path])
       if ((await this.pins?.allows(name, real, opened)) === false) return false;
@@ -96,7 +98,7 @@ export class AssetFolder {
   }
 
   private async find(path: string): Promise<Place | undefined> {
-    // The first that isn't a folder decides, so the lookups are no more than the folders that exist.
+    // The first `.iso` that isn't a folder is the image, so a long path costs no more lookups than there are folders.
     for (const { index, 0: ending } of path.matchAll(/\.iso(?=\/)/gi)) {
       const [iso, inside] = [path.slice(0, index + ending.length), path.slice(index + ending.length + 1)];
       const real = await this.locate(iso);

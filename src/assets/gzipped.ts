@@ -35,7 +35,7 @@ export function gzipped(content: Content): Content {
   /** TFTP reads a block in many pieces. */
   let latest: { index: number; block: Promise<Buffer> } | undefined;
 
-  /** From there to the end of the header, block or trailer that it is in. */
+  /** The bytes from `position` to the end of the header, block or trailer that holds it. */
   async function from(position: number): Promise<Buffer> {
     if (position < HEADER.length) return HEADER.subarray(position);
     if (position >= trailerAt) return (await (trailer ??= makeTrailer())).subarray(position - trailerAt);

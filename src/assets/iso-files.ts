@@ -12,7 +12,7 @@ import type { Content } from "./content.js";
 import { openRegularFile, type DiskFile } from "./disk-file.js";
 import { isSettled, versionOf, type FileCache } from "./file-cache.js";
 
-/** Counted as they are in the image. In memory they take about three times as much. */
+/** The directory cache's limit, in bytes of the image. In memory they take about three times as much. */
 const DIRECTORY_BYTES = 16 * 2 ** 20;
 
 /** Opens the files inside ISO images. Their directories are kept by the image's version. */
@@ -21,7 +21,7 @@ export class IsoFiles {
   readonly #directories = new LRUCache<string, Directory, () => Promise<Directory>>({
     maxSize: DIRECTORY_BYTES,
     sizeCalculation: ({ bytes }) => Math.max(bytes, 1),
-    // A crowd that asks at once shares one reading.
+    // Concurrent requests share one read.
     fetchMethod: (_key, _stale, { context: read }) => read(),
     ignoreFetchAbort: true,
   });
@@ -49,7 +49,7 @@ export class IsoFiles {
     }
   }
 
-  /** The same test as `open` makes, which reads only directories. */
+  /** Whether `open` would find the file. It reads only directories. */
   async has(iso: string, path: string): Promise<boolean> {
     const image = await openRegularFile(iso);
     return image !== undefined && (await this.#find(image, path).finally(() => image.close())) !== undefined;

@@ -34,7 +34,7 @@ export class PartialFile {
   readonly #root: string;
   readonly #target: string;
   readonly #note: string;
-  /** A fingerprint, since the URL may hold a password. */
+  /** A hash of the URL and checksum. The URL itself may hold a password. */
   readonly #source: string;
 
   constructor(root: string, { path, url, sha256, sha512 }: RemoteFile) {
@@ -62,11 +62,11 @@ export class PartialFile {
     await mkdir(folder, { recursive: true });
   }
 
-  /** Where to go on from, if the bytes here are of this file and their server named their version. */
+  /** Where to resume. Undefined unless the bytes here came from the same source, with an ETag or a date. */
   async resumable(): Promise<{ offset: number; validator: string } | undefined> {
     const note = await unlessMissing(readFile(this.#note, "utf8"));
     const [, source, validator] = /^(\w+)\n([ -~]+)\n$/.exec(note ?? "") ?? [];
-    // Going on through a link would write wherever that leads.
+    // Appending through a symlink would write to its target.
     const stats = await unlessMissing(lstat(this.path));
     const offset = stats?.isFile() ? stats.size : 0;
     return source === this.#source && validator && offset > 0 ? { offset, validator } : undefined;
@@ -87,7 +87,7 @@ export class PartialFile {
       throw new Error(`the disk lacks ${Math.ceil(lacking / 2 ** 20)} MiB for ${this.#target}`);
   }
 
-  /** Takes the place of whatever is there, in one step that survives a power cut. */
+  /** Renames the finished download over its target, in one step that survives a power cut. */
   async install(signal: AbortSignal): Promise<void> {
     await sync(this.path);
     signal.throwIfAborted();

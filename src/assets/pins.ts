@@ -34,7 +34,7 @@ export class Pins {
     setMaxListeners(0, this.#closed.signal);
   }
 
-  /** It holds for every request from now on. */
+  /** The pin applies to every request from now on. */
   add(pin: Pin): void {
     this.#pins.add(pin);
     this.#places = undefined;
@@ -46,8 +46,8 @@ export class Pins {
   }
 
   /**
-   * `path` is the name that was asked for, and `real` the file that it leads to. With `opened`, the time of change of
-   * a copy that is already open, that copy must also be the one that was read.
+   * Whether the file matches all its pins. `path` is the requested name, and `real` the file that it leads to. `opened`
+   * is the mtime of a copy that is already open, which must be the version that was hashed.
    */
   async allows(path: string, real: string, opened?: Date): Promise<boolean> {
     if (this.#pins.size === 0) return true;
@@ -59,12 +59,12 @@ export class Pins {
     return pins.every(({ sha256 }) => sha256 === found);
   }
 
-  /** Abandons the files that are being read. */
+  /** Stops any hashing that is under way. */
   close(): void {
     this.#closed.abort();
   }
 
-  /** A pin's path may go through a symlink, and then its file has another name that must not serve it either. */
+  /** A pin's path may go through a symlink, so the pin must also cover the file's real path. */
   async #findPlaces(): Promise<Places> {
     const places: Places = new Map();
     for (const pin of [...this.#pins]) {

@@ -53,7 +53,7 @@ export function reasonOf(
  * An error names at most a host, since any other part of a URL may be a secret.
  */
 export async function get(source: string, given: Record<string, string>, options: RequestOptions): Promise<Answer> {
-  // It takes 17 MB, which a daemon that downloads nothing is spared.
+  // undici takes 17 MB, so it is loaded only for the first download.
   const { EnvHttpProxyAgent, interceptors, request } = await import("undici");
   const { mirrors, signal, stallMs = STALL_MS } = options;
   const url = mirrored(source, mirrors);
@@ -65,7 +65,7 @@ export async function get(source: string, given: Record<string, string>, options
     const dispatcher = agent.compose(interceptors.redirect({ maxRedirections: MAX_REDIRECTS }));
     const timeouts = { headersTimeout: stallMs, bodyTimeout: stallMs };
     const answer = await request(url, { dispatcher, headers, signal, reset: true, ...timeouts });
-    // Its reader still gets the error. Unheard, one that comes before the first read would end the process.
+    // The body's reader still gets the error. Without a listener, an error before the first read would end the process.
     answer.body.on("error", () => undefined);
     if (answer.statusCode < 300 || answer.statusCode >= 400 || !answer.headers.location) return answer;
     answer.body.destroy();

@@ -6,7 +6,7 @@ import type * as OpenPgp from "openpgp";
 export interface Signers {
   /** Key files or keyrings, armored or binary, from anywhere: a key that isn't pinned is ignored. */
   readonly keys: readonly Uint8Array[];
-  /** Of primary keys, in hex. Each vouches for its own signing subkeys. */
+  /** The pinned primary keys' fingerprints, in hex. A key's signing subkeys are trusted with it. */
   readonly fingerprints: readonly string[];
 }
 
@@ -131,7 +131,7 @@ async function verifyStream(open: () => Readable, detached: Uint8Array, signers:
 export const verifyDetached = (data: Uint8Array, signature: Uint8Array, signers: Signers): Promise<string> =>
   verifyStream(() => Readable.from([data]), signature, signers);
 
-/** The same for a file of any size, of which little is in memory at a time. */
+/** `verifyDetached` for a file of any size, which is streamed. */
 export const verifyFile = (
   file: string,
   signature: Uint8Array,

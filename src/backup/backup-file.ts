@@ -1,4 +1,4 @@
-// Gzipped JSON lines: a header, a [key, value] for each record, and a trailer that vouches for the rest.
+// Gzipped JSON lines: a header, a [key, value] for each record, and a trailer with the count and checksum.
 import { createHash } from "node:crypto";
 import { pipeline, type Readable } from "node:stream";
 import { setImmediate as yieldToPackets } from "node:timers/promises";

@@ -136,13 +136,12 @@ function* definitionsOf(site: Reader, note: Note): Generator<Resource> {
 }
 
 /**
- * Machines, claims, rules, and only then the workflows, without which nothing runs. So a copy that is cut short and
- * can run anything still knows all that decides who runs what. Undefined for a record that is passed over, which takes
- * time too.
+ * Machines, claims, rules, and only then workflows. An export that is cut short thus has either no workflow, or
+ * everything that decides who runs it. A skipped record yields undefined, so that the caller can still pause.
  */
 function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined> {
   const retired = new Map(Array.from(site.list(retiredMacs), (entry) => [entry.id, entry]));
-  // By name, with each retired MAC where it would be had it returned.
+  // Machines go in order of name. A retired MAC goes where it would be if its machine returned.
   const returning = [...retired.keys()].reverse();
   function* retiredBefore(name?: string): Generator<Machine> {
     for (let mac = returning.at(-1); mac && (name === undefined || dashed(mac) < name); mac = returning.at(-1)) {

@@ -129,7 +129,9 @@ function isInstall(old: OldRecords, run: OldRun): boolean {
   return run.cause !== "release" && workflow !== undefined && installs(workflow);
 }
 
-/** A Run that is under way counts from its first act, since it has no look to go on with. */
+/**
+ * Whether a Run may have written a disk. One under way counts from its first action, since it has no look at the disks.
+ */
 function hasWritten(old: OldRecords, run: OldRun): boolean {
   if (!run.acted) return false;
   if (run.steps.some((step) => step.resolved) || isInstall(old, run)) return true;
@@ -165,7 +167,7 @@ function diskOf(
   const byClaim = writes.findLast(({ cause }) => cause !== "release")?.cause === "claim";
   if (last && released && byClaim && !(installed && claim)) return { disk: "leftByClaim", writer: writerOf(last) };
   if (installed) {
-    // It needn't have acted: a restore also marked the machines whose Runs had only started at the backup.
+    // The Run needn't have acted: a restore also marked the machines whose Runs had only started at the backup.
     const install = history.findLast((run) => run.started !== undefined && isInstall(old, run));
     return { disk: installed === "probably" ? "probablyInstalled" : "touched", writer: install && writerOf(install) };
   }

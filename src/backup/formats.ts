@@ -1,4 +1,5 @@
-// A format says what the records look like. Indexes are worked out from those, and a store says whose names it has.
+// A format is the shape of the records. Indexes are derived from the records, and a store lists the indexes that it
+// has.
 import * as records from "../fleet/records/index.js";
 import type { Store } from "../store/contract.js";
 import { FORMAT_KEY } from "../store/database.js";
@@ -58,7 +59,7 @@ export function* currentRecords(store: Store, format: number): Generator<KeyedRe
   }
 }
 
-/** Each holds the record's id. */
+/** A record's index keys. The value under each is the record's id. */
 export function indexKeysOf([key, record]: KeyedRecord): string[] {
   const table = TABLES.get(tableNameOf(key));
   if (!table) return [];

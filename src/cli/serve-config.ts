@@ -88,7 +88,10 @@ function overlay(fields: Fields, flags: ServeFlags): Map<string, string> {
   return origins;
 }
 
-/** Those in the file are relative to it, and those in flags to the current folder. */
+/**
+ * Makes the config's paths absolute. Paths in the file are relative to the file, and those in flags to the current
+ * folder.
+ */
 export function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" | "data" | "assets">): Config {
   const fromFile = (path: string): string => resolve(dirname(flags.config ?? "."), path);
   const files = <T extends Record<string, string | undefined>>(paths: T | undefined): T | undefined =>

@@ -77,7 +77,7 @@ export class AdminCertificate {
 
   async #publish(pem: string): Promise<void> {
     const file = join(this.folders.data, ADMIN_CERTIFICATE_FILE);
-    // A full disk then doesn't stop a restart.
+    // An unchanged file isn't written again, so that a full disk doesn't stop a restart.
     if ((await readFile(file, "utf8").catch(() => "")) === pem) return;
     await explained(`can't write ${file}`, () => writeFile(`${file}.new`, pem).then(() => rename(`${file}.new`, file)));
   }

@@ -72,7 +72,7 @@ export async function openAdmin(config: Config, options: Omit<AdminOptions, "tok
     url,
     token: tokens.admin,
     close(graceMs) {
-      // Before the port is free for another user to take.
+      // The files that point at the port go first, since another user may take the port once it is free.
       removeRunEntry?.();
       rmSync(join(config.data, ADMIN_URL_FILE), { force: true });
       stop.abort();

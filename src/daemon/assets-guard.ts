@@ -3,7 +3,7 @@ import { realpathSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { AssetsPlace } from "../resources/server-status.js";
 
-/** As the kernel would follow it, so `..` comes after a symlink. Its end needn't exist. */
+/** Resolves a path as the kernel would, so `..` applies after a symlink. The path's last parts needn't exist. */
 function realPathOf(path: string): string {
   try {
     return realpathSync.native(path);
@@ -13,7 +13,9 @@ function realPathOf(path: string): string {
   }
 }
 
-/** The same by every way to the folder, such as a container's mount. Its birth tells it from another host's. */
+/**
+ * Identifies a folder by whatever path it is reached, such as a container's mount. The birth time tells hosts apart.
+ */
 function identityOf(path: string): string | undefined {
   try {
     const { dev, ino, birthtimeNs } = statSync(path, { bigint: true });
@@ -30,7 +32,7 @@ function isWithin(real: string, assets: AssetsPlace): boolean {
   return dirname(real) !== real && isWithin(dirname(real), assets);
 }
 
-/** Why no secret may be at `path`, to follow its name. Undefined if one may. */
+/** Why no secret may be at `path`, worded to follow the path's name. Undefined if it is a safe place. */
 export function whyPublic(path: string, assets: AssetsPlace): string | undefined {
   // A write may follow a symlink at the end, or replace it.
   const places = [realPathOf(path), join(realPathOf(dirname(path)), basename(path))];

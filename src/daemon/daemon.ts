@@ -53,7 +53,7 @@ export interface DaemonOptions {
   readonly log: Logger;
   /** Resources to apply before the first packet is answered. */
   readonly site?: readonly Source[];
-  /** The name of their site. */
+  /** The name of the site that `site` holds. */
   readonly siteName?: string;
   readonly clocks?: Clocks;
   /** Build the discovery OS when it is needed, which downloads packages. Default: false. */
@@ -66,13 +66,13 @@ export interface Daemon {
   readonly info: ServerInfo;
   readonly adminUrl: string;
   readonly token: string;
-  /** Takes up another config, as far as that needs no restart. */
+  /** Applies those settings of a new config that need no restart. */
   reload(next: Config): Promise<void>;
   /** Finishes what is under way, for a few seconds at most, and closes everything. */
   close(): Promise<void>;
 }
 
-/** A daemon that is started in the wrong folder would otherwise look just like one that has lost nothing. */
+/** Logs the store and its number of machines, so that a daemon started in the wrong folder is noticed. */
 function logStore({ data, store }: Config, { db, size }: Registry, log: Logger): void {
   const place = store.etcd ? `the prefix ${placeOf(store.etcd)}` : `the data folder ${resolve(data)}`;
   if (size > 0 || db.revision(configuration, "revision") !== undefined)
@@ -128,7 +128,7 @@ export async function startDaemon({
   const closeAll = async (): Promise<void> => {
     const deadline = performance.now() + GRACE_MS;
     await Promise.all(closers.map((closer) => closer()));
-    // Last, so that /healthz answers for as long as transfers go on.
+    // The admin API closes last, so that /healthz answers for as long as transfers go on.
     await admin?.close(Math.max(0, deadline - performance.now()));
     await data.close();
   };
@@ -147,7 +147,7 @@ export async function startDaemon({
     const pins = new Pins(config.assets);
     const assets = new AssetFolder(config.assets, cache, pins, config.data);
     registry.hasAsset = (path) => assets.has(path).catch(() => false);
-    // Before any port is open, so that the first request already meets the stored checksums.
+    // The keeper pins the stored checksums, so it is made before any port is open.
     const keeper = new AssetKeeper(registry, assets, pins, config.mirrors);
     closers.push(() => {
       keeper.stop();

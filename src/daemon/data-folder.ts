@@ -29,7 +29,7 @@ export { LOCK_FILE };
 
 const LOCK_TRIES = 100;
 
-/** Waits out a command that is probing the lock, which takes it for a moment. */
+/** Retries, since a command that probes the lock holds it for a moment. */
 function lockPast(fd: number, path: string): void {
   for (let tries = 1; ; tries++) {
     try {
@@ -42,8 +42,8 @@ function lockPast(fd: number, path: string): void {
 }
 
 /**
- * Keeps others out until the function that it returns is called. Throws EAGAIN if another has the folder. The lock is on
- * the folder itself, since a file can be deleted. Earlier versions know only LOCK_FILE, so that is locked too.
+ * Locks the data folder, and returns the function that unlocks it. Throws EAGAIN if another process has it. The lock is
+ * on the folder itself, since a file can be deleted. LOCK_FILE is locked too, which keeps Bootsmith 0.1 out.
  */
 export function lockFolder(folder: string): () => void {
   const held: number[] = [];
@@ -56,7 +56,7 @@ export function lockFolder(folder: string): () => void {
   try {
     hold(folder, "r");
     hold(join(folder, LOCK_FILE), "a");
-    // A killed daemon left it, and under the lock it would pass for the address of a live one.
+    // A killed daemon leaves its URL behind, and while the folder is locked that would pass for a live daemon's.
     rmSync(join(folder, ADMIN_URL_FILE), { force: true });
     return unlock;
   } catch (error) {
@@ -99,7 +99,7 @@ export async function openDataFolder(
     if (exposure) throw new Error(`it ${exposure}. Move one of them`);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     unlock = lockFolder(folder);
-    // A full disk still takes the few small writes of a start.
+    // The few small writes of a start can succeed on a full disk, so the disk is tried with a larger one.
     await tryDisk(join(folder, `${STORE_FILE}-probe`));
     const urlFile = join(folder, ADMIN_URL_FILE);
     // Whatever is there now was left by a daemon that was killed.

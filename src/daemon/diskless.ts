@@ -12,7 +12,7 @@ import { Roots, type RootRequest } from "../roots/roots.js";
 const SWEEP_MS = 3_600_000;
 
 export class DisklessService implements RootService {
-  /** Opens the NBD port wherever it isn't yet, and resolves to its number. */
+  /** Opens the NBD port on every interface that lacks it, and resolves to its number. */
   listen: () => Promise<number> = () => Promise.reject(new Error("the daemon is starting"));
   #sweptAt = -Infinity;
 
@@ -30,7 +30,7 @@ export class DisklessService implements RootService {
       (existsSync(images) ? readdirSync(images) : []).map((name) => basename(name, ".raw"));
     const roots = await Roots.open({
       folder: join(config.data, "roots"),
-      // Whatever its date is, which a copy of the folder may have changed.
+      // The image's mtime isn't checked, since copying the folder may have changed it.
       openImage: (id) => openRegularFile(pathOf(id)),
       events,
       boot,
@@ -54,7 +54,7 @@ export class DisklessService implements RootService {
     return { port: await this.listen(), name: await this.volumes.attach(request) };
   }
 
-  /** Call it often. A daemon that has never served a root leaves the port to others. */
+  /** Removes unused files hourly, and opens the NBD port once a root needs it. Call it often. */
   async review(): Promise<void> {
     const { health, clock } = this.registry;
     try {

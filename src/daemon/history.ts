@@ -5,14 +5,14 @@ import type { Registry } from "../fleet/registry.js";
 
 const TICK_MS = 1000;
 const TICKS_BETWEEN_TRIMS = 30;
-/** A daemon that stops saves this many commits' worth. */
+/** The most commits that a stopping daemon makes to save its timelines. */
 const LAST_SAVES = 50;
 
 /** Keeps timelines in the store, and those and the audit trail within their bounds, until `stop` is aborted. */
 export async function keepHistory(registry: Registry, stop: AbortSignal): Promise<void> {
   const { db, events } = registry;
   const { timelines } = events;
-  // Not phones, which would push the machines out.
+  // Timelines of phones and other passers-by aren't kept, since they would push the machines' out.
   const isKept = (mac: string): boolean => {
     const machine = db.find(machines, "mac", mac);
     return machine !== undefined && (machine.boot !== undefined || !isStranger(machine));

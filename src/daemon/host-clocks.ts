@@ -2,7 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import type { Clocks } from "../cluster/timekeeper.js";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
-/** Both are CLOCK_MONOTONIC, which counts from the host's boot. performance.now() is the cheaper to read. */
+/**
+ * hrtime and performance.now() both follow CLOCK_MONOTONIC, which counts from the host's boot. The second is cheaper.
+ */
 const PROCESS_START = Number(process.hrtime.bigint()) / 1e6 - performance.now();
 
 export const hostClocks: Clocks = {

@@ -29,7 +29,7 @@ function describe({ subnet, mode, relayed }: Network, { name, address }: Link): 
 export class Interfaces {
   /** The ports in use, which differ from the config's where it says 0. */
   readonly ports: Ports;
-  /** Kept up to date. */
+  /** The interfaces being served. The list is updated in place. */
   readonly served: ServerInfo["interfaces"] = [];
   readonly #services: Services;
   readonly #open = new Map<string, Listeners>();
@@ -44,7 +44,7 @@ export class Interfaces {
     this.ports = { ...services.config.ports };
   }
 
-  /** At start, when a port that can't be had is a reason to stop. */
+  /** Opens every listener at the daemon's start. Throws if a port can't be bound. */
   async open(): Promise<void> {
     for (const link of this.#topology.links) await this.#openOn(link);
     this.#list();
@@ -89,7 +89,7 @@ export class Interfaces {
         boot.registry.health.recover(name);
     const topology = resolveTopology(configs, host(), [], { mayWaitFor: () => true, before });
     const { links, networks } = topology;
-    // First, so that no request is decided half in the old subnet and half in the new.
+    // Outdated listeners close first, so that no request is decided half in the old subnet and half in the new.
     const outdated = [...this.#open.values()].filter((open) => !links.some((link) => sameSockets(link, open.link)));
     await Promise.all(outdated.map((listeners) => this.#retire(listeners)));
     this.#topology = topology;

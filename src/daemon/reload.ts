@@ -9,7 +9,7 @@ import type { Host } from "./topology.js";
 const LIVE = ["networks", "enrollment", "limits", "log"] as const;
 
 export interface Running {
-  /** The daemon's own, which is changed in place. */
+  /** The running daemon's config, which is changed in place. */
   readonly config: Config;
   readonly registry: Registry;
   readonly interfaces: Interfaces;
@@ -17,7 +17,10 @@ export interface Running {
   readonly log: Logger;
 }
 
-/** Takes up what can change while the daemon serves, and names the rest. `next` has been checked against the host. */
+/**
+ * Applies the settings that can change while the daemon serves, and names the rest. `next` has been checked against the
+ * host.
+ */
 export async function reload({ config, registry, interfaces, host, log }: Running, next: Config): Promise<void> {
   const differing = (Object.keys(next) as (keyof Config)[]).filter((key) => !isDeepStrictEqual(config[key], next[key]));
   const changed = LIVE.filter((key) => differing.includes(key));

@@ -13,8 +13,8 @@ function* deletionsOf(store: Store): Generator<Writes> {
 }
 
 /**
- * It takes many transactions, and until the last no daemon opens the store. Returns the file, in `folder`, that holds a
- * backup of what was replaced.
+ * Replaces the data in etcd. That takes many transactions, and until the last no daemon opens the store. Returns the
+ * file, in `folder`, that holds a backup of what was replaced.
  */
 export async function copyToEtcd(from: Store, to: Store, folder: string, force: boolean): Promise<string | undefined> {
   const rewriter = new Rewriter(to);

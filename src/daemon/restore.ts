@@ -51,7 +51,7 @@ async function load(backup: BackupReader, store: Store): Promise<void> {
   await store.commit(new Map(), changes.set(FORMAT_KEY, backup.header.format));
 }
 
-/** By way of a store of the backup's own format, since converting one record may take reading others. */
+/** Loads the backup into a store of its own format first, since converting one record may need others. */
 async function unpack(backup: BackupReader, draft: string): Promise<void> {
   const file = `${draft}.unpacked`;
   discard(file);

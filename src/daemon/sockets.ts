@@ -15,7 +15,7 @@ const BACKLOG = 4096;
 export interface Purpose {
   /** Such as "DHCP on eth1". */
   readonly service: string;
-  /** What else to do if its port is in use, as sentences. */
+  /** Sentences of advice for when the port is in use. */
   readonly advice: string;
 }
 

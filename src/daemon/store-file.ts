@@ -10,7 +10,9 @@ import { replaceFile } from "./replace-file.js";
 
 export const ENTRIES_PER_COMMIT = 2000;
 
-/** It holds tokens and rendered configs, and LMDB would make it readable by all. */
+/**
+ * Creates the file with mode 0600 first. It holds tokens and rendered configs, and LMDB would make it readable by all.
+ */
 export function openStore(file: string): Store {
   closeSync(openSync(file, "a", 0o600));
   return new LmdbStore(file);

@@ -42,11 +42,16 @@ export async function startSystems(registry: Registry, assets: AssetFolder, conf
   return keeper;
 }
 
-/** Gives a function to call often, which asks once for the systems of each site that is applied, so that no machine waits for them. */
+/**
+ * Returns a function to call often. It starts the downloads for each newly applied site, so that no machine waits for
+ * them.
+ */
 export function prefetcher(registry: Registry): () => void {
   let known: Catalog | undefined;
   let piRoots: ReturnType<typeof systemsIn> = [];
-  /** A Pi 3 asks only once, so its initrd is made before it comes. False while its image is still to come. */
+  /**
+   * Starts a diskless Pi's initrd in advance, since a Pi 3 asks only once. False while the image is still downloading.
+   */
   const beginsKit = (catalog: Catalog, version: string | undefined): boolean => {
     const os = catalog.system(PI_SYSTEM);
     const status = os && registry.releases.request(os, "arm64", version);

@@ -157,17 +157,17 @@ export function resolveTopology(
     const waiting: Network = { ...at({ subnet: NOWHERE, relayed: false }), mode: "waiting" };
     const last = before[index];
     const stays = found !== null && found.subnet.cidr === last?.subnet.cidr;
-    // Its clients would be met with silence, as if they were behind a relay.
+    // The interface has left the subnet. Treating the network as relayed would leave its clients unanswered.
     const deserted = stays && found.relayed && !last.relayed;
     if (deserted) fault(`waiting for ${name ?? ""}: it no longer has an address in ${found.subnet.cidr}`);
     const fresh = found && !deserted ? at(found) : undefined;
-    // Pools are kept by the object, so an unchanged network stays the same one.
+    // Address pools are keyed by the Network object, so an unchanged network keeps its object.
     const network = fresh && isDeepStrictEqual(fresh, last) ? last : fresh;
     return { network, address: found?.address, stays, complain, last, waiting };
   });
   if (!configs.some((config) => config.interface)) problems.push(askForInterface(host));
 
-  // Of two that overlap, the one that was served already goes on.
+  // Of two networks that overlap, the one that was served already goes on.
   const fitting: Network[] = [];
   for (const { network, complain } of candidates.toSorted((a, b) => Number(b.stays) - Number(a.stays)))
     if (network && fits(network, fitting, complain)) fitting.push(network);
@@ -176,7 +176,7 @@ export function resolveTopology(
   );
   const networks = candidates.map(({ network, last, waiting }) => {
     if (network && fitting.includes(network)) return network;
-    // Its machines, leases and claims are still in the subnet that it had.
+    // A network that can't be served keeps its old subnet, where its machines, leases and claims still are.
     return last && !fitting.some(({ subnet }) => overlap(subnet, last.subnet)) ? last : waiting;
   });
   return { configs, networks, links: linksOf(placed, host), faults };

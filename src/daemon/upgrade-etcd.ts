@@ -16,14 +16,14 @@ import { FENCE } from "../store/etcd/mirror.js";
 import { isRecordKey } from "../store/table.js";
 import { isServed, Overtaken, Rewriter, saveBackup, type Writes } from "./etcd-rewrite.js";
 
-/** Before a record's key. The value is the converted record, or null if there is to be none. */
+/** The prefix of a staged record's key. The value is the converted record, or null if the record is to be deleted. */
 const STAGED = "!staged/";
-/** The daemon that is upgrading keeps writing it. */
+/** The heartbeat of the daemon that is upgrading. */
 const BEAT_KEY = "!upgrading";
 const BEAT_MS = 1000;
 const WATCH_MS = 100;
 
-/** Each is unlike any other, so that a daemon can tell its own. */
+/** The mark for the format's key. Each is unique, so that a daemon can tell its own. */
 const markFor = (format: number): string => `${format}, being upgraded to ${FORMAT} by ${newId()}`;
 
 /** The format of the records, if the store is marked as being upgraded to today's. */
@@ -80,7 +80,8 @@ async function stage(store: Store, rewriter: Rewriter, format: number, kept: str
     await rewriter.writeAll(staging(store, format));
   } catch (error) {
     if (error instanceof Overtaken) throw error;
-    // So that the old version can be started again. If etcd takes no writes, the mark stays and the next start goes on.
+    // The format is put back, so that the old version can start again. If etcd takes no writes, the mark stays and the
+    // next start goes on.
     await rewriter
       .commit(new Map<string, unknown>().set(FORMAT_KEY, format).set(BEAT_KEY, undefined))
       .catch(() => null);

@@ -124,7 +124,7 @@ export class DebianArchive {
     return archive;
   }
 
-  /** The newest version. */
+  /** The newest version of a package. */
   find(name: string): Package {
     const found = newestOf(this.#indexes, name);
     if (!found) throw new Refusal("missing", `Debian's ${STABLE.codename} has no package ${name} for ${this.arch}`);
@@ -194,7 +194,10 @@ export class DebianArchive {
     }
   }
 
-  /** Nothing vouches for this release yet. All that is taken from it is keys, which count only by their fingerprints. */
+  /**
+   * This release isn't verified yet. Only keys are taken from it, and those count only if their fingerprints are
+   * pinned.
+   */
   async #fetchKeys(suite: Suite, unverified: Release): Promise<Buffer[]> {
     const indexes = [...this.#indexes, ...(await this.#fetchIndex(suite, unverified, "main"))];
     const keyring = newestOf(indexes, KEYRING_PACKAGE);

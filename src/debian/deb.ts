@@ -39,7 +39,7 @@ async function findData(deb: string): Promise<{ start: number; end: number; comp
 
 /** Writes a package's files below a root, and nowhere else, whatever their names and links. */
 class Tree {
-  /** Known to be folders, and not links to one. */
+  /** Paths that are known to be real folders, and not symlinks. */
   readonly #folders = new Set(["."]);
 
   constructor(private readonly root: string) {}
@@ -53,7 +53,7 @@ class Tree {
     if (type === "file") await pipeline(content, createWriteStream(place, { flags: "wx", mode: mode & 0o755 }));
     else if (type === "link") await copyFile(join(this.root, Tree.#pathOf(linkname)), place, constants.COPYFILE_EXCL);
     else if (type === "symlink") {
-      // It leads where it would if the root were /.
+      // The symlink is made relative, so that it leads where it would if the root were /.
       const folder = posix.resolve("/", posix.dirname(path));
       await symlink(posix.relative(folder, posix.resolve(folder, linkname)) || ".", place);
     } else throw new Error(`${name} is not a file, folder or link`);
@@ -88,7 +88,7 @@ export async function unpackDeb(deb: string, root: string, maxBytes: number): Pr
       entry.resume();
     }
   };
-  // Either one's failure ends the other, whose own error then says less.
+  // A failure of either stream ends the other with a vaguer error, so the more specific one is thrown.
   const [written, read] = await Promise.allSettled([writing(), pipeline(data, entries as unknown as Writable)]);
   const faults = [written, read].flatMap((result) => (result.status === "rejected" ? [result.reason as Error] : []));
   if (faults[0]) throw faults.find(({ message }) => !/premature close|was destroyed/i.test(message)) ?? faults[0];

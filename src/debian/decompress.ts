@@ -47,6 +47,6 @@ export async function* decompress(input: Readable, compression: Compression | un
   if (bytes > maxBytes) throw new Error(`it unpacks to more than the limit of ${maxBytes} bytes`);
 }
 
-/** What these bytes hold if they are compressed, and else themselves. */
+/** Decompresses the bytes, or returns them as they are if they aren't compressed. */
 export const decompressBytes = (bytes: Buffer, maxBytes: number): Promise<Buffer> =>
   buffer(decompress(Readable.from([bytes]), compressionOf(bytes), maxBytes));

@@ -13,7 +13,7 @@ export const DEBIAN_FINGERPRINTS = [
 
 export const KEYRING_PACKAGE = "debian-archive-keyring";
 
-/** That package's keyring below a root, which has none if the package isn't installed or unpacked there. */
+/** KEYRING_PACKAGE's keyring below `root`. Empty if the package isn't installed or unpacked there. */
 export async function keyringsIn(root: string): Promise<Buffer[]> {
   for (const ending of ["pgp", "gpg"]) {
     const keyring = await unlessMissing(readFile(join(root, "usr/share/keyrings", `${KEYRING_PACKAGE}.${ending}`)));

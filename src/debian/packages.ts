@@ -12,7 +12,7 @@ export type Wanted = Readonly<Record<string, readonly string[]>>;
 
 export interface PackageFiles {
   readonly version: string;
-  /** By their paths. A link gives the file that it leads to. */
+  /** The files' contents, by path. A symlink gives the file that it leads to. */
   readonly files: Readonly<Record<string, Uint8Array>>;
 }
 

@@ -46,7 +46,7 @@ export async function runSubprocess<Result>(
     else if ("warn" in message) warn(message.warn);
     else last = message;
   });
-  // If it can't be sent, the child has ended, and that is the error to tell.
+  // A failed send means that the child has ended, which is reported below.
   child.send(task, () => undefined);
   const kill = (): void => void child.kill("SIGKILL");
   signal.addEventListener("abort", kill);

@@ -44,7 +44,7 @@ async function openFat(readImage: ReadImage, partition: Partition): Promise<FatF
   return { partition, names: new Set((await list("/")).map((name) => name.toLowerCase())), list, read };
 }
 
-/** In the order of the table. */
+/** An image's FAT partitions, in the order of its partition table. */
 export async function fatPartitionsOf(readImage: ReadImage, partitions: readonly Partition[]): Promise<FatFiles[]> {
   const found: FatFiles[] = [];
   for (const partition of partitions) {

@@ -4,7 +4,7 @@ import { crc32 } from "node:zlib";
 const MIB = 2 ** 20;
 const MAX_CLUSTERS = 4084;
 const ENTRY = 32;
-/** Of a folder, the root too. It is a whole number of sectors, and no more than a cluster. */
+/** The size of every folder, the root too. It is a whole number of sectors, and no more than a cluster. */
 const FOLDER_BYTES = 4096;
 const ATTRIBUTES = { label: 0x08, longName: 0x0f, folder: 0x10, file: 0x20 };
 /** 1 January 1980, the first day that FAT has. */
@@ -44,7 +44,7 @@ export interface Folder {
 const sizesIn = (folder: Folder): number[] =>
   Object.values(folder).flatMap((item) => (Buffer.isBuffer(item) ? item.length : [FOLDER_BYTES, ...sizesIn(item)]));
 
-/** A whole number of MiB. A folder holds up to 30 names of 39 characters. */
+/** Builds the volume, whose size is a whole number of MiB. A folder holds up to 30 names of 39 characters. */
 export function fatVolume(label: string, root: Folder, sector = 512): Buffer {
   const sizes = sizesIn(root);
   const tableBytes = Math.ceil(((MAX_CLUSTERS + 2) * 1.5) / sector) * sector;

@@ -27,7 +27,7 @@ export interface Directory {
   readonly entries: ReadonlyMap<string, Entry>;
   /** By their names in lower case, the entries whose names aren't Rock Ridge's. */
   readonly anyCase: ReadonlyMap<string, Entry>;
-  /** What it took to read. */
+  /** How many bytes of the image were read for it. */
   readonly bytes: number;
 }
 
@@ -84,7 +84,7 @@ function* filesIn(bytes: Buffer, blockSize: number): Generator<[DirectoryRecord,
   if (records) throw damaged("a file lacks its last extent");
 }
 
-/** Without the version, and the dot that a name with no extension is given. */
+/** A record's name, without its `;1` version and the dot that a name with no extension is given. */
 function nameOf(identifier: Buffer, { joliet }: Tree): string {
   const text = joliet
     ? Buffer.from(identifier.subarray(0, identifier.length & ~1))

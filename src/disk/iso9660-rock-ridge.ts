@@ -4,14 +4,14 @@ import { damaged, type Extent } from "./iso9660-image.js";
 /** Linux follows no more continuation areas for one record. */
 const MAX_AREAS = 32;
 const HEADER = 4;
-/** Of the fields that are read, the fewest bytes after the header. */
+/** For each field that is read, the fewest bytes that follow its header. */
 const LEAST_BYTES: Partial<Record<string, number>> = { CE: 24, CL: 8, NM: 1, PX: 8, SL: 1 };
 const COMPONENT = { continues: 1, current: 2, parent: 4, root: 8 };
 const [FILE_TYPE, REGULAR_FILE] = [0o170000, 0o100000];
 
 export interface RockRidge {
   name?: string;
-  /** A symlink's. */
+  /** A symlink's target. */
   target?: string;
   /** The block of the directory that this record stands for, which was moved to keep the tree eight levels deep. */
   childBlock?: number;

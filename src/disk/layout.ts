@@ -16,7 +16,7 @@ interface Region extends Span {
 
 export interface Layout {
   readonly regions: readonly Region[];
-  /** They lie over the regions. */
+  /** Bytes that replace the regions' own, such as the partition table. */
   readonly patches: readonly Patch[];
 }
 
@@ -28,7 +28,7 @@ export interface Seed {
 
 const floorMib = (bytes: number): number => Math.floor(bytes / MIB) * MIB;
 
-/** The root can grow only if those after it make room. */
+/** The partitions to move so that the root can grow. None if any partition after the root can't be moved. */
 function afterRoot(partitions: readonly Partition[]): Partition[] {
   const root = rootOf(partitions);
   const later = partitions.filter(({ start }) => start >= root.end);

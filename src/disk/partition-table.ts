@@ -47,7 +47,7 @@ const MBR_ROLES = new Map<number, Partition["role"]>([
 const PROTECTIVE = 0xee;
 const FAT12 = 0x01;
 
-/** As the table holds them, with the first three fields little-endian. */
+/** Roles by type GUID, spelt as the table holds it, with the first three fields little-endian. */
 const GPT_ROLES = new Map<string, Partition["role"]>([
   ["28732ac11ff8d211ba4b00a0c93ec93b", "esp"],
   ["4861682149646f6e744e656564454649", "fixed"],
@@ -149,7 +149,7 @@ function readGpt(head: Buffer, sector: number): PartitionTable {
   return { sector, partitions: partitions.map(pinned), usableEnd, write };
 }
 
-/** From the first MiB of an image. */
+/** Reads the partition table from the first MiB of an image. */
 export function readPartitionTable(head: Buffer): PartitionTable {
   const sector = [512, 4096].find((size) => head.toString("latin1", size, size + 8) === "EFI PART");
   const hasMbr = head.readUInt16BE(510) === 0x55aa && MBR_ENTRIES.every((at) => (head.readUInt8(at) & 0x7f) === 0);

@@ -24,7 +24,7 @@ const [SERVER_PORT, CLIENT_PORT] = [67, 68];
 /** dnsmasq pings an address for three seconds before it offers it. */
 const WAITS_MS = [1000, 3500];
 
-/** By the server's address. It asks for an address as any host would, and takes none. */
+/** Broadcasts a DISCOVER as any host would, and returns the offers by server address. It accepts none. */
 async function offersOn(link: Link): Promise<Map<string, Packet>> {
   const purpose = {
     service: `a DHCP client on ${link.name}`,
@@ -71,7 +71,9 @@ function verdict(name: string, proxy: boolean, offers: ReadonlyMap<string, Packe
     : ["ok", `the DHCP server on ${name} is ${who}`];
 }
 
-/** Only for an interface that the user has named. `peers` are the daemons that share this one's store. */
+/**
+ * Looks for other DHCP servers on a link that the user has named. `peers` are the daemons that share this one's store.
+ */
 export async function checkOtherServers(link: Link, peers: readonly string[]): Promise<Finding[]> {
   const check = "dhcp";
   const network = link.networks.find(({ relayed }) => !relayed);

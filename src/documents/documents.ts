@@ -106,8 +106,9 @@ function* parseYaml(text: string, complain: (line: number, message: string) => v
 }
 
 /**
- * JSON needs a fraction of the time and memory that YAML does, but tells only the line on which a resource starts. If it
- * is written back the same, it has no key twice and no number such as 1.10, and so means what it would as YAML.
+ * The fast path for JSON, which takes a fraction of YAML's time and memory but knows only the line on which each
+ * resource starts. Undefined unless the value is written back the same: it then has no duplicate key and no number such
+ * as 1.10, and so means what it would as YAML.
  */
 function parseJson(text: string): Parsed[] | undefined {
   if (text.length < LARGE_JSON && text.includes("\n")) return undefined;

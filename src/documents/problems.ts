@@ -96,7 +96,10 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-/** What a value of the wrong type can only have meant. An empty switch or mode has no such meaning: it stays an error. */
+/**
+ * The evident meaning of a wrongly typed value: an empty list or map, or a quoted number. An empty boolean or enum
+ * stays an error.
+ */
 function meaningOf(issue: z.core.$ZodIssue): { value: unknown } | undefined {
   if (issue.code !== "invalid_type") return undefined;
   const { expected, input, path } = issue;

@@ -1,5 +1,5 @@
-// In place of the library's toJS and its check of keys: those take quadratic time over aliases and keys, and count an
-// alias as one whatever it stands for.
+// Replaces the yaml package's `toJS` and its check for duplicate keys. Those take quadratic time over aliases and keys,
+// and count an alias as one value whatever it stands for.
 import { isAlias, isMap, isScalar, isSeq } from "yaml";
 import type { Alias, ParsedNode, Scalar, YAMLMap, YAMLSeq } from "yaml";
 import { isMap as isFields } from "../match/condition.js";

@@ -44,7 +44,10 @@ function butaneTemplate(text: string, file: string, editor: Editor): string {
   }
 }
 
-/** Adds it as a Template. One that was found in a folder, and not `named`, is no reason to refuse the rest. */
+/**
+ * Adds the config as a Template. A bad config fails the import only if it was `named`, and not merely found in a
+ * folder.
+ */
 export function readConfigFile(text: string, file: string, named: boolean, harvest: Harvest): void {
   const origin = { file };
   const name = basename(file).replace(ENDINGS, "");

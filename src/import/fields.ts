@@ -31,7 +31,7 @@ export class Fields {
     return isMap(this.value) ? Object.keys(this.value) : [];
   }
 
-  /** By names with dots between. Letter case and underscores don't count: `allowPXE` is `allow_pxe`. */
+  /** The field at a dotted path. Letter case and underscores don't count: `allowPXE` is `allow_pxe`. */
   at(names: string): Fields {
     return names
       .split(".")
@@ -52,7 +52,7 @@ export class Fields {
     return child;
   }
 
-  /** All of it is carried over, or needn't be. */
+  /** Returns the value, and marks all of it as read. */
   take(): unknown {
     this.#taken = true;
     return isEmpty(this.value) ? undefined : this.value;
@@ -88,13 +88,13 @@ export class Fields {
     this.harvest.fail(this.origin, `${this.#name} ${message}`.trim());
   }
 
-  /** Names it, if it is there, as not carried over. */
+  /** Notes that the field isn't carried over, unless it is absent or has been read. */
   leave(why?: string): void {
     if (!this.#taken && this.take() !== undefined)
       this.harvest.note(this.origin, `${this.#name} isn't carried over${why === undefined ? "" : `: ${why}`}`);
   }
 
-  /** Names all under it that nobody has read. */
+  /** Notes each field below this one that nobody has read. */
   leaveRest(): void {
     if (this.#taken) return;
     if (this.#children.size === 0 || typeof this.value !== "object") return this.leave();

@@ -10,19 +10,19 @@ export type Origin = Place & Pick<Problem, "resource">;
 export interface Draft {
   readonly value: { readonly kind: string; readonly name: string } & Record<string, unknown>;
   readonly origin: Origin;
-  /** For whoever reviews it. */
+  /** A YAML comment to print above the resource. */
   readonly comment?: string;
 }
 
 export type FoundMachine = Partial<Omit<Machine, "kind" | "macs">> &
   Pick<Machine, "macs"> & {
-    /** Asked once every file has been read. */
+    /** Called once every file has been read, since the BMC may be described in another file. */
     bmc?: () => FoundBmc | undefined;
   };
 
 /**
- * Who keeps a MAC, name or address that two entries have, the strongest first. Between `firm` ones that is an error.
- * An `implied` one says nothing but its MAC, so it gives way without a note.
+ * Decides which of two entries keeps a MAC, name or address that both have, the strongest first. A clash between `firm`
+ * entries is an error. An `implied` entry has only a MAC, so it gives way without a note.
  */
 const STRENGTHS = ["firm", "loose", "lease", "implied"] as const;
 type Strength = (typeof STRENGTHS)[number];
@@ -73,7 +73,7 @@ export class Harvest {
 
   constructor(
     private readonly provisioned: boolean,
-    /** Only if the user has named a place for their passwords. */
+    /** True if the user has named a file for the BMCs' passwords. */
     readonly takesBmcs: boolean,
   ) {}
 
@@ -85,7 +85,7 @@ export class Harvest {
     this.problems.push({ ...origin, path: [], message });
   }
 
-  /** Returns its name, which has a number added if another of its kind has that already. */
+  /** Adds a resource and returns its name, which gets a number if another of its kind has that name. */
   add(kind: string, wanted: string, fields: Record<string, unknown>, origin: Origin, comment?: string): string {
     const base = asName(wanted) || "imported";
     let name = base;
@@ -95,7 +95,7 @@ export class Harvest {
     return name;
   }
 
-  /** The same, but one that is like an earlier one is that one. */
+  /** Like `add`, but an identical earlier resource is reused. */
   share(kind: string, wanted: string, fields: Record<string, unknown>, origin: Origin, comment?: string): string {
     const key = JSON.stringify([kind, wanted, fields]);
     const name = this.#shared.get(key) ?? this.add(kind, wanted, fields, origin, comment);

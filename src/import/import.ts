@@ -22,7 +22,7 @@ import { describeTemplate, readHardware, readOlderHardware } from "./tinkerbell.
 
 const MAX_FILES = 100_000;
 
-/** Passed over in a folder. Spreadsheets and archives aren't among them, since those may list machines. */
+/** Binary files to skip in a folder. Spreadsheets and archives aren't among them, since those may list machines. */
 const BINARY = /\.(png|jpe?g|gif|webp|ico|bmp|pdf|woff2?|ttf|mp4|iso|img|qcow2|efi|k*pxe|c32)$/i;
 
 const FORMATS =

@@ -5,7 +5,7 @@ import type { Harvest } from "./harvest.js";
 
 const namespaceOf = (object: Fields): unknown => object.at("metadata.namespace").value;
 
-/** Kubernetes objects that only matter where another refers to them. That one may be in any file, so ask only at the end. */
+/** Kubernetes objects that matter only where another refers to them. They may be in any file, so look them up last. */
 export class Referents {
   readonly #objects = new Map<string, Fields[]>();
   readonly #unused = new Map<Fields, string>();
@@ -38,7 +38,7 @@ export class Referents {
     return undefined;
   }
 
-  /** From the `username` and `password` of a Secret or a BMCSecret. */
+  /** A BMC's login, from the `username` and `password` of a Secret or a BMCSecret. */
   login(kind: string, reference: Fields, owner: Fields): Pick<FoundBmc, "user" | "password" | "secret"> | undefined {
     const secret = this.find(kind, reference, owner);
     if (!secret) return undefined;

@@ -65,7 +65,7 @@ function providerOf(fields: Fields, harvest: Harvest): object {
   return { name, type, spec };
 }
 
-/** It has no workflow, so it only reserves a machine. */
+/** Adds a ServerClaim as a Claim with no workflow, which only reserves a machine. */
 export function readServerClaim(object: Fields, harvest: Harvest): void {
   passOverBookkeeping(object);
   const spec = object.at("spec");

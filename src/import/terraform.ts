@@ -10,7 +10,7 @@ const ONE_VARIABLE = /^\$\{\s*(?:(?:var|local)\.)?([a-z_]\w*)\s*\}$|^\$\{indent\
 const WHOLE_VALUE = /^\s*(- +|[\w-]+: +)["']?\$\{\w+\}["']?\s*$/;
 const OPENS_SCRIPT = /\b(inline|contents)["']?:\s*[^\s#]|\s[|>][\d+-]*\s*(#.*)?$/;
 
-/** What no shell could mean. */
+/** Syntax that can only be Terraform's, and not a shell's. */
 export const TERRAFORM_REFERENCE = /\$\{(var|local)\.|\$\{\w+\(|%\{~?\s*(if|for)\s/;
 
 export interface Listener {
@@ -30,7 +30,7 @@ export const holdsPlaceholder = (value: unknown): boolean =>
     ? value !== "" && value.replace(EXPRESSION, "") === ""
     : typeof value === "object" && Object.values(value ?? {}).some(holdsPlaceholder);
 
-/** For text that nothing on the machine will expand. */
+/** Turns placeholders into template variables, in text that nothing on the machine will expand. */
 export function withPlaceholdersAsVars(template: string, file: string, needs: Listener["needs"]): string {
   const converted = template.replace(PLACEHOLDER, (_placeholder, name: string) => {
     needs(name);

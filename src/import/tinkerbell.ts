@@ -8,7 +8,7 @@ import { addressFrom, macFrom } from "./values.js";
 
 const OF_THE_NETWORK = ["ip.netmask", "ip.gateway", "name_servers", "time_servers", "lease_time", "domain_name"];
 
-/** By a pattern for an action's image. */
+/** The nearest Bootsmith step, by a pattern for an action's image. */
 const NEAREST_STEPS: readonly (readonly [RegExp, string])[] = [
   [/(image|oci|qemuimg)2disk|slurp/, "a writeImage step"],
   [/wipe/, "a wipe step"],
@@ -68,7 +68,7 @@ function profileOf(resources: Fields, harvest: Harvest): string | undefined {
   return harvest.share("HardwareProfile", name, { expect }, resources.origin);
 }
 
-/** The older API may give it as JSON in a string. */
+/** The older API may give the metadata as JSON in a string. */
 function metadataOf(fields: Fields): unknown {
   const metadata = fields.take();
   try {
@@ -157,13 +157,16 @@ export function readHardware(object: Fields, referents: Referents, harvest: Harv
   readMachine(object, object.at("spec"), object.at("spec"), harvest, own);
 }
 
-/** What `tink hardware push` took. */
+/** Reads Hardware in the format that `tink hardware push` took. */
 export function readOlderHardware(document: Fields, harvest: Harvest): void {
   document.at("version").take();
   readMachine(document, document, document.at("network"), harvest, { id: document.at("id").text() });
 }
 
-/** Its text is a Go template, and need not be YAML until it is rendered, so it is read by lines. */
+/**
+ * Names the nearest step for each action of a Tinkerbell Template. That needn't be YAML until rendered, so it is read
+ * by lines.
+ */
 export function describeTemplate(text: string): string {
   const actions = text.split(/^\s*- (?=\w+:)/m).flatMap((item) => {
     const [name = "?", image] = ["name", "image"].map((key) =>

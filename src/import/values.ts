@@ -4,7 +4,7 @@ import type { Harvest, Origin } from "./harvest.js";
 
 const quoted = (text: string): string => JSON.stringify(text.slice(0, 80));
 
-/** Undefined, with a problem, if no NIC could have it. */
+/** Parses a MAC. Reports a problem and returns undefined if no NIC could have it. */
 export function macFrom(text: string, origin: Origin, harvest: Harvest): string | undefined {
   const mac = parseMac(text);
   if (mac !== undefined && isUnicast(mac)) return mac;
@@ -16,7 +16,7 @@ export function macFrom(text: string, origin: Origin, harvest: Harvest): string 
   return undefined;
 }
 
-/** Undefined, with a problem, if no host could have it. */
+/** Checks an IPv4 address. Reports a problem and returns undefined if no host could have it. */
 export function addressFrom(text: string, origin: Origin, harvest: Harvest): string | undefined {
   const first = parseInt(text, 10);
   if (isAddress(text) && first > 0 && first < 224) return text;

@@ -24,7 +24,7 @@ function onlyVolume(table: PartitionTable | undefined): number | undefined {
   return table.complete && table.partitions.length === 1 ? table.partitions[0]?.start : undefined;
 }
 
-/** For a disk whose ends hold something. Whatever the samples leave open counts as data. */
+/** Says what is on a disk whose ends aren't blank. Whatever the samples leave open counts as data. */
 function identify(entry: Entry): Content {
   const disk = new Samples(entry.at("samples")?.lines ?? []);
   const table = partitionTableOf(disk, entry.number("queue/logical_block_size") ?? 512);

@@ -31,7 +31,7 @@ function modelOf(report: Entry): string | undefined {
   return clean((parts.length > 0 ? parts : values(report, "model name|uarch")).join(" + "));
 }
 
-/** Only those that every processor has. */
+/** The flags that every processor has. */
 function flagsOf(report: Entry): string[] | undefined {
   const lists = values(report, "flags|Features").map((line) => new Set(line.split(/\s+/)));
   const flags = lists[0] && [...lists[0]].filter((flag) => /^[\w.-]{1,40}$/.test(flag));
@@ -61,6 +61,6 @@ export function virtualizationOf(report: Entry, x86Flags: readonly string[] | un
   if (!intel && !x86Flags.includes("svm")) return false;
   // Older kernels show the flag even when the firmware has switched the feature off.
   if (intel ? kernelIsAtLeast(report, 5, 6) : kernelIsAtLeast(report, 6, 7)) return true;
-  // There, KVM's core without its device means that the vendor's module was tried, and refused.
+  // On an older kernel, KVM's core without its device means that the vendor's module was tried, and refused.
   return report.has("sys/module/kvm") ? false : undefined;
 }

@@ -7,7 +7,10 @@ export interface Identity {
   readonly ids: readonly (string | false | undefined)[];
 }
 
-/** udev's spelling. It keeps valid UTF-8 and `\x` too, so those stay, and the link is left out for them. */
+/**
+ * Spells text as udev does in a link. udev keeps valid UTF-8 and `\x`, so they stay here too, and `linksIn` drops such
+ * links.
+ */
 const spelled = (text: string): string =>
   text
     .trim()
@@ -33,7 +36,7 @@ const Designator = { vendorSpecific: 0, t10: 1, eui64: 2, naa: 3 };
 
 /** The logical unit's designator that scsi_id picks from VPD page 0x83. */
 function bestDesignator(page: Buffer): { type: number; id: string } | undefined {
-  // One that was cut short might lack the best.
+  // A page that was cut short might lack the best designator.
   if (page.length < 4 || page[1] !== 0x83 || page.readUInt16BE(2) + 4 > page.length) return undefined;
   const found = [];
   for (let at = 4; at + 4 < page.length; at += 4 + page.readUInt8(at + 3)) {

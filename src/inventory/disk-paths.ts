@@ -15,7 +15,10 @@ function parentsOf(disk: Entry): Device[] {
   });
 }
 
-/** None for a transport whose names need more than the report has: SAS, Fibre Channel, iSCSI. */
+/**
+ * The SCSI parts of a disk's by-path names. None for SAS, Fibre Channel and iSCSI, whose names need more than the
+ * report has.
+ */
 function scsiParts(disk: Entry, parents: Device[]): string[] {
   const [, host, bus, target, lun] = /^(\d+):(\d+):(\d+):(\d+)$/.exec(parents[0]?.name ?? "") ?? [];
   if (!host || !bus || !target || !lun || parents[2]?.name !== `host${host}`) return [];
@@ -42,7 +45,7 @@ function adapterParts(parents: Device[]): string[] {
   return parts;
 }
 
-/** Its names in /dev/disk/by-path, the best first. */
+/** A disk's names in /dev/disk/by-path, the best first. */
 export function pathsOf(name: string, disk: Entry): string[] {
   const parents = parentsOf(disk);
   const adapter = adapterParts(parents).join("-");

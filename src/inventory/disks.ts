@@ -7,9 +7,9 @@ import { atMost, clean, known, type Entry } from "./report.js";
 
 // /dev/NAME gets written to, so only names that are known to be whole disks pass.
 const WHOLE_DISK = /^((sd|vd|xvd|hd)[a-z]{1,4}|nvme\d{1,5}n\d{1,10}|mmcblk\d{1,3})$/;
-// The kernel counts in these whatever the disk's own sector size.
+// sysfs counts in sectors of this size, whatever the disk's own sector size.
 const SECTOR = 512;
-// What an inventory may hold.
+// The most links that an inventory may hold for a disk.
 const MAX_LINKS = 32;
 
 const linksIn = (folder: string, names: readonly (string | false | undefined)[]): string[] =>

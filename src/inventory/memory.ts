@@ -21,7 +21,7 @@ function structures(table: Buffer): Buffer[] {
   return found;
 }
 
-/** NaN if the firmware doesn't know. */
+/** A memory device's size in bytes. NaN if the firmware doesn't know. */
 function deviceSize(device: Buffer): number {
   const size = device.readUInt16LE(0x0c);
   if (size === 0xffff) return NaN;

@@ -2,7 +2,7 @@ import { atMost, type Entry } from "./report.js";
 
 // Mass storage but for floppy controllers, SD hosts, and Fibre Channel. Intel's VMD has the class of a RAID controller.
 const STORAGE_CLASS = /^0x(01(?!02)|0805|0c04)/;
-// These only keep a device free for a guest.
+// These drivers only keep a device free for a guest.
 const PLACEHOLDERS = ["vfio-pci", "pci-stub", "pciback"];
 
 const devicesOf = (report: Entry): Entry[] =>

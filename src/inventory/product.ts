@@ -24,7 +24,7 @@ export function productOf(report: Entry): Product {
     uuid: report
       .matching("sys/class/dmi/id/product_uuid", /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i, "a UUID")
       ?.toLowerCase(),
-    // A machine built from parts has only its board's.
+    // A machine built from parts has only its board's serial number.
     serial: [dmi("product_serial"), dmi("board_serial"), tree("serial-number")].find(filled),
     manufacturer: [
       dmi("sys_vendor"),

@@ -41,7 +41,7 @@ export class Entry {
     return [...(this.at(path)?.children ?? [])].sort(([a], [b]) => a.length - b.length || (a < b ? -1 : 1));
   }
 
-  /** As the machine wrote it, with any padding. */
+  /** A file's content as the machine wrote it, with any padding. */
   raw(path: string): string {
     return this.at(path)?.lines.join("\n") ?? "";
   }

@@ -12,7 +12,10 @@ async function requireAnswer(url: string, sources: Sources): Promise<void> {
     throw new Error(`can't get ${sources.title(url)}: ${new HttpError(statusCode).message}`);
 }
 
-/** Tried on no data at all, a signature by a trusted key fails only for being over other data. */
+/**
+ * Checks who signed a file without downloading it. Over empty data, a trusted key's signature fails only by not
+ * matching.
+ */
 async function requireTrustedSigner({ location, signature }: PlannedDownload, sources: Sources): Promise<void> {
   if (!signature) return;
   await verifyDetached(new Uint8Array(), signature.bytes, signature.signers).catch((error: unknown) => {
@@ -46,7 +49,7 @@ export async function checkEntry(sources: Sources, download: boolean): Promise<s
     return plan.version;
   }
   for (const file of plan.image ? [plan.image] : Object.values(plan.files)) {
-    // A package came whole with its version.
+    // A package was downloaded when its version was looked up.
     if ("read" in file) continue;
     await requireTrustedSigner(file, sources);
     await requireAnswer(file.location, sources);

@@ -1,9 +1,5 @@
-// The daemon's downloads of operating systems. To wire it, before any port is open:
-//
-//   const systems = await SystemKeeper.start({ assets, config, events, clock, entries, inUse });
-//   closers.push(() => systems.stop());
-//
-// The fleet calls `request`, the machines' API `openImage`, and the admin API `describe`.
+// The daemon's downloads of operating systems. The fleet calls `request`, the machines' API `openImage`, and the admin
+// API `describe`.
 import { WrongFile } from "../assets/download.js";
 import { mirrored } from "../assets/request.js";
 import type { EventType } from "../resources/event-types.js";
@@ -45,14 +41,14 @@ export interface KeeperOptions {
 interface Job {
   readonly recipe: Recipe;
   readonly wanted?: string;
-  /** Of the latest attempt. `release` may be an older one that stands in after a failure. */
+  /** The status of the latest attempt. After a failure, `release` may be an older one that stands in. */
   status: Exclude<ReleaseStatus, { state: "Ready" }> | undefined;
   release?: StoredRelease;
   running?: Promise<void>;
   failures: number;
   unseen: boolean;
   dueAt: number;
-  /** A change to one of these may cure the failure, so it ends the wait. */
+  /** Files that were consulted. A change to one may cure the failure, so it ends the wait for a retry. */
   watched: Stamps;
 }
 

@@ -4,12 +4,15 @@ import type { Sources } from "./sources.js";
 
 const DEBIAN_NAMES = { x86_64: "amd64", arm64: "arm64" } as const;
 
-/** The files that an entry takes from Debian's packages. Each look at the archive costs its whole index. */
+/** The files that an entry takes from Debian's packages. Each lookup downloads the archive's whole index. */
 export class PackagedFiles {
   #versions?: Promise<Record<string, PackageFiles>>;
   #contents?: Promise<Record<string, PackageFiles>>;
 
-  /** With `versionsFirst`, the packages are downloaded only if a file is read. Without, in the one look. */
+  /**
+   * With `versionsFirst`, the packages are downloaded only if a file is read. Without it, they come with their
+   * versions.
+   */
   constructor(
     private readonly sources: Sources,
     private readonly versionsFirst: boolean,

@@ -17,7 +17,7 @@ export interface PlannedDownload {
   readonly digest?: Digest;
   readonly unpackedSha256?: string;
   readonly signature?: { readonly bytes: Uint8Array; readonly signers: Signers };
-  /** Of a user's own file that has no checks, when `digest` was taken from it. */
+  /** For a user's own file with no checks: its size and time when `digest` was taken from it. */
   readonly stamp?: string;
 }
 
@@ -127,7 +127,7 @@ function versionOf(planned: readonly (PlannedDownload | PlannedPackage)[], { ver
   return version ?? (hex ?? idOf(planned.map(({ id }) => id))).slice(0, SHORT_ID);
 }
 
-/** `atHand`: an earlier release is here, which this one will most often turn out to be. */
+/** Plans one release. `atHand` says that an earlier one is stored, which this one will usually turn out to be. */
 export async function planRelease(sources: Sources, found: Known, atHand = false): Promise<Plan> {
   const { recipe } = sources;
   const { system, arch } = recipe;

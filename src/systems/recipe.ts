@@ -53,7 +53,7 @@ export class Recipe {
     return this.system.architectures?.[this.arch] ?? this.arch;
   }
 
-  /** Each with the path of its field. */
+  /** The entry's downloads, each with the path of its field. */
   get downloads(): [field: string, Download][] {
     const { image, files = {} } = this.system;
     return image ? [["image", image]] : Object.entries(files).map(([name, file]) => [`files.${name}`, file]);
@@ -74,7 +74,7 @@ export class Recipe {
     return this.system.version !== undefined && /\{\{[^}]*\.version\b/.test(this.#sources) && !this.readsIndex;
   }
 
-  /** Whether upstream may have other files tomorrow for the very same entry. */
+  /** Whether upstream may serve other files tomorrow for the same entry. */
   get movesOn(): boolean {
     const { index, metadata } = this.system;
     const listed = this.downloads.some(([, file]) => file.checksums ?? file.signature ?? file.package);

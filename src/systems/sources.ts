@@ -11,7 +11,7 @@ import { idOf, type Known, type Recipe } from "./recipe.js";
 import { stampOf } from "./stamps.js";
 
 const MAX_DOCUMENT_BYTES = 8 * 2 ** 20;
-/** Machines wait for a look at upstream, also where a firewall drops it. */
+/** This is short because machines wait for the lookup, even where a firewall drops it. */
 const DOCUMENT_STALL_MS = 15_000;
 const KEY_FILE = "signing-key";
 

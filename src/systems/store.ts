@@ -30,7 +30,7 @@ const StoredRelease = z.object({
   version: z.string(),
   /** Stands for the checks that its files passed. */
   contents: z.string(),
-  /** Of one recipe's releases, the one that was last found to be current has the highest. 0: it was only pinned. */
+  /** Highest for the recipe's release that was last found to be current. 0 for a release that was only pinned. */
   rank: z.int(),
   repository: z.string().optional(),
   image: z.object({ id: ImageId, size: z.int() }).optional(),
@@ -89,13 +89,13 @@ export class ReleaseStore {
     return [...this.#releases.values()].flatMap((versions) => [...versions.values()]);
   }
 
-  /** Only if none of its files has changed. */
+  /** A stored release, unless one of its files has changed. */
   find(recipe: string, version: string): StoredRelease | undefined {
     const release = this.#releases.get(recipe)?.get(version);
     return release && unchanged(this.root, release.stamps) ? release : undefined;
   }
 
-  /** The one that was last current, or else the highest. */
+  /** The release that was last current, or else the highest version. */
   latest(recipe: string): StoredRelease | undefined {
     return [...(this.#releases.get(recipe)?.values() ?? [])]
       .sort((a, b) => b.rank - a.rank || compareVersions(b.version, a.version))
@@ -155,7 +155,7 @@ export class ReleaseStore {
     for (const release of releases) {
       for (const path of release.downloaded.filter((file) => !needed.has(file))) {
         await rm(join(this.root, path), { force: true });
-        // It stays while it has other files.
+        // The folder stays while it has other files.
         await rmdir(dirname(join(this.root, path))).catch(() => undefined);
       }
       await rm(join(this.root, noteOf(release)), { force: true });

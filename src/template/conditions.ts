@@ -5,7 +5,7 @@ import { isTrue } from "./values.js";
 
 export const spellsFalse = (value: unknown): boolean => typeof value === "string" && /^\s*false\s*$/i.test(value);
 
-/** These may be meant as false, or as Norway, a kernel's setting or a unit's number. */
+/** Text such as "no", "off" or "0", which may mean false, or Norway, a kernel's setting or a unit's number. */
 const mayMeanFalse = (value: unknown): boolean => typeof value === "string" && /^\s*(no?|off|0)\s*$/i.test(value);
 
 const argumentsOf = ({ args, piped }: Extract<Expression, { kind: "call" }>): Expression[] =>

@@ -73,7 +73,7 @@ function costOf(value: unknown): number {
   return value.length / 16;
 }
 
-/** No getter is run. */
+/** Whether the value or one of its members is UNKNOWN. No getter is run. */
 const holdsUnknown = (value: unknown): boolean =>
   value === UNKNOWN ||
   (typeof value === "object" &&
@@ -137,7 +137,7 @@ class Frame {
     const { rendering } = this;
     return this.source.at(offset, () => {
       rendering.budget.spend();
-      // Each level of a recursive template takes a few of these.
+      // Each level of a recursive template takes a few nested steps.
       checkDepth(++rendering.depth / 2);
       const result = work();
       rendering.depth--;

@@ -39,10 +39,10 @@ function format(bytes: number, usual: 1000 | 1024, beside: readonly number[]): s
 }
 
 /**
- * In the unit in which the size is round, else in powers of 1000, as disks are sold. Rounding never takes it to or past
- * one of the sizes `beside` it, so with itself among those it is exact.
+ * Formats a size in the unit in which it is round, or else in powers of 1000, as disks are sold. Rounding never takes
+ * it to or past one of the sizes `beside` it. With itself among those, it is exact.
  */
 export const formatSize = (bytes: number, beside: readonly number[] = []): string => format(bytes, 1000, beside);
 
-/** The same, but a size that is round in no unit is in powers of 1024. */
+/** Like `formatSize`, but a size that is round in no unit is in powers of 1024. */
 export const formatMemory = (bytes: number, beside: readonly number[] = []): string => format(bytes, 1024, beside);

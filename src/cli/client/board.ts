@@ -22,7 +22,7 @@ export class Board {
   readonly #stages = new Map<string, Stage>();
   #bars = 0;
 
-  /** Without a stage, that subject has ended. */
+  /** Shows a subject's stage. Without a stage, the subject has ended and its bar goes. */
   show(subject: string, stage?: Stage): void {
     const { stderr } = process;
     if (this.#bars > 0) {

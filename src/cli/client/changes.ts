@@ -3,7 +3,7 @@ import { structuredPatch } from "diff/lib/patch/create.js";
 import { formatPath } from "../../documents/problems.js";
 import type { FieldChange } from "../../resources/team.js";
 
-/** So that nothing in a value can move the cursor, or pass for a line of ours. */
+/** Escapes control characters, so that nothing in a value can move the cursor or pass for a line of ours. */
 const escaped = (text: string): string =>
   text.replace(/(?!\t)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16) ?? ""}}`);
 

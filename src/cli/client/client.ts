@@ -44,7 +44,7 @@ export class Client {
     return Client.at(server, data);
   }
 
-  /** Whatever is undefined is looked for, at the first call. */
+  /** A server or data folder that isn't given is looked for at the first call. */
   static at(server: string | undefined, data: string | undefined, role: Wanted["role"] = "admin"): Client {
     return new Client({ server, data, role });
   }
@@ -53,7 +53,7 @@ export class Client {
     return new Client({ server, token, role: "admin" });
   }
 
-  /** A browser sends no fragment, so the token reaches no log. */
+  /** The dashboard's URL with the token in its fragment, which a browser doesn't send, so that it reaches no log. */
   async signInLink(): Promise<string> {
     const { url, token } = await this.#find();
     return `${url}/#token=${encodeURIComponent(token)}`;
@@ -126,7 +126,7 @@ export class Client {
     }
   }
 
-  /** Every page. */
+  /** Every resource of a kind, from all pages. */
   list<R>(kind: Kind, filter?: Record<string, string | undefined>): Promise<R[]> {
     return this.pages(pluralOf(kind), filter);
   }

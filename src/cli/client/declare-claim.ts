@@ -6,13 +6,13 @@ import { pathOf, type Client } from "./client.js";
 import { NotFound } from "./exit-codes.js";
 import type { ShownClaim } from "./tables.js";
 
-/** As the flags gave it, unchecked. */
+/** A claim as the flags gave it, unchecked. */
 interface Given {
   readonly kind: "Claim";
   readonly name: string;
 }
 
-/** The daemon's problems have lines, of a body that the user never saw. */
+/** The daemon's line numbers are those of a request body that the user never saw. */
 const withoutLine = ({ path, message }: Problem): string => formatProblem({ path, message });
 
 const refusalOf = (problems: readonly Problem[]): Refusal =>

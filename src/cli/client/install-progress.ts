@@ -32,7 +32,7 @@ export async function askForFiles(client: Client, request: { os: string; arch?: 
   if (state === "Failed") console.error(`No machine gets ${request.os} until this is mended: ${message}`);
 }
 
-/** Until the daemon has the system and the discovery OS. Throws if it can't get them. */
+/** Waits until the daemon has the system and the discovery OS. Throws if it can't get them. */
 export async function awaitFiles(client: Client, board: Board, request: { os: string; arch?: string }): Promise<void> {
   for (;;) {
     const { state, message, ...progress } = await patiently(board, () =>
@@ -52,7 +52,7 @@ function stageOf({ status: run }: Run, { status: { progress, power } }: ShownMac
   if (run.message !== undefined) return { text: `waits: ${run.message}` };
   if (step?.state === "Pending" && step.message)
     return { text: `${step.message}; it starts again at its next netboot` };
-  // One that has been seen may be polling, and is then here in a moment.
+  // A machine that has been seen may be polling, and then starts in a moment.
   if (run.state === "Pending" && progress && Date.now() - Date.parse(run.opened) < ARRIVAL_MS)
     return { text: "starting" };
   if (run.state === "Pending" && power?.state === "on" && Date.parse(power.since ?? "") > Date.parse(run.opened))
@@ -69,7 +69,7 @@ function stageOf({ status: run }: Run, { status: { progress, power } }: ShownMac
   return { text: stages[step?.stage ?? "arriving"], ...step?.progress };
 }
 
-/** Tells how it ended, and resolves to whether that was well. The `ssh` line alone goes to standard output. */
+/** Prints how the install ended, and returns whether it succeeded. Only the `ssh` line goes to standard output. */
 function conclude({ status: run }: Run, { name, status }: ShownMachine): boolean {
   const { system } = status;
   if (run.state !== "Succeeded" || !system) {
@@ -92,7 +92,7 @@ interface Started {
   readonly run?: string;
 }
 
-/** Resolves to the Run that ends the work, and its machine. `meanwhile` sees each look at one that goes on. */
+/** Resolves to the Run that ends the work, and its machine. `meanwhile` is called at each poll until then. */
 async function follow(
   client: Client,
   board: Board,
@@ -119,7 +119,7 @@ async function follow(
   }
 }
 
-/** What befalls one machine doesn't end the wait for the others. */
+/** Reports one machine's error, which must not end the wait for the others. */
 function lost(board: Board, { machine }: Started, outcome: string, error: unknown): false {
   if (!(error instanceof Refusal)) throw error;
   board.show(machine);
@@ -137,7 +137,7 @@ export function awaitInstall(
 ): Promise<boolean> {
   const meanwhile = async (run: Run, machine: ShownMachine): Promise<void> => {
     board.show(started.machine, stageOf(run, machine));
-    // It has turned out to be of another architecture than the one that was prepared for.
+    // The machine has turned out to be of another architecture than the one that was prepared for.
     if (!run.status.message?.startsWith(`${request.os} isn't ready`)) return;
     await awaitFiles(client, board, { ...request, arch: machine.status.arch }).catch(async (error: unknown) => {
       board.show(request.os);

@@ -14,7 +14,7 @@ function redirection(): string | undefined {
 export async function checkPrivateOutput(client: Client, path: string | undefined): Promise<void> {
   const place = path ?? redirection();
   if (place === undefined) return;
-  // An older daemon doesn't name its folder, and must still be backed up before its upgrade.
+  // Bootsmith 0.1 doesn't name its assets folder, and must still be backed up before its upgrade.
   const { assets } = await client.call<Partial<ServerInfo>>("GET", "server");
   const exposure = assets && whyPublic(place, assets);
   if (exposure)

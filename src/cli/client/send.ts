@@ -50,7 +50,7 @@ export function send(to: Endpoint, path: string, options: RequestOptions, body?:
     // With `close`, a refusal that comes before a large body is sent would be lost in a reset.
     request.setHeader("connection", "keep-alive");
     if (!isRunning) return void request.end(body);
-    // A daemon that is there both before and after the connection is made is the one that took it.
+    // If the daemon is running both before and after the connection is made, it is the daemon that accepted it.
     const sendIfRunning = async (): Promise<unknown> =>
       (await isRunning()) ? request.end(body) : request.destroy(new Error("it has just stopped"));
     request.on("socket", (socket) =>

@@ -12,7 +12,7 @@ interface Target {
   readonly name: string;
 }
 
-/** Users before what they use. The rules go first, so that no machine that is deleted meets one when it returns. */
+/** Kinds that refer to others go first. Rules lead, so that a deleted machine that returns meets none. */
 const ORDER: readonly Kind[] = ["Rule", "Claim", "Machine", "Workflow", "BootProfile", "OperatingSystem"];
 
 async function targetsIn(paths: readonly string[]): Promise<Target[]> {
@@ -34,7 +34,9 @@ async function targetsIn(paths: readonly string[]): Promise<Target[]> {
   return targets.sort((a, b) => rank(a) - rank(b));
 }
 
-/** One that is refused may be in use by another that goes later, so they are tried again while any goes. */
+/**
+ * A resource that is refused may be in use by one that goes later, so refusals are retried while any deletion succeeds.
+ */
 async function deleteAll(targets: readonly Target[], remove: (target: Target) => Promise<string>): Promise<void> {
   let left = targets;
   for (let before = Infinity; left.length < before;) {

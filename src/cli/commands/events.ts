@@ -28,7 +28,7 @@ const FORMATS: Record<Output, (event: Event) => string> = {
     `${timeOf(time)}  ${level}  ${(machine ?? mac ?? "-").padEnd(NAME_WIDTH)}  ${message}\n`,
 };
 
-/** A MAC that has never been seen can be waited for. */
+/** A machine's MACs. A MAC that has never been seen is accepted too, so that it can be waited for. */
 async function macsOf(client: Client, machine: string): Promise<string[]> {
   try {
     return (await client.call<ShownMachine>("GET", pathOf("Machine", machine))).status.macs;

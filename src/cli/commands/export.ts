@@ -10,7 +10,7 @@ import { toYaml } from "../client/output.js";
 import { checkPrivateOutput } from "../client/private-output.js";
 import { withProgress } from "../client/progress.js";
 
-/** Within every limit on one file, however dense its YAML. */
+/** A file of this size is within every limit of `apply`, however dense its YAML. */
 const PART_BYTES = 2 * 2 ** 20;
 
 const FORMATS = {

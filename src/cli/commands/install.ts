@@ -99,7 +99,7 @@ function portrait({ macs, status }: ShownMachine): string {
     [status.firmware, status.arch].filter(Boolean).join(" "),
     macs.join(", "),
   ];
-  // What was on them before the system that it has now is no longer there.
+  // Once a system is installed, the inventory's account of the disks' contents is out of date.
   const isStale = status.disk !== "blank" && status.disk !== "occupied" && status.disk !== "unknown";
   const lines = disks?.map((disk) => {
     const holds = disk.blank ? "blank" : (disk.holds ?? "couldn't be read");
@@ -120,8 +120,8 @@ const start = (client: Client, machine: string, request: object, dryRun = false,
   );
 
 /**
- * What an install that erases would take, by the inventory that is shown. No look protects it, and a kernel's name for
- * a disk can be another disk's at the next boot, so the request then names the disk by its stable path.
+ * The disk that a forced install would erase, going by the inventory that is shown. Nothing checks that disk's contents
+ * again, and a kernel name can be another disk's at the next boot, so the request names it by its stable path.
  */
 function erasure(shown: ShownMachine | undefined, request: Request): { request: Request; line: string } {
   const disks = shown?.status.inventory?.disks;
@@ -184,7 +184,7 @@ async function installNamed(
   return started;
 }
 
-/** Undefined if it isn't the one. */
+/** Asks whether to install on a new machine, and starts that. Undefined if the answer is no. */
 async function offer(
   client: Client,
   machine: ShownMachine,

@@ -10,7 +10,7 @@ interface Flags {
   list?: boolean;
 }
 
-/** By its path or the end of that. Without a name: the config, else the only file. */
+/** Picks a file by its path or base name. Without a name: user-data, or else the only file. */
 function pick({ files }: Preview, name: string | undefined): string {
   const paths = Object.keys(files);
   const named = (wanted: string): string | undefined =>

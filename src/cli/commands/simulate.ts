@@ -74,7 +74,7 @@ export async function narrateBoot(
   return !stuck;
 }
 
-/** The daemon would only stay silent. */
+/** Refuses a real machine's MAC, for which the daemon would give the simulation no answer. */
 async function refuseIfReal(client: Client, mac: string): Promise<void> {
   const { known, machine } = await client.call<Explanation>("GET", `${pathOf("Machine", mac)}/explain`);
   if (!known || (await client.call<ShownMachine>("GET", pathOf("Machine", mac))).status.simulated) return;

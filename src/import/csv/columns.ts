@@ -20,7 +20,7 @@ const ROLES = [
 ] as const;
 type Role = (typeof ROLES)[number];
 
-/** By a header's letters and digits alone. */
+/** Patterns for a header that is reduced to its letters and digits. */
 const PLAIN_HEADERS: readonly (readonly [Role, RegExp])[] = [
   [
     "mac",
@@ -120,7 +120,7 @@ export interface Column extends Required<Choice> {
   readonly header: string;
   /** Whether the user said what it is. */
   readonly chosen: boolean;
-  /** Those that aren't empty. */
+  /** The column's cells that aren't empty. */
   readonly cells: readonly string[];
 }
 

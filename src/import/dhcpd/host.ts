@@ -30,7 +30,7 @@ export function leave(statement: Statement, harvest: Harvest): void {
   harvest.note(origin, [`${what} isn't carried over`, ADVICE.get(keyword) ?? []].flat().join(": "));
 }
 
-/** The same for a block that holds only for some requests, such as `if`. */
+/** Says that a conditional block, such as `if`, isn't carried over. */
 export function leaveConditional(statement: Statement, harvest: Harvest): void {
   leave(statement, harvest);
   if (forbidsBooting(statement))

@@ -15,7 +15,7 @@ export const isDhcpdFile = (text: string): boolean => SIGNS.some((sign) => sign.
 export interface Statement {
   /** The first word, in lower case. */
   readonly keyword: string;
-  /** The others, without their quotes. */
+  /** The other words, without their quotes. */
   readonly words: readonly string[];
   readonly origin: Origin;
   /** What is between its braces, if it is a block. */

@@ -32,7 +32,7 @@ export class SecondStage extends Error {
 export interface Site {
   readonly folder: MatchboxFolder;
   readonly harvest: Harvest;
-  /** Matchbox's own. */
+  /** The host names that are known to be Matchbox's. */
   readonly hosts: ReadonlySet<string>;
   /** Why each Template that has been checked is invalid, by its fields. Empty if it is valid. */
   readonly verdicts: Map<string, string>;

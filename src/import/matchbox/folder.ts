@@ -9,7 +9,7 @@ import { macFrom } from "../values.js";
 
 export type ReadText = (file: string) => string;
 
-/** By the path that serves it, which is also the folder that holds it. */
+/** Matchbox's kinds of config. Each is both a URL path and a folder's name. */
 export const CONFIG_KINDS = ["ignition", "generic", "cloud"] as const;
 export type ConfigKind = (typeof CONFIG_KINDS)[number];
 
@@ -69,7 +69,10 @@ export class MatchboxFolder {
     private readonly harvest: Harvest,
   ) {}
 
-  /** Each in the order of precedence. A folder under groups/ is a set of its own, as in Matchbox's examples. */
+  /**
+   * The sets of groups, each in order of precedence. A folder under groups/ is a set of its own, as in Matchbox's
+   * examples.
+   */
   groupSets(path: string): Group[][] {
     const folder = path === this.root ? join(path, "groups") : path;
     const entries = entriesOf(folder);

@@ -17,7 +17,7 @@ export interface Editor {
   needs(variable: string): void;
 }
 
-/** Of a `data:` URL. Undefined unless they are text. */
+/** The contents of a `data:` URL. Undefined unless they are text. */
 export function contentsOf(source: string, compression: unknown): string | undefined {
   const comma = source.indexOf(",");
   const data = source

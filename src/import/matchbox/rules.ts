@@ -7,7 +7,7 @@ import { hostsIn, IDENTITY, type Request } from "./urls.js";
 
 const PRIORITY_STEP = 10;
 
-/** Machines that Matchbox gave to one group. */
+/** A Rule to write, for the machines that Matchbox gave to one group. */
 interface Share {
   readonly group: Group;
   readonly name: string;
@@ -17,7 +17,7 @@ interface Share {
 }
 
 function conditionOf([key, value]: [string, string]): [string, string] {
-  // It is iPXE's own architecture, which is i386 under any BIOS.
+  // Matchbox's `arch` is iPXE's own architecture, which is i386 under any BIOS.
   if (key === "arch") return value === "i386" ? ["firmware", "bios"] : [key, parseArch(value) ?? value];
   if (key === "hostname") return ["name", value];
   return [["mac", "uuid", "serial"].includes(key) ? key : `labels.${key}`, value];
@@ -74,10 +74,10 @@ function plan(site: Site, groups: readonly Group[], group: Group, installed: Set
 const overlap = (a: Share, b: Share): boolean =>
   [...a.selector].every(([key, value]) => (b.selector.get(key) ?? value) === value);
 
-/** Why each share of one set, in the order of precedence, can't have a rule that is switched on. */
+/** Why each rule of one set, given in order of precedence, must be switched off. */
 function reasonsAgainst(shares: readonly Share[]): Map<Share, string> {
   const reasons = new Map<Share, string>();
-  // The machines of these fall through to lower rules, which Matchbox never gave them.
+  // Rules that are missing or off. Their machines fall through to lower rules, which Matchbox never gave them.
   const gaps: Share[] = [];
   for (const share of shares) {
     const gap = gaps.find((higher) => overlap(higher, share));

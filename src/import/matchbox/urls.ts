@@ -13,7 +13,7 @@ const URLS = new RegExp(
 /** A request to Matchbox for a config. */
 export interface Request {
   readonly kind: ConfigKind;
-  /** Those that aren't of the machine's identity, such as os=installed. */
+  /** The labels that don't identify the machine, such as os=installed. */
   readonly labels: ReadonlyMap<string, string>;
   /** Which of the machine's own labels it sends. */
   readonly identity: readonly string[];
@@ -43,7 +43,7 @@ export const hostsIn = (text: string): string[] =>
 
 export const hasUrl = (text: string): boolean => text.search(URLS) >= 0;
 
-/** In a template's text. `hosts` are known to be Matchbox's. */
+/** Replaces Matchbox's URLs in a template with Bootsmith's. `hosts` are known to be Matchbox's. */
 export function withOurUrls(text: string, hosts: ReadonlySet<string>, rewriter: Rewriter): string {
   return text.replace(URLS, (url, host: string, path: string, query: string | undefined) => {
     const kind = CONFIG_KINDS.find((one) => one === path);

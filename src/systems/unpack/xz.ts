@@ -36,7 +36,10 @@ function sizeOfBlocks(index: Buffer): number {
   return total;
 }
 
-/** The library stops at the end of one stream and doesn't say where that was. They can be found from the back. */
+/**
+ * The library stops at the end of one stream and doesn't say where that was, so the streams are found from the file's
+ * end.
+ */
 function streamsOf(input: Input): { start: number; end: number }[] {
   const streams = [];
   for (let end = input.size; end > 0;) {

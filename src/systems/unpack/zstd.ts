@@ -8,7 +8,7 @@ const RLE_BLOCK = 1;
 /** fzstd misreads a match that lies 64 MiB back or more, and gives wrong bytes with no error. */
 const MAX_WINDOW_BYTES = 32 * 2 ** 20;
 
-/** pzstd starts its files with one. */
+/** Whether a skippable frame starts here. pzstd starts its files with one. */
 const isSkippable = (input: Input, at: number): boolean =>
   hasMagic(input, at + 1, "\x2a\x4d\x18") && input.read(at, 1).readUInt8() >> 4 === 5;
 

@@ -3,7 +3,7 @@ import { parseMac } from "../../net/mac.js";
 import { Fault } from "../error.js";
 import { fixed, type FunctionTable, integer, text } from "./signature.js";
 
-/** No spelling is this long, so longer text isn't parsed at all. */
+/** No address is over 100 characters, so longer text isn't parsed at all. */
 const short = (value: unknown): string => (text(value).length > 100 ? "" : text(value).trim());
 
 function address(value: unknown): string {
@@ -17,7 +17,7 @@ function subnet(value: unknown): Subnet {
   return parsed;
 }
 
-/** Labels are strings. In one, 010 is the tenth host, not octal. */
+/** A decimal integer, which may be a string, as labels are. "010" is then ten, not octal. */
 const decimal = (value: unknown): number =>
   integer(typeof value === "string" && /^[+-]?\d+$/.test(short(value)) ? Number(value) : value);
 

@@ -4,7 +4,7 @@ import { newDict } from "../values.js";
 import { fixed, type FunctionTable, text } from "./signature.js";
 
 interface Version {
-  /** Those that were written, up to the first wildcard. */
+  /** The numbers that were written, up to the first wildcard. */
   numbers: number[];
   prerelease: string;
   metadata: string;

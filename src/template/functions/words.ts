@@ -10,7 +10,7 @@ function upper(source: string): string {
   );
 }
 
-/** Nor does Go give "İ" a second dot, or "Σ" another form at the end of a word. */
+/** Unlike JavaScript, Go gives "İ" no second dot, and "Σ" no other form at the end of a word. */
 const lower = (source: string): string =>
   replaceEach(source, /[İΣ]/g, (odd) => (odd === "Σ" ? "σ" : "i")).toLowerCase();
 
