@@ -2,7 +2,7 @@ import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { audit, auditAlone, type Deed } from "../fleet/apply/audit.js";
-import { ClaimKeeper } from "../fleet/claims/keeper.js";
+import type { ClaimKeeper } from "../fleet/claims/keeper.js";
 import { getValues, putValues, type Slot } from "../fleet/claims/values.js";
 import { ClaimViews } from "../fleet/claims/views.js";
 import { claims } from "../fleet/records/index.js";

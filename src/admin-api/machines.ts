@@ -8,7 +8,7 @@ import { editMachine } from "../fleet/apply/edit.js";
 import { switchPower } from "../fleet/apply/power.js";
 import type { MachineRecord } from "../fleet/records/index.js";
 import type { Leases } from "../fleet/leases/leases.js";
-import { Registry, requireMachine } from "../fleet/registry.js";
+import { requireMachine, type Registry } from "../fleet/registry.js";
 import { inventoryOf } from "../fleet/rules/matches.js";
 import { putInventory } from "../fleet/runs/inventory.js";
 import { readLogs } from "../fleet/runs/logs.js";

@@ -15,7 +15,7 @@ import { FAILURES } from "./routes.js";
 const { count, candidates, match, workflow } = Claim.shape;
 const Wanted = z.strictObject({ count, candidates, match, workflow });
 
-/** Stops the work when its client disconnects, as a page that asks at every keystroke does. */
+/** A page that asks at every keystroke gives up its earlier questions, and so does the daemon. */
 function* whileWanted<R>({ raw }: FastifyReply, work: Interruptible<R>): Interruptible<R> {
   for (let step = work.next(); ; step = work.next()) {
     if (step.done) return step.value;

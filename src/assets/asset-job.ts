@@ -38,7 +38,7 @@ export class AssetJob {
     private readonly mirrors: Mirrors,
   ) {
     this.partial = new PartialFile(assets.root, asset);
-    this.#show(this.#status);
+    this.#setStatus(this.#status);
   }
 
   async run(): Promise<void> {
@@ -65,8 +65,8 @@ export class AssetJob {
     const size = Number((await statRegularFile(join(this.assets.root, path)))?.size ?? 0);
     await this.partial.discard().catch(() => undefined);
     this.#failures = this.#furthest = this.#retryAt = 0;
-    this.#show({ state: "Ready", bytes: size, size });
-    this.#tell("asset-ready", `${path} is verified, ${size} bytes`);
+    this.#setStatus({ state: "Ready", bytes: size, size });
+    this.#emit("asset-ready", `${path} is verified, ${size} bytes`);
     return true;
   }
 
@@ -74,9 +74,9 @@ export class AssetJob {
     const { asset, partial } = this;
     const { signal } = this.#stop;
     if (this.#status.state !== "Failed" && (await statRegularFile(join(this.assets.root, asset.path))))
-      this.#tell("asset-mismatch", `${asset.path} isn't the right file, and isn't served until it is replaced`, "warn");
+      this.#emit("asset-mismatch", `${asset.path} isn't the right file, and isn't served until it is replaced`, "warn");
     const bytes = (await partial.resumable())?.offset ?? 0;
-    this.#show({ state: "Pending", bytes, message: "waits for other downloads" });
+    this.#setStatus({ state: "Pending", bytes, message: "waits for other downloads" });
     let attempt: Promise<void> | undefined;
     // At an abort the queue rejects at once, while the attempt may still have the partial file open.
     await this.downloads.add(() => (attempt = this.#download(bytes)), { signal }).finally(() => attempt);
@@ -86,9 +86,9 @@ export class AssetJob {
     const { asset, partial, mirrors } = this;
     const { signal } = this.#stop;
     if (await this.#isThere()) return;
-    this.#show({ state: "Downloading", bytes });
+    this.#setStatus({ state: "Downloading", bytes });
     const resuming = bytes > 0 ? `, with ${bytes} bytes already here` : "";
-    this.#tell("asset-download", `downloading from ${mirrored(asset.url, mirrors).host}${resuming}`);
+    this.#emit("asset-download", `downloading from ${mirrored(asset.url, mirrors).host}${resuming}`);
     await download({ ...asset, url: this.#url }, partial, {
       signal,
       mirrors,
@@ -106,9 +106,9 @@ export class AssetJob {
   }
 
   #progress(status: AssetStatus): void {
-    this.#show(status);
+    this.#setStatus(status);
     if (this.registry.clock() - this.#lastEventAt < PROGRESS_EVENT_MS) return;
-    this.#tell("asset-progress", `${status.bytes}${status.size === undefined ? "" : ` of ${status.size}`} bytes`);
+    this.#emit("asset-progress", `${status.bytes}${status.size === undefined ? "" : ` of ${status.size}`} bytes`);
   }
 
   async #fail(error: Error): Promise<void> {
@@ -119,17 +119,17 @@ export class AssetJob {
     const wait = error instanceof WrongFile ? WRONG_FILE_RETRY_MS : backoff;
     this.#retryAt = this.registry.clock() + wait;
     const message = `${printable(error.message)}; the next try is after ${wait / 1000} s`;
-    this.#show({ state: "Failed", bytes, size: this.#status.size, message });
-    this.#tell("asset-failed", message, "warn");
+    this.#setStatus({ state: "Failed", bytes, size: this.#status.size, message });
+    this.#emit("asset-failed", message, "warn");
   }
 
-  #show(status: AssetStatus): void {
+  #setStatus(status: AssetStatus): void {
     this.#status = status;
     // After this job has stopped, the Asset's name may belong to another job.
     if (!this.#stop.signal.aborted) this.registry.assetStatuses.set(this.asset.name, status);
   }
 
-  #tell(type: EventType, message: string, level?: "warn"): void {
+  #emit(type: EventType, message: string, level?: "warn"): void {
     if (this.#stop.signal.aborted) return;
     this.#lastEventAt = this.registry.clock();
     this.registry.events.emit({ type, level, message: `${titleOf(this.asset)}: ${message}` });

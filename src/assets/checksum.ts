@@ -7,5 +7,3 @@ export async function hashOf(algorithm: "sha256" | "sha512", file: string, signa
   await pipeline(createReadStream(file, { highWaterMark: 2 ** 18 }), hash, { signal });
   return hash.digest("hex");
 }
-
-export const sha256Of = (file: string, signal: AbortSignal): Promise<string> => hashOf("sha256", file, signal);

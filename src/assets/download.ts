@@ -23,7 +23,7 @@ const numberIn = (text: string | undefined): number | undefined =>
   /^\d+$/.test(text ?? "") ? Number(text) : undefined;
 
 /** Where the response's body belongs in the file, and the file's size. */
-async function placeOf(
+async function rangeOf(
   response: Answer,
   partial: PartialFile,
   asked: number | undefined,
@@ -104,19 +104,13 @@ export async function download(file: RemoteFile, partial: PartialFile, options: 
   const kept = await partial.resumable();
   const range = kept && { range: `bytes=${kept.offset}-`, "if-range": kept.validator };
   const response = await get(file.url, { ...range }, options);
-  let bytes;
+  let bytes = kept?.offset ?? 0;
   try {
     // 416 says that nothing lies past what is here, so it may be the whole file.
-    bytes =
-      kept && response.statusCode === 416
-        ? kept.offset
-        : await receive(
-            response,
-            partial,
-            await placeOf(response, partial, kept?.offset),
-            file.maxBytes ?? Infinity,
-            options,
-          );
+    if (!kept || response.statusCode !== 416) {
+      const received = await rangeOf(response, partial, kept?.offset);
+      bytes = await receive(response, partial, received, file.maxBytes ?? Infinity, options);
+    }
   } finally {
     response.body.destroy();
   }

@@ -1,18 +1,17 @@
-import { mkdir, open, rename } from "node:fs/promises";
+import { mkdir, open, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+
+/** Waits until a file, or a folder's list of names, is on disk. */
+export async function fsync(path: string): Promise<void> {
+  const handle = await open(path, "r");
+  await handle.sync().finally(() => handle.close());
+}
 
 /** Writes a file so that after a power cut it is either the old one or the whole new one. */
 export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
   const draft = join(dirname(path), `.${basename(path)}.new`);
   await mkdir(dirname(path), { recursive: true });
-  const file = await open(draft, "w");
-  try {
-    await file.writeFile(content);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
+  await writeFile(draft, content, { flush: true });
   await rename(draft, path);
-  const folder = await open(dirname(path), "r");
-  await folder.sync().finally(() => folder.close());
+  await fsync(dirname(path));
 }

@@ -13,7 +13,7 @@ import type { Pins } from "./pins.js";
 const HIDDEN = /(^|\/)\.(?!\/|treeinfo$)/;
 
 /** A requested path, resolved to a file or to an ISO that holds the file. */
-interface Place {
+interface Resolved {
   readonly path: string;
   readonly real: string;
   /** Set if the path goes through an ISO. `real` is then the ISO's own file. */
@@ -21,7 +21,7 @@ interface Place {
 }
 
 /** Adds the ISO's name to any IsoError. */
-const naming = <R>(iso: string, reading: Promise<R>): Promise<R> =>
+const withIsoName = <R>(iso: string, reading: Promise<R>): Promise<R> =>
   reading.catch((error: unknown) => {
     throw error instanceof IsoError ? new IsoError(`can't read inside ${iso}: ${error.message}`) : error;
   });
@@ -32,7 +32,7 @@ export class AssetFolder {
    * Files recently found to be outside every data folder. This saves a lookup for each parent folder at every request.
    * It is keyed by file, not by folder, so that a new file is always checked.
    */
-  private readonly cleared = new LRUCache<string, true>({ max: 1024, ttl: 1000 });
+  private readonly outsideData = new LRUCache<string, true>({ max: 1024, ttl: 1000 });
   private readonly isos: IsoFiles;
 
   constructor(
@@ -40,7 +40,7 @@ export class AssetFolder {
     private readonly cache: FileCache,
     private readonly pins?: Pins,
     /** The data folder. It may hold the root, and nothing else of it is served. */
-    private readonly secret?: string,
+    private readonly dataFolder?: string,
   ) {
     this.isos = new IsoFiles(cache);
   }
@@ -51,14 +51,14 @@ export class AssetFolder {
    * A path may go on inside a file whose name ends in `.iso`. If that can't be read, an IsoError is thrown.
    */
   async open(path: string): Promise<Content | undefined> {
-    const place = await this.find(path);
-    if (!place || !(await this.allows(place))) return undefined;
-    const { real, iso } = place;
-    const content = await (iso ? naming(iso.path, this.isos.open(real, iso.inside)) : this.cache.open(real));
+    const resolved = await this.find(path);
+    if (!resolved || !(await this.allows(resolved))) return undefined;
+    const { real, iso } = resolved;
+    const content = await (iso ? withIsoName(iso.path, this.isos.open(real, iso.inside)) : this.cache.open(real));
     let allowed = false;
     try {
       // The file or its pin may have changed while it was being opened.
-      allowed = await this.allows(place, content?.modified);
+      allowed = await this.allows(resolved, content?.modified);
     } finally {
       if (!allowed) await content?.close();
     }
@@ -77,11 +77,11 @@ export class AssetFolder {
   }
 
   private async check(path: string): Promise<boolean | IsoError> {
-    const place = await this.find(path);
-    if (!place || !(await statRegularFile(place.real)) || !(await this.allows(place))) return false;
+    const resolved = await this.find(path);
+    if (!resolved || !(await statRegularFile(resolved.real)) || !(await this.allows(resolved))) return false;
     try {
-      const { real, iso } = place;
-      return !iso || (await naming(iso.path, this.isos.has(real, iso.inside)));
+      const { real, iso } = resolved;
+      return !iso || (await withIsoName(iso.path, this.isos.has(real, iso.inside)));
     } catch (error) {
       if (error instanceof IsoError) return error;
       throw error;
@@ -91,13 +91,13 @@ export class AssetFolder {
   /**
    * A pin on a path inside an ISO is checked against the ISO itself, and so fails. Its Asset must not pass as verified.
    */
-  private async allows({ path, real, iso }: Place, opened?: Date): Promise<boolean> {
+  private async allows({ path, real, iso }: Resolved, opened?: Date): Promise<boolean> {
     for (const name of iso ? [iso.path, path] : [path])
       if ((await this.pins?.allows(name, real, opened)) === false) return false;
     return true;
   }
 
-  private async find(path: string): Promise<Place | undefined> {
+  private async find(path: string): Promise<Resolved | undefined> {
     // The first `.iso` that isn't a folder is the image, so a long path costs no more lookups than there are folders.
     for (const { index, 0: ending } of path.matchAll(/\.iso(?=\/)/gi)) {
       const [iso, inside] = [path.slice(0, index + ending.length), path.slice(index + ending.length + 1)];
@@ -119,9 +119,9 @@ export class AssetFolder {
       unlessMissing(realpath(join(this.root, path))),
     ]);
     if (root === undefined || !real?.startsWith(join(root, sep))) return undefined;
-    if (this.cleared.has(real)) return real;
-    if (await isInDataFolder(root, dirname(real), this.secret)) return undefined;
-    this.cleared.set(real, true);
+    if (this.outsideData.has(real)) return real;
+    if (await isInDataFolder(root, dirname(real), this.dataFolder)) return undefined;
+    this.outsideData.set(real, true);
     return real;
   }
 }

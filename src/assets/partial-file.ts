@@ -1,18 +1,14 @@
 import { createHash } from "node:crypto";
-import { lstat, mkdir, open, readFile, realpath, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
+import { lstat, mkdir, readFile, realpath, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import { isInDataFolder } from "./data-folders.js";
 import { unlessMissing } from "./disk-file.js";
+import { fsync } from "./durable.js";
 
 /** The store may be on the same disk, and a download must not take its last bytes. */
 const RESERVE_BYTES = 64 * 2 ** 20;
 
 const fingerprint = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
-
-async function sync(path: string): Promise<void> {
-  const handle = await open(path, "r");
-  await handle.sync().finally(() => handle.close());
-}
 
 /** A file to download. It must pass each of the checks that it has. */
 export interface RemoteFile {
@@ -89,10 +85,10 @@ export class PartialFile {
 
   /** Renames the finished download over its target, in one step that survives a power cut. */
   async install(signal: AbortSignal): Promise<void> {
-    await sync(this.path);
+    await fsync(this.path);
     signal.throwIfAborted();
     await rename(this.path, this.#target);
-    await sync(dirname(this.#target));
+    await fsync(dirname(this.#target));
     await this.discard();
   }
 

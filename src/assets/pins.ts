@@ -2,9 +2,9 @@ import { setMaxListeners } from "node:events";
 import { realpath } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { sha256Of } from "./checksum.js";
+import { hashOf } from "./checksum.js";
 import { statRegularFile, unlessMissing } from "./disk-file.js";
-import { SETTLE_MS, versionOf } from "./file-cache.js";
+import { isSettled, SETTLE_MS, versionOf } from "./file-cache.js";
 
 /** The checksum that the file at a path must have. */
 export interface Pin {
@@ -13,9 +13,9 @@ export interface Pin {
 }
 
 /** Pins by the absolute paths that lead to their files. */
-type Places = Map<string, Pin[]>;
+type PinsByPath = Map<string, Pin[]>;
 
-interface Reading {
+interface Checksum {
   readonly version: string;
   readonly sha256: string;
 }
@@ -25,9 +25,9 @@ export class Pins {
   readonly #root: string;
   readonly #pins = new Set<Pin>();
   readonly #closed = new AbortController();
-  readonly #readings = new Map<string, Reading>();
-  readonly #underWay = new Map<string, Promise<void>>();
-  #places: Promise<Places> | undefined;
+  readonly #checksums = new Map<string, Checksum>();
+  readonly #hashing = new Map<string, Promise<void>>();
+  #byPath: Promise<PinsByPath> | undefined;
 
   constructor(root: string) {
     this.#root = root;
@@ -37,12 +37,12 @@ export class Pins {
   /** The pin applies to every request from now on. */
   add(pin: Pin): void {
     this.#pins.add(pin);
-    this.#places = undefined;
+    this.#byPath = undefined;
   }
 
   delete(pin: Pin): void {
     this.#pins.delete(pin);
-    this.#places = undefined;
+    this.#byPath = undefined;
   }
 
   /**
@@ -51,9 +51,9 @@ export class Pins {
    */
   async allows(path: string, real: string, opened?: Date): Promise<boolean> {
     if (this.#pins.size === 0) return true;
-    const places = await (this.#places ??= this.#findPlaces());
+    const byPath = await (this.#byPath ??= this.#indexByPath());
     const inRoot = relative((await unlessMissing(realpath(this.#root))) ?? this.#root, real);
-    const pins = [join(this.#root, path), join(this.#root, inRoot), real].flatMap((place) => places.get(place) ?? []);
+    const pins = [join(this.#root, path), join(this.#root, inRoot), real].flatMap((name) => byPath.get(name) ?? []);
     if (pins.length === 0) return true;
     const found = await this.#checksum(real, opened);
     return pins.every(({ sha256 }) => sha256 === found);
@@ -65,37 +65,37 @@ export class Pins {
   }
 
   /** A pin's path may go through a symlink, so the pin must also cover the file's real path. */
-  async #findPlaces(): Promise<Places> {
-    const places: Places = new Map();
+  async #indexByPath(): Promise<PinsByPath> {
+    const byPath: PinsByPath = new Map();
     for (const pin of [...this.#pins]) {
       const named = join(this.#root, pin.path);
-      for (const place of new Set([named, await realpath(named).catch(() => named)]))
-        places.set(place, [...(places.get(place) ?? []), pin]);
+      for (const name of new Set([named, await realpath(named).catch(() => named)]))
+        byPath.set(name, [...(byPath.get(name) ?? []), pin]);
     }
-    for (const file of this.#readings.keys()) if (!places.has(file)) this.#readings.delete(file);
-    return places;
+    for (const file of this.#checksums.keys()) if (!byPath.has(file)) this.#checksums.delete(file);
+    return byPath;
   }
 
   /** Undefined if the file is gone, or is changing. */
   async #checksum(file: string, opened?: Date): Promise<string | undefined> {
     let stats = await statRegularFile(file);
-    if (stats && this.#readings.get(file)?.version !== versionOf(stats)) {
-      const reading = this.#underWay.get(file) ?? this.#read(file).finally(() => this.#underWay.delete(file));
-      this.#underWay.set(file, reading);
-      await reading;
+    if (stats && this.#checksums.get(file)?.version !== versionOf(stats)) {
+      const hashing = this.#hashing.get(file) ?? this.#hash(file).finally(() => this.#hashing.delete(file));
+      this.#hashing.set(file, hashing);
+      await hashing;
       stats = await statRegularFile(file);
     }
-    const known = this.#readings.get(file);
+    const known = this.#checksums.get(file);
     if (!stats || known?.version !== versionOf(stats)) return undefined;
     return !opened || opened.getTime() === stats.mtime.getTime() ? known.sha256 : undefined;
   }
 
-  async #read(file: string): Promise<void> {
+  async #hash(file: string): Promise<void> {
     const stats = await statRegularFile(file);
     if (!stats) return;
     // Any write after this wait gives the file another version.
-    if (Math.abs(Date.now() - Number(stats.ctimeMs)) < SETTLE_MS) await sleep(SETTLE_MS);
-    const sha256 = await unlessMissing(sha256Of(file, this.#closed.signal), ["ENOENT"]);
-    if (sha256) this.#readings.set(file, { version: versionOf(stats), sha256 });
+    if (!isSettled(stats)) await sleep(SETTLE_MS);
+    const sha256 = await unlessMissing(hashOf("sha256", file, this.#closed.signal), ["ENOENT"]);
+    if (sha256) this.#checksums.set(file, { version: versionOf(stats), sha256 });
   }
 }

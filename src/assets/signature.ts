@@ -11,7 +11,7 @@ export interface Signers {
 }
 
 /** The data isn't signed by a pinned key. The message reads on from the data's name and a colon. */
-export class BadSignature extends Error {}
+class BadSignature extends Error {}
 
 /** None of the key files has a pinned key that made one of the signatures, so other key files may yet help. */
 export class UnknownSigner extends BadSignature {}

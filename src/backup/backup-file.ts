@@ -8,6 +8,7 @@ import { Refusal } from "../documents/problems.js";
 import { FORMAT, PASSING } from "../fleet/records/index.js";
 import { FORMAT_KEY } from "../store/database.js";
 import { isRecordKey } from "../store/table.js";
+import { parseJson } from "../text/json.js";
 
 const WHAT = "Bootsmith backup";
 /** How much is read before DHCP has its turn again. */
@@ -85,10 +86,10 @@ export class BackupReader {
         for (const line of lines) {
           if (ended) throw new Error("it goes on after its trailer");
           if (!this.#header) {
-            this.#header = Header.safeParse(parse(line)).data;
+            this.#header = Header.safeParse(parseJson(line)).data;
             if (!this.#header) throw new Error("it doesn't start with a backup's header");
           } else if (line.startsWith("[")) {
-            const entry = parse(line);
+            const entry = parseJson(line);
             if (!Array.isArray(entry) || entry.length !== 2 || typeof entry[0] !== "string")
               throw new Error(`line ${entries + 2} isn't a key and a value`);
             batch.set(entry[0], entry[1]);
@@ -107,14 +108,5 @@ export class BackupReader {
       const fault = syscall ? "can't be read" : "isn't a whole Bootsmith backup";
       throw new Refusal("invalid", `${this.name} ${fault}: ${message}`);
     }
-  }
-}
-
-/** The parser's own error would quote the line, which may hold a secret. */
-function parse(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
   }
 }

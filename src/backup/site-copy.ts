@@ -9,7 +9,7 @@ import type { MachineRecord } from "../fleet/records/index.js";
 const SLICE = 250;
 
 const MACHINE = recordKey(machines, "");
-const WHOLE = [
+const COPIED_PREFIXES = [
   ...[claims, definitions, machines, retiredMacs].map((table) => recordKey(table, "")),
   indexKey(machines, "name", ""),
 ];
@@ -30,7 +30,8 @@ export class SiteCopy extends Reader {
         for (let step = pass.next(), seen = 1; !step.done; step = pass.next(), seen++) {
           if (seen % SLICE === 0) await yieldToPackets();
           const [key, json] = step.value;
-          if (copy.#json.has(key) || !(wanted.has(key) || WHOLE.some((prefix) => key.startsWith(prefix)))) continue;
+          if (copy.#json.has(key) || !(wanted.has(key) || COPIED_PREFIXES.some((prefix) => key.startsWith(prefix))))
+            continue;
           copy.#json.set(key, json);
           const { openRun, inventory } = key.startsWith(MACHINE) ? (JSON.parse(json) as Partial<MachineRecord>) : {};
           if (openRun) wanted.add(recordKey(runs, openRun)).add(recordKey(runSecrets, openRun));

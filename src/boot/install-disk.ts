@@ -3,7 +3,7 @@ import type { Content } from "../assets/content.js";
 import { fatVolume } from "../disk/fat.js";
 import { fatPartitionsOf, type FatFiles } from "../disk/fat-files.js";
 import { layOut, MIB, readLayout, writesOf, type Layout, type Seed, type Write } from "../disk/layout.js";
-import { hasBootCode, readPartitionTable, Unfit, type Partition } from "../disk/partition-table.js";
+import { hasBootCode, readPartitionTable, UnusableImage, type Partition } from "../disk/partition-table.js";
 import type { Misfit } from "../fleet/netboot/reports.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import { INSTALL_IGNITION, NOCLOUD } from "../fleet/render/urls.js";
@@ -52,7 +52,7 @@ function hostOf(
   }
   const seeded = fats.find(({ names }) => names.has("user-data") || names.has("meta-data"));
   if (!seeded && fats.some(({ names }) => names.has("config.txt") && names.has("issue.txt")))
-    throw new Unfit("it is a Raspberry Pi OS with no user-data file. Only Trixie and later have cloud-init");
+    throw new UnusableImage("it is a Raspberry Pi OS with no user-data file. Only Trixie and later have cloud-init");
   const paths = Object.keys(files).filter((path) => path.startsWith(NOCLOUD));
   return seeded && { start: seeded.partition.start, files: paths.map((path) => [path, path.slice(NOCLOUD.length)]) };
 }
@@ -82,10 +82,10 @@ export class InstallDisk {
     this.writes = [...writesOf(this.#layout, image.extents), { start: 0, end: MIB, zero: false }];
   }
 
-  /** Throws `Unfit` if there can be no such disk. Whoever opens it closes it. */
+  /** Throws `UnusableImage` if there can be no such disk. Whoever opens it closes it. */
   static async open(images: Images, rendered: RenderedStep, diskSize: number): Promise<InstallDisk> {
     const image = await images.openImage(rendered.task?.do === "install" ? rendered.task.image : "");
-    if (!image) throw new Unfit("it is no longer in the assets folder");
+    if (!image) throw new UnusableImage("it is no longer in the assets folder");
     try {
       const head = Buffer.alloc(MIB);
       await image.content.read(head, 0);
@@ -145,7 +145,7 @@ export const misfitOf =
       const why = disk.unbootable(sectorSize, firmware);
       return why && `${about}: ${why}`;
     } catch (error) {
-      if (error instanceof Unfit) return `${about}: ${error.message}`;
+      if (error instanceof UnusableImage) return `${about}: ${error.message}`;
       throw error;
     }
   };

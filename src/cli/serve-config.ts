@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { describeFolder, whyPublic } from "../daemon/assets-guard.js";
-import { resolveTopology, type Circumstances, type Host, type Topology } from "../daemon/topology.js";
+import { resolveTopology, type TopologyOptions, type Host, type Topology } from "../daemon/topology.js";
 import { isMap } from "../match/condition.js";
 import { Config, LEASE_FIELDS } from "../resources/config.js";
 import { readDocuments, type Source } from "../documents/documents.js";
@@ -25,7 +25,7 @@ export interface ServeFlags {
 
 type Fields = Record<string, unknown>;
 
-export function readConfigFile(file: string): Source | undefined {
+function readConfigFile(file: string): Source | undefined {
   const problems: Problem[] = [];
   const [source, ...more] = readDocuments(readText(file), file, problems);
   if (source && (more.length > 0 || !isMap(source.value)))
@@ -92,7 +92,7 @@ function overlay(fields: Fields, flags: ServeFlags): Map<string, string> {
  * Makes the config's paths absolute. Paths in the file are relative to the file, and those in flags to the current
  * folder.
  */
-export function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" | "data" | "assets">): Config {
+function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" | "data" | "assets">): Config {
   const fromFile = (path: string): string => resolve(dirname(flags.config ?? "."), path);
   const files = <T extends Record<string, string | undefined>>(paths: T | undefined): T | undefined =>
     paths && (Object.fromEntries(Object.entries(paths).map(([key, path]) => [key, path && fromFile(path)])) as T);
@@ -105,7 +105,9 @@ export function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" |
     store: { etcd },
   } = config;
   return {
-    ...{ ...config, data: folder("data"), assets: folder("assets") },
+    ...config,
+    data: folder("data"),
+    assets: folder("assets"),
     ...(admin.tls && { admin: { ...admin, tls: files(admin.tls) } }),
     ...(etcd && {
       store: {
@@ -113,6 +115,15 @@ export function withFullPaths(config: Config, flags: Pick<ServeFlags, "config" |
       },
     }),
   };
+}
+
+/** The config with its defaults and full paths. Unlike `loadConfig`, it doesn't need the interfaces to be on this host. */
+export function readConfig(flags: Pick<ServeFlags, "config" | "data" | "assets">): Config {
+  const source = flags.config === undefined ? undefined : readConfigFile(flags.config);
+  const problems: Problem[] = [];
+  const config = check(Config, source?.value ?? {}, problems);
+  if (!config) throw Refusal.of(problems.map((problem) => ({ ...problem, ...source?.locate(problem.path) })));
+  return withFullPaths(config, flags);
 }
 
 function findPublicSecrets({ assets, admin, store: { etcd } }: Config): Problem[] {
@@ -131,7 +142,7 @@ function findPublicSecrets({ assets, admin, store: { etcd } }: Config): Problem[
 export function loadConfig(
   flags: ServeFlags,
   host: Host,
-  circumstances?: Circumstances,
+  options?: TopologyOptions,
 ): { config: Config; topology: Topology } {
   const source = flags.config === undefined ? undefined : readConfigFile(flags.config);
   const fields = (source?.value ?? {}) as Fields;
@@ -140,7 +151,7 @@ export function loadConfig(
   const checked = check(Config, fields, problems);
   const config = checked && withFullPaths(checked, flags);
   if (config) problems.push(...findPublicSecrets(config));
-  const topology = config && resolveTopology(config.networks, host, problems, circumstances);
+  const topology = config && resolveTopology(config.networks, host, problems, options);
   if (!topology || problems.length > 0) {
     const place = (problem: Problem): Problem => {
       const flag = origins.get(problem.path.slice(0, 3).join("."));

@@ -10,7 +10,7 @@ import { ADMIN_CERTIFICATE_FILE } from "./data-files.js";
 
 const CHECK_MS = 2000;
 
-async function explained<R>(what: string, attempt: () => R | Promise<R>): Promise<R> {
+async function orRefuse<R>(what: string, attempt: () => R | Promise<R>): Promise<R> {
   try {
     return await attempt();
   } catch (error) {
@@ -31,7 +31,7 @@ export class AdminCertificate {
   /** Hands the files to `use` if they have changed. Throws if they can't be served. */
   async load(use: (pair: KeyPair) => void): Promise<void> {
     const read = (name: keyof KeyPair): Promise<string> =>
-      explained(`admin.tls.${name}: can't read ${this.files[name]}`, () => readFile(this.files[name], "utf8"));
+      orRefuse(`admin.tls.${name}: can't read ${this.files[name]}`, () => readFile(this.files[name], "utf8"));
     const pair = { cert: await read("cert"), key: await read("key") };
     if (pair.cert === this.#served?.cert && pair.key === this.#served.key) return;
     const certificate = await this.#check(pair);
@@ -59,11 +59,11 @@ export class AdminCertificate {
 
   async #check(pair: KeyPair): Promise<X509Certificate> {
     const { cert, key } = this.files;
-    const certificate = await explained(
+    const certificate = await orRefuse(
       `admin.tls.cert: ${cert} isn't a PEM certificate`,
       () => new X509Certificate(pair.cert),
     );
-    const privateKey = await explained(`admin.tls.key: ${key} isn't a PEM private key without a passphrase`, () =>
+    const privateKey = await orRefuse(`admin.tls.key: ${key} isn't a PEM private key without a passphrase`, () =>
       createPrivateKey(pair.key),
     );
     if (!certificate.checkPrivateKey(privateKey))
@@ -71,7 +71,7 @@ export class AdminCertificate {
     const assets = await realpath(this.folders.assets).catch(() => undefined);
     if (assets !== undefined && (await realpath(key)).startsWith(join(assets, sep)))
       throw new Refusal("invalid", `admin.tls.key: ${key} is in the assets folder, which anybody can read. Move it`);
-    await explained(`admin.tls: ${cert} can't be served`, () => createSecureContext(pair));
+    await orRefuse(`admin.tls: ${cert} can't be served`, () => createSecureContext(pair));
     return certificate;
   }
 
@@ -79,6 +79,6 @@ export class AdminCertificate {
     const file = join(this.folders.data, ADMIN_CERTIFICATE_FILE);
     // An unchanged file isn't written again, so that a full disk doesn't stop a restart.
     if ((await readFile(file, "utf8").catch(() => "")) === pem) return;
-    await explained(`can't write ${file}`, () => writeFile(`${file}.new`, pem).then(() => rename(`${file}.new`, file)));
+    await orRefuse(`can't write ${file}`, () => writeFile(`${file}.new`, pem).then(() => rename(`${file}.new`, file)));
   }
 }

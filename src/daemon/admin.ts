@@ -2,7 +2,7 @@ import { randomBytes, X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { join, resolve } from "node:path";
-import type { Server as TlsServer } from "node:tls";
+import { Server as TlsServer } from "node:tls";
 import type { Tokens } from "../admin-api/access.js";
 import { buildAdminApi, type AdminOptions } from "../admin-api/app.js";
 import type { KeyPair } from "../admin-api/server.js";
@@ -55,7 +55,7 @@ export async function openAdmin(config: Config, options: Omit<AdminOptions, "tok
 
   const stop = new AbortController();
   const renewing = certificate?.follow((pair) => {
-    (app.server as unknown as TlsServer).setSecureContext(pair);
+    if (app.server instanceof TlsServer) app.server.setSecureContext(pair);
     tls = pair;
   }, stop.signal);
   const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[host] ?? host;

@@ -32,7 +32,7 @@ import { openAdmin, type AdminListener } from "./admin.js";
 import { describeFolder } from "./assets-guard.js";
 import { openDataFolder } from "./data-folder.js";
 import { DisklessService } from "./diskless.js";
-import { placeOf } from "./etcd.js";
+import { describeEtcd } from "./etcd.js";
 import { keepHistory } from "./history.js";
 import { hostClocks } from "./host-clocks.js";
 import { Interfaces, settingsOf } from "./interfaces.js";
@@ -74,7 +74,7 @@ export interface Daemon {
 
 /** Logs the store and its number of machines, so that a daemon started in the wrong folder is noticed. */
 function logStore({ data, store }: Config, { db, size }: Registry, log: Logger): void {
-  const place = store.etcd ? `the prefix ${placeOf(store.etcd)}` : `the data folder ${resolve(data)}`;
+  const place = store.etcd ? `the prefix ${describeEtcd(store.etcd)}` : `the data folder ${resolve(data)}`;
   if (size > 0 || db.revision(configuration, "revision") !== undefined)
     return log.info("%s has %d %s", place, size, size === 1 ? "machine" : "machines");
   const remedy = store.etcd ? "check store.etcd" : "name its folder with --data";

@@ -8,4 +8,4 @@ export const LOCK_FILE = "daemon.lock";
 
 export const STORE_FILE = "registry.mdb";
 /** Says whether the registry is in LMDB or in etcd. */
-export const PLACE_FILE = "registry.place";
+export const STORE_KIND_FILE = "registry.place";

@@ -11,10 +11,10 @@ import { Database, FORMAT_KEY, isEmptyStore } from "../store/database.js";
 import { tryDisk } from "../store/disk.js";
 import { describeFolder, whyPublic } from "./assets-guard.js";
 import { ADMIN_URL_FILE, LOCK_FILE, STORE_FILE } from "./data-files.js";
-import { connect, placeOf } from "./etcd.js";
+import { connect, describeEtcd } from "./etcd.js";
 import { lock } from "../net/libc.js";
 import { isLocked } from "./lock-probe.js";
-import { checkPlace, hasLmdb, markPlace } from "./registry-place.js";
+import { checkStoreKind, hasLmdb, markStoreKind } from "./store-kind.js";
 import { openUpgraded } from "./store-file.js";
 import { upgradeEtcd } from "./upgrade-etcd.js";
 
@@ -25,12 +25,10 @@ export interface DataFolder {
   close(): Promise<void>;
 }
 
-export { LOCK_FILE };
-
 const LOCK_TRIES = 100;
 
 /** Retries, since a command that probes the lock holds it for a moment. */
-function lockPast(fd: number, path: string): void {
+function lockWithRetries(fd: number, path: string): void {
   for (let tries = 1; ; tries++) {
     try {
       return lock(fd);
@@ -51,7 +49,7 @@ export function lockFolder(folder: string): () => void {
   const hold = (path: string, flags: string): void => {
     const fd = openSync(path, flags, 0o600);
     held.push(fd);
-    lockPast(fd, path);
+    lockWithRetries(fd, path);
   };
   try {
     hold(folder, "r");
@@ -66,11 +64,11 @@ export function lockFolder(folder: string): () => void {
 }
 
 async function openRegistry(folder: string, etcd: EtcdConfig | undefined, log?: Logger): Promise<Database> {
-  const place = etcd ? "etcd" : "lmdb";
+  const kind = etcd ? "etcd" : "lmdb";
   const shared = etcd && (await connect(etcd));
   let store: Store | undefined = shared;
   try {
-    checkPlace(folder, place, shared ? isEmptyStore(shared) : !hasLmdb(folder));
+    checkStoreKind(folder, kind, shared ? isEmptyStore(shared) : !hasLmdb(folder));
     if (shared) await upgradeEtcd(shared, folder, log);
     store ??= await openUpgraded(join(folder, STORE_FILE), log);
     if (isEmptyStore(store) && store.count("") === 0)
@@ -78,7 +76,7 @@ async function openRegistry(folder: string, etcd: EtcdConfig | undefined, log?: 
     const db = await Database.open(store, FORMAT);
     db.continueIds([machines, runs, claims, audits]);
     shared?.guard(FORMAT_KEY);
-    markPlace(folder, place);
+    markStoreKind(folder, kind);
     return db;
   } catch (error) {
     await store?.close();
@@ -102,8 +100,6 @@ export async function openDataFolder(
     // The few small writes of a start can succeed on a full disk, so the disk is tried with a larger one.
     await tryDisk(join(folder, `${STORE_FILE}-probe`));
     const urlFile = join(folder, ADMIN_URL_FILE);
-    // Whatever is there now was left by a daemon that was killed.
-    rmSync(urlFile, { force: true });
     const db = await openRegistry(folder, etcd, log);
     let announced: string | undefined;
     return {
@@ -120,7 +116,8 @@ export async function openDataFolder(
     unlock?.();
     if (error instanceof Refusal) throw error;
     const { code, message } = error as NodeJS.ErrnoException;
-    if (etcd && error instanceof StoreError) throw new Refusal("conflict", `can't use ${placeOf(etcd)}: ${message}`);
+    if (etcd && error instanceof StoreError)
+      throw new Refusal("conflict", `can't use ${describeEtcd(etcd)}: ${message}`);
     const cause =
       code === "EAGAIN"
         ? "another Bootsmith is using it. Stop that one, or give this one its own with --data"

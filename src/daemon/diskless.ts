@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { openRegularFile } from "../assets/disk-file.js";
 import type { RootService } from "../boot/boot-service.js";
-import { Kits } from "../discovery/kits.js";
+import { DisklessInitrds } from "../discovery/diskless-initrds.js";
 import type { Registry } from "../fleet/registry.js";
 import { imagePath } from "../fleet/rules/systems.js";
 import type { Config } from "../resources/config.js";
@@ -19,7 +19,7 @@ export class DisklessService implements RootService {
   private constructor(
     private readonly registry: Registry,
     readonly volumes: Roots,
-    private readonly kits: Kits,
+    private readonly initrds: DisklessInitrds,
   ) {}
 
   static async start(registry: Registry, config: Config, boot: string): Promise<DisklessService> {
@@ -35,7 +35,7 @@ export class DisklessService implements RootService {
       events,
       boot,
     });
-    const kits = new Kits({
+    const initrds = new DisklessInitrds({
       assets: config.assets,
       pathOf,
       settings: config,
@@ -45,9 +45,9 @@ export class DisklessService implements RootService {
     registry.diskless = {
       keptOf: (macs) => roots.keptOf(macs),
       imagesInUse: () => roots.imagesInUse() ?? everyImage(),
-      awaited: (image, platform) => kits.awaited(image, platform),
+      awaited: (image, platform) => initrds.awaited(image, platform),
     };
-    return new DisklessService(registry, roots, kits);
+    return new DisklessService(registry, roots, initrds);
   }
 
   async attach(request: RootRequest): Promise<{ port: number; name: string }> {
@@ -60,7 +60,7 @@ export class DisklessService implements RootService {
     try {
       if (clock() - this.#sweptAt > SWEEP_MS) {
         this.#sweptAt = clock();
-        await Promise.all([this.volumes.sweep(), this.kits.sweep()]);
+        await Promise.all([this.volumes.sweep(), this.initrds.sweep()]);
       }
       if (this.volumes.isNeeded) await this.listen();
       health.recover("diskless roots");
@@ -70,6 +70,6 @@ export class DisklessService implements RootService {
   }
 
   stop(): Promise<void> {
-    return this.kits.stop();
+    return this.initrds.stop();
   }
 }

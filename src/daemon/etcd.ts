@@ -2,7 +2,8 @@ import type { EtcdConfig } from "../resources/config.js";
 import { Refusal } from "../documents/problems.js";
 import type { EtcdStore } from "../store/etcd/store.js";
 
-export const placeOf = ({ endpoints, prefix }: EtcdConfig): string => `${prefix} in etcd at ${endpoints.join(", ")}`;
+export const describeEtcd = ({ endpoints, prefix }: EtcdConfig): string =>
+  `${prefix} in etcd at ${endpoints.join(", ")}`;
 
 export async function connect(config: EtcdConfig): Promise<EtcdStore> {
   // gRPC takes a while to load, and most sites never need it.
@@ -10,6 +11,6 @@ export async function connect(config: EtcdConfig): Promise<EtcdStore> {
   try {
     return await EtcdStore.open(config);
   } catch (error) {
-    throw new Refusal("conflict", `can't use ${placeOf(config)} (store.etcd): ${(error as Error).message}`);
+    throw new Refusal("conflict", `can't use ${describeEtcd(config)} (store.etcd): ${(error as Error).message}`);
   }
 }

@@ -8,7 +8,7 @@ import type { Host } from "./topology.js";
 
 const LIVE = ["networks", "enrollment", "limits", "log"] as const;
 
-export interface Running {
+export interface RunningDaemon {
   /** The running daemon's config, which is changed in place. */
   readonly config: Config;
   readonly registry: Registry;
@@ -21,7 +21,7 @@ export interface Running {
  * Applies the settings that can change while the daemon serves, and names the rest. `next` has been checked against the
  * host.
  */
-export async function reload({ config, registry, interfaces, host, log }: Running, next: Config): Promise<void> {
+export async function reload({ config, registry, interfaces, host, log }: RunningDaemon, next: Config): Promise<void> {
   const differing = (Object.keys(next) as (keyof Config)[]).filter((key) => !isDeepStrictEqual(config[key], next[key]));
   const changed = LIVE.filter((key) => differing.includes(key));
   const waiting: string[] = differing.filter((key) => !changed.some((live) => live === key));

@@ -14,10 +14,10 @@ import type { Store } from "../store/contract.js";
 import { Database, FORMAT_KEY } from "../store/database.js";
 import { isRecordKey } from "../store/table.js";
 import { Events } from "../telemetry/events.js";
-import { PLACE_FILE, STORE_FILE } from "./data-files.js";
-import { LOCK_FILE, lockFolder } from "./data-folder.js";
-import { connect, placeOf } from "./etcd.js";
-import { hasLmdb, markPlace } from "./registry-place.js";
+import { LOCK_FILE, STORE_FILE, STORE_KIND_FILE } from "./data-files.js";
+import { lockFolder } from "./data-folder.js";
+import { connect, describeEtcd } from "./etcd.js";
+import { hasLmdb, markStoreKind } from "./store-kind.js";
 import { replaceFile } from "./replace-file.js";
 import { copyToEtcd } from "./restore-etcd.js";
 import { discard, ENTRIES_PER_COMMIT, openStore, writeUpgraded } from "./store-file.js";
@@ -127,14 +127,14 @@ export async function restore(backup: BackupReader, folder: string, options: Res
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     unlock = lockFolder(folder);
     const restored = await replace(backup, folder, options);
-    markPlace(folder, options.etcd ? "etcd" : "lmdb");
-    giveToOwner(folder, [join(folder, PLACE_FILE)]);
+    markStoreKind(folder, options.etcd ? "etcd" : "lmdb");
+    giveToOwner(folder, [join(folder, STORE_KIND_FILE)]);
     return restored;
   } catch (error) {
     if (error instanceof Refusal) throw error;
     const { code, message } = error as NodeJS.ErrnoException;
     const cause = code === "EAGAIN" ? "a Bootsmith is using it. Stop that first" : message;
-    throw new Refusal("conflict", `can't restore into ${options.etcd ? placeOf(options.etcd) : folder}: ${cause}`);
+    throw new Refusal("conflict", `can't restore into ${options.etcd ? describeEtcd(options.etcd) : folder}: ${cause}`);
   } finally {
     unlock?.();
   }

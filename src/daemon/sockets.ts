@@ -37,7 +37,7 @@ export const adminPurpose = (host: string): Purpose => ({
   advice: "Or choose another with --admin-listen (admin.listen)",
 });
 
-async function explained<R>(
+async function orRefuse<R>(
   protocol: "tcp" | "udp",
   port: number,
   { service, advice }: Purpose,
@@ -64,7 +64,7 @@ async function explained<R>(
 
 /** A socket that hears only `link`. With `broadcast` it also hears clients that have no address yet. */
 export function openUdp(link: Link, port: number, broadcast: boolean, purpose: Purpose): Promise<Socket> {
-  return explained("udp", port, purpose, async () => {
+  return orRefuse("udp", port, purpose, async () => {
     const address = broadcast ? NO_ADDRESS : link.address;
     const place = isLoopback(link.address)
       ? { address: link.address, port }
@@ -88,7 +88,7 @@ export function openUdp(link: Link, port: number, broadcast: boolean, purpose: P
 
 /** Listens at an address, and if that is a link's, only to what arrives by that link. Resolves to the port. */
 export function listenTcp(server: Server, at: Link | string, port: number, purpose: Purpose): Promise<number> {
-  return explained("tcp", port, purpose, async () => {
+  return orRefuse("tcp", port, purpose, async () => {
     const host = typeof at === "string" ? at : at.address;
     if (typeof at === "string" || isLoopback(host)) server.listen({ host, port, backlog: BACKLOG });
     else server.listen({ fd: socketOnDevice("tcp", at.name, host, port) }, BACKLOG);

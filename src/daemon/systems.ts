@@ -52,7 +52,7 @@ export function prefetcher(registry: Registry): () => void {
   /**
    * Starts a diskless Pi's initrd in advance, since a Pi 3 asks only once. False while the image is still downloading.
    */
-  const beginsKit = (catalog: Catalog, version: string | undefined): boolean => {
+  const startsInitrd = (catalog: Catalog, version: string | undefined): boolean => {
     const os = catalog.system(PI_SYSTEM);
     const status = os && registry.releases.request(os, "arm64", version);
     if (status?.state === "Ready" && status.release.image) registry.diskless.awaited(status.release.image.id, "rpi");
@@ -66,7 +66,7 @@ export function prefetcher(registry: Registry): () => void {
       if (os && arch) registry.releases.request(os, arch, version);
     }
     if (catalog !== known) piRoots = rootsIn(catalog).filter(({ os }) => os === PI_SYSTEM);
-    piRoots = piRoots.filter(({ version }) => !beginsKit(catalog, version));
+    piRoots = piRoots.filter(({ version }) => !startsInitrd(catalog, version));
     known = catalog;
   };
 }

@@ -46,7 +46,7 @@ const addressOf = (cidr: string): string => cidr.replace(/\/.*/, "");
 const overlap = (a: Span, b: Span): boolean => a.first <= b.last && b.first <= a.last;
 
 /** Why an interface carries nothing just now. */
-function troubleWith(name: string, host: Host): string | undefined {
+function whyUnusable(name: string, host: Host): string | undefined {
   const found = host.interfaces.get(name);
   if (!found) return `there is no interface ${name}. Use one of: ${[...host.interfaces.keys()].join(", ")}`;
   if (!found.up) return `${name} is down. Bring it up with \`ip link set ${name} up\``;
@@ -113,7 +113,7 @@ function askForInterface(host: Host): Problem {
   };
 }
 
-export interface Circumstances {
+export interface TopologyOptions {
   /** True if it is no problem that this interface is absent, down or without an address. */
   readonly mayWaitFor?: (name: string) => boolean;
   /** The networks as a running daemon has them. One that can't be served now keeps the subnet that it had. */
@@ -125,7 +125,7 @@ export function resolveTopology(
   configs: readonly NetworkConfig[],
   host: Host,
   problems: Problem[],
-  { mayWaitFor, before = [] }: Circumstances = {},
+  { mayWaitFor, before = [] }: TopologyOptions = {},
 ): Topology {
   const faults = new Map<string, string>();
   const own = [...host.interfaces.values()].flatMap(({ addresses }) => addresses.map(addressOf));
@@ -139,7 +139,7 @@ export function resolveTopology(
       fault(`networks[${index}].${field} doesn't fit ${name ?? ""}, so that network isn't served: ${message}`);
       return null;
     };
-    const trouble = name && troubleWith(name, host);
+    const trouble = name && whyUnusable(name, host);
     if (trouble && mayWaitFor?.(name)) fault(`waiting for ${name}: ${trouble}`);
     else if (trouble) complain("interface", trouble);
     else if (name && host.interfaces.get(name)?.carrier === false)
@@ -158,9 +158,9 @@ export function resolveTopology(
     const last = before[index];
     const stays = found !== null && found.subnet.cidr === last?.subnet.cidr;
     // The interface has left the subnet. Treating the network as relayed would leave its clients unanswered.
-    const deserted = stays && found.relayed && !last.relayed;
-    if (deserted) fault(`waiting for ${name ?? ""}: it no longer has an address in ${found.subnet.cidr}`);
-    const fresh = found && !deserted ? at(found) : undefined;
+    const hasLeftSubnet = stays && found.relayed && !last.relayed;
+    if (hasLeftSubnet) fault(`waiting for ${name ?? ""}: it no longer has an address in ${found.subnet.cidr}`);
+    const fresh = found && !hasLeftSubnet ? at(found) : undefined;
     // Address pools are keyed by the Network object, so an unchanged network keeps its object.
     const network = fresh && isDeepStrictEqual(fresh, last) ? last : fresh;
     return { network, address: found?.address, stays, complain, last, waiting };

@@ -1,7 +1,6 @@
 import { constants, createReadStream, createWriteStream } from "node:fs";
 import { copyFile, lstat, mkdir, open, rm, symlink } from "node:fs/promises";
 import { join, posix } from "node:path";
-import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
 import { compressionOf, decompress, type Compression } from "./decompress.js";
@@ -89,7 +88,7 @@ export async function unpackDeb(deb: string, root: string, maxBytes: number): Pr
     }
   };
   // A failure of either stream ends the other with a vaguer error, so the more specific one is thrown.
-  const [written, read] = await Promise.allSettled([writing(), pipeline(data, entries as unknown as Writable)]);
+  const [written, read] = await Promise.allSettled([writing(), pipeline(data, entries)]);
   const faults = [written, read].flatMap((result) => (result.status === "rejected" ? [result.reason as Error] : []));
   if (faults[0]) throw faults.find(({ message }) => !/premature close|was destroyed/i.test(message)) ?? faults[0];
 }

@@ -48,7 +48,3 @@ export async function fetchPackageFiles(
     await rm(scratch, { recursive: true, force: true });
   }
 }
-
-export async function currentVersion(arch: DebianArch, name: string, options: FetchOptions): Promise<string> {
-  return ((await fetchPackageFiles(arch, { [name]: [] }, options))[name] as PackageFiles).version;
-}

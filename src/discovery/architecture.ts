@@ -5,7 +5,7 @@ export const ARCHITECTURES = {
 
 export type Architecture = keyof typeof ARCHITECTURES;
 
-export const ARCHITECTURE_NAMES = Object.keys(ARCHITECTURES) as Architecture[];
+const ARCHITECTURE_NAMES = Object.keys(ARCHITECTURES) as Architecture[];
 
 /** What a discovery OS, or the initrd of a diskless machine, can be built for. */
 export type Target = Architecture | "rpi";

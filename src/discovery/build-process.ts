@@ -24,15 +24,18 @@ export interface BuildTask {
   readonly target: Target;
   readonly image?: string;
   readonly settings: ArchiveSettings;
-  /** For the packages. */
+  /** The folder for the unpacked packages. */
   readonly scratch: string;
-  /** For the image. */
+  /** The folder in which the image is put together. */
   readonly draft: string;
 }
 
 /** Builds images in another process, one at a time, so that the daemon spends neither time nor memory on them. */
 export class BuildProcess {
-  /** In the names of temporary folders. Only one daemon has a data folder, so no other's build is taken for a leftover. */
+  /**
+   * Part of each temporary folder's name. It is unique to the data folder, so another daemon's build is never taken for
+   * a leftover.
+   */
   readonly #mark: string;
 
   constructor(
@@ -94,7 +97,7 @@ export class BuildProcess {
     return `bootsmith-discovery-${this.#mark}-`;
   }
 
-  /** On the image's own file system, under a name that isn't served. */
+  /** A draft is on the image's own file system, under a name that isn't served. */
   #draftOf(target: Target): string {
     return join(this.folderOf(target), `.partial-${this.#mark}`);
   }

@@ -58,7 +58,7 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
     this.#need = new DiscoveryNeed(registry);
     this.#process = new BuildProcess(assets.root, dataFolder, settings);
     this.#queue = this.#process.clear();
-    // So that a `doctor` or `explain` right after an `apply` already sees the build.
+    // A review follows each `apply` at once, so that `doctor` and `explain` already see the build.
     registry.db.watch(configuration, (id) => {
       if (id === "revision") setImmediate(() => void this.review());
     });
@@ -204,7 +204,10 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
     return isSupplied(this.registry.catalog(this.registry.db), target);
   }
 
-  /** That of Raspberry Pis follows the newest image that was downloaded, and so new boards. The old files serve meanwhile. */
+  /**
+   * Whether a build is there and up to date. The Pis' build follows the newest downloaded image, which may support new
+   * boards.
+   */
   async #isThere(target: Target): Promise<boolean> {
     const built = this.#process.versionOf(target);
     const isCurrent = built === undefined || built === (piVersionAtHand(this.registry) ?? built);

@@ -19,7 +19,7 @@ function kernelPackages(archive: DebianArchive): string[] {
 type Tools = Omit<Parts, "kernel" | "modules">;
 type Find = (folder: string, pattern: RegExp) => Promise<string>;
 
-/** The package of each. */
+/** The package that holds each program. */
 const PROGRAMS = { zstd: "zstd", perl: "perl-base" };
 
 interface Wanted {
@@ -28,7 +28,7 @@ interface Wanted {
   readonly more?: (archive: DebianArchive) => string[];
 }
 
-/** Downloads busybox and these, and unpacks them in `scratch`. */
+/** Downloads busybox and the wanted packages, and unpacks them in `scratch`. */
 async function download(
   arch: Architecture,
   options: ArchiveOptions,
@@ -59,7 +59,7 @@ async function download(
   return [tools, find];
 }
 
-/** For the discovery OS. */
+/** The discovery OS's kernel, drivers and tools. */
 export async function partsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Parts> {
   const [tools, find] = await download(arch, options, {
     programs: ["zstd"],
@@ -69,12 +69,12 @@ export async function partsFromDebian(arch: Architecture, options: ArchiveOption
   return { ...tools, kernel: await find("boot", /^vmlinuz-/), modules: await find("usr/lib/modules", /^\d/) };
 }
 
-/** For a diskless machine, whose kernel is its image's. */
+/** The tools for a diskless machine's initrd. Its kernel and drivers come from its image. */
 export async function toolsFromDebian(arch: Architecture, options: ArchiveOptions): Promise<Tools> {
   return (await download(arch, options, { programs: ["perl"], nicFirmware: FIRMWARE_PACKAGES }))[0];
 }
 
-/** A Pi netboots only from its own NIC, which needs no firmware. */
+/** The tools for a Raspberry Pi's initrd. A Pi netboots only from its own NIC, which needs no firmware. */
 export async function toolsForPis(options: ArchiveOptions): Promise<Tools> {
   return (await download("arm64", options, { programs: ["zstd", "perl"], nicFirmware: [] }))[0];
 }

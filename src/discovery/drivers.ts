@@ -62,6 +62,6 @@ export const isWanted = (path: string): boolean => wanted.test(path) && !unwante
 const STORAGE =
   /^(drivers\/(ata|block|message|mmc|nvdimm|nvme|scsi|ufs|acpi|misc|usb\/storage|char\/tpm)|arch\/x86\/kvm|fs\/(fat|isofs|xfs|btrfs|nls))\//;
 
-/** The same for a diskless machine's initrd, whose root has every other driver. */
+/** Whether a diskless machine's initrd takes a module. The root has every other driver. */
 export const isWantedDiskless = (path: string): boolean =>
   /^(drivers\/block\/nbd|fs\/overlayfs\/overlay)$/.test(path) || (isWanted(path) && !STORAGE.test(path));

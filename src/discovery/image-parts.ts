@@ -13,10 +13,10 @@ type IsWanted = (path: string) => boolean;
 
 const byVersion = new Intl.Collator("en", { numeric: true });
 const list = (files: Files, folder: string): Promise<string[]> => files.promises.readdir(folder).catch(() => []);
-// Its own readFile gives only text, and runs out of memory on a kernel.
+// ext2fs's own readFile gives only text, and runs out of memory on a kernel.
 const read = (files: Files, path: string): Promise<Buffer> => buffer(files.createReadStream(path));
 
-/** The wanted ones, and what they need. */
+/** Copies the wanted modules, and those that they need. */
 async function copyModules(files: Files, from: string, to: string, isWanted: IsWanted): Promise<void> {
   const lines = String(await read(files, `${from}/modules.dep`)).split("\n");
   const pathOf = (line: string): string => /^kernel\/([^:]+)\.ko/.exec(line)?.[1] ?? "";
@@ -29,7 +29,7 @@ async function copyModules(files: Files, from: string, to: string, isWanted: IsW
 
 interface Ext4Image {
   readonly root: Partition;
-  /** Those that are ext4, the root first. */
+  /** The ext4 partitions, the root first. */
   readonly partitions: readonly Partition[];
   mounted<R>(partition: Partition, use: (files: Files) => Promise<R>): Promise<R>;
 }
@@ -55,7 +55,7 @@ async function withImage<R>(image: string, use: (opened: Ext4Image) => Promise<R
   }
 }
 
-/** Of that kernel, or else the newest. Resolves to its version. */
+/** Copies the modules of the `wanted` kernel, or else of the newest. Resolves to the kernel's version. */
 function takeModules(image: Ext4Image, to: string, isWanted: IsWanted, wanted?: string): Promise<string> {
   return image.mounted(image.root, async (files) => {
     const folder = (await list(files, "/usr/lib/modules")).length > 0 ? "/usr/lib/modules" : "/lib/modules";
@@ -67,7 +67,7 @@ function takeModules(image: Ext4Image, to: string, isWanted: IsWanted, wanted?: 
   });
 }
 
-/** Resolves to the folder that they are in. */
+/** Copies one kernel's modules out of an image, and resolves to the folder that they are in. */
 export async function modulesFromImage(
   image: string,
   scratch: string,
@@ -79,7 +79,7 @@ export async function modulesFromImage(
   return modules;
 }
 
-/** Of the newest kernel. Its root must be ext4, and so must /boot if that is a partition of its own. */
+/** Copies the newest kernel and its modules out of an image. The root must be ext4, and so must a separate /boot. */
 export function partsFromImage(
   image: string,
   scratch: string,

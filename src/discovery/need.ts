@@ -36,7 +36,7 @@ function targetOf({ boot, spec }: MachineRecord): Target {
   return boot?.arch === "arm64" ? "arm64" : "x86_64";
 }
 
-/** Those that the definitions show the site to have. */
+/** The kinds of machine that the definitions show the site to have. */
 function targetsOf({ profiles, workflows }: Catalog): Target[] {
   const hasArm = [...profiles.values()].some(({ arch }) => arch?.arm64);
   const hasPis = [...workflows.values()].flatMap(systemsIn).some(({ os }) => os === PI_SYSTEM);
@@ -67,7 +67,7 @@ export class DiscoveryNeed {
     if (this.#known?.catalog !== catalog)
       this.#known = { catalog, targets: targetsOf(catalog), needed: definitionNeedingDiscovery(catalog) !== undefined };
     const { needed, targets } = this.#known;
-    // A diskless Pi needs it only to wait in.
+    // Even then, a diskless Pi needs the discovery OS to wait in.
     if (!needed && this.#claims.size === 0) return targets.filter((target) => target === "rpi");
     this.#searchOn();
     return [...new Set([...targets, ...this.#seen])];

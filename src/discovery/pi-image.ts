@@ -8,14 +8,14 @@ import type { PiImage } from "./build-process.js";
 
 const POLL_MS = 200;
 
-/** It asks nothing of upstream. */
+/** The newest version of Raspberry Pi OS that is downloaded. Nothing is asked of upstream. */
 export function piVersionAtHand(registry: Registry): string | undefined {
   const os = registry.catalog(registry.db).system(PI_SYSTEM);
   const { downloads = [] } = (os && registry.releases.describe(os)) ?? {};
   return downloads.find(({ arch, state }) => arch === "arm64" && state === "Ready")?.version;
 }
 
-/** Has the current one downloaded, if it isn't here. */
+/** Waits for the current image, and starts its download if that is needed. */
 export async function awaitPiImage(
   registry: Registry,
   assets: string,

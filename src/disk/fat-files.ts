@@ -1,7 +1,7 @@
 // Reads the FAT partitions of a disk image.
 import { once } from "node:events";
 import { promisify } from "node:util";
-import { Unfit, type Partition } from "./partition-table.js";
+import { UnusableImage, type Partition } from "./partition-table.js";
 
 const SECTOR = 512;
 /** A folder holds at most 2 MiB. One whose chain of clusters is a ring would be read for ever. */
@@ -33,7 +33,7 @@ async function openFat(readImage: ReadImage, partition: Partition): Promise<FatF
     try {
       return await work();
     } catch (error) {
-      throw new Unfit(`its FAT partition can't be read: ${(error as Error).message}`);
+      throw new UnusableImage(`its FAT partition can't be read: ${(error as Error).message}`);
     }
   };
   const list = (folder: string): Promise<string[]> =>

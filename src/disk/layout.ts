@@ -1,7 +1,14 @@
 // Where an image's bytes go on a larger disk, and what is added to them there.
 import { createHash } from "node:crypto";
 import { formatSize } from "../text/size.js";
-import { rootOf, Unfit, type Partition, type PartitionTable, type Patch, type Span } from "./partition-table.js";
+import {
+  rootOf,
+  UnusableImage,
+  type Partition,
+  type PartitionTable,
+  type Patch,
+  type Span,
+} from "./partition-table.js";
 
 export const MIB = 2 ** 20;
 /** Each write costs the agent a few processes, so a shorter run of zeros is sent like data. */
@@ -41,12 +48,14 @@ export function layOut(
   { imageSize, diskSize, seed, makesRoom }: { imageSize: number; diskSize: number; seed?: Seed; makesRoom: boolean },
 ): Layout {
   const used = Math.max(...table.partitions.map(({ end }) => end));
-  if (used > imageSize) throw new Unfit("it is cut off: its last partition ends after it does");
+  if (used > imageSize) throw new UnusableImage("it is cut off: its last partition ends after it does");
   const usable = table.usableEnd(diskSize);
   const end = seed ? floorMib(usable) - seed.bytes.length : usable;
   if (used > end) {
     const needed = Math.ceil(used / MIB) * MIB + (seed?.bytes.length ?? 0) + MIB;
-    throw new Unfit(`it needs ${formatSize(needed, [diskSize])}, and the disk has ${formatSize(diskSize, [needed])}`);
+    throw new UnusableImage(
+      `it needs ${formatSize(needed, [diskSize])}, and the disk has ${formatSize(diskSize, [needed])}`,
+    );
   }
 
   const moved = makesRoom ? afterRoot(table.partitions) : [];

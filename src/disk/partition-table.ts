@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib";
 
 /** The image can't go on that disk. The message says why, to follow a colon. */
-export class Unfit extends Error {}
+export class UnusableImage extends Error {}
 
 /** Offsets are in bytes, and `end` is the first after it. */
 export interface Span {
@@ -72,7 +72,7 @@ function readMbr(head: Buffer): PartitionTable {
       for (const { slot, start } of placed) entryOf(slot).writeUInt32LE(start / 512, 8);
       if (added) {
         const slot = [0, 1, 2, 3].find((free) => !placed.some((partition) => partition.slot === free));
-        if (slot === undefined) throw new Unfit(NO_SLOT);
+        if (slot === undefined) throw new UnusableImage(NO_SLOT);
         // The cylinder, head and sector that mean "go by the block address".
         entryOf(slot).set([0, 0xfe, 0xff, 0xff, FAT12, 0xfe, 0xff, 0xff]);
         entryOf(slot).writeUInt32LE(added.start / 512, 8);
@@ -95,8 +95,8 @@ function readGpt(head: Buffer, sector: number): PartitionTable {
   const [count, width] = [header.readUInt32LE(80), header.readUInt32LE(84)];
   const table = head.subarray(tableAt, tableAt + count * width);
   const isSound = sealed(Buffer.from(header)).equals(header) && width >= 128;
-  if (isSound && table.length < count * width) throw new Unfit("its GPT's entries lie beyond its first MiB");
-  if (!isSound || crc32(table) !== header.readUInt32LE(88)) throw new Unfit("its GPT is damaged");
+  if (isSound && table.length < count * width) throw new UnusableImage("its GPT's entries lie beyond its first MiB");
+  if (!isSound || crc32(table) !== header.readUInt32LE(88)) throw new UnusableImage("its GPT is damaged");
 
   const slots = Array.from({ length: count }, (_, slot) => table.subarray(slot * width, (slot + 1) * width));
   const isFree = (entry: Buffer): boolean => entry.subarray(0, 16).every((byte) => byte === 0);
@@ -120,7 +120,7 @@ function readGpt(head: Buffer, sector: number): PartitionTable {
     for (const partition of placed) place(partition.slot, partition);
     if (added) {
       const slot = slots.findIndex(isFree);
-      if (slot < 0) throw new Unfit(NO_SLOT);
+      if (slot < 0) throw new UnusableImage(NO_SLOT);
       entries.fill(0, slot * width, (slot + 1) * width).set(Buffer.concat([BASIC_DATA, added.guid]), slot * width);
       entries.write(added.name, slot * width + 56, "utf16le");
       place(slot, added);
@@ -154,8 +154,9 @@ export function readPartitionTable(head: Buffer): PartitionTable {
   const sector = [512, 4096].find((size) => head.toString("latin1", size, size + 8) === "EFI PART");
   const hasMbr = head.readUInt16BE(510) === 0x55aa && MBR_ENTRIES.every((at) => (head.readUInt8(at) & 0x7f) === 0);
   const table = sector ? readGpt(head, sector) : hasMbr ? readMbr(head) : undefined;
-  if (!table?.partitions.length) throw new Unfit("it has no partition table, so it isn't a whole disk");
-  if (table.partitions.some(({ start, end }) => start >= end)) throw new Unfit("a partition ends before it starts");
+  if (!table?.partitions.length) throw new UnusableImage("it has no partition table, so it isn't a whole disk");
+  if (table.partitions.some(({ start, end }) => start >= end))
+    throw new UnusableImage("a partition ends before it starts");
   return table;
 }
 

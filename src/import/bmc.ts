@@ -2,7 +2,7 @@
 import { isIPv6 } from "node:net";
 import { Power } from "../resources/power.js";
 import { Secret } from "../resources/secret.js";
-import type { Harvest, Origin } from "./harvest.js";
+import type { ImportResults, Origin } from "./results.js";
 
 export type BmcAccess =
   { via: "ipmi"; address: string; cipher?: number } | { via: "redfish"; url: string; fingerprint?: string };
@@ -31,21 +31,21 @@ function faultIn({ access, user, password }: FoundBmc, rival: string | undefined
 }
 
 /** Undefined, with a note, if it couldn't work. */
-export function powerOf(found: FoundBmc, machine: string, harvest: Harvest): object | undefined {
+export function powerOf(found: FoundBmc, machine: string, results: ImportResults): object | undefined {
   const { access, user, password, secret, origin } = found;
   const place = (access.via === "ipmi" ? access.address.replace(/:623$/, "") : access.url).toLowerCase();
-  const fault = faultIn(found, harvest.bmcOwners.get(place));
+  const fault = faultIn(found, results.bmcOwners.get(place));
   if (fault !== undefined) {
-    harvest.note(origin, `the BMC isn't carried over: ${fault}`);
+    results.note(origin, `the BMC isn't carried over: ${fault}`);
     return undefined;
   }
-  harvest.bmcOwners.set(place, machine);
+  results.bmcOwners.set(place, machine);
   if (access.via === "redfish" && access.url.startsWith("https:") && !access.fingerprint)
-    harvest.note(
+    results.note(
       { file: origin.file },
       "a Redfish BMC whose certificate is self-signed needs `fingerprint`, which `bootsmith power status` shows",
     );
-  const passwordSecret = harvest.share(
+  const passwordSecret = results.addOrReuse(
     "Secret",
     secret?.name ?? `${machine}-bmc`,
     { value: password },

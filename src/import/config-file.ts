@@ -1,7 +1,7 @@
 // A Butane or Ignition config by itself, outside any Matchbox data folder.
 import { basename } from "node:path";
 import { parseTemplate, TemplateError } from "../template/index.js";
-import { Unfit, type Harvest } from "./harvest.js";
+import { Unconvertible, type ImportResults } from "./results.js";
 import { templateFaults } from "./matchbox/boot.js";
 import { ignitionTemplate, type Editor } from "./matchbox/ignition.js";
 import { hostsIn } from "./matchbox/urls.js";
@@ -48,7 +48,7 @@ function butaneTemplate(text: string, file: string, editor: Editor): string {
  * Adds the config as a Template. A bad config fails the import only if it was `named`, and not merely found in a
  * folder.
  */
-export function readConfigFile(text: string, file: string, named: boolean, harvest: Harvest): void {
+export function readConfigFile(text: string, file: string, named: boolean, results: ImportResults): void {
   const origin = { file };
   const name = basename(file).replace(ENDINGS, "");
   const editor: Editor = {
@@ -57,8 +57,8 @@ export function readConfigFile(text: string, file: string, named: boolean, harve
         editor.note(`its URLs on ${host} stay as they are. If that is Matchbox, import its data folder instead`);
       return template;
     },
-    keep: (path, body) => harvest.share("Template", `${name}-${basename(path)}`, { format: "text", body }, origin),
-    note: (message) => harvest.note(origin, message),
+    keep: (path, body) => results.addOrReuse("Template", `${name}-${basename(path)}`, { format: "text", body }, origin),
+    note: (message) => results.note(origin, message),
     needs: (variable) => editor.note(describeNeed(variable)),
   };
   try {
@@ -66,12 +66,12 @@ export function readConfigFile(text: string, file: string, named: boolean, harve
       ? { format: "ignition", body: ignitionTemplate(text, file, editor) }
       : { format: "butane", body: editor.rewrite(butaneTemplate(text, file, editor)) };
     const faults = templateFaults(fields, file);
-    if (faults) throw new Unfit(faults);
-    const given = harvest.add("Template", name, fields, origin);
+    if (faults) throw new Unconvertible(faults);
+    const given = results.add("Template", name, fields, origin);
     editor.note(`nothing boots Template "${given}" yet: name it as a BootProfile's \`ignition\``);
   } catch (error) {
-    if (!(error instanceof Unfit)) throw error;
-    if (named) harvest.fail({}, error.message);
-    else harvest.note({}, `a config isn't carried over: ${error.message}`);
+    if (!(error instanceof Unconvertible)) throw error;
+    if (named) results.fail({}, error.message);
+    else results.note({}, `a config isn't carried over: ${error.message}`);
   }
 }

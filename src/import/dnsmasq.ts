@@ -1,6 +1,6 @@
 import { isAddress } from "../net/address.js";
 import { parseMac } from "../net/mac.js";
-import { asName, type FoundMachine, type Harvest, type Origin } from "./harvest.js";
+import { asName, type FoundMachine, type ImportResults, type Origin } from "./results.js";
 import { addressFrom, macFrom } from "./values.js";
 
 const LEASE = /^\d+ (\S+) (\S+) (\S+) \S+$/;
@@ -41,27 +41,27 @@ export function isHostsFile(text: string): boolean {
   return isHostLine(linesOf(text).find((line) => line && (isHostLine(line) || !namesNoMac(line))) ?? "");
 }
 
-function machineOf(value: string, origin: Origin, harvest: Harvest): FoundMachine {
+function machineOf(value: string, origin: Origin, results: ImportResults): FoundMachine {
   const machine: FoundMachine = { macs: [] };
-  const leave = (what: string): void => harvest.note(origin, `${what} isn't carried over`);
+  const noteSkipped = (what: string): void => results.note(origin, `${what} isn't carried over`);
   for (const part of partsOf(value)) {
     const hardware = HARDWARE.exec(part)?.[1] ?? parseMac(part);
     const tag = /^(?:set|net):(.*)/.exec(part)?.[1];
     if (part === "" || part === "id:*") continue;
-    if (part.includes('"')) harvest.fail(origin, "a quote is never closed");
-    else if (hardware?.includes("*")) leave(`the pattern ${part}, which a Rule can match as a regex,`);
-    else if (hardware) machine.macs.push(...[macFrom(hardware, origin, harvest) ?? []].flat());
+    if (part.includes('"')) results.fail(origin, "a quote is never closed");
+    else if (hardware?.includes("*")) noteSkipped(`the pattern ${part}, which a Rule can match as a regex,`);
+    else if (hardware) machine.macs.push(...[macFrom(hardware, origin, results) ?? []].flat());
     else if (tag !== undefined) machine.labels = { ...machine.labels, [asName(tag)]: "true" };
-    else if (part.startsWith("id:")) leave("a client id");
-    else if (part.startsWith("tag:")) leave("a condition on a tag");
-    else if (part.startsWith("[")) leave("an IPv6 address");
-    else if (/^(\d+[smhdw]?|infinite)$/i.test(part)) leave("a host's own lease time");
+    else if (part.startsWith("id:")) noteSkipped("a client id");
+    else if (part.startsWith("tag:")) noteSkipped("a condition on a tag");
+    else if (part.startsWith("[")) noteSkipped("an IPv6 address");
+    else if (/^(\d+[smhdw]?|infinite)$/i.test(part)) noteSkipped("a host's own lease time");
     else if (part === "ignore") machine.hold = true;
-    else if (/^[\d.]+$/.test(part) && machine.ip === undefined) machine.ip = addressFrom(part, origin, harvest);
-    else if (part.includes(":")) macFrom(part, origin, harvest);
+    else if (/^[\d.]+$/.test(part) && machine.ip === undefined) machine.ip = addressFrom(part, origin, results);
+    else if (part.includes(":")) macFrom(part, origin, results);
     else if (machine.name === undefined) machine.name = part;
     else
-      harvest.fail(
+      results.fail(
         origin,
         `"${part}" would be a second name, beside "${machine.name}". A spreadsheet needs a header that names its column of MACs`,
       );
@@ -76,7 +76,7 @@ export class DnsmasqFiles {
   readonly #machines: FoundMachine[] = [];
   readonly #ignores: { conditions: string[]; origin: Origin }[] = [];
 
-  constructor(private readonly harvest: Harvest) {}
+  constructor(private readonly results: ImportResults) {}
 
   add(text: string, file: string): void {
     linesOf(text).forEach((line, index) => {
@@ -86,7 +86,7 @@ export class DnsmasqFiles {
       if (key === "dhcp-host") this.#readHost(value, origin);
       else if (key === "dhcp-ignore") this.#ignores.push({ conditions: partsOf(value), origin });
       else if (key !== undefined)
-        this.harvest.note(origin, [`${key} isn't carried over`, ADVICE.get(key) ?? []].flat().join(": "));
+        this.results.note(origin, [`${key} isn't carried over`, ADVICE.get(key) ?? []].flat().join(": "));
       else if (line !== "") this.#readHost(line, origin);
     });
   }
@@ -106,30 +106,30 @@ export class DnsmasqFiles {
       );
       for (const machine of held) machine.hold = true;
       const outcome = "isn't carried over: give `hold: true` to the machines that it is meant for";
-      this.harvest.note(origin, `dhcp-ignore ${held.length > 0 ? BECOMES_HOLD : outcome}`);
+      this.results.note(origin, `dhcp-ignore ${held.length > 0 ? BECOMES_HOLD : outcome}`);
     }
   }
 
   #readHost(value: string, origin: Origin): void {
-    const { harvest } = this;
-    const problems = harvest.problems.length;
-    const machine = machineOf(value, origin, harvest);
-    if (harvest.problems.length > problems) return;
+    const { results } = this;
+    const problems = results.problems.length;
+    const machine = machineOf(value, origin, results);
+    if (results.problems.length > problems) return;
     if (machine.macs.length === 0) {
       const advice = machine.hold
         ? ", nor is its `ignore`: give `hold: true` to the machines that it is meant for"
         : "";
-      return harvest.note(origin, `a host without a whole MAC isn't carried over${advice}`);
+      return results.note(origin, `a host without a whole MAC isn't carried over${advice}`);
     }
-    if (machine.hold) harvest.note(origin, `\`ignore\` ${BECOMES_HOLD}`);
+    if (machine.hold) results.note(origin, `\`ignore\` ${BECOMES_HOLD}`);
     this.#machines.push(machine);
     // dnsmasq allows a host one entry for each subnet.
-    harvest.addMachine(machine, origin, "loose");
+    results.addMachine(machine, origin, "loose");
   }
 }
 
-export function readDnsmasqLeases(text: string, file: string, harvest: Harvest): void {
-  harvest.note(
+export function readDnsmasqLeases(text: string, file: string, results: ImportResults): void {
+  results.note(
     { file },
     "each lease becomes a fixed address. Remove `ip` where that isn't wanted, and the devices that don't netboot",
   );
@@ -137,12 +137,12 @@ export function readDnsmasqLeases(text: string, file: string, harvest: Harvest):
     const origin = { file, line: index + 1 };
     const [, hardware, address = "", name] = LEASE.exec(line) ?? [];
     if (line === "") return;
-    if (line.startsWith("duid ") || address.includes(":")) return harvest.note(origin, "DHCPv6 isn't carried over");
+    if (line.startsWith("duid ") || address.includes(":")) return results.note(origin, "DHCPv6 isn't carried over");
     if (hardware === undefined)
-      return harvest.fail(origin, "isn't a lease: that is a time, a MAC, an address, a name and a client id");
+      return results.fail(origin, "isn't a lease: that is a time, a MAC, an address, a name and a client id");
     if (/^\w\w-/.test(hardware) && !parseMac(hardware))
-      return harvest.note(origin, "a lease that isn't on Ethernet isn't carried over");
-    const [mac, ip] = [macFrom(hardware, origin, harvest), addressFrom(address, origin, harvest)];
-    if (mac) harvest.addMachine({ name: name === "*" ? undefined : name, macs: [mac], ip }, origin, "lease");
+      return results.note(origin, "a lease that isn't on Ethernet isn't carried over");
+    const [mac, ip] = [macFrom(hardware, origin, results), addressFrom(address, origin, results)];
+    if (mac) results.addMachine({ name: name === "*" ? undefined : name, macs: [mac], ip }, origin, "lease");
   });
 }

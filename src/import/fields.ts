@@ -1,7 +1,7 @@
 import { isMap } from "../match/condition.js";
 import type { Source } from "../documents/documents.js";
 import type { Path } from "../documents/problems.js";
-import type { Harvest, Origin } from "./harvest.js";
+import type { ImportResults, Origin } from "./results.js";
 
 export const isEmpty = (value: unknown): boolean =>
   value === undefined ||
@@ -18,7 +18,7 @@ export class Fields {
 
   constructor(
     private readonly source: Source,
-    private readonly harvest: Harvest,
+    private readonly results: ImportResults,
     readonly value: unknown = source.value,
     private readonly path: Path = [],
   ) {}
@@ -42,12 +42,12 @@ export class Fields {
   }
 
   child(key: string | number): Fields {
-    const { source, harvest, value, path } = this;
+    const { source, results, value, path } = this;
     const inner =
       typeof value === "object" && value !== null && Object.hasOwn(value, key)
         ? (Reflect.get(value, key) as unknown)
         : null;
-    const child = this.#children.get(key) ?? new Fields(source, harvest, inner ?? null, [...path, key]);
+    const child = this.#children.get(key) ?? new Fields(source, results, inner ?? null, [...path, key]);
     this.#children.set(key, child);
     return child;
   }
@@ -85,25 +85,25 @@ export class Fields {
   }
 
   fail(message: string): void {
-    this.harvest.fail(this.origin, `${this.#name} ${message}`.trim());
+    this.results.fail(this.origin, `${this.#name} ${message}`.trim());
   }
 
   /** Notes that the field isn't carried over, unless it is absent or has been read. */
-  leave(why?: string): void {
+  noteSkipped(why?: string): void {
     if (!this.#taken && this.take() !== undefined)
-      this.harvest.note(this.origin, `${this.#name} isn't carried over${why === undefined ? "" : `: ${why}`}`);
+      this.results.note(this.origin, `${this.#name} isn't carried over${why === undefined ? "" : `: ${why}`}`);
   }
 
   /** Notes each field below this one that nobody has read. */
-  leaveRest(): void {
+  noteUnread(): void {
     if (this.#taken) return;
-    if (this.#children.size === 0 || typeof this.value !== "object") return this.leave();
-    for (const key of Array.isArray(this.value) ? this.value.keys() : this.keys) this.child(key).leaveRest();
+    if (this.#children.size === 0 || typeof this.value !== "object") return this.noteSkipped();
+    for (const key of Array.isArray(this.value) ? this.value.keys() : this.keys) this.child(key).noteUnread();
   }
 }
 
 /** What the API server adds to every object says nothing about the machine. */
-export function passOverBookkeeping(object: Fields): void {
+export function ignoreBookkeeping(object: Fields): void {
   for (const name of ["apiVersion", "kind"]) object.at(name).take();
   for (const name of [
     "creationTimestamp",
@@ -115,5 +115,5 @@ export function passOverBookkeeping(object: Fields): void {
     "finalizers",
   ])
     object.at(`metadata.${name}`).take();
-  object.at("metadata.namespace").leave("there are no namespaces");
+  object.at("metadata.namespace").noteSkipped("there are no namespaces");
 }

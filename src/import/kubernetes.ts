@@ -1,16 +1,16 @@
 import { isUtf8 } from "node:buffer";
 import type { FoundBmc } from "./bmc.js";
 import type { Fields } from "./fields.js";
-import type { Harvest } from "./harvest.js";
+import type { ImportResults } from "./results.js";
 
 const namespaceOf = (object: Fields): unknown => object.at("metadata.namespace").value;
 
 /** Kubernetes objects that matter only where another refers to them. They may be in any file, so look them up last. */
-export class Referents {
+export class ReferencedObjects {
   readonly #objects = new Map<string, Fields[]>();
   readonly #unused = new Map<Fields, string>();
 
-  constructor(private readonly harvest: Harvest) {}
+  constructor(private readonly results: ImportResults) {}
 
   add(kind: string, object: Fields): void {
     const key = `${kind} ${object.at("metadata.name").text() ?? ""}`;
@@ -34,7 +34,7 @@ export class Referents {
       return found;
     }
     const fault = found ? "is in these files more than once" : "isn't in these files";
-    this.harvest.note(reference.origin, `the BMC isn't carried over: the ${kind} "${name}" ${fault}`);
+    this.results.note(reference.origin, `the BMC isn't carried over: the ${kind} "${name}" ${fault}`);
     return undefined;
   }
 
@@ -48,7 +48,7 @@ export class Referents {
 
   finish(): void {
     for (const [object, kind] of this.#unused)
-      this.harvest.note(object.origin, `a ${kind} is carried over only as part of a machine's BMC, and this one isn't`);
+      this.results.note(object.origin, `a ${kind} is carried over only as part of a machine's BMC, and this one isn't`);
   }
 }
 

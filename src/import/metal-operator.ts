@@ -1,6 +1,6 @@
 import { BUILT_IN, isBuiltIn } from "../resources/claim.js";
-import { passOverBookkeeping, type Fields } from "./fields.js";
-import type { Harvest } from "./harvest.js";
+import { ignoreBookkeeping, type Fields } from "./fields.js";
+import type { ImportResults } from "./results.js";
 
 /** All that a selector asks of one label. */
 interface Wanted {
@@ -18,7 +18,7 @@ function conditionOf({ among, except, exists }: Wanted): unknown {
   return exists ? { not: except } : [{ not: except }, { exists: false }];
 }
 
-function matchOf(selector: Fields, harvest: Harvest): Record<string, unknown> {
+function matchOf(selector: Fields, results: ImportResults): Record<string, unknown> {
   const labels = new Map<string, Wanted>();
   const demand = (key: string, operator: string, values: readonly string[], place: Fields): void => {
     const wanted = labels.get(key) ?? { except: [] };
@@ -41,7 +41,7 @@ function matchOf(selector: Fields, harvest: Harvest): Record<string, unknown> {
   }
   for (const key of selector.keys.filter((name) => !/^match(Labels|Expressions)$/i.test(name))) {
     demand(key, "In", [selector.child(key).text() ?? ""], selector);
-    harvest.note(
+    results.note(
       selector.child(key).origin,
       `${key} is read as a label. For hardware, match a fact such as cpu.cores instead`,
     );
@@ -53,12 +53,12 @@ function matchOf(selector: Fields, harvest: Harvest): Record<string, unknown> {
   return Object.fromEntries(conditions);
 }
 
-function providerOf(fields: Fields, harvest: Harvest): object {
+function providerOf(fields: Fields, results: ImportResults): object {
   const name = fields.at("name").text() ?? "";
   const spec = fields.at("spec").take();
   if (isBuiltIn(name) && BUILT_IN[name].safeParse(spec ?? {}).success) return { name, spec };
   const type = isBuiltIn(name) ? `external-${name}` : undefined;
-  harvest.note(
+  results.note(
     fields.origin,
     `provider "${name}" waits for its values: PUT them, or add a Provider named ${type ?? name} with a webhook`,
   );
@@ -66,23 +66,25 @@ function providerOf(fields: Fields, harvest: Harvest): object {
 }
 
 /** Adds a ServerClaim as a Claim with no workflow, which only reserves a machine. */
-export function readServerClaim(object: Fields, harvest: Harvest): void {
-  passOverBookkeeping(object);
+export function readServerClaim(object: Fields, results: ImportResults): void {
+  ignoreBookkeeping(object);
   const spec = object.at("spec");
   const name = object.at("metadata.name").text();
   const server = spec.at("serverRef.name").text();
-  const match = matchOf(spec.at("serverSelector"), harvest);
+  const match = matchOf(spec.at("serverSelector"), results);
   const providers = spec
     .at("ignitionProviders")
     .list()
-    .map((fields) => providerOf(fields, harvest));
+    .map((fields) => providerOf(fields, results));
   const [template, ...others] = ["ignitionTemplateRef", "ignitionRef", "ignitionSecretRef"]
     .map((key) => spec.at(`${key}.name`))
     .filter(({ value }) => value);
   for (const other of others)
-    other.leave("the config is rendered from the Template and served, and `bootsmith render` prints it");
-  spec.at("image").leave("give the claim a `workflow` that boots it. Until then it only reserves a machine");
-  spec.at("power").leave("a claim switches on its machines that have `power`, and `bootsmith power off` stops one");
+    other.noteSkipped("the config is rendered from the Template and served, and `bootsmith render` prints it");
+  spec.at("image").noteSkipped("give the claim a `workflow` that boots it. Until then it only reserves a machine");
+  spec
+    .at("power")
+    .noteSkipped("a claim switches on its machines that have `power`, and `bootsmith power off` stops one");
   if (name === undefined) object.at("metadata.name").fail("is required");
   const fields = {
     candidates: server && [server],
@@ -90,8 +92,8 @@ export function readServerClaim(object: Fields, harvest: Harvest): void {
     ignition: template?.text(),
     providers: providers.length > 0 ? providers : undefined,
   };
-  const given = harvest.add("Claim", name ?? "", fields, object.origin);
+  const given = results.add("Claim", name ?? "", fields, object.origin);
   if (name !== undefined && given !== name)
-    harvest.note(object.origin, `the claim is named ${given}, since "${name}" can't be had`);
-  object.leaveRest();
+    results.note(object.origin, `the claim is named ${given}, since "${name}" can't be had`);
+  object.noteUnread();
 }

@@ -1,7 +1,7 @@
 // Tinkerbell's BMCs: a Hardware's `bmcRef` names a Machine of Rufio's, which names a Secret.
 import { hostPort, type BmcAccess, type FoundBmc } from "./bmc.js";
 import { isEmpty, type Fields } from "./fields.js";
-import type { Referents } from "./kubernetes.js";
+import type { ReferencedObjects } from "./kubernetes.js";
 
 /** Rufio tries each protocol in turn, and IPMI first. Bootsmith uses one: the preferred, or else the one with options. */
 function protocolOf(options: Fields): "ipmi" | "redfish" | undefined {
@@ -24,27 +24,27 @@ function accessOf(via: BmcAccess["via"], connection: Fields): BmcAccess {
   const port = options.at("port").text();
   if (via === "redfish") {
     options.at("useBasicAuth").take();
-    options.at("systemName").leave("where the BMC has several systems, give one's Id as `system`");
+    options.at("systemName").noteSkipped("where the BMC has several systems, give one's Id as `system`");
     return { via, url: `${host.includes("://") ? "" : "https://"}${hostPort(host, port, "443")}` };
   }
   const cipher = options.at("cipherSuite").text();
   return { via, address: hostPort(host, port, "623"), cipher: cipher === undefined ? undefined : Number(cipher) };
 }
 
-export function bmcOfHardware(hardware: Fields, referents: Referents): FoundBmc | undefined {
-  const machine = referents.find("Rufio Machine", hardware.at("spec.bmcRef"), hardware);
+export function bmcOfHardware(hardware: Fields, referenced: ReferencedObjects): FoundBmc | undefined {
+  const machine = referenced.find("Rufio Machine", hardware.at("spec.bmcRef"), hardware);
   if (!machine) return undefined;
   const connection = machine.at("spec.connection");
   const via = protocolOf(connection.at("providerOptions"));
   if (!via) {
-    connection.leave("Bootsmith speaks neither Intel AMT nor Rufio's RPC");
+    connection.noteSkipped("Bootsmith speaks neither Intel AMT nor Rufio's RPC");
     return undefined;
   }
   const access = accessOf(via, connection);
-  const login = referents.login("Secret", connection.at("authSecretRef"), machine);
+  const login = referenced.login("Secret", connection.at("authSecretRef"), machine);
   connection.at("insecureTLS").take();
   if (connection.at("port").value === 623) connection.at("port").take();
-  connection.at("port").leave("Rufio too uses only the ports under providerOptions");
-  connection.leaveRest();
+  connection.at("port").noteSkipped("Rufio too uses only the ports under providerOptions");
+  connection.noteUnread();
   return login && { access, ...login, origin: machine.origin };
 }

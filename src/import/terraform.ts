@@ -1,5 +1,5 @@
 // Terraform's placeholders, in files that it never filled in. A shell and systemd write their variables the same way.
-import { Unfit } from "./harvest.js";
+import { Unconvertible } from "./results.js";
 
 const PLACEHOLDER = /(?<!\$)\$\{ *(?:(?:var|local)\.)?([a-z_]\w*) *\}/gi;
 /** A placeholder, or more than a name, such as `${keys[0]}`. A colon after the name is iPXE's or a shell's. */
@@ -37,7 +37,7 @@ export function withPlaceholdersAsVars(template: string, file: string, needs: Li
     return `{{ $.vars.${name} }}`;
   });
   const [found] = converted.match(EXPRESSION) ?? [];
-  if (found !== undefined) throw new Unfit(`${file}: ${describeExpression(found)}`);
+  if (found !== undefined) throw new Unconvertible(`${file}: ${describeExpression(found)}`);
   return converted;
 }
 
@@ -92,7 +92,7 @@ export function fromTerraform(text: string, file: string, isButane: boolean, lis
     }
     const [, plain, indented] = ONE_VARIABLE.exec(found) ?? [];
     const name = plain ?? indented;
-    if (name === undefined) throw new Unfit(`${file}:${at + 1}: ${describeExpression(found)}`);
+    if (name === undefined) throw new Unconvertible(`${file}:${at + 1}: ${describeExpression(found)}`);
     listener.needs(name);
     return `{{ $.${name} }}`;
   };

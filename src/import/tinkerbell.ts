@@ -1,8 +1,8 @@
 import { parseBoolean } from "../text/boolean.js";
 import { isMap } from "../match/condition.js";
-import { isEmpty, passOverBookkeeping, type Fields } from "./fields.js";
-import type { FoundMachine, Harvest } from "./harvest.js";
-import type { Referents } from "./kubernetes.js";
+import { isEmpty, ignoreBookkeeping, type Fields } from "./fields.js";
+import type { FoundMachine, ImportResults } from "./results.js";
+import type { ReferencedObjects } from "./kubernetes.js";
 import { bmcOfHardware } from "./rufio.js";
 import { addressFrom, macFrom } from "./values.js";
 
@@ -26,15 +26,15 @@ interface Nic {
   readonly hostname: Fields;
 }
 
-function readInterface(fields: Fields, harvest: Harvest): Nic | [] {
+function readInterface(fields: Fields, results: ImportResults): Nic | [] {
   const [dhcp, netboot] = [fields.at("dhcp"), fields.at("netboot")];
   const spelling = dhcp.at("mac").text();
-  const mac = spelling === undefined ? undefined : macFrom(spelling, dhcp.at("mac").origin, harvest);
-  if (spelling === undefined) fields.leave("it has no MAC");
+  const mac = spelling === undefined ? undefined : macFrom(spelling, dhcp.at("mac").origin, results);
+  if (spelling === undefined) fields.noteSkipped("it has no MAC");
   if (mac === undefined) return [];
-  for (const name of OF_THE_NETWORK) dhcp.at(name).leave("it is a setting of the network, in the config file");
-  for (const name of ["arch", "uefi"]) dhcp.at(name).leave("the firmware tells it by DHCP");
-  for (const name of ["ipxe", "osie"]) netboot.at(name).leave("a BootProfile says what is booted");
+  for (const name of OF_THE_NETWORK) dhcp.at(name).noteSkipped("it is a setting of the network, in the config file");
+  for (const name of ["arch", "uefi"]) dhcp.at(name).noteSkipped("the firmware tells it by DHCP");
+  for (const name of ["ipxe", "osie"]) netboot.at(name).noteSkipped("a BootProfile says what is booted");
   if (dhcp.at("ip.family").value === 4) dhcp.at("ip.family").take();
   const netboots = parseBoolean(netboot.at("allowPXE").text()) === true;
   const works = parseBoolean(netboot.at("allowWorkflow").value);
@@ -59,13 +59,13 @@ function quantityOf(fields: Fields): number | undefined {
 }
 
 /** Machines with the same resources share a profile. */
-function profileOf(resources: Fields, harvest: Harvest): string | undefined {
+function profileOf(resources: Fields, results: ImportResults): string | undefined {
   const [threads, bytes] = [quantityOf(resources.at("cpu")), quantityOf(resources.at("memory"))];
   if (threads === undefined && bytes === undefined) return undefined;
   const memory = bytes && (bytes % 2 ** 30 === 0 ? `${bytes / 2 ** 30}GiB` : `${Math.floor(bytes / 2 ** 20)}MiB`);
   const expect = { "cpu.threads": threads && { min: threads }, memory: memory && { min: memory } };
   const name = [threads && `${threads}cpu`, memory].filter(Boolean).join("-").toLowerCase();
-  return harvest.share("HardwareProfile", name, { expect }, resources.origin);
+  return results.addOrReuse("HardwareProfile", name, { expect }, resources.origin);
 }
 
 /** The older API may give the metadata as JSON in a string. */
@@ -88,24 +88,24 @@ function readMachine(
   document: Fields,
   spec: Fields,
   network: Fields,
-  harvest: Harvest,
+  results: ImportResults,
   own: Pick<FoundMachine, "name" | "labels" | "bmc"> & { id?: string },
 ): void {
   const rank = ({ netboots, ip }: Nic): number => 2 * Number(!isEmpty(ip.value)) + Number(netboots);
   const nics = network
     .at("interfaces")
     .list()
-    .flatMap((fields) => readInterface(fields, harvest))
+    .flatMap((fields) => readInterface(fields, results))
     .sort((a, b) => rank(b) - rank(a));
   const [first, ...others] = nics;
-  if (!first) return harvest.note(document.origin, "Hardware without a MAC isn't carried over");
-  for (const { ip } of others) ip.leave("only a machine's first MAC has a fixed address");
+  if (!first) return results.note(document.origin, "Hardware without a MAC isn't carried over");
+  for (const { ip } of others) ip.noteSkipped("only a machine's first MAC has a fixed address");
   const netboots = nics.some((nic) => nic.netboots);
   if (netboots && !nics.every((nic) => nic.netboots))
-    harvest.note(document.origin, "allowPXE differs between interfaces, and the machine may netboot from any");
+    results.note(document.origin, "allowPXE differs between interfaces, and the machine may netboot from any");
 
   const barred = nics.some((nic) => nic.netboots && nic.barred);
-  if (barred) harvest.note(document.origin, "`allowWorkflow: false` becomes `hold: true`, so nothing is netbooted");
+  if (barred) results.note(document.origin, "`allowWorkflow: false` becomes `hold: true`, so nothing is netbooted");
 
   const metadata = metadataOf(spec.at("metadata"));
   const hostnames = nics.map(({ hostname }) => hostname).filter(({ value }) => !isEmpty(value));
@@ -125,15 +125,15 @@ function readMachine(
   };
   const vars = Object.fromEntries(Object.entries(given).filter(([, value]) => !isEmpty(value)));
   const address = first.ip.text();
-  if (address?.includes(":")) harvest.note(first.ip.origin, "an IPv6 address isn't carried over");
-  harvest.addMachine(
+  if (address?.includes(":")) results.note(first.ip.origin, "an IPv6 address isn't carried over");
+  results.addMachine(
     {
       name: own.name ?? hostname,
       macs: [...new Set(nics.map(({ mac }) => mac))],
-      ip: address === undefined || address.includes(":") ? undefined : addressFrom(address, first.ip.origin, harvest),
+      ip: address === undefined || address.includes(":") ? undefined : addressFrom(address, first.ip.origin, results),
       hostname,
       labels: own.labels,
-      hardwareProfile: profileOf(spec.at("resources"), harvest),
+      hardwareProfile: profileOf(spec.at("resources"), results),
       hold: netboots && !barred ? undefined : true,
       provisioned: states.some((state) => ["provisioned", "in_use", "active"].includes(String(state))) || undefined,
       vars: isEmpty(vars) ? undefined : vars,
@@ -141,26 +141,26 @@ function readMachine(
     },
     document.origin,
   );
-  document.leaveRest();
+  document.noteUnread();
 }
 
-export function readHardware(object: Fields, referents: Referents, harvest: Harvest): void {
-  passOverBookkeeping(object);
+export function readHardware(object: Fields, referenced: ReferencedObjects, results: ImportResults): void {
+  ignoreBookkeeping(object);
   const labels = object.at("metadata.labels").pairs();
   const bmcRef = object.at("spec.bmcRef");
-  if (!harvest.takesBmcs) bmcRef.leave("give --secrets FILE, which is where the BMC's password then goes");
+  if (!results.importsBmcs) bmcRef.noteSkipped("give --secrets FILE, which is where the BMC's password then goes");
   const own = {
-    bmc: harvest.takesBmcs && bmcRef.take() ? () => bmcOfHardware(object, referents) : undefined,
+    bmc: results.importsBmcs && bmcRef.take() ? () => bmcOfHardware(object, referenced) : undefined,
     name: object.at("metadata.name").text(),
     labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
   };
-  readMachine(object, object.at("spec"), object.at("spec"), harvest, own);
+  readMachine(object, object.at("spec"), object.at("spec"), results, own);
 }
 
 /** Reads Hardware in the format that `tink hardware push` took. */
-export function readOlderHardware(document: Fields, harvest: Harvest): void {
+export function readOlderHardware(document: Fields, results: ImportResults): void {
   document.at("version").take();
-  readMachine(document, document, document.at("network"), harvest, { id: document.at("id").text() });
+  readMachine(document, document, document.at("network"), results, { id: document.at("id").text() });
 }
 
 /**

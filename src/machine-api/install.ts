@@ -1,7 +1,7 @@
 // What the agent asks for as it writes a system's image.
 import type { BootService } from "../boot/boot-service.js";
 import { InstallDisk } from "../boot/install-disk.js";
-import { Unfit } from "../disk/partition-table.js";
+import { UnusableImage } from "../disk/partition-table.js";
 import { reportProgress, writingAttempt } from "../fleet/netboot/installs.js";
 import { currentStep } from "../fleet/runs/run.js";
 import { addresseeOf, STATUS } from "./agent.js";
@@ -16,9 +16,9 @@ const withDisk =
     if ("result" in attempt) return say(reply, STATUS[attempt.result], attempt.text);
     const { rendered } = attempt.secrets;
     const disk = await InstallDisk.open(boot.images, rendered, currentStep(attempt.run).diskSize ?? 0).catch(
-      (error: unknown) => (error instanceof Unfit ? error : Promise.reject(error as Error)),
+      (error: unknown) => (error instanceof UnusableImage ? error : Promise.reject(error as Error)),
     );
-    if (disk instanceof Unfit) return say(reply, 400, `the image can't be written: ${disk.message}`);
+    if (disk instanceof UnusableImage) return say(reply, 400, `the image can't be written: ${disk.message}`);
     return handler(disk, boot, request, reply.header("cache-control", "no-store"));
   };
 

@@ -130,7 +130,7 @@ export class SystemKeeper implements Releases {
     this.#sweeping = this.#sweeping
       .then(() => this.#removeUnused())
       .catch((error: unknown) =>
-        this.#tell("system-failed", `can't remove old downloads: ${(error as Error).message}`, "warn"),
+        this.#emit("system-failed", `can't remove old downloads: ${(error as Error).message}`, "warn"),
       );
     return this.#sweeping;
   }
@@ -153,12 +153,12 @@ export class SystemKeeper implements Releases {
     });
     await store.remove(unused, inUse);
     for (const { name, version, arch } of unused)
-      this.#tell("system-removed", `${name} ${version} for ${arch} is removed`);
+      this.#emit("system-removed", `${name} ${version} for ${arch} is removed`);
   }
 
   /** The release, if it is here and upstream can have nothing to add. */
   #settled(recipe: Recipe, wanted?: string): StoredRelease | undefined {
-    if (wanted === undefined) return recipe.movesOn ? undefined : this.#latest(recipe);
+    if (wanted === undefined) return recipe.mayChangeUpstream ? undefined : this.#latest(recipe);
     const release = this.store.find(recipe.id, wanted);
     // A version that is a checksum means the same bytes, whatever has become of the file that they came from.
     return release && (recipe.system.version === undefined || this.#isUsable(release)) ? release : undefined;
@@ -255,12 +255,12 @@ export class SystemKeeper implements Releases {
     let last: string | undefined;
     const report: Report = (doing, bytes, size) => {
       job.status = { state: "Preparing", message: `${title}: ${doing}`, bytes, size };
-      if (doing !== last && !doing.startsWith("waiting")) this.#tell("system-progress", job.status.message);
+      if (doing !== last && !doing.startsWith("waiting")) this.#emit("system-progress", job.status.message);
       last = doing;
     };
     const before = this.store.find(recipe.id, plan.version);
     const release = await this.#preparer.prepare(sources, plan, report);
-    if (release !== before) this.#tell("system-ready", `${title} is verified`);
+    if (release !== before) this.#emit("system-ready", `${title} is verified`);
     return release;
   }
 
@@ -275,10 +275,10 @@ export class SystemKeeper implements Releases {
     ].join(". ");
     const dueAt = this.options.clock() + wait;
     Object.assign(job, { release, status: { state: "Failed", message }, unseen: true, dueAt, watched });
-    this.#tell("system-failed", message, "warn");
+    this.#emit("system-failed", message, "warn");
   }
 
-  #tell(type: EventType, message: string, level?: "warn"): void {
+  #emit(type: EventType, message: string, level?: "warn"): void {
     this.options.events.emit({ type, level, message });
   }
 }

@@ -75,7 +75,7 @@ export class Recipe {
   }
 
   /** Whether upstream may serve other files tomorrow for the same entry. */
-  get movesOn(): boolean {
+  get mayChangeUpstream(): boolean {
     const { index, metadata } = this.system;
     const listed = this.downloads.some(([, file]) => file.checksums ?? file.signature ?? file.package);
     return index !== undefined || metadata !== undefined || listed;

@@ -105,5 +105,5 @@ t.test("a damaged table is refused or laid out, and never throws anything else",
       errors.add(error.constructor.name);
     }
   }
-  t.strictSame([...errors], ["Unfit"]);
+  t.strictSame([...errors], ["UnusableImage"]);
 });

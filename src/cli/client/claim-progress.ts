@@ -21,14 +21,14 @@ export function progressOf({ name, status }: ShownClaim): string[] {
 
 /** The exit code, or undefined while it may yet get there. */
 function resultOf({ status: { phase, machines } }: ShownClaim, goal: Goal): number | undefined {
-  if (phase !== "Bound") return phase === "Released" ? 1 : undefined;
+  if (phase !== "Bound") return phase === "Released" ? EXIT.failed : undefined;
   if (goal === "bound") return 0;
   const states = machines.flatMap(({ ignition, providers, run }) => [
     ignition,
     ...providers.map(({ state }) => state),
     ...(goal === "done" && run ? [run] : []),
   ]);
-  if (states.includes("Failed")) return 1;
+  if (states.includes("Failed")) return EXIT.failed;
   return states.every((state) => state === "Ready" || state === "Succeeded") ? 0 : undefined;
 }
 

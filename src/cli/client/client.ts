@@ -55,12 +55,12 @@ export class Client {
 
   /** The dashboard's URL with the token in its fragment, which a browser doesn't send, so that it reaches no log. */
   async signInLink(): Promise<string> {
-    const { url, token } = await this.#find();
+    const { url, token } = await this.#findDaemon();
     return `${url}/#token=${encodeURIComponent(token)}`;
   }
 
   /** Every call looks again, since a daemon may restart on another port. It stays with the data folder that it found. */
-  async #find(): Promise<FoundDaemon> {
+  async #findDaemon(): Promise<FoundDaemon> {
     const daemon = await findDaemon(this.#wanted);
     this.#wanted = { ...this.#wanted, data: daemon.data ?? this.#wanted.data };
     this.#server = daemon.url;
@@ -71,6 +71,16 @@ export class Client {
     const response = await this.#reach(() => this.#send(method, path, body, headers));
     if (!isOk(response) || !isJson(response)) throw await this.#refusal(response);
     return JSON.parse(await this.#reach(() => textOf(response))) as R;
+  }
+
+  /** One resource, or undefined if the daemon has none of that name. */
+  async find<R>(kind: Kind, name: string): Promise<R | undefined> {
+    try {
+      return await this.call<R>("GET", pathOf(kind, name));
+    } catch (error) {
+      if (error instanceof NotFound) return undefined;
+      throw error;
+    }
   }
 
   /** The body of a GET, as it arrives. */
@@ -102,7 +112,7 @@ export class Client {
   }
 
   async #send(method: string, path: string, body: unknown, extra?: Record<string, string>): Promise<IncomingMessage> {
-    const daemon = await this.#find();
+    const daemon = await this.#findDaemon();
     const json = body === undefined ? undefined : JSON.stringify(body);
     const headers = {
       ...extra,

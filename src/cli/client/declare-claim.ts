@@ -3,7 +3,6 @@ import { check, formatProblem, Refusal, type Problem } from "../../documents/pro
 import { Claim } from "../../resources/claim.js";
 import type { Applied } from "../../resources/applied.js";
 import { pathOf, type Client } from "./client.js";
-import { NotFound } from "./exit-codes.js";
 import type { ShownClaim } from "./tables.js";
 
 /** A claim as the flags gave it, unchecked. */
@@ -46,19 +45,10 @@ async function write(client: Client, claim: Given, replace: boolean): Promise<bo
   }
 }
 
-async function find(client: Client, name: string): Promise<ShownClaim | undefined> {
-  try {
-    return await client.call<ShownClaim>("GET", pathOf("Claim", name));
-  } catch (error) {
-    if (error instanceof NotFound) return undefined;
-    throw error;
-  }
-}
-
 /** Creates the claim. One that exists is left alone if it is the same, and is changed only with `replace`. */
 export async function declareClaim(client: Client, claim: Given, { replace = false }): Promise<void> {
   const { name } = claim;
-  const stored = await find(client, name);
+  const stored = await client.find<ShownClaim>("Claim", name);
   if (stored?.status.phase === "Released")
     throw new Refusal("conflict", `Claim "${name}" is Released: \`bootsmith delete claim ${name}\` frees the name`);
   if (!stored || replace) {

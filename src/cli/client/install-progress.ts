@@ -12,7 +12,7 @@ export const POLL_MS = 500;
 const ARRIVAL_MS = 5000;
 
 /** Asks again for as long as the daemon is away, since an install outlasts a restart. */
-export async function patiently<R>(board: Board, call: () => Promise<R>): Promise<R> {
+export async function retryUntilReachable<R>(board: Board, call: () => Promise<R>): Promise<R> {
   for (;;) {
     try {
       const answer = await call();
@@ -35,7 +35,7 @@ export async function askForFiles(client: Client, request: { os: string; arch?: 
 /** Waits until the daemon has the system and the discovery OS. Throws if it can't get them. */
 export async function awaitFiles(client: Client, board: Board, request: { os: string; arch?: string }): Promise<void> {
   for (;;) {
-    const { state, message, ...progress } = await patiently(board, () =>
+    const { state, message, ...progress } = await retryUntilReachable(board, () =>
       client.call<Preparation>("POST", "installs/prepare", request),
     );
     if (state === "Preparing") board.show(request.os, { text: message, ...progress });
@@ -70,7 +70,7 @@ function stageOf({ status: run }: Run, { status: { progress, power } }: ShownMac
 }
 
 /** Prints how the install ended, and returns whether it succeeded. Only the `ssh` line goes to standard output. */
-function conclude({ status: run }: Run, { name, status }: ShownMachine): boolean {
+function reportInstall({ status: run }: Run, { name, status }: ShownMachine): boolean {
   const { system } = status;
   if (run.state !== "Succeeded" || !system) {
     const { reason } = status.nextBoot;
@@ -99,7 +99,7 @@ async function follow(
   started: Started,
   meanwhile: (run: Run, machine: ShownMachine) => Promise<void> | void,
 ): Promise<[Run, ShownMachine]> {
-  const get = <R>(path: string): Promise<R> => patiently(board, () => client.call<R>("GET", path));
+  const get = <R>(path: string): Promise<R> => retryUntilReachable(board, () => client.call<R>("GET", path));
   for (let id = started.run ?? ""; ;) {
     const run = await get<Run>(pathOf("Run", id));
     const machine = await get<ShownMachine>(pathOf("Machine", run.machine));
@@ -120,7 +120,7 @@ async function follow(
 }
 
 /** Reports one machine's error, which must not end the wait for the others. */
-function lost(board: Board, { machine }: Started, outcome: string, error: unknown): false {
+function reportError(board: Board, { machine }: Started, outcome: string, error: unknown): false {
   if (!(error instanceof Refusal)) throw error;
   board.show(machine);
   const why = error instanceof NotFound ? `it was deleted, or its Run was: ${error.message}` : error.message;
@@ -146,8 +146,8 @@ export function awaitInstall(
     });
   };
   return follow(client, board, started, meanwhile).then(
-    (ended) => conclude(...ended),
-    (error: unknown) => lost(board, started, "not installed", error),
+    (ended) => reportInstall(...ended),
+    (error: unknown) => reportError(board, started, "not installed", error),
   );
 }
 
@@ -163,6 +163,6 @@ export function awaitRun(client: Client, board: Board, started: Started): Promis
     return status.state === "Succeeded";
   };
   return follow(client, board, started, meanwhile).then(tell, (error: unknown) =>
-    lost(board, started, "not run", error),
+    reportError(board, started, "not run", error),
   );
 }

@@ -14,8 +14,11 @@ function ansible(machines: readonly Reachable[]): string {
     const { system, macs, state, labels, claim } = status;
     const shown = new Map(Object.entries(labels).map(([key, value]) => [key, text(value)]));
     hosts.set(name, {
-      ...{ ansible_host: address, ansible_user: system?.user },
-      ...{ bootsmith_macs: macs, bootsmith_state: state, bootsmith_labels: shown },
+      ansible_host: address,
+      ansible_user: system?.user,
+      bootsmith_macs: macs,
+      bootsmith_state: state,
+      bootsmith_labels: shown,
     });
     const groups = [
       ...Object.entries(labels).map(([key, value]) => `label_${key}_${value}`),

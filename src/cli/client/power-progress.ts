@@ -6,7 +6,7 @@ import type { MachineSummary } from "../../resources/status.js";
 import type { Board } from "./board.js";
 import { pathOf, type Client } from "./client.js";
 import { EXIT } from "./exit-codes.js";
-import { patiently } from "./install-progress.js";
+import { retryUntilReachable } from "./install-progress.js";
 import type { ShownMachine } from "./tables.js";
 
 const POLL_MS = 200;
@@ -74,7 +74,7 @@ export async function awaitPower(
     await sleep(POLL_MS);
     for (const rest = [...waiting]; rest.length > 0;) {
       const some = rest.splice(0, NAMES_AT_ONCE);
-      const { items } = await patiently(board, () =>
+      const { items } = await retryUntilReachable(board, () =>
         client.call<{ items: MachineSummary[] }>("GET", `fleet?machines=${some.join(",")}`),
       );
       for (const name of some) look(name, items.find((item) => item.name === name)?.power);

@@ -85,7 +85,10 @@ export const claimCommand = new Command("claim")
   .action(async (name: string, flags: Flags, command: Command) => {
     const { count, workflow, ignition, onRelease, output } = flags;
     const spec = {
-      ...{ count, workflow, ignition, onRelease },
+      count,
+      workflow,
+      ignition,
+      onRelease,
       candidates: flags.candidates?.flatMap((list) => list.split(",").map((candidate) => candidate.trim())),
       match: matchOf(flags.match) ?? (flags.any ? {} : undefined),
       providers: flags.provider?.map(providerOf),

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { located } from "../../documents/documents.js";
+import { locateProblems } from "../../documents/documents.js";
 import { Refusal } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
 import { isWritable, parseKind, titleOf, type Kind } from "../../resources/kinds.js";
@@ -17,19 +17,14 @@ const ORDER: readonly Kind[] = ["Rule", "Claim", "Machine", "Workflow", "BootPro
 
 async function targetsIn(paths: readonly string[]): Promise<Target[]> {
   const sources = await readSite(paths, "unneeded");
-  const targets = await located(sources, () =>
-    Promise.all(
-      sources.map(({ value }, document) => {
-        const { kind: text, name } = isMap(value) ? value : {};
-        const kind = typeof text === "string" ? parseKind(text) : undefined;
-        if (kind && isWritable(kind) && (typeof name === "string" || typeof name === "number"))
-          return Promise.resolve({ kind, name: String(name) });
-        return Promise.reject(
-          Refusal.of([{ document, path: [], message: "a resource is a map with a kind and a name" }]),
-        );
-      }),
-    ),
-  );
+  const targets = sources.map(({ value }, document) => {
+    const { kind: text, name } = isMap(value) ? value : {};
+    const kind = typeof text === "string" ? parseKind(text) : undefined;
+    if (kind && isWritable(kind) && (typeof name === "string" || typeof name === "number"))
+      return { kind, name: String(name) };
+    const problem = { document, path: [], message: "a resource is a map with a kind and a name" };
+    throw Refusal.of(locateProblems([problem], sources));
+  });
   const rank = ({ kind }: Target): number => (ORDER.includes(kind) ? ORDER.indexOf(kind) : ORDER.length);
   return targets.sort((a, b) => rank(a) - rank(b));
 }

@@ -5,8 +5,7 @@ import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import { type Architecture, architectureOf } from "../../discovery/architecture.js";
 import type { Parts } from "../../discovery/build.js";
-import { check, Refusal, type Problem } from "../../documents/problems.js";
-import type { Config } from "../../resources/config.js";
+import { Refusal } from "../../documents/problems.js";
 import { stopRequested } from "../signals.js";
 
 interface Options extends Partial<Parts> {
@@ -50,19 +49,6 @@ async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise
   return work(folder).finally(remove);
 }
 
-/** The config's networks needn't fit this host, which may only build for the one that serves. */
-async function configOf(options: Options): Promise<Config> {
-  const [{ Config }, { readConfigFile, withFullPaths }] = await Promise.all([
-    import("../../resources/config.js"),
-    import("../serve-config.js"),
-  ]);
-  const source = options.config === undefined ? undefined : readConfigFile(options.config);
-  const problems: Problem[] = [];
-  const config = check(Config, source?.value ?? {}, problems);
-  if (!config) throw Refusal.of(problems.map((problem) => ({ ...problem, ...source?.locate(problem.path) })));
-  return withFullPaths(config, options);
-}
-
 async function build(options: Options): Promise<void> {
   const { partsFromDebian } = await import("../../discovery/debian-parts.js");
   const { buildImage, installImage } = await import("../../discovery/build.js");
@@ -71,7 +57,8 @@ async function build(options: Options): Promise<void> {
   const architectures = options.arch ?? (host && [host]);
   if (!architectures) throw new Refusal("invalid", `there is no discovery OS for ${process.arch}: give --arch`);
 
-  const settings = await configOf(options);
+  const { readConfig } = await import("../serve-config.js");
+  const settings = readConfig(options);
   const target = join(options.assets ?? (options.config ? settings.assets : "assets"), "discovery");
   // Fail before the download, not after it.
   await mkdir(target, { recursive: true });

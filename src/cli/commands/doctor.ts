@@ -7,7 +7,7 @@ import type { Definition } from "../../resources/kinds.js";
 import { formatProblem, Refusal } from "../../documents/problems.js";
 import type { Finding, ServerView } from "../../resources/server-status.js";
 import { Client } from "../client/client.js";
-import { Unreachable } from "../client/exit-codes.js";
+import { EXIT, Unreachable } from "../client/exit-codes.js";
 import { findOnThisHost } from "../client/find-daemon.js";
 import { readSite } from "../site/files.js";
 import { outputOption, print, type Output } from "../client/output.js";
@@ -135,5 +135,5 @@ export const doctorCommand = withServeOptions(new Command("doctor"))
     const items = await withProgress("Checking", () => examine(flags));
     const rows = items.map(({ result, check, message }) => [result === "problem" ? "PROBLEM" : result, check, message]);
     print(flags.output, { items }, () => aligned(rows));
-    if (items.some(({ result }) => result === "problem")) process.exitCode = 1;
+    if (items.some(({ result }) => result === "problem")) process.exitCode = EXIT.failed;
   });

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { printable } from "../../telemetry/events.js";
-import type { Draft } from "../../import/harvest.js";
+import type { Draft } from "../../import/results.js";
 import { decode } from "../../documents/documents.js";
 import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
 import { readInput, readText } from "../site/files.js";

@@ -14,8 +14,8 @@ import { formatMemory } from "../../text/size.js";
 import { agrees, confirm, dropTypedAhead } from "../client/ask.js";
 import { Board } from "../client/board.js";
 import { Client, pathOf } from "../client/client.js";
-import { EXIT, NotFound } from "../client/exit-codes.js";
-import { askForFiles, awaitFiles, awaitInstall, patiently, POLL_MS } from "../client/install-progress.js";
+import { EXIT } from "../client/exit-codes.js";
+import { askForFiles, awaitFiles, awaitInstall, retryUntilReachable, POLL_MS } from "../client/install-progress.js";
 import { caller, sshKeysOf } from "../client/login.js";
 import { awaitPower, REBOOT_HELP } from "../client/power-progress.js";
 import type { ShownMachine } from "../client/tables.js";
@@ -82,14 +82,8 @@ async function requestOf(client: Client, given: string, { name, user, sshKey, di
   return { os, name, ...rest };
 }
 
-const find = (client: Client, name: string): Promise<ShownMachine | undefined> =>
-  client.call<ShownMachine>("GET", pathOf("Machine", name)).catch((error: unknown) => {
-    if (error instanceof NotFound) return undefined;
-    throw error;
-  });
-
 /** What a person needs in order to tell which machine it is, and what is on it. */
-function portrait({ macs, status }: ShownMachine): string {
+function describeMachine({ macs, status }: ShownMachine): string {
   const { manufacturer, model = status.model, serial, cpu, memory, disks } = status.inventory ?? {};
   const facts = [
     [manufacturer, model].filter(Boolean).join(" ") || status.vendor,
@@ -150,13 +144,13 @@ async function installNamed(
   const plans = new Map<string, { given: string; stake?: string; shown?: ShownMachine }>();
   for (const given of names) {
     const { machine, stake } = await start(client, given, request, true, flags.reboot);
-    plans.set(machine, { given, stake, shown: await find(client, given) });
+    plans.set(machine, { given, stake, shown: await client.find<ShownMachine>("Machine", given) });
   }
   // A MAC with no record can have something to lose too: its machine was deleted, or the site is in quarantine.
   const losses = [...plans.values()].flatMap(({ given, stake, shown }) =>
     stake === undefined
       ? []
-      : [`${shown?.name ?? given} ${stake}:`, ...(shown ? [portrait(shown)] : []), erasure(shown, request).line],
+      : [`${shown?.name ?? given} ${stake}:`, ...(shown ? [describeMachine(shown)] : []), erasure(shown, request).line],
   );
   if (losses.length > 0) {
     console.error(losses.join("\n"));
@@ -191,7 +185,7 @@ async function offer(
   request: Request,
   yes?: boolean,
 ): Promise<Installing | undefined> {
-  console.error(`A new machine has netbooted:\n${portrait(machine)}`);
+  console.error(`A new machine has netbooted:\n${describeMachine(machine)}`);
   const checked = await start(client, machine.name, request, true).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     console.error(error.message);
@@ -212,7 +206,7 @@ async function offer(
 
 async function installNext(client: Client, board: Board, request: Request, { yes }: Flags): Promise<Installing> {
   const { os, name } = request;
-  if (name !== undefined && (await find(client, name)))
+  if (name !== undefined && (await client.find<ShownMachine>("Machine", name)))
     throw new Refusal(
       "conflict",
       `Machine "${name}" exists already: \`bootsmith install ${os} ${name}\` installs that one`,
@@ -232,7 +226,7 @@ async function installNext(client: Client, board: Board, request: Request, { yes
   try {
     for (;;) {
       await sleep(POLL_MS);
-      const [machine] = (await patiently(board, watch)).items;
+      const [machine] = (await retryUntilReachable(board, watch)).items;
       const started = machine && (await offer(client, machine, request, yes));
       if (started) return started;
       if (!machine) continue;

@@ -4,24 +4,13 @@ import { Command } from "commander";
 import { describeFolder, whyPublic } from "../../daemon/assets-guard.js";
 import type { RestoreOptions } from "../../daemon/restore.js";
 import { BackupReader } from "../../backup/backup-file.js";
-import { Config } from "../../resources/config.js";
-import { check, Refusal, type Problem } from "../../documents/problems.js";
+import { Refusal } from "../../documents/problems.js";
 import { Client } from "../client/client.js";
 import { withProgress } from "../client/progress.js";
 
 const QUARANTINE = `The site is in quarantine, since machines may have been installed after the backup. Diskless ones go on, and the rest boot their disks.
 Declare each that has a system with \`provisioned: true\`, and \`bootsmith approve\` each that is to be installed.
 When none is left out, \`bootsmith unquarantine\` gives the rules and claims their way again.`;
-
-/** Unlike `serve`, this doesn't need the file's interfaces to exist. */
-async function configOf(flags: { config?: string; data?: string }): Promise<Config> {
-  const { readConfigFile, withFullPaths } = await import("../serve-config.js");
-  const source = flags.config === undefined ? undefined : readConfigFile(flags.config);
-  const problems: Problem[] = [];
-  const config = check(Config, source?.value ?? {}, problems);
-  if (!config) throw Refusal.of(problems.map((problem) => ({ ...problem, ...source?.locate(problem.path) })));
-  return withFullPaths(config, flags);
-}
 
 export const restoreCommand = new Command("restore")
   .description("fill a data folder, or etcd, from a backup, while no daemon uses it")
@@ -38,7 +27,8 @@ export const restoreCommand = new Command("restore")
       );
     if ((flags.data ?? flags.config) === undefined)
       throw new Refusal("invalid", "name the data folder with --data or --config");
-    const { data, assets, store } = await configOf(flags);
+    const { readConfig } = await import("../serve-config.js");
+    const { data, assets, store } = readConfig(flags);
     const exposure = whyPublic(data, describeFolder(assets));
     if (exposure) throw new Refusal("invalid", `the data folder ${data} ${exposure}. Move one of them`);
     const { restore } = await import("../../daemon/restore.js");

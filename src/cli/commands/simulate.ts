@@ -9,6 +9,7 @@ import type { ServerInfo } from "../../resources/server-status.js";
 import type { Simulation } from "../../simulate/machine.js";
 import { isPiModel, PIS } from "../../simulate/raspberry-pi.js";
 import { Client, pathOf } from "../client/client.js";
+import { EXIT } from "../client/exit-codes.js";
 import type { ShownMachine } from "../client/tables.js";
 
 const ENDINGS = {
@@ -99,5 +100,6 @@ export const simulateCommand = new Command("simulate")
     const client = Client.for(command);
     await refuseIfReal(client, mac);
     console.log(`${mac} (${flags.firmware}) is switched on`);
-    if (!(await narrateBoot(client, { mac, platform: flags.firmware }, flags.interface))) process.exitCode = 1;
+    if (!(await narrateBoot(client, { mac, platform: flags.firmware }, flags.interface)))
+      process.exitCode = EXIT.failed;
   });

@@ -99,7 +99,9 @@ function withValue(source: Source, { file, problems }: SiteFile, contents: Set<s
   if (place === undefined) return source;
   const problem = (message: string): Problem => ({
     ...source.locate([field]),
-    ...{ resource: `Secret "${String(fields.name)}"`, path: [field], message },
+    resource: `Secret "${String(fields.name)}"`,
+    path: [field],
+    message,
   });
   const complain = (message: string): [] => (problems.push(problem(message)), []);
   if (typeof place !== "string")

@@ -2,7 +2,7 @@ import { parseDocument } from "yaml";
 import { compileIgnition } from "../compile.js";
 import { encodeDataUrl } from "../data-url.js";
 import type { ConfigProblem, Findings, Place } from "../findings.js";
-import { parseJson } from "../json.js";
+import { parseJson } from "../../text/json.js";
 import { childConfigs, resourcesOf } from "../rules/resources.js";
 import type { Config, Resource } from "../schema.js";
 import { fill, type FilesDir } from "./files-dir.js";

@@ -1,5 +1,5 @@
 import type { Findings } from "../findings.js";
-import { parseJson } from "../json.js";
+import { parseJson } from "../../text/json.js";
 import { BEHAVIOURS, type Clevis, type Luks, type Storage } from "../schema.js";
 import { hasFeature } from "../specs.js";
 import { oneOf } from "../../text/spelling.js";

@@ -1,7 +1,7 @@
 // The columns of a spreadsheet that describe a machine's BMC.
 import { isIP } from "node:net";
 import { hostPort, type BmcAccess, type FoundBmc } from "../bmc.js";
-import type { Harvest, Origin } from "../harvest.js";
+import type { ImportResults, Origin } from "../results.js";
 
 export const BMC_ROLES = ["bmc", "bmcUser", "bmcPassword", "bmcProtocol", "bmcFingerprint"] as const;
 export type BmcRole = (typeof BMC_ROLES)[number];
@@ -56,7 +56,7 @@ export function bmcOfRow(
   cells: Partial<Record<BmcRole, string>>,
   header: string,
   origin: Origin,
-  harvest: Harvest,
+  results: ImportResults,
 ): FoundBmc | undefined {
   const { bmc, bmcUser: user, bmcPassword: password, bmcProtocol, bmcFingerprint: fingerprint } = cells;
   const access = bmc === undefined ? undefined : accessOf(bmc, bmcProtocol, header);
@@ -69,6 +69,6 @@ export function bmcOfRow(
       : isMangled
         ? "a spreadsheet has read its password as a number: format the column as text"
         : "its protocol is neither IPMI nor Redfish";
-  harvest.note(origin, `the BMC isn't carried over: ${fault}`);
+  results.note(origin, `the BMC isn't carried over: ${fault}`);
   return undefined;
 }

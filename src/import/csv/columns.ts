@@ -2,7 +2,7 @@
 import { isIP } from "node:net";
 import { Refusal } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
-import { asName, type Harvest, type Origin } from "../harvest.js";
+import { asName, type ImportResults, type Origin } from "../results.js";
 import { BMC_ROLES, bmcRoleOf, isBmcRole } from "./bmc.js";
 
 const ROLES = [
@@ -164,7 +164,7 @@ function byNicOrder(a: Column, b: Column, choices: ColumnChoices): number {
 }
 
 /** A column that means the same as an earlier one is an error, or becomes a label. */
-function settleRivals(columns: readonly Column[], origin: Origin, harvest: Harvest): Column[] {
+function settleRivals(columns: readonly Column[], origin: Origin, results: ImportResults): Column[] {
   const settled: Column[] = [];
   for (const column of columns.toSorted((a, b) => Number(b.chosen) - Number(a.chosen))) {
     const { role, key, header } = column;
@@ -173,9 +173,9 @@ function settleRivals(columns: readonly Column[], origin: Origin, harvest: Harve
     // "Name" beside "Server", or "Hostname" beside "FQDN", is plain enough, but two addresses aren't.
     const mayYield = role === "name" || role === "hostname" || role === "serial" || (role === "ip" && rival?.chosen);
     const yields = rival && mayYield && !column.chosen && rival.key !== key;
-    if (yields) harvest.note(origin, `"${rival.header}" gives the ${role}s, so "${header}" is a label`);
+    if (yields) results.note(origin, `"${rival.header}" gives the ${role}s, so "${header}" is a label`);
     else if (rival && role !== "mac" && role !== "skip")
-      harvest.fail(origin, `the columns "${rival.header}" and "${header}" mean the same: rename one, or use --column`);
+      results.fail(origin, `the columns "${rival.header}" and "${header}" mean the same: rename one, or use --column`);
     settled.push(yields ? { ...column, role: "label" } : column);
   }
   return settled;
@@ -187,28 +187,28 @@ export function columnsOf(
   rows: readonly string[][],
   choices: ColumnChoices,
   origin: Origin,
-  harvest: Harvest,
+  results: ImportResults,
 ): Column[] {
   const cellsOf = (index: number): string[] => rows.map((row) => row[index] ?? "").filter(Boolean);
   const guesses = headers.map((header, index) => bmcRoleOf(folded(header), cellsOf(index)));
-  if (!harvest.takesBmcs && guesses.includes("bmc")) harvest.leaveBmcs(origin);
+  if (!results.importsBmcs && guesses.includes("bmc")) results.noteSkippedBmcs(origin);
   const columns = headers.map((given, index): Column => {
     const header = given || `column-${index + 1}`;
     const cells = cellsOf(index);
     const choice = choices.take(header);
-    const role = choice?.role ?? (harvest.takesBmcs ? guesses[index] : undefined) ?? guessRole(header, cells);
+    const role = choice?.role ?? (results.importsBmcs ? guesses[index] : undefined) ?? guessRole(header, cells);
     // A template can't write `.vars.a-b`.
     const name = role === "var" ? asName(header).replace(/[.-]+/g, "_") : asName(header).toLowerCase();
     return { index, header, cells, role, key: choice?.key ?? (name || `column-${index + 1}`), chosen: Boolean(choice) };
   });
   for (const column of columns) {
     const doubt = column.chosen || column.cells.length === 0 ? undefined : doubtAbout(column);
-    if (doubt) harvest.note(origin, `"${column.header}" ${doubt}`);
+    if (doubt) results.note(origin, `"${column.header}" ${doubt}`);
   }
-  const settled = settleRivals(columns, origin, harvest);
+  const settled = settleRivals(columns, origin, results);
   const nics = settled.filter(({ role }) => role === "mac").sort((a, b) => byNicOrder(a, b, choices));
   for (const { header } of nics.slice(1).filter(({ chosen }) => !chosen))
-    harvest.note(
+    results.note(
       origin,
       `"${header}" is taken for another NIC of the machine, after "${nics[0]?.header ?? ""}". --column "${header}=mac" puts it first, and "${header}=label" makes it a label`,
     );

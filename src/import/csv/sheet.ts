@@ -2,7 +2,7 @@ import { parse } from "csv-parse/sync";
 import { parseMac } from "../../net/mac.js";
 import { parsePiSerial } from "../../net/raspberry-pi.js";
 import { parseBoolean } from "../../text/boolean.js";
-import type { FoundMachine, Harvest, Origin } from "../harvest.js";
+import type { FoundMachine, ImportResults, Origin } from "../results.js";
 import { addressFrom, macFrom } from "../values.js";
 import { bmcOfRow, isBmcRole } from "./bmc.js";
 import { columnsOf, holdsMac, mentionsMac, type Column, type ColumnChoices } from "./columns.js";
@@ -61,15 +61,15 @@ export function layoutOf(text: string, choices: ColumnChoices): Layout | undefin
   return found.sort((a, b) => b.columns - a.columns)[0];
 }
 
-function addressIn(cell: string, origin: Origin, harvest: Harvest): string | undefined {
+function addressIn(cell: string, origin: Origin, results: ImportResults): string | undefined {
   const address = cell.replace(/\/([12]?\d|3[0-2])$/, "");
-  if (address !== cell) harvest.note(origin, `the prefix of ${cell} isn't carried over: it is the network's`);
-  return addressFrom(address, origin, harvest);
+  if (address !== cell) results.note(origin, `the prefix of ${cell} isn't carried over: it is the network's`);
+  return addressFrom(address, origin, results);
 }
 
-function macsIn(cell: string, origin: Origin, harvest: Harvest): string[] {
+function macsIn(cell: string, origin: Origin, results: ImportResults): string[] {
   const spellings = parseMac(cell) === undefined && !/E\+/i.test(cell) ? cell.split(/[\s,;/|]+/) : [cell];
-  return spellings.flatMap((spelling) => macFrom(spelling, origin, harvest) ?? []);
+  return spellings.flatMap((spelling) => macFrom(spelling, origin, results) ?? []);
 }
 
 /** As text, an N or an F would count as true in a template. */
@@ -77,61 +77,61 @@ const varIn = (cell: string, { cells }: Column): unknown =>
   /^[yntf]$/i.test(cell) && cells.every((other) => answerIn(other) !== undefined) ? answerIn(cell) : cell;
 
 /** Beside a MAC, a serial number is only a label, since it may be any machine's. */
-function readSerial(cell: string, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
+function readSerial(cell: string, machine: FoundMachine, origin: Origin, results: ImportResults): void {
   machine.serial = parsePiSerial(cell);
   if (machine.serial !== undefined) return;
   const isNumber = /^(\d{1,7}|[\d.,]+E\+\d+)$/i.test(cell);
   const hint = isNumber ? ". A spreadsheet may have taken it for a number: format the column as text" : "";
-  harvest.note(origin, `"${cell}" isn't a Raspberry Pi's serial number, which has 8 or 16 hex digits${hint}`);
+  results.note(origin, `"${cell}" isn't a Raspberry Pi's serial number, which has 8 or 16 hex digits${hint}`);
 }
 
-function readCell(cell: string, column: Column, machine: FoundMachine, origin: Origin, harvest: Harvest): void {
+function readCell(cell: string, column: Column, machine: FoundMachine, origin: Origin, results: ImportResults): void {
   const { role, key } = column;
   if (role !== "mac" && /[\r\n]/.test(cell) && holdsMac(cell))
-    harvest.fail(origin, `the cell under "${key}" has several lines and a MAC: a stray quote may have swallowed a row`);
+    results.fail(origin, `the cell under "${key}" has several lines and a MAC: a stray quote may have swallowed a row`);
   else if (
     (role === "mac" || role === "ip" || (role === "serial" && machine.macs.length === 0)) &&
     PLACEHOLDER.test(cell)
   )
-    harvest.note(origin, `"${cell}" under "${key}" is taken for an empty cell`);
+    results.note(origin, `"${cell}" under "${key}" is taken for an empty cell`);
   else if (role === "serial" && (column.chosen || machine.macs.length === 0))
-    readSerial(cell, machine, origin, harvest);
+    readSerial(cell, machine, origin, results);
   else if (role === "label" || role === "serial") machine.labels = { ...machine.labels, [key]: cell };
   else if (role === "var") machine.vars = { ...machine.vars, [key]: varIn(cell, column) };
   else if (role === "name" || role === "hostname") machine[role] = cell;
-  else if (role === "ip") machine.ip = addressIn(cell, origin, harvest);
-  else if (role === "mac") machine.macs.push(...macsIn(cell, origin, harvest));
+  else if (role === "ip") machine.ip = addressIn(cell, origin, results);
+  else if (role === "mac") machine.macs.push(...macsIn(cell, origin, results));
   else if (role === "provisioned" || role === "hold") {
     const answer = answerIn(cell);
-    if (answer === undefined) harvest.fail(origin, `${role} must be yes or no, not "${cell}"`);
+    if (answer === undefined) results.fail(origin, `${role} must be yes or no, not "${cell}"`);
     else if (answer) machine[role] = true;
   }
 }
 
-function readRow(cells: readonly string[], columns: readonly Column[], origin: Origin, harvest: Harvest): void {
+function readRow(cells: readonly string[], columns: readonly Column[], origin: Origin, results: ImportResults): void {
   const machine: FoundMachine = { macs: [] };
-  const problems = harvest.problems.length;
+  const problems = results.problems.length;
   for (const column of columns) {
     const cell = cells[column.index];
-    if (cell) readCell(cell, column, machine, origin, harvest);
+    if (cell) readCell(cell, column, machine, origin, results);
   }
   const ofBmc = columns.filter(({ role }) => isBmcRole(role));
   const given = ofBmc.filter(({ index }) => cells[index] && !PLACEHOLDER.test(cells[index]));
   const bmcCells = Object.fromEntries(given.map(({ role, index }) => [role, cells[index]]));
   const bmcHeader = ofBmc.find(({ role }) => role === "bmc")?.header ?? "";
-  if (given.length > 0) machine.bmc = () => bmcOfRow(bmcCells, bmcHeader, origin, harvest);
+  if (given.length > 0) machine.bmc = () => bmcOfRow(bmcCells, bmcHeader, origin, results);
   // A separator in or before a password pushes that out of its column.
   const mayBeSecret = columns.some(({ role }) => role === "skip" || role === "var" || isBmcRole(role));
   for (const cell of cells.slice(columns.length).filter(Boolean))
-    harvest.fail(
+    results.fail(
       origin,
       `${mayBeSecret ? "a cell" : `"${cell}"`} is in a column that has no header. A cell that holds the separator needs quotes`,
     );
-  if (harvest.problems.length > problems) return;
-  if (machine.macs.length === 0 && !machine.serial) return harvest.note(origin, "has no MAC, so it is left out");
+  if (results.problems.length > problems) return;
+  if (machine.macs.length === 0 && !machine.serial) return results.note(origin, "has no MAC, so it is left out");
   if (machine.macs.length === 0 && columns.some(({ role }) => role === "mac"))
-    harvest.note(origin, "has no MAC, so it is taken for a Raspberry Pi with that serial number");
-  harvest.addMachine({ ...machine, name: machine.name ?? machine.hostname, macs: [...new Set(machine.macs)] }, origin);
+    results.note(origin, "has no MAC, so it is taken for a Raspberry Pi with that serial number");
+  results.addMachine({ ...machine, name: machine.name ?? machine.hostname, macs: [...new Set(machine.macs)] }, origin);
 }
 
 export function readCsv(
@@ -139,23 +139,23 @@ export function readCsv(
   { delimiter, header }: Layout,
   choices: ColumnChoices,
   file: string,
-  harvest: Harvest,
+  results: ImportResults,
 ): void {
   let rows: string[][];
   try {
     rows = rowsOf(text, delimiter, MAX_ROWS + 1);
   } catch (error) {
-    return harvest.fail({ file }, (error as Error).message);
+    return results.fail({ file }, (error as Error).message);
   }
   if (rows.length > MAX_ROWS)
-    return harvest.fail({ file }, `is over the limit of ${MAX_ROWS.toLocaleString("en-US")} rows`);
+    return results.fail({ file }, `is over the limit of ${MAX_ROWS.toLocaleString("en-US")} rows`);
   // Excel's hint is no row of the sheet.
   const hint = Number(/^"?sep=/i.test(text));
   const originOf = (index: number): Origin => ({ file, resource: `row ${index + 1 - hint}` });
-  const columns = columnsOf(rows[header] ?? [], rows.slice(header + 1), choices, originOf(header), harvest);
+  const columns = columnsOf(rows[header] ?? [], rows.slice(header + 1), choices, originOf(header), results);
   rows.forEach((cells, index) => {
     if (index === header || index < hint || cells.every((cell) => cell === "")) return;
-    if (index < header) harvest.note(originOf(index), "is above the header, and is taken for a title");
-    else readRow(cells, columns, originOf(index), harvest);
+    if (index < header) results.note(originOf(index), "is above the header, and is taken for a title");
+    else readRow(cells, columns, originOf(index), results);
   });
 }

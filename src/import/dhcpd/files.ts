@@ -2,8 +2,8 @@
 import { basename, resolve } from "node:path";
 import { contains, parseSubnet, type Subnet } from "../../net/address.js";
 import { parseMac } from "../../net/mac.js";
-import { describeOrigin, type Harvest } from "../harvest.js";
-import { allowsBooting, leave, leaveConditional, machineOf } from "./host.js";
+import { describeOrigin, type ImportResults } from "../results.js";
+import { allowsBooting, noteSkipped, noteSkippedBlock, machineOf } from "./host.js";
 import { parseDhcpd, type Statement } from "./syntax.js";
 
 const SCOPES = ["group", "subnet", "shared-network"];
@@ -55,10 +55,10 @@ export class DhcpdFiles {
   readonly #subnets: { subnet: Subnet; scopes: readonly Scope[] }[] = [];
   readonly #classes = new Map<string, Statement>();
 
-  constructor(private readonly harvest: Harvest) {}
+  constructor(private readonly results: ImportResults) {}
 
   add(text: string, file: string): void {
-    this.#files.set(file, parseDhcpd(text, file, this.harvest));
+    this.#files.set(file, parseDhcpd(text, file, this.results));
   }
 
   /** Hands over the hosts that dhcpd would have after reading its config and then its lease file. */
@@ -96,14 +96,14 @@ export class DhcpdFiles {
       if (file !== undefined) this.#walkFile(file, scopes);
       else if (allowsBooting(statement) !== undefined) this.#readBooting(statement, scopes);
       else if (keyword === "subclass") this.#readSubclass(statement);
-      else if (!body) leave(statement, this.harvest);
+      else if (!body) noteSkipped(statement, this.results);
       else if (keyword === "host") this.#declareHost(statement, scopes);
       else if (SCOPES.includes(keyword)) this.#enter(statement, [...scopes, { isNetwork: keyword !== "group" }]);
       else if (keyword === "class" && find(statement, "match")?.words.join().toLowerCase() === "hardware") {
         this.#classes.set(words[0] ?? "", statement);
-        leave(statement, this.harvest);
+        noteSkipped(statement, this.results);
       } else {
-        leaveConditional(statement, this.harvest);
+        noteSkippedBlock(statement, this.results);
         if (keyword !== "lease") this.#walk(body, [...scopes, {}]);
       }
     }
@@ -114,7 +114,7 @@ export class DhcpdFiles {
     scope.booting = statement;
     if (allowsBooting(statement) || (scopes.length > 1 && !scope.isNetwork)) return;
     const others = scope.isNetwork ? "that have no fixed-address here" : "that aren't in these files";
-    this.harvest.note(
+    this.results.note(
       statement.origin,
       `this also denies booting to machines ${others}, which isn't carried over: give those \`hold: true\`, or serve with \`enrollment: approve\``,
     );
@@ -123,7 +123,7 @@ export class DhcpdFiles {
   #enter(block: Statement, scopes: readonly Scope[]): void {
     const subnet = block.keyword === "subnet" ? subnetOf(block) : undefined;
     if (subnet) this.#subnets.push({ subnet, scopes });
-    if (block.keyword !== "group") leave(block, this.harvest);
+    if (block.keyword !== "group") noteSkipped(block, this.results);
     else if (block.words[0] !== undefined) this.#groups.set(block.words[0], scopes);
     this.#walk(block.body ?? [], scopes);
   }
@@ -133,14 +133,14 @@ export class DhcpdFiles {
     const earlier = this.#hosts.get(name) ?? [];
     if (find(block, "deleted")) {
       for (const host of earlier)
-        this.harvest.note(host.block.origin, `host ${name} is deleted at ${describeOrigin(block.origin)}`);
+        this.results.note(host.block.origin, `host ${name} is deleted at ${describeOrigin(block.origin)}`);
       this.#hosts.delete(name);
       return;
     }
     const group = find(block, "group");
     const named = group && this.#groups.get(group.words[0] ?? "");
     if (group && !named)
-      this.harvest.note(group.origin, "this group isn't declared, and may deny booting: import its file too");
+      this.results.note(group.origin, "this group isn't declared, and may deny booting: import its file too");
     this.#hosts.set(name, [...earlier, { block, scopes: named ?? scopes }]);
   }
 
@@ -150,14 +150,14 @@ export class DhcpdFiles {
     const parent = this.#classes.get(name);
     const mac = parseMac(hardware.replace(/^0?1:/, ""));
     const booting = parent && (bootingIn(statement) ?? bootingIn(parent));
-    if (mac === undefined || !this.#holds(booting)) leaveConditional(statement, this.harvest);
-    else this.harvest.addMachine({ macs: [mac], hold: true }, statement.origin, "implied");
+    if (mac === undefined || !this.#holds(booting)) noteSkippedBlock(statement, this.results);
+    else this.results.addMachine({ macs: [mac], hold: true }, statement.origin, "implied");
   }
 
   #holds(booting: Statement | undefined): boolean {
     if (!booting || allowsBooting(booting)) return false;
     const text = [booting.keyword, ...booting.words].join(" ");
-    this.harvest.note(
+    this.results.note(
       booting.origin,
       `\`${text}\` becomes \`hold: true\`, which runs nothing but still gives an address`,
     );
@@ -165,15 +165,15 @@ export class DhcpdFiles {
   }
 
   #addMachine({ block, scopes }: Host): void {
-    const machine = machineOf(block, this.harvest);
+    const machine = machineOf(block, this.results);
     const { ip } = machine;
     if (machine.macs.length === 0)
-      return this.harvest.note(block.origin, "a host without `hardware ethernet` isn't carried over");
+      return this.results.note(block.origin, "a host without `hardware ethernet` isn't carried over");
     // dhcpd applies the scopes of the subnet that the host is on, and then those others that it is declared in.
     const ofSubnet = this.#subnets.find(({ subnet }) => ip !== undefined && contains(subnet, ip))?.scopes ?? [];
     const inherited = [...new Set([...ofSubnet, ...scopes])].findLast(({ booting }) => booting)?.booting;
     if (this.#holds(bootingIn(block) ?? inherited)) machine.hold = true;
     // dhcpd allows a host one block for each subnet.
-    this.harvest.addMachine(machine, block.origin, "loose");
+    this.results.addMachine(machine, block.origin, "loose");
   }
 }

@@ -1,5 +1,5 @@
 // What the statements of one host, or of a scope around it, say about a machine.
-import type { FoundMachine, Harvest } from "../harvest.js";
+import type { FoundMachine, ImportResults } from "../results.js";
 import { addressFrom, macFrom } from "../values.js";
 import type { Statement } from "./syntax.js";
 
@@ -24,17 +24,17 @@ const forbidsBooting = (statement: Statement): boolean =>
   allowsBooting(statement) === false || (statement.body ?? []).some(forbidsBooting);
 
 /** Says that a statement isn't carried over. */
-export function leave(statement: Statement, harvest: Harvest): void {
+export function noteSkipped(statement: Statement, results: ImportResults): void {
   const { keyword, words, origin } = statement;
   const what = SETS_OPTION.includes(keyword) ? `${keyword} ${words[0] ?? ""}` : keyword;
-  harvest.note(origin, [`${what} isn't carried over`, ADVICE.get(keyword) ?? []].flat().join(": "));
+  results.note(origin, [`${what} isn't carried over`, ADVICE.get(keyword) ?? []].flat().join(": "));
 }
 
 /** Says that a conditional block, such as `if`, isn't carried over. */
-export function leaveConditional(statement: Statement, harvest: Harvest): void {
-  leave(statement, harvest);
+export function noteSkippedBlock(statement: Statement, results: ImportResults): void {
+  noteSkipped(statement, results);
   if (forbidsBooting(statement))
-    harvest.note(statement.origin, "this denies booting on a condition: give the machines that meet it `hold: true`");
+    results.note(statement.origin, "this denies booting on a condition: give the machines that meet it `hold: true`");
 }
 
 /** Undefined unless the statement gives a host name outright, and not by an expression. */
@@ -44,29 +44,32 @@ function hostnameIn({ keyword, words: [option = "", ...rest] }: Statement): stri
   return SETS_OPTION.includes(keyword) && option.toLowerCase() === "host-name" && isPlain ? value : undefined;
 }
 
-function fixedAddressIn({ words: [first = "", second], origin }: Statement, harvest: Harvest): string | undefined {
+function fixedAddressIn(
+  { words: [first = "", second], origin }: Statement,
+  results: ImportResults,
+): string | undefined {
   if (/[a-z]/i.test(first)) {
-    harvest.note(origin, `the fixed-address ${first} is a name, which isn't looked up: give the machine its \`ip\``);
+    results.note(origin, `the fixed-address ${first} is a name, which isn't looked up: give the machine its \`ip\``);
     return undefined;
   }
-  if (second) harvest.note(origin, "only the first fixed-address is carried over");
-  return addressFrom(first, origin, harvest);
+  if (second) results.note(origin, "only the first fixed-address is carried over");
+  return addressFrom(first, origin, results);
 }
 
 /** All of a host block but whether it may boot, which the scopes around it have a say in. */
-export function machineOf({ words: [name], body = [] }: Statement, harvest: Harvest): FoundMachine {
+export function machineOf({ words: [name], body = [] }: Statement, results: ImportResults): FoundMachine {
   const machine: FoundMachine = { name, macs: [] };
   for (const statement of body) {
     const { keyword, words, origin } = statement;
     const hostname = hostnameIn(statement);
-    if (statement.body) leaveConditional(statement, harvest);
-    else if (keyword === "hardware" && words.length > 2) harvest.fail(origin, "a ; is missing");
+    if (statement.body) noteSkippedBlock(statement, results);
+    else if (keyword === "hardware" && words.length > 2) results.fail(origin, "a ; is missing");
     else if (keyword === "hardware" && words[0]?.toLowerCase() === "ethernet")
-      machine.macs.push(...[macFrom(words[1] ?? "", origin, harvest) ?? []].flat());
-    else if (keyword === "fixed-address") machine.ip = fixedAddressIn(statement, harvest);
+      machine.macs.push(...[macFrom(words[1] ?? "", origin, results) ?? []].flat());
+    else if (keyword === "fixed-address") machine.ip = fixedAddressIn(statement, results);
     else if (hostname !== undefined) machine.hostname = hostname;
     else if (!["dynamic", "group"].includes(keyword) && allowsBooting(statement) === undefined)
-      leave(statement, harvest);
+      noteSkipped(statement, results);
   }
   return machine;
 }

@@ -1,5 +1,5 @@
 // The grammar that ISC dhcpd's config and lease files share.
-import type { Harvest, Origin } from "../harvest.js";
+import type { ImportResults, Origin } from "../results.js";
 
 const TOKEN = /\n|#.*|"(?:[^"\\\n]|\\.){0,4096}"|[{};]|[^\s{};,"#]+|"/g;
 const MAX_DEPTH = 100;
@@ -23,7 +23,7 @@ export interface Statement {
 }
 
 /** Returns no statements, and reports the first fault, if the text is malformed. */
-export function parseDhcpd(text: string, file: string, harvest: Harvest): Statement[] {
+export function parseDhcpd(text: string, file: string, results: ImportResults): Statement[] {
   const top: Statement[] = [];
   const open: Statement[] = [];
   let words: string[] = [];
@@ -31,7 +31,7 @@ export function parseDhcpd(text: string, file: string, harvest: Harvest): Statem
   /** How many braces are open in an option's definition, where they enclose a record and not a block. */
   let depth = 0;
   const fail = (message: string, at = start): [] => {
-    harvest.fail({ file, line: at }, message);
+    results.fail({ file, line: at }, message);
     return [];
   };
   for (const [token] of text.matchAll(TOKEN)) {

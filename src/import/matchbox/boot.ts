@@ -4,7 +4,7 @@ import { formatProblem } from "../../documents/problems.js";
 import { validate } from "../../resources/validate.js";
 import { TemplateError } from "../../template/index.js";
 import { unixLines } from "../../text/line-ends.js";
-import { Unfit, type Harvest, type Origin } from "../harvest.js";
+import { Unconvertible, type ImportResults, type Origin } from "../results.js";
 import { describeNeed, fromTerraform, TERRAFORM_REFERENCE } from "../terraform.js";
 import { withSourcesEdited } from "./butane.js";
 import { CONFIG_KINDS, type ConfigKind, type Group, type MatchboxFolder, type Profile } from "./folder.js";
@@ -31,7 +31,7 @@ export class SecondStage extends Error {
 
 export interface Site {
   readonly folder: MatchboxFolder;
-  readonly harvest: Harvest;
+  readonly results: ImportResults;
   /** The host names that are known to be Matchbox's. */
   readonly hosts: ReadonlySet<string>;
   /** Why each Template that has been checked is invalid, by its fields. Empty if it is valid. */
@@ -49,7 +49,7 @@ export const customLabels = ({ selector }: Group): [string, string][] =>
   [...selector].filter(([key]) => !IDENTITY.includes(key));
 
 /** What one group boots, as a BootProfile, its Templates and a Workflow. `second` has the config that it installs. */
-export class Boot {
+export class BootConverter {
   readonly vars: Record<string, unknown>;
   readonly #slots: Partial<Record<Slot, string>> = {};
   readonly #templates = new Map<string, string | undefined>();
@@ -70,7 +70,7 @@ export class Boot {
 
   /** Returns the Workflow's name. */
   convert(): string {
-    const { folder, harvest } = this.site;
+    const { folder, results } = this.site;
     const profile = folder.profile(this.first.profile);
     const { id, origin } = profile;
     const [kernel = "", ...kernelArgs] = profile.kernel.trim().split(/\s+/);
@@ -85,19 +85,19 @@ export class Boot {
     const args = words.map((arg) => this.#argument(arg, profile));
     for (const kind of CONFIG_KINDS)
       if (profile.configs[kind] !== undefined && !this.#templates.has(`${kind} ${this.first.id}`))
-        harvest.note(origin, `${kind}_id isn't carried over, since nothing in the profile fetches it`);
+        results.note(origin, `${kind}_id isn't carried over, since nothing in the profile fetches it`);
     if (this.#installer) {
       const early = this.#slots.installIgnition
         ? "runs after the second Ignition config is fetched"
         : "fetches no second Ignition config";
       const way = "Make the script POST to .urls.done after it, and give the step `until: callback`";
-      harvest.note(origin, `${this.#installer} ${early}, so the Run ends before it has run. ${way}`);
+      results.note(origin, `${this.#installer} ${early}, so the Run ends before it has run. ${way}`);
     }
     const name = RESERVED.includes(id.toLowerCase()) ? `matchbox-${id}` : id;
-    const bootProfile = harvest.share("BootProfile", name, { ...images, args, ...this.#slots }, origin);
+    const bootProfile = results.addOrReuse("BootProfile", name, { ...images, args, ...this.#slots }, origin);
     const fields = { repeat: "once", steps: [{ do: "boot", bootProfile }] };
-    const workflow = harvest.share("Workflow", bootProfile, fields, origin, `It ${ONCE}.`);
-    harvest.note(origin, `Workflow "${workflow}" ${ONCE}`);
+    const workflow = results.addOrReuse("Workflow", bootProfile, fields, origin, `It ${ONCE}.`);
+    results.note(origin, `Workflow "${workflow}" ${ONCE}`);
     return workflow;
   }
 
@@ -106,21 +106,22 @@ export class Boot {
       .replace(/(^|\s)(--name[= ]|-n )\s*\S+/, "")
       .trim()
       .split(/\s+/);
-    if (!source) throw new Unfit("its profile has no kernel");
-    if (more.length > 0 || source.includes("${")) throw new Unfit(`only iPXE itself could make sense of "${entry}"`);
+    if (!source) throw new Unconvertible("its profile has no kernel");
+    if (more.length > 0 || source.includes("${"))
+      throw new Unconvertible(`only iPXE itself could make sense of "${entry}"`);
     const [, host, path] = /^(?:https?:\/\/([^/]+)\/|\/)?assets\/(.*)/.exec(source) ?? [];
     if (path === undefined) return source;
     if (host === undefined || this.site.hosts.has(host)) return path;
-    this.#leave(source, origin);
+    this.#noteUnchangedUrl(source, origin);
     return source;
   }
 
-  #leave(url: string, origin: Origin): void {
-    this.site.harvest.note(origin, `${url} stays as it is: change it if it is Matchbox's`);
+  #noteUnchangedUrl(url: string, origin: Origin): void {
+    this.site.results.note(origin, `${url} stays as it is: change it if it is Matchbox's`);
   }
 
   #argument(arg: string, { origin }: Profile): string {
-    if (TERRAFORM_REFERENCE.test(arg)) throw new Unfit(`Terraform never filled in the argument "${arg}"`);
+    if (TERRAFORM_REFERENCE.test(arg)) throw new Unconvertible(`Terraform never filled in the argument "${arg}"`);
     const slot = /\binst\.ignition_url=/.test(arg) ? "installIgnition" : "ignition";
     return this.#withOurUrls(asLiteral(arg), this.first, origin, slot).replace(
       /\$\{(?:net0\/)?mac:hexhyp\}/g,
@@ -132,7 +133,7 @@ export class Boot {
   #withOurUrls(text: string, owner: Group, origin: Origin, slot?: Slot): string {
     return withOurUrls(text, this.site.hosts, {
       config: (request) => this.#urlOf(request, owner, slot),
-      left: (url) => this.#leave(url, origin),
+      left: (url) => this.#noteUnchangedUrl(url, origin),
     });
   }
 
@@ -145,12 +146,12 @@ export class Boot {
     const group = isNew && second && selects(second) ? second : forwards ? owner : first;
     const name = this.#template(kind, group);
     // A script may add `os=installed` later, and the disk would then get the installer's own config.
-    if (name === undefined) throw new Unfit(`its ${kind} config holds its own URL`);
+    if (name === undefined) throw new Unconvertible(`its ${kind} config holds its own URL`);
     if (kind !== "ignition") return `index $.urls.templates \`${name}\``;
     if (wanted === undefined && labels.size + identity.length === 0)
-      throw new Unfit("a config holds an /ignition URL with no query, so which config that means is unknown");
+      throw new Unconvertible("a config holds an /ignition URL with no query, so which config that means is unknown");
     const slot = group === first ? (wanted ?? "ignition") : "installIgnition";
-    if ((this.#slots[slot] ??= name) !== name) throw new Unfit("it installs two different configs");
+    if ((this.#slots[slot] ??= name) !== name) throw new Unconvertible("it installs two different configs");
     return `$.urls.${slot}`;
   }
 
@@ -159,9 +160,10 @@ export class Boot {
     const key = `${kind} ${group.id}`;
     if (this.#templates.has(key)) return this.#templates.get(key);
     this.#templates.set(key, undefined);
-    const { folder, harvest } = this.site;
+    const { folder, results } = this.site;
     const given = folder.profile(group.profile).configs[kind];
-    if (given === undefined) throw new Unfit(`/${kind} is fetched, and profile "${group.profile}" has no ${kind}_id`);
+    if (given === undefined)
+      throw new Unconvertible(`/${kind} is fetched, and profile "${group.profile}" has no ${kind}_id`);
     const { text: saved, file } = folder.config(kind, given);
     const text = kind === "ignition" ? unixLines(saved) : saved;
     const [name, origin] = [basename(given, extname(given)), { file }];
@@ -170,10 +172,11 @@ export class Boot {
         this.#installer ??= INSTALLER.exec(template)?.[0];
         return this.#withOurUrls(template, group, origin);
       },
-      keep: (path, body) => harvest.share("Template", `${name}-${basename(path)}`, { format: "text", body }, origin),
-      note: (message) => harvest.note(origin, message),
+      keep: (path, body) =>
+        results.addOrReuse("Template", `${name}-${basename(path)}`, { format: "text", body }, origin),
+      note: (message) => results.note(origin, message),
       needs: (variable) => {
-        if (!Object.hasOwn(group.vars, variable)) harvest.note(origin, describeNeed(variable));
+        if (!Object.hasOwn(group.vars, variable)) results.note(origin, describeNeed(variable));
       },
     };
     let fields: { format: string; body: string };
@@ -181,7 +184,9 @@ export class Boot {
       fields = { format: "ignition", body: ignitionTemplate(text, file, editor) };
     } else {
       if (kind === "ignition" && !/^\s*["']?variant["']?\s*:/m.test(text))
-        throw new Unfit(`${file} has no \`variant\`: a Container Linux Config must first be converted to Butane`);
+        throw new Unconvertible(
+          `${file} has no \`variant\`: a Container Linux Config must first be converted to Butane`,
+        );
       const body = this.#withOurVariables(fromTerraform(text, file, kind === "ignition", editor), group, file);
       fields =
         kind === "ignition"
@@ -189,27 +194,27 @@ export class Boot {
           : { format: "text", body: editor.rewrite(body) };
     }
     this.#check(fields, file);
-    this.#templates.set(key, harvest.share("Template", name, fields, origin));
+    this.#templates.set(key, results.addOrReuse("Template", name, fields, origin));
     return this.#templates.get(key);
   }
 
   #withOurVariables(text: string, group: Group, file: string): string {
     const base = this.#apart && group === this.second ? ".vars.installed" : ".vars";
     const lacking = (variable: string): void =>
-      this.site.harvest.note({ file }, `${variable} has no counterpart: give it as a var`);
+      this.site.results.note({ file }, `${variable} has no counterpart: give it as a var`);
     // A var can't hold one of our URLs, which belong to a Run.
     const pointsAtMatchbox = (value: string): boolean =>
       hasUrl(value) || this.site.hosts.has(value.replace(/^https?:\/\//, ""));
     try {
       const template = withVariablesUnder(base, file, withValuesOf(group.vars, text, pointsAtMatchbox), lacking);
       for (const key of variablesUsed(group.vars, base, template, pointsAtMatchbox))
-        this.site.harvest.note(
+        this.site.results.note(
           { file },
           `the var ${key} may point at Matchbox, which is rewritten only where it is merely printed: check its other uses`,
         );
       return template;
     } catch (error) {
-      throw error instanceof TemplateError ? new Unfit(error.message) : error;
+      throw error instanceof TemplateError ? new Unconvertible(error.message) : error;
     }
   }
 
@@ -218,6 +223,6 @@ export class Boot {
     const key = JSON.stringify(fields);
     const verdict = verdicts.get(key) ?? templateFaults(fields, file);
     verdicts.set(key, verdict);
-    if (verdict) throw new Unfit(verdict);
+    if (verdict) throw new Unconvertible(verdict);
   }
 }

@@ -3,7 +3,7 @@ import { basename, dirname, extname, join, resolve } from "node:path";
 import { isMap } from "../../match/condition.js";
 import { readDocuments } from "../../documents/documents.js";
 import { Fields } from "../fields.js";
-import { Unfit, type Harvest, type Origin } from "../harvest.js";
+import { Unconvertible, type ImportResults, type Origin } from "../results.js";
 import { holdsPlaceholder } from "../terraform.js";
 import { macFrom } from "../values.js";
 
@@ -66,7 +66,7 @@ export class MatchboxFolder {
   constructor(
     readonly root: string,
     private readonly readText: ReadText,
-    private readonly harvest: Harvest,
+    private readonly results: ImportResults,
   ) {}
 
   /**
@@ -88,27 +88,27 @@ export class MatchboxFolder {
         ),
       );
     for (const file of inner)
-      this.harvest.note({ file }, "Matchbox doesn't read this folder either. Import it by itself if it is wanted");
+      this.results.note({ file }, "Matchbox doesn't read this folder either. Import it by itself if it is wanted");
     return [setOf(own)];
   }
 
   profile(id: string): Profile {
     if (!this.#profiles.has(id)) this.#profiles.set(id, this.#readProfile(id));
     const profile = this.#profiles.get(id);
-    if (!profile) throw new Unfit(`there is no profile "${id}"`);
+    if (!profile) throw new Unconvertible(`there is no profile "${id}"`);
     return profile;
   }
 
   config(kind: ConfigKind, name: string): { text: string; file: string } {
     const file = this.#inside(kind, name);
-    if (!existsSync(file)) throw new Unfit(`there is no file ${file}`);
+    if (!existsSync(file)) throw new Unconvertible(`there is no file ${file}`);
     return { text: this.#read(file), file };
   }
 
   noteUnused(): void {
     for (const file of ["profiles", ...CONFIG_KINDS].flatMap((name) => entriesOf(join(this.root, name))))
       if (!this.#texts.has(file) && !isFolder(file))
-        this.harvest.note({ file }, "no group that was imported uses it, so it isn't carried over");
+        this.results.note({ file }, "no group that was imported uses it, so it isn't carried over");
   }
 
   /** As in Matchbox, a name can't lead out of its folder. */
@@ -123,16 +123,16 @@ export class MatchboxFolder {
   }
 
   #fields(file: string): Fields | undefined {
-    const known = this.harvest.problems.length;
-    const [source] = readDocuments(this.#read(file), file, this.harvest.problems);
-    if (source && isMap(source.value)) return new Fields(source, this.harvest);
-    if (this.harvest.problems.length === known) this.harvest.fail({ file }, "must be a JSON object");
+    const known = this.results.problems.length;
+    const [source] = readDocuments(this.#read(file), file, this.results.problems);
+    if (source && isMap(source.value)) return new Fields(source, this.results);
+    if (this.results.problems.length === known) this.results.fail({ file }, "must be a JSON object");
     return undefined;
   }
 
   #group(file: string, prefix: string): Group[] {
     if (extname(file).toLowerCase() !== ".json") {
-      this.harvest.note({ file }, "isn't a group's .json file, so it isn't carried over");
+      this.results.note({ file }, "isn't a group's .json file, so it isn't carried over");
       return [];
     }
     const fields = this.#fields(file);
@@ -141,8 +141,8 @@ export class MatchboxFolder {
     const metadata = this.#metadata(fields.at("metadata"));
     const id = prefix + (fields.at("id").text() ?? basename(file, extname(file)));
     const profile = fields.at("profile").text() ?? "";
-    fields.at("name").leave("resources have no titles");
-    fields.leaveRest();
+    fields.at("name").noteSkipped("resources have no titles");
+    fields.noteUnread();
     return selectors.map((pairs) => {
       const vars = { ...metadata, ...Object.fromEntries(pairs) };
       return { id, origin: { file }, profile, selector: new Map(pairs), vars };
@@ -169,12 +169,12 @@ export class MatchboxFolder {
     const items = Array.isArray(fields.value) ? fields.list() : [fields];
     if (items.length === 0) fields.fail("is an empty list, which selects nothing");
     if (items.length > 1 && key === "mac")
-      this.harvest.note(fields.origin, "each MAC of the list is taken for a machine: join those that are one's NICs");
+      this.results.note(fields.origin, "each MAC of the list is taken for a machine: join those that are one's NICs");
     const values = items.flatMap((item) => {
-      const problems = this.harvest.problems.length;
+      const problems = this.results.problems.length;
       const text = item.text() ?? "";
-      if (this.harvest.problems.length > problems) return [];
-      return key === "mac" ? (macFrom(text, item.origin, this.harvest) ?? []) : text;
+      if (this.results.problems.length > problems) return [];
+      return key === "mac" ? (macFrom(text, item.origin, this.results) ?? []) : text;
     });
     return [...new Set(values)];
   }
@@ -183,7 +183,7 @@ export class MatchboxFolder {
     if (fields.take() !== undefined && !isMap(fields.value)) fields.fail("must be a map");
     const unfilled = fields.keys.filter((key) => holdsPlaceholder(fields.child(key).value));
     for (const key of unfilled)
-      fields.child(key).leave("it is a placeholder that Terraform never filled in. Give the rule that var");
+      fields.child(key).noteSkipped("it is a placeholder that Terraform never filled in. Give the rule that var");
     const filled = fields.keys.filter((key) => !unfilled.includes(key));
     return Object.fromEntries(filled.map((key) => [key, fields.child(key).value]));
   }
@@ -204,8 +204,8 @@ export class MatchboxFolder {
       args: texts("boot.args"),
     };
     fields.at("id").take();
-    fields.at("name").leave("resources have no titles");
-    fields.leaveRest();
+    fields.at("name").noteSkipped("resources have no titles");
+    fields.noteUnread();
     return { id, origin: { file }, ...boot, configs };
   }
 }

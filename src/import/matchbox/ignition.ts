@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { gunzipSync } from "node:zlib";
 import { isMap } from "../../match/condition.js";
-import { Unfit } from "../harvest.js";
+import { Unconvertible } from "../results.js";
 import { withPlaceholdersAsVars } from "../terraform.js";
 import { asLiteral } from "./variables.js";
 
@@ -74,7 +74,7 @@ export function ignitionTemplate(text: string, file: string, editor: Editor): st
   try {
     config = JSON.parse(text);
   } catch (error) {
-    throw new Unfit(`${file} isn't JSON: ${(error as Error).message}`);
+    throw new Unconvertible(`${file} isn't JSON: ${(error as Error).message}`);
   }
   const json = JSON.stringify(edit(config, "an embedded config", file, editor), undefined, 2);
   // An action is read before the JSON around it is, so it must not be escaped as JSON.

@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { parseArch } from "../../net/client.js";
-import { Unfit, type Harvest } from "../harvest.js";
-import { Boot, customLabels, SecondStage, type Site } from "./boot.js";
+import { Unconvertible, type ImportResults } from "../results.js";
+import { BootConverter, customLabels, SecondStage, type Site } from "./boot.js";
 import { MatchboxFolder, type Group, type ReadText } from "./folder.js";
 import { hostsIn, IDENTITY, type Request } from "./urls.js";
 
 const PRIORITY_STEP = 10;
 
 /** A Rule to write, for the machines that Matchbox gave to one group. */
-interface Share {
+interface PlannedRule {
   readonly group: Group;
   readonly name: string;
   readonly selector: ReadonlyMap<string, string>;
@@ -39,17 +39,17 @@ function answering(groups: readonly Group[], first: Group, { labels, identity }:
 }
 
 /** One rule for the group, or for an installer, one for each config that it may install. Those go into `installed`. */
-function plan(site: Site, groups: readonly Group[], group: Group, installed: Set<Group>): Share[] {
-  const planned = (second?: Group): Share => {
-    const boot = new Boot(site, group, second);
+function plan(site: Site, groups: readonly Group[], group: Group, installed: Set<Group>): PlannedRule[] {
+  const planned = (second?: Group): PlannedRule => {
+    const boot = new BootConverter(site, group, second);
     const own = [...(second?.selector ?? [])].filter(([key]) => IDENTITY.includes(key));
     const selector = new Map([...group.selector, ...own]);
     const name = second && selector.size > group.selector.size ? second.id : group.id;
     try {
       return { group, name, selector, boots: { workflow: boot.convert(), vars: boot.vars } };
     } catch (error) {
-      if (!(error instanceof Unfit)) throw error;
-      site.harvest.note((second ?? group).origin, `the group isn't carried over: ${error.message}`);
+      if (!(error instanceof Unconvertible)) throw error;
+      site.results.note((second ?? group).origin, `the group isn't carried over: ${error.message}`);
       return { group, name, selector };
     }
   };
@@ -61,46 +61,46 @@ function plan(site: Site, groups: readonly Group[], group: Group, installed: Set
     for (const second of seconds) installed.add(second);
     // Matchbox passes over labels that no group selects.
     if (seconds.length === 0) return [planned(group)];
-    const shares = seconds.map(planned);
-    if (shares.some(({ selector }) => selector.size === group.selector.size)) return shares;
-    site.harvest.note(
+    const rules = seconds.map(planned);
+    if (rules.some(({ selector }) => selector.size === group.selector.size)) return rules;
+    site.results.note(
       group.origin,
       "it is carried over only for the machines that have a group for their second stage",
     );
-    return [...shares, { group, name: group.id, selector: group.selector }];
+    return [...rules, { group, name: group.id, selector: group.selector }];
   }
 }
 
-const overlap = (a: Share, b: Share): boolean =>
+const overlap = (a: PlannedRule, b: PlannedRule): boolean =>
   [...a.selector].every(([key, value]) => (b.selector.get(key) ?? value) === value);
 
 /** Why each rule of one set, given in order of precedence, must be switched off. */
-function reasonsAgainst(shares: readonly Share[]): Map<Share, string> {
-  const reasons = new Map<Share, string>();
+function reasonsAgainst(rules: readonly PlannedRule[]): Map<PlannedRule, string> {
+  const reasons = new Map<PlannedRule, string>();
   // Rules that are missing or off. Their machines fall through to lower rules, which Matchbox never gave them.
-  const gaps: Share[] = [];
-  for (const share of shares) {
-    const gap = gaps.find((higher) => overlap(higher, share));
-    if (!share.selector.has("mac"))
+  const gaps: PlannedRule[] = [];
+  for (const rule of rules) {
+    const gap = gaps.find((higher) => overlap(higher, rule));
+    if (!rule.selector.has("mac"))
       reasons.set(
-        share,
+        rule,
         "it has no MAC, and could boot machines that have a system. Declare those with `provisioned: true`, and then enable it",
       );
     else if (gap)
       reasons.set(
-        share,
+        rule,
         `the group "${gap.name}" outranks it, may match the same machine, and has no rule that is on. Enable it if that machine is to boot this`,
       );
-    if (!share.boots || reasons.has(share)) gaps.push(share);
+    if (!rule.boots || reasons.has(rule)) gaps.push(rule);
   }
   return reasons;
 }
 
 function addRule(
-  { group, name, selector, boots }: Share,
+  { group, name, selector, boots }: PlannedRule,
   priority: number,
   why: string | undefined,
-  harvest: Harvest,
+  results: ImportResults,
 ): void {
   const match = Object.fromEntries(Array.from(selector, conditionOf));
   const labels = Object.keys(match).filter((fact) => fact.startsWith("labels."));
@@ -111,14 +111,14 @@ function addRule(
     workflow: boots?.workflow,
     vars: Object.keys(boots?.vars ?? {}).length > 0 ? boots?.vars : undefined,
   };
-  const given = harvest.add("Rule", name, fields, group.origin, why && `Switched off, since ${why}.`);
-  if (why) harvest.note(group.origin, `Rule "${given}" has \`enabled: false\`, since ${why}`);
+  const given = results.add("Rule", name, fields, group.origin, why && `Switched off, since ${why}.`);
+  if (why) results.note(group.origin, `Rule "${given}" has \`enabled: false\`, since ${why}`);
   if (labels.length > 0)
-    harvest.note(group.origin, `Matchbox had ${labels.join(" and ")} from a URL. Here, give the machines that label`);
+    results.note(group.origin, `Matchbox had ${labels.join(" and ")} from a URL. Here, give the machines that label`);
   if (selector.has("serial"))
-    harvest.note(group.origin, "a serial number comes from inventory, which needs the discovery OS");
+    results.note(group.origin, "a serial number comes from inventory, which needs the discovery OS");
   if (selector.has("hostname"))
-    harvest.note(group.origin, "the hostname is matched against a Machine's name, so declare one");
+    results.note(group.origin, "the hostname is matched against a Machine's name, so declare one");
 }
 
 function hostsOf(folder: MatchboxFolder, groups: readonly Group[]): Set<string> {
@@ -126,7 +126,7 @@ function hostsOf(folder: MatchboxFolder, groups: readonly Group[]): Set<string> 
     try {
       return folder.profile(profile).args;
     } catch (error) {
-      if (error instanceof Unfit) return [];
+      if (error instanceof Unconvertible) return [];
       throw error;
     }
   };
@@ -134,25 +134,25 @@ function hostsOf(folder: MatchboxFolder, groups: readonly Group[]): Set<string> 
 }
 
 /** `path` is the data folder, `root`, or one set of groups in it. */
-export function readMatchbox(root: string, path: string, readText: ReadText, harvest: Harvest): void {
-  const folder = new MatchboxFolder(root, readText, harvest);
+export function readMatchbox(root: string, path: string, readText: ReadText, results: ImportResults): void {
+  const folder = new MatchboxFolder(root, readText, results);
   const sets = folder.groupSets(path);
-  const site = { folder, harvest, hosts: hostsOf(folder, sets.flat()), verdicts: new Map<string, string>() };
-  const rules = sets.flatMap((groups) => {
+  const site = { folder, results, hosts: hostsOf(folder, sets.flat()), verdicts: new Map<string, string>() };
+  const all = sets.flatMap((groups) => {
     const installed = new Set<Group>();
     // Whether a group with labels is a second stage is known only once the others have been read.
-    const plans = new Map<Group, Share[]>();
+    const plans = new Map<Group, PlannedRule[]>();
     for (const group of groups.toSorted((a, b) => customLabels(a).length - customLabels(b).length))
       if (!installed.has(group)) plans.set(group, plan(site, groups, group, installed));
-    const shares = groups.flatMap((group) => plans.get(group) ?? []);
-    const reasons = reasonsAgainst(shares);
-    return shares.filter(({ boots }) => boots).map((share) => ({ share, why: reasons.get(share) }));
+    const rules = groups.flatMap((group) => plans.get(group) ?? []);
+    const reasons = reasonsAgainst(rules);
+    return rules.filter(({ boots }) => boots).map((rule) => ({ rule, why: reasons.get(rule) }));
   });
-  rules.forEach(({ share, why }, index) => addRule(share, (rules.length - index) * PRIORITY_STEP, why, harvest));
+  all.forEach(({ rule, why }, index) => addRule(rule, (all.length - index) * PRIORITY_STEP, why, results));
   for (const { selector, origin } of sets.flat()) {
     const mac = selector.get("mac");
-    if (mac !== undefined) harvest.addMachine({ macs: [mac] }, origin, "implied");
+    if (mac !== undefined) results.addMachine({ macs: [mac] }, origin, "implied");
   }
   folder.noteUnused();
-  harvest.note({ file: join(root, "assets") }, "files aren't copied: serve with this folder as --assets");
+  results.note({ file: join(root, "assets") }, "files aren't copied: serve with this folder as --assets");
 }

@@ -8,7 +8,7 @@ export interface Extent {
 }
 
 /** Small enough to skip a file system's free space, and large enough to keep the list of extents short. */
-export const BLOCK_BYTES = 2 ** 16;
+const BLOCK_BYTES = 2 ** 16;
 const ZEROS = Buffer.alloc(BLOCK_BYTES);
 
 /** The store may be on the same disk, and an image must not take its last bytes. */

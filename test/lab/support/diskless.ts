@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { Kits } from "../../../src/discovery/kits.js";
+import { DisklessInitrds } from "../../../src/discovery/diskless-initrds.js";
 import { kitFolder } from "../../../src/fleet/rules/roots.js";
 import { imagePath } from "../../../src/fleet/rules/systems.js";
 import type { Platform } from "../../../src/net/client.js";
@@ -18,7 +18,7 @@ export async function assetsWithKits(t, lab: Lab, raw: string, platforms: Platfo
   const earlier = await keeperOf(t, assets);
   const { image } = await earlier.ready(entry(OS), platforms[0] === "x86_64" ? "x86_64" : "arm64");
   await earlier.keeper.stop();
-  const kits = new Kits({
+  const initrds = new DisklessInitrds({
     assets,
     pathOf: (id) => join(assets, imagePath(id)),
     settings: Config.parse({}),
@@ -26,6 +26,6 @@ export async function assetsWithKits(t, lab: Lab, raw: string, platforms: Platfo
     clock: Date.now,
   });
   for (const platform of platforms)
-    await until("the initrd", () => !t.passing() || kits.awaited(image.id, platform) === undefined);
+    await until("the initrd", () => !t.passing() || initrds.awaited(image.id, platform) === undefined);
   return { assets, kitOf: (platform: Platform) => join(assets, kitFolder(image.id, platform)) };
 }

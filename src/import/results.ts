@@ -33,7 +33,7 @@ interface MachineDraft extends Draft {
 }
 
 /** Why a config, or the group that needs it, can't be carried over. */
-export class Unfit extends Error {}
+export class Unconvertible extends Error {}
 
 export const describeOrigin = ({ file, line, resource }: Origin): string =>
   [[file, line].filter(Boolean).join(":"), resource].filter(Boolean).join(", ");
@@ -61,7 +61,7 @@ function merge({ macs, hold, provisioned }: FoundMachine, owners: Map<string, Ma
 }
 
 /** What the readers of the formats have found: resources, what wasn't carried over, and what is wrong. */
-export class Harvest {
+export class ImportResults {
   readonly notes: Problem[] = [];
   readonly problems: Problem[] = [];
   /** The name of the machine that each BMC was carried over for. */
@@ -74,7 +74,7 @@ export class Harvest {
   constructor(
     private readonly provisioned: boolean,
     /** True if the user has named a file for the BMCs' passwords. */
-    readonly takesBmcs: boolean,
+    readonly importsBmcs: boolean,
   ) {}
 
   note(origin: Origin, message: string): void {
@@ -96,7 +96,7 @@ export class Harvest {
   }
 
   /** Like `add`, but an identical earlier resource is reused. */
-  share(kind: string, wanted: string, fields: Record<string, unknown>, origin: Origin, comment?: string): string {
+  addOrReuse(kind: string, wanted: string, fields: Record<string, unknown>, origin: Origin, comment?: string): string {
     const key = JSON.stringify([kind, wanted, fields]);
     const name = this.#shared.get(key) ?? this.add(kind, wanted, fields, origin, comment);
     this.#shared.set(key, name);
@@ -107,7 +107,7 @@ export class Harvest {
     this.#machines.push({ machine, origin, strength });
   }
 
-  leaveBmcs({ file }: Origin): void {
+  noteSkippedBmcs({ file }: Origin): void {
     this.note({ file }, "BMCs are carried over only with --secrets FILE, which is where their passwords then go");
   }
 
@@ -140,8 +140,8 @@ export class Harvest {
       const ip = taken("address", address) ? undefined : address;
       if (given !== undefined && named !== given)
         this.note(origin, `"${given}" can't be a name, so the machine is named ${name}`);
-      if (bmc && !this.takesBmcs) this.leaveBmcs(origin);
-      const found = this.takesBmcs ? bmc?.() : undefined;
+      if (bmc && !this.importsBmcs) this.noteSkippedBmcs(origin);
+      const found = this.importsBmcs ? bmc?.() : undefined;
       const power = found && { power: powerOf(found, name, this) };
       const fields = { macs: [...macs], ip, hostname: hostname === name ? undefined : hostname, ...rest, ...power };
       const draft = {

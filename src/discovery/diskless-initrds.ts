@@ -12,11 +12,11 @@ import { printable, type Events } from "../telemetry/events.js";
 import { imageFilesOf, TARGETS, type Target } from "./architecture.js";
 import { runTool } from "./tool.js";
 
-const CHILD = new URL("kit-child.js", import.meta.url);
+const CHILD = new URL("diskless-child.js", import.meta.url);
 const RETRY_MS = 300_000;
 const LONGEST_BUILD_MS = 3_600_000;
 
-export interface KitTask {
+export interface InitrdTask {
   readonly image: string;
   readonly target: Target;
   readonly settings: ArchiveSettings;
@@ -36,7 +36,8 @@ interface Options {
 // Node's own rm would put thousands of files in the thread pool's queue, ahead of the store's commits.
 const remove = (...folders: string[]): Promise<unknown> => runTool("remove a folder", "rm", ["-rf", "--", ...folders]);
 
-export class Kits {
+/** Builds the kernel and initrd of each image and platform when they are first needed, one build at a time. */
+export class DisklessInitrds {
   /** By folder: how far its build is, or why it failed. */
   readonly #builds = new Map<string, { message: string; retryAt: number }>();
   readonly #queue = new PQueue({ concurrency: 1 });
@@ -58,7 +59,7 @@ export class Kits {
     return this.#builds.get(folder)?.message ?? "the daemon is stopping";
   }
 
-  /** Removes the kits of images that are gone. */
+  /** Removes the initrds of images that are gone. */
   async sweep(): Promise<void> {
     const { assets, pathOf } = this.options;
     const names = (await unlessMissing(readdir(join(assets, kitFolder(""))))) ?? [];
@@ -85,7 +86,7 @@ export class Kits {
     try {
       await remove(work, folder);
       await mkdir(scratch, { recursive: true });
-      const task: KitTask = {
+      const task: InitrdTask = {
         image: pathOf(image),
         target,
         settings: { mirrors: settings.mirrors, debian: settings.debian },

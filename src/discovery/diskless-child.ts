@@ -4,10 +4,10 @@ import { buildImage, installImage } from "./build.js";
 import { toolsFromDebian } from "./debian-parts.js";
 import { isWantedDiskless } from "./drivers.js";
 import { partsFromImage } from "./image-parts.js";
-import type { KitTask } from "./kits.js";
+import type { InitrdTask } from "./diskless-initrds.js";
 import { buildPiFiles } from "./pi-files.js";
 
-await workForParent<KitTask>(
+await workForParent<InitrdTask>(
   ({ scratch, draft }) => [scratch, draft],
   async ({ image, target, settings, scratch, draft }, reporter) => {
     const options = { settings, scratch, ...reporter };
