@@ -67,7 +67,8 @@ t.test("the description covers the routes, and their real answers fit it", async
     if (method !== "GET" || !path.startsWith("/api/") || !responses[200].content["application/json"]) continue;
     const [, list] = /^\/api\/v1\/(\w+)/.exec(path);
     const name = path.includes("{name}") ? ((await site.get(list)).items[0]?.name ?? "none") : "";
-    const { status, body } = await site.api("GET", path.replace("/api/v1/", "").replace("{name}", name));
+    const route = path.replace("/api/v1/", "").replace("{name}", name).replace("{address}", "127.0.0.100");
+    const { status, body } = await site.api("GET", route);
     const { schema } = responses[status === 200 ? 200 : "4XX"].content["application/json"];
     const whole = JSON.stringify({ ...schema, $defs: document.components.schemas });
     const described = z.fromJSONSchema(JSON.parse(whole.replaceAll("#/components/schemas/", "#/$defs/")));
