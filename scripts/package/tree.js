@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { program } from "../../dist/src/cli/program.js";
-import { commandsOf } from "./commands.js";
+import { commandsOf } from "../commands.js";
 import { bashCompletion, fishCompletion, zshCompletion } from "./completions.js";
 import { filesIn, write } from "./files.js";
 import { dependenciesOf } from "./libraries.js";

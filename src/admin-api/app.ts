@@ -124,7 +124,8 @@ export async function buildAdminApi({
         {
           schema: {
             operationId: "getServer",
-            summary: "Where the daemon serves machines, and what the caller may do",
+            summary:
+              "The daemon's version, interfaces, ports and faults, the daemons that share its etcd, and the caller's role",
             response: { 200: ServerView, ...FAILURES },
           },
         },

@@ -67,7 +67,7 @@ export function addBackupRoutes(app: FastifyInstance, registry: Registry): void 
 
   const lift = {
     operationId: "unquarantine",
-    summary: "Ends the quarantine that follows a restore",
+    summary: "End the quarantine that follows a restore",
     response: { 200: z.object({ warnings: z.array(z.string()) }), ...FAILURES },
   };
   app.delete("/quarantine", { schema: lift }, (request) => liftQuarantine(registry, callerOf(request)));

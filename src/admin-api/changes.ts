@@ -60,7 +60,7 @@ export function addChangesRoute(app: FastifyInstance, registry: Registry): void 
   let log: ChangeLog | undefined;
   const schema = {
     operationId: "listChanges",
-    summary: "What has changed since an earlier call, in short",
+    summary: "The MACs and the types of event that have changed since an earlier call. On etcd it covers every daemon",
     querystring: z.strictObject({ after: z.string().max(64).optional().describe("The `next` of that call") }),
     response: { 200: Changes, ...FAILURES },
   };

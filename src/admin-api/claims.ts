@@ -17,14 +17,17 @@ import { FAILURES, SHOWN } from "./routes.js";
 
 const Release = z
   .strictObject({
-    machine: field.text.optional().describe("Only this one, by name or MAC"),
+    machine: field.text.optional().describe("Release only this machine, by name or MAC"),
     replace: field.boolean.optional().describe("The claim takes another machine in its place"),
   })
   .refine(({ machine, replace }) => machine !== undefined || !replace, { path: ["replace"], error: "needs machine" });
 
 const Given = z.strictObject({
-  values: Values,
-  binding: z.string().optional().describe("As a webhook was told it. The values are refused if that binding has ended"),
+  values: Values.describe("The values, as a map"),
+  binding: z
+    .string()
+    .optional()
+    .describe("The id that the webhook was given. The values are refused if that binding has ended"),
 });
 
 const ClaimNamed = z.object({ name: z.string() });

@@ -21,14 +21,14 @@ import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Named, reboot, SHOWN } from "./routes.js";
 
 const PrepareRequest = InstallRequest.extend({
-  arch: z.enum(ARCHITECTURES).optional().describe("Default: the first that the system has"),
-  firmware: z.enum(FIRMWARES).optional().describe("rpi: the machine is a Raspberry Pi, which has its own discovery OS"),
+  arch: z.enum(ARCHITECTURES).optional().describe("The architecture. Default: the first that the system has"),
+  firmware: z.enum(FIRMWARES).optional().describe("`rpi` prepares the discovery OS for Raspberry Pis"),
 });
 
 const DownloadRequest = PrepareRequest.pick({ arch: true, version: true });
 
 const Watch = z.strictObject({
-  declined: field.list(field.name).default([]).describe("These machines go on to their disks"),
+  declined: field.list(field.name).default([]).describe("Machines not to offer, which go on to their disks"),
 });
 
 async function prepare(
@@ -65,7 +65,12 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
         operationId: "installMachine",
         summary: "Declare a machine, if it isn't, and open a Run that installs a system on it",
         params: Named,
-        querystring: z.strictObject({ dryRun: flag("Change nothing, and tell whether it needs `force`"), reboot }),
+        querystring: z.strictObject({
+          dryRun: flag(
+            "Change nothing. The reply's `stake` says why it would need `force`, and `disk` which one it would write",
+          ),
+          reboot,
+        }),
         body: InstallRequest,
         response: { 200: Installing, ...FAILURES },
       },

@@ -29,30 +29,32 @@ const IgnitionConfig = z.looseObject({ ignition: z.looseObject({ version: z.stri
 
 const SUMMARIES: Record<ActionName, string> = {
   approve: "Let the rules run on a machine",
-  retry: "Clear a machine's failure",
+  retry: "Clear a machine's failure, or have an Occupied one looked at again",
   reprovision: "Hand a machine back to its claim or the rules, which may overwrite its disk",
   cancel: "End a machine's open Run, or take back a reprovision, a retry or a power action",
 };
 
 const RunRequest = z.strictObject({
-  workflow: field.name,
-  force: field.boolean.default(false).describe("Even if it may overwrite the machine's system"),
+  workflow: field.name.describe("The Workflow to run"),
+  force: field.boolean.default(false).describe("Run it even if it may overwrite the machine's system"),
 });
 
 const Rebooting = z.strictObject({ reboot });
 
-const PowerRequest = z.strictObject({ action: field.word(...POWER_VERBS) });
+const PowerRequest = z.strictObject({
+  action: field.word(...POWER_VERBS).describe("What to do. `status` only reads the state"),
+});
 
 const Edit = z.strictObject({
-  name: field.name.optional(),
-  labels: z.record(z.string(), field.text.nullable()).optional().describe("Over those that it has. A null removes one"),
-  hold: field.boolean.optional().describe("An apply that doesn't mention hold leaves this"),
-  ip: field.address.nullable().optional().describe("Its fixed address. A null removes that"),
+  name: field.name.optional().describe("A new name, which declares the machine"),
+  labels: z.record(z.string(), field.text.nullable()).optional().describe("Labels to set. A null removes one"),
+  hold: field.boolean.optional().describe("Hold or unhold it. An apply that doesn't mention `hold` leaves this"),
+  ip: field.address.nullable().optional().describe("A fixed address, which declares the machine. A null removes it"),
 });
 
 const LogQuery = z.strictObject({
-  run: z.string().optional().describe("Of this Run only"),
-  after: z.string().max(512).optional().describe("The `next` of an earlier reply"),
+  run: z.string().optional().describe("Only this Run's output"),
+  after: z.string().max(512).optional().describe("The `next` of an earlier reply, to get what follows"),
 });
 
 export function addMachineRoutes(app: FastifyInstance, registry: Registry, files: BootFiles, leases: Leases): void {
@@ -83,7 +85,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       schema: {
         ...common,
         operationId: "powerMachine",
-        summary: "Order a machine switched on or off, cycled, or asked for its state. `status.power` tells the outcome",
+        summary: "Ask for a power action. The reply doesn't wait for it: `status.power` tells the outcome",
         consumes: BODY_TYPES,
         body: PowerRequest,
         response: { 200: SHOWN.Machine, ...FAILURES },
@@ -143,7 +145,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       schema: {
         ...common,
         operationId: "getLogs",
-        summary: "What a machine's steps printed",
+        summary: "What a machine's steps printed, and how each attempt ended",
         querystring: LogQuery,
         response: { 200: Logs, ...FAILURES },
       },
@@ -166,7 +168,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       schema: {
         ...inventory,
         operationId: "putInventory",
-        summary: "Replace a machine's inventory with one from elsewhere",
+        summary: "Replace a machine's inventory with one from elsewhere, which may leave any fact out",
         consumes: BODY_TYPES,
         body: Inventory,
       },
@@ -198,7 +200,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       schema: {
         ...common,
         operationId: "previewStep",
-        summary: "The kernel arguments and the files that a machine would be served",
+        summary: "The kernel, initrds, arguments and files that a machine would be served",
         response: { 200: Preview, ...FAILURES },
       },
     },
@@ -211,7 +213,7 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
         ...common,
         operationId: "previewIgnition",
         summary: "The Ignition config that a machine would be served",
-        querystring: z.strictObject({ install: flag("Its installIgnition") }),
+        querystring: z.strictObject({ install: flag("Give its `installIgnition` instead") }),
         response: { 200: IgnitionConfig, ...FAILURES },
       },
     },

@@ -23,13 +23,26 @@ const NAMED = {
   Failure: FAILURES["4xx"],
 };
 
+/** The converter reads metadata only from the registry of names, and `.describe()` writes to zod's global one. */
+function addDescription({
+  zodSchema,
+  jsonSchema,
+}: {
+  zodSchema: z.core.$ZodType;
+  jsonSchema: { description?: string };
+}): void {
+  const description = z.globalRegistry.get(zodSchema)?.description;
+  if (description) jsonSchema.description = description;
+}
+
 /** Describes the routes that are added after it. */
 export async function addOpenApi(app: FastifyInstance, version: string): Promise<void> {
   const schemaRegistry = z.registry<{ id: string }>();
   for (const [id, schema] of Object.entries(NAMED)) schemaRegistry.add(schema, { id });
+  const options = { schemaRegistry, zodToJsonConfig: { override: addDescription } };
   await app.register(swagger, {
-    transform: createJsonSchemaTransform({ schemaRegistry }),
-    transformObject: createJsonSchemaTransformObject({ schemaRegistry }),
+    transform: createJsonSchemaTransform(options),
+    transformObject: createJsonSchemaTransformObject(options),
     openapi: {
       openapi: "3.1.0",
       info: { title: "Bootsmith admin API", version },

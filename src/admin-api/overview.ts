@@ -12,7 +12,7 @@ import { MachineSummary } from "../resources/status.js";
 import { FAILURES, Page } from "./routes.js";
 
 const FleetQuery = Page.extend({
-  machines: z.string().optional().describe("Only these: names or MACs, with commas between"),
+  machines: z.string().optional().describe("Only these names or MACs, separated by commas"),
 });
 
 export function addOverviewRoutes(app: FastifyInstance, registry: Registry, leases: Leases): void {
@@ -21,7 +21,7 @@ export function addOverviewRoutes(app: FastifyInstance, registry: Registry, leas
   const fleet = {
     tags: ["machines"],
     operationId: "listFleet",
-    summary: "List machines in short, with how far each has come",
+    summary: "List a summary of each machine, with its addresses, its progress and any problem",
     querystring: FleetQuery,
     response: { 200: z.object({ items: z.array(MachineSummary), next: z.string().optional() }), ...FAILURES },
   };

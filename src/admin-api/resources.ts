@@ -30,24 +30,24 @@ const matchText = z.string().transform((text, context): unknown => {
 });
 
 const FILTERED: Partial<Record<Kind, z.ZodType<PageQuery>>> = {
-  Run: Page.extend({ machine: z.string().optional().describe("A machine's name or MAC") }),
+  Run: Page.extend({ machine: z.string().optional().describe("Only the Runs of this machine, by name or MAC") }),
   Lease: Page.extend({
     macs: z
       .string()
       .transform((text): unknown[] => text.split(","))
       .pipe(z.array(mac).transform((macs) => [...new Set(macs)]))
       .optional()
-      .describe("Only those that these MACs hold or last held, with commas between"),
+      .describe("Only leases that these MACs hold or last held, separated by commas"),
   }),
   Machine: Page.extend({
-    match: matchText.pipe(match).optional().describe("A match as JSON. A page may then be short, or empty"),
+    match: matchText.pipe(match).optional().describe("Only machines that fit this match, given as JSON"),
     state: z
       .string()
       .transform((text): unknown[] => text.split(","))
       .pipe(z.array(word(...STATES)))
       .optional()
-      .describe("With commas between. The same goes for the page"),
-    available: flag("Only those that a claim could have, or only the others. The same goes for the page"),
+      .describe("Only machines in these states, separated by commas"),
+    available: flag("Only machines that a claim could have, or if false only the others"),
   }),
 };
 
@@ -93,7 +93,10 @@ function addReadRoutes(app: FastifyInstance, registry: Registry, files: BootFile
   const querystring = FILTERED[kind] ?? Page;
   const page = z.object({
     items: z.array(SHOWN[kind]),
-    next: z.string().optional().describe("Absent on the last page"),
+    next: z
+      .string()
+      .optional()
+      .describe("Absent on the last page. With a filter, an earlier page may be short or empty"),
   });
   api.get(
     `/${plural}`,
@@ -151,7 +154,8 @@ function addWriteRoutes(
   const put = {
     ...common,
     operationId: `put${kind}`,
-    description: "The body may leave out `kind` and `name`. `If-Match` takes the `ETag` of an earlier reply.",
+    description:
+      "The body may leave out `kind` and `name`, and its `status` is ignored. `If-Match` takes the `ETag` of an earlier reply.",
     summary: `Create or replace a ${kind}`,
     consumes: BODY_TYPES,
     querystring: z.strictObject({ warnings: flag("Add `warnings` to the reply, as `apply` gives them") }),
@@ -242,7 +246,7 @@ export function addResourceRoutes(
   const schema = {
     operationId: "apply",
     summary: "Apply resources, all or none",
-    description: "YAML with any number of documents, or JSON: one resource or a list.",
+    description: "The body is YAML with any number of documents, or JSON with one resource or a list.",
     consumes: BODY_TYPES,
     querystring: z.strictObject({
       dryRun: flag("Change nothing, and list the fields that would change and the machines that would be provisioned"),
@@ -250,7 +254,7 @@ export function addResourceRoutes(
         .string()
         .regex(/^\P{Cc}{1,1024}$/u, "must be a line of up to 1,024 characters")
         .optional()
-        .describe("The body is all that the site of this name has"),
+        .describe("The body is the whole site of this name. The reply then has `leftovers`"),
       prune: flag("Delete what an earlier apply of the site made, and the body no longer has"),
     }),
     body: z.array(z.union(Object.values(SCHEMAS))),

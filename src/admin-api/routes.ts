@@ -12,11 +12,11 @@ import { MachineStatus } from "../resources/status.js";
 export const API = "/api/v1";
 export const MAX_BODY_BYTES = 32 * 2 ** 20;
 
-export const Named = z.object({ name: z.string().describe("A machine also answers to its MAC") });
+export const Named = z.object({ name: z.string().describe("Its name, or a machine's MAC") });
 
 export const Page = z.strictObject({
-  limit: z.coerce.number().int().min(1).max(1000).default(1000),
-  after: z.string().max(512).optional().describe("The `next` of the page before"),
+  limit: z.coerce.number().int().min(1).max(1000).default(1000).describe("The most items on a page"),
+  after: z.string().max(512).optional().describe("The `next` of the previous page"),
 });
 
 export const flag = (description: string): z.ZodOptional<z.ZodType<boolean, string>> =>

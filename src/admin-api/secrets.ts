@@ -1,5 +1,4 @@
-import { HIDDEN } from "../resources/claim.js";
-import { changeSecrets } from "../resources/secrets.js";
+import { changeSecrets, HIDDEN } from "../resources/hidden-fields.js";
 
 /**
  * After one of these phrases, a message has a machine's own words or may quote a Template. Messages are nested, so the

@@ -41,7 +41,7 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   const release = {
     ...{ tags: ["claims"], operationId: "previewRelease", params: z.object({ name: z.string() }) },
     summary: "What releasing a claim would do to each machine and its disk",
-    querystring: z.strictObject({ machine: z.string().optional().describe("Only this one, by name or MAC") }),
+    querystring: z.strictObject({ machine: z.string().optional().describe("Only this machine, by name or MAC") }),
     response: { 200: ReleasePreview, ...FAILURES },
   };
   api.get("/claims/:name/release", { schema: release }, async ({ params, query }) => {
@@ -61,9 +61,9 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
 
   const rules = {
     ...{ tags: ["rules"], operationId: "surveyRules" },
-    summary: "The rules in their order, with the machines that each matches",
+    summary: "The rules in their order, with the machines that each matches, and those that no rule gives a workflow",
     querystring: z.strictObject({
-      rule: z.string().optional().describe("Only this one, with all its machines named"),
+      rule: z.string().optional().describe("Only this rule, with all its machines named"),
       limit: z.coerce.number().int().min(0).max(1000).default(10).describe("How many machines to name for each"),
     }),
     response: { 200: RuleSurvey, ...FAILURES },

@@ -11,7 +11,10 @@ import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
 import { FAILURES, flag, Page } from "./routes.js";
 
-const NewToken = z.strictObject({ name: field.name, role: field.word(...ROLES) });
+const NewToken = z.strictObject({
+  name: field.name.describe("Who or what will use it"),
+  role: field.word(...ROLES).describe("What it may do"),
+});
 
 export function addTeamRoutes(app: FastifyInstance, registry: Registry): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
@@ -41,9 +44,13 @@ export function addTeamRoutes(app: FastifyInstance, registry: Registry): void {
   const audit = {
     ...{ tags, operationId: "listAudit", summary: "Who changed what, when and from where, oldest first" },
     querystring: Page.extend({
-      limit: z.coerce.number().int().min(1).max(200).default(200),
+      limit: z.coerce.number().int().min(1).max(200).default(200).describe("The most entries on a page"),
       newest: flag("Newest first"),
-      search: z.string().max(512).optional().describe("Only entries that have each of these words, in any letter case"),
+      search: z
+        .string()
+        .max(512)
+        .optional()
+        .describe("Only entries that have each of these words in their caller, address, action, detail or resources"),
     }),
     response: { 200: z.object({ items: z.array(AuditEntry), next: z.string().optional() }), ...FAILURES },
   };

@@ -18,10 +18,10 @@ import type { Registry } from "../fleet/registry.js";
 import { inventoryOf } from "../fleet/rules/matches.js";
 import { linked, openRunOf } from "../fleet/runs/run.js";
 import { dashed } from "../net/mac.js";
-import { HIDDEN, isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
+import { isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
 import type { Machine, Resource } from "../resources/kinds.js";
 import type { ClaimPast, MachinePast } from "../resources/past.js";
-import { withoutCredentials } from "../resources/secrets.js";
+import { HIDDEN, withoutCredentials } from "../resources/hidden-fields.js";
 import type { Reader } from "../store/table.js";
 import { SiteCopy } from "./site-copy.js";
 

@@ -55,7 +55,7 @@ const GROUPS = {
     importCommand,
     schemaCommand,
   ],
-  "Finding out why:": [
+  "Diagnosing:": [
     explainCommand,
     eventsCommand,
     doctorCommand,
@@ -74,8 +74,8 @@ const GROUPS = {
     claimCommand,
     releaseCommand,
   ],
-  "A team:": [tokenCommand, auditCommand],
-  "Keeping a copy:": [backupCommand, restoreCommand, unquarantineCommand, exportCommand],
+  "Access:": [tokenCommand, auditCommand],
+  "Backups:": [backupCommand, restoreCommand, unquarantineCommand, exportCommand],
 };
 for (const [heading, commands] of Object.entries(GROUPS))
   for (const command of commands) program.addCommand(command.helpGroup(heading));

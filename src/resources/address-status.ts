@@ -1,6 +1,5 @@
 import { z } from "zod";
-
-const time = z.iso.datetime();
+import { time } from "./fields.js";
 
 export const PoolUse = z.object({
   subnet: z.string(),
@@ -10,7 +9,9 @@ export const PoolUse = z.object({
   addresses: z
     .object({ leased: z.int(), offered: z.int(), reserved: z.int(), free: z.int() })
     .optional()
-    .describe("Of the range. offered: or set aside. reserved: fixed addresses, and routers' and servers'"),
+    .describe(
+      "The range's addresses. `offered` includes those set aside. `reserved` is fixed addresses, routers and servers",
+    ),
 });
 export type PoolUse = z.output<typeof PoolUse>;
 
@@ -18,13 +19,13 @@ export const Lease = z
   .object({
     kind: z.literal("Lease"),
     name: z.string(),
-    mac: z.string(),
-    ip: z.string(),
+    mac: z.string().describe("The holder's MAC"),
+    ip: z.string().describe("The address, which is also the lease's name"),
     status: z.object({
-      state: z.enum(["Active", "Expired", "Released", "Declined"]),
-      expires: time,
-      subnet: z.string(),
-      machine: z.string().optional(),
+      state: z.enum(["Active", "Expired", "Released", "Declined"]).describe("Its state"),
+      expires: time.describe("When it ends"),
+      subnet: z.string().describe("Its network"),
+      machine: z.string().optional().describe("The holder's machine"),
       hostname: z.string().optional().describe("What its holder last called itself in a DHCP request"),
     }),
   })

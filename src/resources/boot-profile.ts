@@ -23,32 +23,25 @@ const initrd = z.preprocess(
 export const sourceOf = (entry: z.output<typeof initrd>): string => (typeof entry === "string" ? entry : entry.path);
 
 const BootFields = z.strictObject({
-  kernel: field.image.optional(),
-  initrd: field.list(initrd).optional(),
-  args: field.list(field.text).optional().describe("Kernel arguments; each is a template"),
-  ignition: field.name.optional().describe("The Template that the booted system applies"),
-  installIgnition: field.name.optional().describe("For an installer: the Template of the system that it writes"),
-  cloudInit: field.name.optional().describe("The Template of cloud-init's user-data, served in a NoCloud folder"),
+  kernel: field.image.optional().describe("A path under the assets folder, or a URL, which only iPXE can load"),
+  initrd: field
+    .list(initrd)
+    .optional()
+    .describe("Paths or URLs, as for `kernel`. An item `{ path, name }` becomes the file `/NAME` in the booted system"),
+  args: field.list(field.text).optional().describe("Kernel arguments. Each is a template"),
+  ignition: field.name.optional().describe("The Template of the Ignition config that the booted system applies"),
+  installIgnition: field.name
+    .optional()
+    .describe("For an installer: the Template of the Ignition config for the system that it writes"),
+  cloudInit: field.name.optional().describe("The Template of cloud-init's user data"),
 });
 export type BootFields = z.output<typeof BootFields>;
 
-const overrides = <T extends z.ZodType>(
-  keys: readonly string[],
-  spell: (key: string) => string | undefined,
-  fields: T,
-): z.ZodType<Record<string, z.output<T> | undefined>> =>
-  z.preprocess(
-    (given) =>
-      isMap(given)
-        ? Object.fromEntries(Object.entries(given).map(([key, value]) => [spell(key) ?? key, value]))
-        : given,
-    z.strictObject(Object.fromEntries(keys.map((key) => [key, fields.optional()]))),
-  );
-
 const WithFirmware = BootFields.extend({
-  firmware: overrides(FIRMWARES, (key) => key.toLowerCase(), BootFields)
+  firmware: field
+    .keyedBy<string, typeof BootFields>(FIRMWARES, (key) => key.toLowerCase(), BootFields)
     .optional()
-    .describe("Fields that replace the ones above for one kind of firmware"),
+    .describe("Fields that replace the ones above, for one kind of firmware"),
 });
 
 export const BootProfile = z
@@ -58,14 +51,15 @@ export const BootProfile = z
     ...WithFirmware.shape,
     rpi: z
       .strictObject({
-        firmware: field.assetPath.describe("The folder, under assets, of a Pi's boot files"),
-        config: field.name.optional().describe("The Template of config.txt. Default: the folder's own"),
+        firmware: field.assetPath.describe("The folder of the Pi's boot files, under the assets folder"),
+        config: field.name.optional().describe("The Template of `config.txt`. Default: the folder's own file"),
       })
       .optional()
       .describe("For a Raspberry Pi that boots from its own ROM"),
-    arch: overrides(ARCHITECTURES, parseArch, WithFirmware)
+    arch: field
+      .keyedBy<string, typeof WithFirmware>(ARCHITECTURES, parseArch, WithFirmware)
       .optional()
-      .describe("Fields that replace the ones above for one architecture"),
+      .describe("Fields that replace the ones above, for one architecture. They may include `firmware`, but not `rpi`"),
   })
   .refine(
     (profile) =>

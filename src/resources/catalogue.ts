@@ -30,28 +30,31 @@ export function catalogue(): ReadonlyMap<string, OperatingSystem> {
 
 export const SystemDownload = z
   .object({
-    arch: z.enum(ARCHITECTURES),
-    version: z.string().optional().describe("Absent for the work of getting whichever version is current"),
-    state: z.enum(["Preparing", "Ready", "Failed"]),
-    message: z.string().optional(),
-    bytes: z.int().optional().describe("The progress of what the message names"),
-    size: z.int().optional().describe("Of what the message names. When Ready, of the disk that an image unpacks to"),
+    arch: z.enum(ARCHITECTURES).describe("The architecture"),
+    version: z.string().optional().describe("The version. Absent while the current one is looked up"),
+    state: z.enum(["Preparing", "Ready", "Failed"]).describe("Whether its files are here and verified"),
+    message: z.string().optional().describe("What is being done, or what failed"),
+    bytes: z.int().optional().describe("How many bytes of that are done"),
+    size: z
+      .int()
+      .optional()
+      .describe("How many there are. When `Ready`, the size of the disk that an image unpacks to"),
   })
   .describe("One version, as the daemon that answers has it");
 export type SystemDownload = z.output<typeof SystemDownload>;
 
 export const SystemStatus = z
   .object({
-    name: z.string(),
-    description: z.string().optional(),
+    name: z.string().describe("The entry's name"),
+    description: z.string().optional().describe("The entry's description"),
     builtIn: z.boolean().describe("Whether it is the catalogue's entry, and not one that was applied"),
-    architectures: z.array(z.enum(ARCHITECTURES)),
-    installs: z.enum(["image", "installer", "nothing"]),
-    configure: z.enum(["cloud-init", "ignition"]).optional(),
+    architectures: z.array(z.enum(ARCHITECTURES)).describe("The architectures that it has"),
+    installs: z.enum(["image", "installer", "nothing"]).describe("How it installs"),
+    configure: z.enum(["cloud-init", "ignition"]).optional().describe("What its image reads at the first boot"),
     verifiedBy: z.enum(["signature", "checksum", "nothing"]).describe("The weakest check that any of its files gets"),
-    tested: z.enum(["booted", "formats"]).optional(),
-    testedWith: z.string().optional(),
-    downloads: z.array(SystemDownload).describe("For each architecture, the latest version first"),
+    tested: z.enum(["booted", "formats"]).optional().describe("As in the entry"),
+    testedWith: z.string().optional().describe("As in the entry"),
+    downloads: z.array(SystemDownload).describe("What this daemon has for each architecture, the latest version first"),
   })
   .describe("An operating system that can be named, and its downloads");
 export type SystemStatus = z.output<typeof SystemStatus>;

@@ -5,10 +5,7 @@ import * as field from "./fields.js";
 import { ClaimPast } from "./past.js";
 import { check, type Problem } from "../documents/problems.js";
 
-export const MAX_COUNT = 1000;
-
-/** What listings show in place of a Provider's token or a Secret's value. Applying it keeps the one that is stored. */
-export const HIDDEN = "(hidden)";
+const MAX_COUNT = 1000;
 
 const diskMatch = z.record(z.string(), z.unknown()).superRefine((source, context) => {
   if (Object.keys(source).length > 0)
@@ -18,17 +15,30 @@ const diskMatch = z.record(z.string(), z.unknown()).superRefine((source, context
 /** The built-in providers, and what each takes as its spec. */
 export const BUILT_IN = {
   networking: z.strictObject({
-    prefix: z.int().min(0).max(32).optional(),
-    gateway: field.address.optional(),
-    dns: field.list(field.address).optional(),
+    prefix: z.int().min(0).max(32).optional().describe("The prefix length. Default: the network's"),
+    gateway: field.address.optional().describe("The default gateway. Default: the network's `router`"),
+    dns: field.list(field.address).optional().describe("The DNS servers. Default: the network's"),
   }),
-  storage: z.strictObject({ where: diskMatch.default({}) }),
+  storage: z.strictObject({
+    where: diskMatch
+      .default({})
+      .describe("A match that fits exactly one disk. `{}` is the only disk that isn't removable"),
+  }),
   static: z.record(z.string(), z.unknown()),
   secret: z.strictObject({
-    keys: field.list(field.name).check(z.minLength(1), z.maxLength(100)).default(["value"]),
-    length: z.int().min(6).max(1024).default(32),
-    scope: field.word("machine", "claim").optional(),
-    from: field.name.optional(),
+    keys: field
+      .list(field.name)
+      .check(z.minLength(1), z.maxLength(100))
+      .default(["value"])
+      .describe("The names of the values to make"),
+    length: z.int().min(6).max(1024).default(32).describe("How many random hex digits each value has"),
+    scope: field
+      .word("machine", "claim")
+      .optional()
+      .describe("`claim` gives all its machines the same values. Default: `machine`"),
+    from: field.name
+      .optional()
+      .describe("In place of `scope`: another claim, whose provider of the same name has `scope: claim`"),
   }),
 };
 export type BuiltIn = keyof typeof BUILT_IN;
@@ -36,9 +46,11 @@ export const isBuiltIn = (type: string): type is BuiltIn => Object.hasOwn(BUILT_
 
 const ProviderUse = z
   .strictObject({
-    name: field.name.describe("Its values are .providers.NAME"),
-    type: field.name.optional().describe("A built-in provider or a Provider. Default: the name"),
-    spec: z.record(z.string(), z.unknown()).optional(),
+    name: field.name.describe("Templates see its values as `.providers.NAME`"),
+    type: field.name
+      .optional()
+      .describe("A built-in provider or a Provider. Any other type waits for a PUT. Default: the name"),
+    spec: z.record(z.string(), z.unknown()).optional().describe("The provider's settings"),
   })
   .superRefine(({ name, type = name, spec = {} }, context) => {
     const problems: Problem[] = [];
@@ -55,21 +67,34 @@ export const Claim = z
   .strictObject({
     kind: z.literal("Claim"),
     name: field.name,
-    count: z.int().min(1).max(MAX_COUNT).default(1),
+    count: z.int().min(1).max(MAX_COUNT).default(1).describe("How many machines it needs"),
     candidates: field
       .list(field.textual(z.string().regex(/^[\w.:-]{1,253}$/, "must be a machine's name or MAC")))
       .check(z.minLength(1), z.maxLength(10 * MAX_COUNT))
       .optional()
-      .describe("Only these machines, by name or MAC, the first preferred"),
-    match: field.match.optional(),
-    workflow: field.name.optional().describe("Without it the claim only reserves"),
-    ignition: field.name.optional().describe("Replaces the profile's installIgnition if it has one, else its ignition"),
+      .describe("Take only these machines, by name or MAC, in this order. One that doesn't exist yet gives a warning"),
+    match: field.match
+      .optional()
+      .describe("Take only machines that fit this match. Required, unless there are `candidates`"),
+    workflow: field.name
+      .optional()
+      .describe(
+        "The Workflow that they run, which may overwrite what an earlier claim installed. Without one, the claim only reserves them",
+      ),
+    ignition: field.name
+      .optional()
+      .describe(
+        "A Template that replaces the BootProfile's `installIgnition` if it has one, and otherwise its `ignition`",
+      ),
     providers: field
       .list(z.preprocess((given) => (typeof given === "string" ? { name: given } : given), ProviderUse))
       .check(z.maxLength(32))
-      .optional(),
+      .optional()
+      .describe("Sources of values for their configs. An item may be just a name"),
     vars: field.vars.optional(),
-    onRelease: field.name.optional().describe("A workflow that a machine runs before it is available again"),
+    onRelease: field.name
+      .optional()
+      .describe("A Workflow that each machine runs after its release, before it is available again"),
     past: ClaimPast.optional(),
   })
   .superRefine(({ count, candidates, match, providers = [], past }, context) => {
@@ -85,26 +110,15 @@ export const Claim = z
         complain(`"${name}" is listed twice`, "providers", index, "name");
     });
   })
-  .describe("Machines that are held for one owner, all or none");
+  .describe("A request for free machines, which gets all of them or none");
 export type Claim = z.output<typeof Claim>;
-
-function isWebhookUrl(text: string): boolean {
-  const url = URL.parse(text);
-  return url !== null && /^https?:$/.test(url.protocol) && url.username === "" && url.password === "";
-}
-
-export const webhookUrl = z
-  .string()
-  .trim()
-  .max(8192)
-  .refine(isWebhookUrl, "must be an http or https URL with no user or password");
 
 export const Provider = z
   .strictObject({
     kind: z.literal("Provider"),
     name: field.name.refine((name) => !isBuiltIn(name), "is that of a built-in provider"),
-    url: webhookUrl,
-    timeout: field.duration("1s", "10m").default("30s"),
+    url: field.httpUrl.describe("Where each machine's request is POSTed"),
+    timeout: field.duration("1s", "10m").default("30s").describe("How long a request may take"),
     token: field
       .textual(
         z
@@ -113,14 +127,14 @@ export const Provider = z
           .regex(/^[!-~]{1,8192}$/, "must be one word of ASCII"),
       )
       .optional()
-      .describe("Sent as `Authorization: Bearer TOKEN`, and never shown"),
-    tokenSecret: field.name.optional().describe("The Secret that holds the token"),
+      .describe("Sent as `Authorization: Bearer TOKEN`. Listings hide it"),
+    tokenSecret: field.name.optional().describe("In place of `token`: the Secret that holds it"),
   })
   .refine(({ token, tokenSecret }) => token === undefined || tokenSecret === undefined, {
     path: ["tokenSecret"],
     error: "can't be given together with token",
   })
-  .describe("A webhook that gives claims' machines values");
+  .describe("A webhook that gives values to claimed machines");
 export type Provider = z.output<typeof Provider>;
 
 export const MAX_VALUES_BYTES = 2 ** 20;

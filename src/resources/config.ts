@@ -33,21 +33,39 @@ export const LEASE_FIELDS = ["range", "router", "dns", "domain", "ntp", "mtu", "
 
 const NetworkConfig = z
   .strictObject({
-    interface: field.textual(z.string().min(1).max(15)).optional(),
-    subnet: subnet.optional(),
-    mode: field.word("authoritative", "proxy").default("authoritative"),
-    range: range.optional(),
-    router: field.address.optional(),
-    dns: field.list(field.address).optional(),
-    domain: field.name.optional(),
-    ntp: field.list(field.address).optional(),
-    mtu: z.int().min(576).max(65535).optional(),
-    leaseTime: field.duration("2s", "3650d").default("1h"),
+    interface: field
+      .textual(z.string().min(1).max(15))
+      .optional()
+      .describe("The interface to serve. A network behind a relay needs none, and with one is heard only there"),
+    subnet: subnet
+      .optional()
+      .describe("Required behind a relay. Default: the interface's subnet that holds `range`, or else its first"),
+    mode: field
+      .word("authoritative", "proxy")
+      .default("authoritative")
+      .describe(
+        "`proxy` leaves addresses to another DHCP server, and refuses `range`, `router`, `dns`, `domain`, `ntp`, `mtu` and `options`",
+      ),
+    range: range
+      .optional()
+      .describe("The addresses to give out, as `FIRST-LAST`. Without it, only machines with a fixed address get one"),
+    router: field.address.optional().describe("The default gateway (option 3)"),
+    dns: field.list(field.address).optional().describe("DNS servers (option 6)"),
+    domain: field.name.optional().describe("The DNS domain (option 15)"),
+    ntp: field.list(field.address).optional().describe("Time servers (option 42)"),
+    mtu: z.int().min(576).max(65535).optional().describe("The MTU (option 26)"),
+    leaseTime: field
+      .duration("2s", "3650d")
+      .default("1h")
+      .describe("How long a lease lasts. Clients renew after half of it, and rebind after seven eighths"),
     options: z.record(z.string(), z.unknown()).optional().describe("Any DHCP option, by name or code"),
-    probe: field.boolean.default(true),
+    probe: field.boolean.default(true).describe("Check that an address is unused before offering it"),
     loader: field.loader.default("ipxe"),
     localBoot: field.localBoot.default("auto"),
-    piOfferDelay: field.duration("0s", "10s").default("0s"),
+    piOfferDelay: field
+      .duration("0s", "10s")
+      .default("0s")
+      .describe("Delays offers to a Raspberry Pi 3, which may hang if it is answered within 2 s"),
   })
   .superRefine((network, context) => {
     const complain = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
@@ -69,13 +87,21 @@ const endpoint = field.text
 
 const Etcd = z
   .strictObject({
-    endpoints: field.list(endpoint).check(z.minLength(1)),
-    prefix: field.textual(z.string().regex(/[^/]/, "must have more than slashes")).default("/bootsmith/"),
+    endpoints: field.list(endpoint).check(z.minLength(1)).describe("The members' URLs, each with a port"),
+    prefix: field
+      .textual(z.string().regex(/[^/]/, "must have more than slashes"))
+      .default("/bootsmith/")
+      .describe("The prefix of Bootsmith's keys"),
     tls: z
-      .strictObject({ ca: field.text.optional(), cert: field.text.optional(), key: field.text.optional() })
-      .optional(),
-    username: field.text.optional(),
-    passwordFile: field.text.optional(),
+      .strictObject({
+        ca: field.text.optional().describe("The CA to trust. Default: Node's CAs"),
+        cert: field.text.optional().describe("A client certificate"),
+        key: field.text.optional().describe("That certificate's key"),
+      })
+      .optional()
+      .describe("PEM files for https endpoints"),
+    username: field.text.optional().describe("A user who can read and write the prefix"),
+    passwordFile: field.text.optional().describe("A file that holds that user's password"),
   })
   .superRefine(({ endpoints, tls, username, passwordFile }, context) => {
     const complain = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
@@ -125,31 +151,77 @@ const fingerprint = field.text
 
 /** For a copy of Debian's archive that a site signs itself. */
 const Debian = z.strictObject({
-  fingerprints: field.list(fingerprint).default([]),
-  keyring: field.text.refine(field.isAbsolutePath, "must be a path that starts with /").optional(),
+  fingerprints: field.list(fingerprint).default([]).describe("More keys to trust, by their primary fingerprints"),
+  keyring: field.text
+    .refine(field.isAbsolutePath, "must be a path that starts with /")
+    .optional()
+    .describe("The absolute path of a file that holds those keys, armored or binary"),
 });
 
 export const Config = z.strictObject({
-  data: field.text.default("./data"),
-  assets: field.text.default("./assets"),
-  discovery: z.strictObject({ build: field.boolean.default(true) }).prefault({}),
-  loaders: z.strictObject({ download: field.boolean.default(true) }).prefault({}),
-  mirrors: Mirrors.prefault({}),
-  debian: Debian.prefault({}),
-  enrollment: field.word("open", "approve", "closed").default("open"),
-  networks: z.array(NetworkConfig).default([]),
+  data: field.text.default("./data").describe("The data folder. It can't be inside `assets`"),
+  assets: field.text
+    .default("./assets")
+    .describe("The folder of kernels and other files, which anybody on a served network can read"),
+  discovery: z
+    .strictObject({
+      build: field.boolean.default(true).describe("Build the discovery OS from Debian's packages when it is needed"),
+    })
+    .prefault({}),
+  loaders: z
+    .strictObject({
+      download: field.boolean.default(true).describe("Download the boot loaders that are needed and missing"),
+    })
+    .prefault({}),
+  mirrors: Mirrors.prefault({}).describe("Maps the start of an upstream URL to its replacement, for every download"),
+  debian: Debian.prefault({}).describe("For a copy of Debian's archive that you sign yourself"),
+  enrollment: field
+    .word("open", "approve", "closed")
+    .default("open")
+    .describe(
+      "What an unknown machine gets. `open`: the rules run on it. `approve`: it waits for approval. `closed`: no answer",
+    ),
+  networks: z.array(NetworkConfig).default([]).describe("The networks to serve. At least one must name an interface"),
   ports: z
-    .strictObject({ dhcp: port(67), pxe: port(4011), tftp: port(69), http: port(8080), nbd: port(10809) })
+    .strictObject({
+      dhcp: port(67).describe("DHCP's port"),
+      pxe: port(4011).describe("The port on which PXE clients ask for their boot file"),
+      tftp: port(69).describe("TFTP's port"),
+      http: port(8080).describe("The port for scripts, kernels and configs"),
+      nbd: port(10809).describe("The port for diskless roots, which is opened when the first is asked for"),
+    })
     .prefault({}),
   admin: z
     .strictObject({
-      listen: listen.prefault("127.0.0.1:8081"),
-      tls: z.strictObject({ cert: field.text, key: field.text }).optional(),
+      listen: listen
+        .prefault("127.0.0.1:8081")
+        .describe("The admin API's address and port. A port alone is on loopback"),
+      tls: z
+        .strictObject({
+          cert: field.text.describe("The certificate, followed by its chain"),
+          key: field.text.describe("Its key, with no passphrase"),
+        })
+        .optional()
+        .describe("PEM files, with which the admin API speaks only HTTPS"),
     })
     .prefault({}),
-  store: z.strictObject({ etcd: z.preprocess(withEndpoints, Etcd).optional() }).prefault({}),
+  store: z
+    .strictObject({
+      etcd: z
+        .preprocess(withEndpoints, Etcd)
+        .optional()
+        .describe("Keep the registry in etcd, and not in LMDB. A list stands for `endpoints`"),
+    })
+    .prefault({}),
   limits: Limits.prefault({}),
-  log: z.strictObject({ level: field.word("debug", "info", "warn", "error").default("info") }).prefault({}),
+  log: z
+    .strictObject({
+      level: field
+        .word("debug", "info", "warn", "error")
+        .default("info")
+        .describe("The least severe messages that are logged"),
+    })
+    .prefault({}),
 });
 
 export type Config = z.output<typeof Config>;

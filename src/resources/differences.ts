@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Path } from "../documents/problems.js";
 import { isMap } from "../match/condition.js";
-import { HIDDEN } from "./claim.js";
-import { changeSecrets, withoutCredentials } from "./secrets.js";
+import { changeSecrets, HIDDEN, withoutCredentials } from "./hidden-fields.js";
 import type { FieldChange } from "./team.js";
 
 /** How much of a resource may be shown: all but its credentials, or only what a viewer sees. */
-export type Sight = "admin" | "viewer";
+export type Visibility = "admin" | "viewer";
 
 const partOf = (value: unknown, key: string | number): unknown =>
   typeof value === "object" && value !== null && Object.hasOwn(value, key)
@@ -15,7 +14,7 @@ const partOf = (value: unknown, key: string | number): unknown =>
 
 type Pair = readonly [before: unknown, after: unknown];
 
-/** The real pair says what differs, and the shown pair what is told of it. */
+/** Finds the differences in the `real` pair, and reports them with the values of the `shown` pair. */
 function* compare(real: Pair, shown: Pair, path: Path): Generator<FieldChange> {
   if (isDeepStrictEqual(real[0], real[1])) return;
   const areMaps = shown.every((value) => value === undefined || isMap(value));
@@ -31,11 +30,15 @@ function* compare(real: Pair, shown: Pair, path: Path): Generator<FieldChange> {
 }
 
 /** Field by field. Either resource may be absent. */
-export function differences(before: object | undefined, after: object | undefined, sight: Sight): FieldChange[] {
+export function differences(
+  before: object | undefined,
+  after: object | undefined,
+  visibility: Visibility,
+): FieldChange[] {
   const plain = (resource: object | undefined): unknown =>
     resource && (JSON.parse(JSON.stringify(resource)) as unknown);
   const show = (value: unknown): unknown =>
-    sight === "admin" ? withoutCredentials(value) : changeSecrets(value, () => HIDDEN);
+    visibility === "admin" ? withoutCredentials(value) : changeSecrets(value, () => HIDDEN);
   const real = [plain(before), plain(after)] as const;
   return [...compare(real, [show(real[0]), show(real[1])], [])];
 }

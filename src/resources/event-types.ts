@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { time } from "./fields.js";
 
 // prettier-ignore
 export const EVENT_TYPES = [
@@ -34,7 +35,7 @@ export const fitsType = (pattern: string, type: string): boolean =>
 
 export const Event = z.object({
   id: z.int(),
-  time: z.iso.datetime(),
+  time,
   level: z.enum(["info", "warn"]),
   type: z.string(),
   message: z.string(),

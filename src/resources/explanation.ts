@@ -5,9 +5,9 @@ import { PowerStatus } from "./power-status.js";
 import { HardwareStatus, MachineStatus, Mismatches, Progress } from "./status.js";
 
 export const Assumptions = z.strictObject({
-  firmware: z.enum(FIRMWARES).optional(),
-  arch: z.enum(ARCHITECTURES).optional(),
-  subnet: z.string().optional(),
+  firmware: z.enum(FIRMWARES).optional().describe("Suppose that it boots with this firmware"),
+  arch: z.enum(ARCHITECTURES).optional().describe("Suppose that it has this architecture"),
+  subnet: z.string().optional().describe("Suppose that it is on this network"),
 });
 export type Assumptions = z.output<typeof Assumptions>;
 

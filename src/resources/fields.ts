@@ -1,5 +1,6 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
+import { isMap } from "../match/condition.js";
 import { compileMatch } from "../match/matcher.js";
 import { isUnicast, parseMac } from "../net/mac.js";
 import { parsePiSerial } from "../net/raspberry-pi.js";
@@ -14,8 +15,11 @@ export const textual = <T extends z.ZodType>(schema: T): z.ZodPreprocess<T> =>
 
 export const text = textual(z.string());
 
-/** Text that was a file once, and came as a JSON string with the BOM and line ends of its editor. */
-export { unixText } from "../text/line-ends.js";
+export const time = z.iso.datetime();
+
+/** The commands replace such a field by what it names, so only a file may have it. */
+export const onlyInFile = (instead: string): z.ZodOptional<z.ZodNever> =>
+  z.never(`is read by \`bootsmith apply\`; over HTTP, send ${instead}`).optional();
 
 export const boolean = z.preprocess((value) => parseBoolean(value) ?? value, z.boolean());
 
@@ -38,6 +42,18 @@ export const list = <T extends z.ZodType>(item: T): z.ZodPreprocess<z.ZodArray<T
     if (value.length > MAX_ITEMS) context.addIssue(`has more than the limit of ${MAX_ITEMS} items`);
     return value as unknown;
   }, z.array(item));
+
+/** A map with only these keys, each optional. `spell` turns another spelling of a key into the usual one. */
+export const keyedBy = <K extends string, T extends z.ZodType>(
+  keys: readonly K[],
+  spell: (key: string) => string | undefined,
+  value: T,
+): z.ZodPreprocess<z.ZodObject<Record<K, z.ZodOptional<T>>>> =>
+  z.preprocess(
+    (given) =>
+      isMap(given) ? Object.fromEntries(Object.entries(given).map(([key, item]) => [spell(key) ?? key, item])) : given,
+    z.strictObject(Object.fromEntries(keys.map((key) => [key, value.optional()])) as Record<K, z.ZodOptional<T>>),
+  );
 
 export const name = textual(
   z.string().regex(/^[A-Za-z0-9]([\w.-]{0,251}[A-Za-z0-9])?$/, {
@@ -77,9 +93,12 @@ export const address = textual(
 
 export const duration = (min: string, max: string): z.ZodPreprocess<z.ZodString> =>
   textual(
-    z.string().refine((value) => milliseconds(value) >= milliseconds(min) && milliseconds(value) <= milliseconds(max), {
-      error: ({ input }) => `${quoted(input)} isn't a duration from ${min} to ${max}, such as 90s, 30m or 1h`,
-    }),
+    z
+      .string()
+      .refine((value) => milliseconds(value) >= milliseconds(min) && milliseconds(value) <= milliseconds(max), {
+        error: ({ input }) => `${quoted(input)} isn't a duration from ${min} to ${max}, such as 90s, 30m or 1h`,
+      })
+      .meta({ title: `duration, ${min} to ${max}` }),
   );
 
 export const labels = z.record(
@@ -87,7 +106,7 @@ export const labels = z.record(
   textual(z.string().max(1024)),
 );
 
-export const vars = z.record(z.string(), z.unknown()).describe("Values for templates, as .vars");
+export const vars = z.record(z.string(), z.unknown()).describe("Values that templates see as `.vars`");
 
 export const match = z
   .preprocess(
@@ -101,17 +120,29 @@ export const match = z
   .superRefine((source, context) => {
     compileMatch(source, (path, message) => context.addIssue({ code: "custom", path: [...path], message }));
   })
-  .describe("Facts and the conditions that they must all meet. An empty match fits every machine.");
+  .describe("Facts, and the conditions that they must all meet. `{}` fits every machine");
 
 export const loader = word("ipxe", "ipxe-snp", "ipxe-native", "grub", "pxelinux").describe(
-  "grub: the distribution's signed shim and GRUB, for Secure Boot. On x64 UEFI, ipxe-snp uses the firmware's NIC driver and ipxe-native iPXE's own",
+  "The boot loader. `grub` is a signed shim and GRUB, for Secure Boot. On x64 UEFI, `ipxe-snp` uses the firmware's NIC driver, and `ipxe-native` uses iPXE's",
 );
 
 export const localBoot = word("auto", "none", "exit", "sanboot").describe(
-  "How a machine is sent to its disk: in the way that suits its firmware, with no boot file, or by a script that runs `exit` or `sanboot`",
+  "How a machine is sent to its disk. `auto` suits its firmware, `none` gives no boot file, and `exit` and `sanboot` are iPXE's commands",
 );
 
 export const isUrl = (source: string): boolean => /^[a-z][a-z0-9+.-]*:\/\//i.test(source);
+
+/** It is http or https, and has no user or password. */
+export function isHttpUrl(text: string): boolean {
+  const url = URL.parse(text);
+  return url !== null && /^https?:$/.test(url.protocol) && !url.username && !url.password;
+}
+
+export const httpUrl = z
+  .string()
+  .trim()
+  .max(8192)
+  .refine(isHttpUrl, "must be an http or https URL with no user or password");
 
 const isAssetPath = (path: string): boolean =>
   path.length <= 1024 && path.split("/").every((part) => /^[^.\p{Cc}\\][^\p{Cc}\\]*$/u.test(part));
@@ -121,9 +152,11 @@ const assetPathError = ({ input }: { input: unknown }): string =>
 
 const withoutDots = (path: string): string => path.replace(/^(\.\/)+|\/+$/g, "");
 
-const isLiteral = (text: string): boolean => !text.includes("{{");
+export const isTemplate = (text: string): boolean => text.includes("{{");
+
+/** The arguments of `refine` for a field that is never rendered. */
 export const LITERAL = [
-  isLiteral,
+  (text: string): boolean => !isTemplate(text),
   { error: "isn't a template, so its {{ would be taken as it stands", abort: true },
 ] as const;
 

@@ -7,16 +7,16 @@ import { Install } from "./steps.js";
 import { Template } from "./template.js";
 
 export const InstallRequest = Install.pick({ os: true, version: true, disk: true, user: true, sshKeys: true }).extend({
-  name: field.name.optional().describe("For a machine that isn't declared yet"),
+  name: field.name.optional().describe("A name for a machine that isn't declared yet"),
   config: Template.shape.body.overwrite(unixLines).optional().describe("The text of a config, which is a template"),
-  force: field.boolean.default(false).describe("Erase whatever the machine holds, without a look"),
+  force: field.boolean.default(false).describe("Erase whatever the machine holds, without checking its disks"),
 });
 export type InstallRequest = z.output<typeof InstallRequest>;
 
 export const Installing = z.object({
   machine: z.string(),
   run: z.string().optional().describe("Absent in a dry run"),
-  stake: z.string().optional().describe("Why the install needs `force`, to follow the machine's name"),
+  stake: z.string().optional().describe("Why the install needs `force`, as words that follow the machine's name"),
   disk: z
     .union([Inventory.shape.disks.unwrap().out.element, z.string()])
     .optional()

@@ -28,23 +28,30 @@ function loosen({ zodSchema, jsonSchema }: { zodSchema: unknown; jsonSchema: Jso
   Object.assign(jsonSchema, { anyOf: [own, ...others], description, default: usual });
 }
 
-function convert(schema: z.ZodType): Json & { properties: Json; required?: string[] } {
+function convert(schema: z.ZodType): Json & { properties: Record<string, Json>; required?: string[] } {
   const options = { target: "draft-7", io: "input", unrepresentable: "any", override: loosen } as const;
   const { $schema, ...json } = z.toJSONSchema(schema, options);
   return JSON.parse(JSON.stringify(json)) as ReturnType<typeof convert>;
 }
 
-/** In a file, the commands read these into `body` and `files`. */
+/** The field that each kind requires, and those that can give it in a file. */
+const ALTERNATIVES: Record<string, readonly string[] | undefined> = {
+  Template: ["body", "bodyFile"],
+  Secret: ["value", "valueFile", "valueEnv"],
+};
+
+/** The API refuses the fields that the commands read, such as `bodyFile`. A file may have them. */
 function asInFile(kind: string, json: ReturnType<typeof convert>): Json {
-  const properties = { ...json.properties, status: { description: "Written by the daemon, and passed over" } };
-  if (kind !== "Template") return { ...json, properties };
-  const bodyFile = { type: "string", description: "A file that holds the body, relative to this one" };
-  const filesDir = { type: "string", description: "The folder of Butane's `local` paths, relative to this file" };
+  const fields = Object.entries(json.properties).map(([name, field]): [string, Json] => [
+    name,
+    field.not ? { type: "string", description: field.description } : field,
+  ]);
+  const alternatives = ALTERNATIVES[kind];
   return {
     ...json,
-    properties: { ...properties, bodyFile, filesDir },
-    required: json.required?.filter((name) => name !== "body"),
-    oneOf: [{ required: ["body"] }, { required: ["bodyFile"] }],
+    properties: { ...Object.fromEntries(fields), status: { description: "Written by the daemon, and ignored here" } },
+    required: json.required?.filter((name) => !alternatives?.includes(name)),
+    ...(alternatives && { oneOf: alternatives.map((name) => ({ required: [name] })) }),
   };
 }
 

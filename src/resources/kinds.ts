@@ -17,50 +17,52 @@ export const Workflow = z
   .strictObject({
     kind: z.literal("Workflow"),
     name: field.name,
-    repeat: field.word("once", "always").default("once"),
+    repeat: field.word("once", "always").default("once").describe("`always` runs it again at every netboot"),
     provisions: field.boolean
       .optional()
       .describe(
-        "Whether success leaves the machine with a system. Default: whether it has an install, writeImage or wipe step, or boots a profile",
+        "Whether success leaves a system on the machine. Default: true if it has an `install`, `diskless`, `writeImage` or `wipe` step, or boots a BootProfile",
       ),
     overwrite: field.boolean
       .optional()
-      .describe("Write disks without first checking that they are blank. Default: false"),
-    steps: z.array(Step).min(1).max(100),
+      .describe("Write disks without checking that they are blank, which erases whatever they hold"),
+    steps: z.array(Step).min(1).max(100).describe("Its steps, in order"),
   })
-  .describe("Steps that a machine goes through");
+  .describe("A list of steps for a machine to carry out");
 
 export const HardwareProfile = z
   .strictObject({
     kind: z.literal("HardwareProfile"),
     name: field.name,
-    enforce: field.word("fail", "warn").default("fail"),
-    expect: field.match,
+    enforce: field.word("fail", "warn").default("fail").describe("What a mismatch does. `warn` only reports it"),
+    expect: field.match.describe("A match that the machine's hardware must meet"),
   })
   .describe("The hardware that a machine should have");
 
-const GIFTS = ["workflow", "menu", "labels", "vars", "hardwareProfile", "loader", "power"] as const;
+const RULE_EFFECTS = ["workflow", "menu", "labels", "vars", "hardwareProfile", "loader", "power"] as const;
 
 export const Rule = z
   .strictObject({
     kind: z.literal("Rule"),
     name: field.name,
-    priority: z.int().default(0),
-    enabled: field.boolean.default(true),
-    match: field.match.default({}),
-    workflow: field.name.optional(),
+    priority: z.int().default(0).describe("Rules are tried from the highest priority down, and then by name"),
+    enabled: field.boolean.default(true).describe("A rule that isn't enabled matches nothing"),
+    match: field.match.default({}).describe("The machines that it applies to. `{}` is every machine"),
+    workflow: field.name.optional().describe("The Workflow that they run"),
     menu: field
       .list(field.name)
       .check(z.minLength(1), z.maxLength(20))
       .optional()
-      .describe("Workflows that the machine's console offers for a few seconds at each netboot"),
-    labels: field.labels.optional(),
+      .describe("Workflows that their boot menu offers"),
+    labels: field.labels
+      .optional()
+      .describe("Labels that they have while it matches. Other rules can match these, and a machine's own labels win"),
     vars: field.vars.optional(),
-    hardwareProfile: field.name.optional(),
+    hardwareProfile: field.name.optional().describe("The HardwareProfile that they must pass"),
     loader: field.loader.optional(),
     power: RulePower.optional(),
   })
-  .refine((rule) => GIFTS.some((gift) => rule[gift] !== undefined), {
+  .refine((rule) => RULE_EFFECTS.some((effect) => rule[effect] !== undefined), {
     path: ["workflow"],
     error: "is required unless the rule gives a menu, labels, vars, a hardwareProfile, a loader or power",
   })
@@ -70,17 +72,25 @@ export const Machine = z
   .strictObject({
     kind: z.literal("Machine"),
     name: field.name,
-    macs: field.list(field.mac).check(z.maxLength(64)).default([]),
-    serial: field.piSerial.optional().describe("A Raspberry Pi's, in place of macs. Its first netboot gives its MAC."),
-    ip: field.address
+    macs: field
+      .list(field.mac)
+      .check(z.maxLength(64))
+      .default([])
+      .describe("Its NICs' MACs. Required, unless it has `serial`"),
+    serial: field.piSerial.optional().describe("In place of `macs`: a Raspberry Pi's serial number, of 8 or 16 digits"),
+    ip: field.address.optional().describe("A fixed address, inside the range or not"),
+    hostname: field.name
       .optional()
-      .describe("A fixed address for the first MAC, which the others may have while it is free"),
-    hostname: field.name.optional().describe("Default: the name"),
-    labels: field.labels.optional(),
+      .describe("Its hostname, which a declared machine also gets by DHCP. Default: its name"),
+    labels: field.labels.optional().describe("Labels for rules and claims to match"),
     vars: field.vars.optional(),
-    hardwareProfile: field.name.optional().describe("Comes before any that a rule gives"),
-    hold: field.boolean.optional().describe("Nothing is started on a held machine"),
-    provisioned: field.boolean.optional().describe("Declares that the machine already has a system"),
+    hardwareProfile: field.name.optional().describe("The HardwareProfile that it must pass"),
+    hold: field.boolean
+      .optional()
+      .describe("Start nothing on it, and let no claim take it. If this is left out, a `bootsmith hold` stays"),
+    provisioned: field.boolean
+      .optional()
+      .describe("It already has a system. Applying this again cancels a `reprovision` that hasn't begun to write"),
     loader: field.loader.optional(),
     localBoot: field.localBoot.optional(),
     power: Power.optional(),
@@ -125,9 +135,10 @@ export const Asset = z
       .trim()
       .max(8192)
       .refine(...field.LITERAL)
-      .refine(isDownloadUrl, "must be an http or https URL, with any user and password percent-encoded"),
+      .refine(isDownloadUrl, "must be an http or https URL, with any user and password percent-encoded")
+      .describe("An http or https URL"),
     passwordSecret: field.name.optional().describe("The Secret that holds the password of the URL's user"),
-    sha256: field.sha256,
+    sha256: field.sha256.describe("The file's SHA-256"),
     path: field.assetPath.describe("Where the file goes, under the assets folder"),
   })
   .refine(({ url, passwordSecret }) => passwordSecret === undefined || /^\w+:\/\/[^:@/]+@/.test(url), {
@@ -162,7 +173,7 @@ export type Resource = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
 /** Resources that say what to do, as opposed to what it is done to. */
 export type Definition = Exclude<Resource, Machine | Claim>;
 
-export const READ_ONLY_KINDS = ["Run", "Lease"] as const;
+const READ_ONLY_KINDS = ["Run", "Lease"] as const;
 export type Kind = Resource["kind"] | (typeof READ_ONLY_KINDS)[number];
 export const KINDS: readonly Kind[] = [...(Object.keys(SCHEMAS) as Resource["kind"][]), ...READ_ONLY_KINDS];
 

@@ -2,9 +2,8 @@ import { z } from "zod";
 import type { Path } from "../documents/problems.js";
 import { ARCHITECTURES, parseArch, type Arch } from "../net/client.js";
 import { parseTemplate, TemplateError } from "../template/index.js";
+import { unixText } from "../text/line-ends.js";
 import * as field from "./fields.js";
-
-const isLiteral = field.LITERAL[0];
 
 /** Upstream's name for one release. It goes into URLs and a folder's name. */
 export const Version = field.textual(
@@ -23,11 +22,11 @@ const templated = (literal: z.ZodType<string>): z.ZodPreprocess<z.ZodString> =>
       .string()
       .max(8192)
       .trim()
-      .overwrite((source) => (isLiteral(source) ? (literal.safeParse(source).data ?? source) : source))
+      .overwrite((source) => (field.isTemplate(source) ? source : (literal.safeParse(source).data ?? source)))
       .superRefine((source, context) => {
         try {
-          if (isLiteral(source)) literal.safeParse(source).error?.issues.forEach((it) => context.addIssue(it.message));
-          else parseTemplate("", source);
+          if (field.isTemplate(source)) parseTemplate("", source);
+          else literal.safeParse(source).error?.issues.forEach((it) => context.addIssue(it.message));
         } catch (error) {
           if (!(error instanceof TemplateError)) throw error;
           context.addIssue(`${error.reason} (column ${error.column} of the template)`);
@@ -40,14 +39,18 @@ const sha256 = templated(field.sha256);
 
 const downloadFields = {
   url: location.describe("A path under the assets folder, or a URL"),
-  sha256: sha256.optional(),
-  checksums: location.optional().describe("A list that has the file's SHA-256 or SHA-512: GNU, BSD or .treeinfo"),
-  signature: location.optional().describe("A detached OpenPGP signature of `checksums`, or else of the file"),
+  sha256: sha256.optional().describe("The SHA-256 of the file as it is downloaded"),
+  checksums: location
+    .optional()
+    .describe("In place of `sha256`: a list of SHA-256 or SHA-512 sums, in GNU's, BSD's or `.treeinfo`'s format"),
+  signature: location
+    .optional()
+    .describe("A detached OpenPGP signature, armored or binary, of `checksums` or else of the file"),
 };
 
 const Image = z.strictObject({
   ...downloadFields,
-  unpackedSha256: sha256.optional().describe("Of the file once it is decompressed"),
+  unpackedSha256: sha256.optional().describe("The SHA-256 of the file once it is decompressed"),
 });
 
 const SystemFile = z
@@ -57,7 +60,7 @@ const SystemFile = z
     package: field.text
       .pipe(z.string().regex(/^[a-z0-9][a-z0-9+.-]+$/, "isn't the name of a Debian package"))
       .optional()
-      .describe("In place of `url`: a package of Debian's archive"),
+      .describe("In place of `url` and its checks: a package of Debian 13"),
     path: field.assetPath.optional().describe("The file inside `package`"),
   })
   .refine(
@@ -74,64 +77,64 @@ const fingerprint = field.textual(
 );
 
 const bootFields = {
-  kernel: field.assetPath.optional().describe("One of `files`, or a path inside one: iso/casper/vmlinuz"),
-  initrd: field.list(field.assetPath).optional(),
-  args: field.list(field.text).optional().describe("Kernel arguments; each is a template"),
+  kernel: field.assetPath.optional().describe("One of `files`, or a path inside one, such as `iso/casper/vmlinuz`"),
+  initrd: field.list(field.assetPath).optional().describe("The initrds, named as the kernel is"),
+  args: field.list(field.text).optional().describe("Kernel arguments. Each is a template"),
 };
 const bootOverrides = z.strictObject(bootFields).optional();
 
 const systemFields = {
-  index: location.optional().describe("Upstream's metadata that names the current version. Templates see it as .index"),
-  version: templated(Version).optional().describe("A template over .index, or the version to keep to"),
-  metadata: location.optional().describe("Upstream's metadata of one version. Templates see it as .metadata"),
-  repository: location.optional().describe("Where an installer gets its packages. Templates see it as .repository"),
-  key: z
-    .strictObject({ url: location, fingerprints: field.list(fingerprint).check(z.minLength(1)) })
+  index: location
     .optional()
-    .describe("Where the signing keys are, and the only ones of them that are trusted"),
-  image: Image.optional().describe("A disk: raw or qcow2; plain, gzip, xz, bzip2 or zstd"),
+    .describe("Upstream's document that names the current version. Templates see it as `.index`"),
+  version: templated(Version)
+    .optional()
+    .describe("A template over `.index`, or a plain version, which pins the entry. Templates see it as `.version`"),
+  metadata: location.optional().describe("Upstream's document about that version. Templates see it as `.metadata`"),
+  repository: location.optional().describe("The URL of an installer's packages. Templates see it as `.repository`"),
+  key: z
+    .strictObject({
+      url: location.describe("Where the key or keyring is"),
+      fingerprints: field
+        .list(fingerprint)
+        .check(z.minLength(1))
+        .describe("The only primary keys in it that are trusted"),
+    })
+    .optional()
+    .describe("The keys that verify signatures"),
+  image: Image.optional().describe("The disk image to write"),
   configure: field.word("cloud-init", "ignition").optional().describe("What the image reads at its first boot"),
   files: z
     .record(z.string().regex(/^[A-Za-z]\w{0,63}$/, "a file's name is a letter, then letters, digits and _"), SystemFile)
-    .optional(),
+    .optional()
+    .describe("In place of `image`: downloads, by name"),
   boot: z
     .strictObject({
       ...bootFields,
       firmware: z
         .strictObject({ bios: bootOverrides, uefi: bootOverrides })
         .optional()
-        .describe("Fields that replace the ones above for one firmware"),
+        .describe("Fields that replace the ones above, for one kind of firmware"),
     })
-    .optional(),
+    .optional()
+    .describe("How `files` are booted"),
   answers: z
     .strictObject({
-      format: field.word("text", "cloud-config", "yaml"),
+      format: field.word("text", "cloud-config", "yaml").describe("What the body is"),
       body: z
         .string()
         .max(2 ** 20)
-        .overwrite(field.unixText),
-      needsConfig: field.boolean.optional().describe("The step must give a `config`"),
+        .overwrite(unixText)
+        .describe("A template, which is rendered for each machine"),
+      needsConfig: field.boolean.optional().describe("The `install` step must give a `config`"),
     })
     .optional()
-    .describe("The installer's answer file. An entry with `boot` and no `answers` installs nothing."),
-  ssh: field.boolean.optional().describe("false: the system has no login and doesn't call back. Default: true"),
+    .describe("The installer's answer file. An entry with `boot` and no `answers` installs nothing"),
+  ssh: field.boolean.optional().describe("False if the system has no login and doesn't call back. Default: true"),
 };
 
 const SystemFields = z.strictObject(systemFields);
 type SystemFields = z.output<typeof SystemFields>;
-
-const renameArchitectures = (value: unknown): unknown =>
-  typeof value === "object" && value !== null && !Array.isArray(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, fields]) => [parseArch(key) ?? key, fields]))
-    : value;
-
-const byArchitecture = <T extends z.ZodType>(value: T): z.ZodPreprocess<z.ZodObject<Record<Arch, z.ZodOptional<T>>>> =>
-  z.preprocess(
-    renameArchitectures,
-    z.strictObject(
-      Object.fromEntries(ARCHITECTURES.map((arch) => [arch, value.optional()])) as Record<Arch, z.ZodOptional<T>>,
-    ),
-  );
 
 type Complain = (path: Path, message: string) => void;
 
@@ -141,7 +144,7 @@ function checkDownloads({ image, files = {}, key }: SystemFields, complain: Comp
   for (const [path, { url = "", sha256, checksums, signature, unpackedSha256 }] of downloads) {
     if (signature && !key) complain([...path, "signature"], "needs the entry's key");
     if (sha256 && checksums) complain([...path, "checksums"], "can't be given with sha256");
-    if ((field.isUrl(url) || !isLiteral(url)) && !(sha256 ?? checksums ?? signature ?? unpackedSha256))
+    if ((field.isUrl(url) || field.isTemplate(url)) && !(sha256 ?? checksums ?? signature ?? unpackedSha256))
       complain([...path, "sha256"], "is required for a download, unless it has checksums or a signature");
   }
 }
@@ -176,7 +179,7 @@ function checkFields(fields: SystemFields, complain: Complain): void {
     checkBoot(fields, complain);
   } else complain(["image"], "is required, or else files and boot");
   if (index && !version) complain(["version"], "is required with an index");
-  if (!index && !isLiteral(version)) complain(["index"], "is required when version is a template");
+  if (!index && field.isTemplate(version)) complain(["index"], "is required when version is a template");
   checkDownloads(fields, complain);
 }
 
@@ -184,17 +187,23 @@ export const OperatingSystem = z
   .strictObject({
     kind: z.literal("OperatingSystem"),
     name: field.name,
-    description: field.text.optional(),
+    description: field.text.optional().describe("A line for listings"),
     tested: field
       .word("booted", "formats")
       .optional()
-      .describe("booted: a guest has booted it. formats: it was checked only against upstream's formats."),
+      .describe("`booted`: a guest has booted it. `formats`: it was only checked against upstream's formats"),
     testedWith: field.text.optional().describe("What exactly the test used"),
-    architectures: byArchitecture(field.name)
+    architectures: field
+      .keyedBy(ARCHITECTURES, parseArch, field.name)
       .optional()
-      .describe("The only architectures that it has, each with upstream's name for it. Templates see that as .arch"),
+      .describe(
+        "The only architectures that it has, each with upstream's name for it, which templates see as `.arch`. Default: any",
+      ),
     ...systemFields,
-    arch: byArchitecture(SystemFields).optional().describe("Fields that replace the ones above for one architecture"),
+    arch: field
+      .keyedBy(ARCHITECTURES, parseArch, SystemFields)
+      .optional()
+      .describe("Fields that replace the ones above from `index` on, for one architecture"),
   })
   .superRefine((os, context) => {
     const said = new Set<string>();

@@ -1,4 +1,4 @@
-// What `export` writes for the state that a daemon gathers by itself. It is acted on once, and not kept as written.
+// The `past` field, in which `export` writes what a daemon has learned by itself. It is applied once, and not stored.
 import { z } from "zod";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
 import * as field from "./fields.js";
@@ -8,10 +8,16 @@ const fact = field.textual(z.string().regex(/^[^\p{Cc}]{1,255}$/u, "must be one 
 
 export const MachinePast = z
   .strictObject({
-    declared: field.boolean.optional().describe("False for one that registered itself"),
-    approved: field.boolean.optional().describe("Default: whether it is declared"),
+    declared: field.boolean
+      .optional()
+      .describe("False if it registered itself, so that your own files can still adopt it"),
+    approved: field.boolean.optional().describe("Whether it is approved. Default: whether it is declared"),
     separate: field.boolean.optional().describe("It was approved although another machine has its UUID"),
-    uuids: field.list(z.guid().toLowerCase()).check(z.maxLength(64)).optional().describe("Others that it has shown"),
+    uuids: field
+      .list(z.guid().toLowerCase())
+      .check(z.maxLength(64))
+      .optional()
+      .describe("Other UUIDs that it has shown"),
     netbooted: z
       .strictObject({
         firmware: z.enum(FIRMWARES).optional(),
@@ -21,36 +27,51 @@ export const MachinePast = z
         serial: fact.optional(),
       })
       .optional()
-      .describe("What its firmware said"),
-    nics: field.list(field.mac).check(z.maxLength(64)).optional().describe("NICs that it reported, not yet trusted"),
-    inventory: Inventory.optional().describe("One that was PUT"),
-    failure: field.text.optional().describe("It is stopped until `retry`"),
-    failureKind: z.enum(["occupied", "look"]).optional().describe("Its look found something, or proved nothing"),
-    chosen: field.boolean.optional().describe("With nothing to do, it waits rather than boots its disk"),
-    heldByHand: field.boolean.optional().describe("Its hold stays when a file doesn't mention one"),
-    diskless: field.boolean.optional(),
+      .describe("What its firmware reported"),
+    nics: field
+      .list(field.mac)
+      .check(z.maxLength(64))
+      .optional()
+      .describe("NICs that it reported, and that aren't trusted yet"),
+    inventory: Inventory.optional().describe("An inventory that was PUT"),
+    failure: field.text.optional().describe("Why it is stopped until `retry`"),
+    failureKind: z
+      .enum(["occupied", "look"])
+      .optional()
+      .describe("`occupied`: a disk held something. `look`: its disks couldn't be checked"),
+    chosen: field.boolean
+      .optional()
+      .describe("A rule or a claim has chosen it, so it polls when it has nothing to run"),
+    heldByHand: field.boolean
+      .optional()
+      .describe("Its `hold` is from `bootsmith hold`, and stays when a file doesn't mention one"),
+    diskless: field.boolean.optional().describe("It is `Diskless`"),
     writer: field.name.optional().describe("The `always` workflow whose scratch disk a diskless machine has"),
-    released: field.boolean.optional(),
-    rulesRun: field.list(field.text).optional().describe("Rules whose `once` workflow has succeeded on it"),
+    released: field.boolean.optional().describe("It is `Released`"),
+    rulesRun: field.list(field.text).optional().describe("The rules whose `once` workflow has succeeded on it"),
   })
   .describe("What another server knew of the machine, as `export` writes it");
 export type MachinePast = z.output<typeof MachinePast>;
 
 const Member = z.strictObject({
-  name: field.name,
-  index: z.int().min(0),
-  address: z.strictObject({ ip: field.address, mac: field.mac }).optional(),
-  done: field.name.optional().describe("The claim's workflow, if it has succeeded on this machine"),
-  ownsSystem: field.boolean.optional().describe("Its system is the claim's, so onRelease runs. Default: `done`"),
+  name: field.name.describe("The machine's name"),
+  index: z.int().min(0).describe("Its index in the claim"),
+  address: z.strictObject({ ip: field.address, mac: field.mac }).optional().describe("The address that is kept for it"),
+  done: field.name.optional().describe("The claim's workflow, if that has succeeded on it"),
+  ownsSystem: field.boolean
+    .optional()
+    .describe(
+      "Its system is the claim's, so a release gives that up and runs `onRelease`. Default: whether `done` is given",
+    ),
 });
 
 export const ClaimPast = z
   .strictObject({
-    released: field.boolean.optional(),
-    machines: z.array(Member).optional(),
+    released: field.boolean.optional().describe("The claim is `Released`"),
+    machines: z.array(Member).optional().describe("The machines that it has"),
     vacated: field.list(field.name).optional().describe("Machines that were released one by one"),
-    replaced: field.list(field.name).optional().describe("Machines that were released with --replace"),
-    nextIndex: z.int().min(0).optional(),
+    replaced: field.list(field.name).optional().describe("Machines that were released with `--replace`"),
+    nextIndex: z.int().min(0).optional().describe("The first index that was never given"),
   })
   .superRefine(({ released, machines = [] }, context) => {
     if (released && machines.length > 0)

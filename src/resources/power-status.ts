@@ -1,7 +1,6 @@
 import { z } from "zod";
+import { time } from "./fields.js";
 import { WAYS } from "./power.js";
-
-const time = z.iso.datetime();
 
 /** What people can ask for by name. */
 export const POWER_VERBS = ["on", "off", "cycle", "status"] as const;
@@ -9,38 +8,39 @@ export type PowerVerb = (typeof POWER_VERBS)[number];
 
 export const PowerAction = z
   .enum([...POWER_VERBS, "reboot", "netboot"])
-  .describe("reboot: switch on or cycle, and boot from the network. netboot: only set the next boot to the network");
+  .describe("`reboot` switches on or cycles, to boot from the network. `netboot` only sets the next boot");
 export type PowerAction = z.output<typeof PowerAction>;
 
 export const PowerStatus = z
   .object({
-    via: z.enum(WAYS),
+    via: z.enum(WAYS).describe("How it is switched"),
     rule: z.string().optional().describe("The Rule that gives the settings"),
-    canSwitchOff: z.boolean().describe("If not, `off` and `cycle` are refused, and a reboot only switches it on"),
-    state: z.enum(["on", "off", "unknown"]),
+    canSwitchOff: z.boolean().describe("If false, `off` and `cycle` are refused, and a reboot only switches it on"),
+    state: z.enum(["on", "off", "unknown"]).describe("The state that was last read"),
     since: time.optional().describe("When it was first found in that state"),
     pending: z
       .object({
         action: PowerAction,
-        since: time,
-        by: z.string().optional(),
+        since: time.describe("When it was asked for"),
+        by: z.string().optional().describe("Who asked for it"),
         waits: z.boolean().optional().describe("It has failed, and is tried again once the state can be read"),
       })
-      .optional(),
+      .optional()
+      .describe("The action that has yet to be carried out"),
     failure: z
       .object({
         action: PowerAction,
-        kind: z.enum(["credentials", "unreachable", "refused", "settings"]),
-        message: z.string(),
-        time,
+        kind: z.enum(["credentials", "unreachable", "refused", "settings"]).describe("The kind of failure"),
+        message: z.string().describe("Its cause"),
+        time: time.describe("When it failed"),
       })
       .optional()
-      .describe("Of the latest attempt"),
+      .describe("Why the latest attempt failed"),
   })
-  .describe("Absent if neither the machine nor a Rule gives `power`");
+  .describe("Its power state. Absent if neither the machine nor a Rule gives `power`");
 export type PowerStatus = z.output<typeof PowerStatus>;
 
-/** As what is done to a machine, to follow "being" or "can't be". */
+/** Each action as a participle, to follow "being" or "can't be". */
 export const POWER_DEEDS: Record<PowerAction, string> = {
   on: "switched on",
   off: "switched off",

@@ -15,8 +15,6 @@ export const PASSWORD = "$PASSWORD";
 
 const HOST_NAME = /^[a-z0-9]([\w.-]{0,251}[a-z0-9])?$/i;
 
-export const isTemplate = (text: string): boolean => text.includes("{{");
-
 /** `HOST`, `HOST:PORT`, an IPv6 address, or `[IPV6]:PORT`. */
 export function parseHostPort(text: string): { host: string; port?: number } | undefined {
   if (isIPv6(text)) return { host: text };
@@ -24,13 +22,6 @@ export function parseHostPort(text: string): { host: string; port?: number } | u
   const port = digits === undefined ? undefined : Number(digits);
   const isHost = bracketed === undefined ? HOST_NAME.test(name) : isIPv6(bracketed);
   return isHost && port !== 0 && (port ?? 1) < 2 ** 16 ? { host: bracketed ?? name, port } : undefined;
-}
-
-const urlOf = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined);
-
-function isHttpUrl(text: string): boolean {
-  const url = urlOf(text);
-  return url !== undefined && /^https?:$/.test(url.protocol) && !url.username && !url.password;
 }
 
 function isPattern(text: string): boolean {
@@ -55,36 +46,39 @@ const text = (isValid: (text: string) => boolean, error: string): z.ZodPreproces
       .string()
       .trim()
       .max(2048)
-      .refine((value) => isTemplate(value) || isValid(value), error),
+      .refine((value) => field.isTemplate(value) || isValid(value), error),
   );
 
 const line = text((value) => /^[^\p{Cc}]+$/u.test(value), "must be one line of text");
-const url = text(isHttpUrl, "must be an http or https URL with no user or password");
+const url = text(field.isHttpUrl, "must be an http or https URL with no user or password");
 const passwordSecret = field.name.describe("The Secret that holds the password");
 const fingerprint = text(
   (value) => /^(sha256[:=])?([\da-f]{2}:?){32}$/i.test(value),
   "must be the certificate's SHA-256: 64 hex digits, with or without colons",
-).describe("Of a certificate that no authority has signed. No other is then accepted");
+).describe("The SHA-256 of a self-signed certificate. No other is then accepted");
 
 const ipmi = z.strictObject({
   via: z.literal("ipmi"),
-  address: text((value) => parseHostPort(value) !== undefined, "must be a host, with a port if that isn't 623"),
-  user: line,
+  address: text(
+    (value) => parseHostPort(value) !== undefined,
+    "must be a host, with a port if that isn't 623",
+  ).describe("The BMC's host, with a port if that isn't 623"),
+  user: line.describe("An account on the BMC, which is an operator or better"),
   passwordSecret,
   cipher: z.int().min(1).max(17).optional().describe("The cipher suite. Default: 17, or else 3"),
   firmware: field
     .word("bios", "uefi")
     .optional()
-    .describe("The mode that it is told to netboot in. Default: that of its last netboot, or else uefi"),
+    .describe("The mode that the machine is told to netboot in. Default: that of its last netboot, or else `uefi`"),
 });
 
 const redfish = z.strictObject({
   via: z.literal("redfish"),
-  url,
-  user: line,
+  url: url.describe("The BMC's URL"),
+  user: line.describe("An account on the BMC"),
   passwordSecret,
   fingerprint: fingerprint.optional(),
-  system: line.optional().describe("Its id, where the BMC has several"),
+  system: line.optional().describe("The system's Id, if the BMC has several"),
 });
 
 const wakeOnLan = z.strictObject({ via: z.literal("wakeOnLan") });
@@ -94,30 +88,37 @@ const libvirt = z.strictObject({
   uri: text(
     (value) => LIBVIRT_URI.test(value),
     "must be a libvirt URI with no parameters, such as qemu:///system or qemu+ssh://me@host/system",
-  ),
-  domain: line,
+  ).describe("A libvirt URI with no parameters, such as `qemu+ssh://me@host/system`"),
+  domain: line.describe("The domain's name or UUID"),
 });
 
 const request = z.strictObject({
-  url,
-  method: field.word("GET", "POST", "PUT", "PATCH").optional().describe("Default: POST with a body, or else GET"),
-  headers: z.record(z.string().regex(/^[\w-]+$/, "isn't a header's name"), line).optional(),
-  body: field.textual(z.string().max(8192)).optional(),
+  url: url.describe("The request's URL"),
+  method: field
+    .word("GET", "POST", "PUT", "PATCH")
+    .optional()
+    .describe("Its method. Default: POST with a body, and otherwise GET"),
+  headers: z
+    .record(z.string().regex(/^[\w-]+$/, "isn't a header's name"), line)
+    .optional()
+    .describe("Its headers"),
+  body: field.textual(z.string().max(8192)).optional().describe("Its body"),
 });
 
 const http = z.strictObject({
   via: z.literal("http"),
-  on: request,
-  off: request.optional(),
+  on: request.describe("The request that switches on. It must not toggle"),
+  off: request.optional().describe("The request that switches off"),
   status: request
     .extend({
       whenOn: text(isPattern, "must be a regular expression, in RE2's syntax").describe(
         "A regular expression that the answer matches if the power is on",
       ),
     })
-    .optional(),
-  user: line.optional(),
-  passwordSecret: passwordSecret.optional().describe(`The user's password, and what ${PASSWORD} stands for`),
+    .optional()
+    .describe("The request that reads the state"),
+  user: line.optional().describe("A user for Digest or Basic authentication"),
+  passwordSecret: passwordSecret.optional().describe(`The user's password, and what \`${PASSWORD}\` stands for`),
   fingerprint: fingerprint.optional(),
 });
 
@@ -149,10 +150,10 @@ const oneOf = <const Ways extends readonly [z.core.$ZodTypeDiscriminable, ...z.c
 
 export const Power = oneOf([ipmi, redfish, wakeOnLan, libvirt, http])
   .superRefine((power, context) => {
-    for (const [path] of textsIn(power).filter(([, given]) => isTemplate(given)))
+    for (const [path] of textsIn(power).filter(([, given]) => field.isTemplate(given)))
       context.addIssue({ code: "custom", path, message: "has a {{, but only a Rule's power may have templates" });
   })
-  .describe("How it is switched on and off");
+  .describe("How the machine is switched on and off");
 export type Power = z.output<typeof Power>;
 export type PowerVia<Via extends Power["via"]> = Extract<Power, { via: Via }>;
 
@@ -165,7 +166,7 @@ const within = field
       .refine((value) => parseSubnet(value) ?? HOST_NAME.test(value), "must be a subnet, a host or a DNS domain"),
   )
   .optional()
-  .describe("The subnets, hosts or DNS domains in which a host that comes from a template must lie");
+  .describe("Only in a Rule: the subnets, hosts or DNS domains in which a templated host must lie");
 
 /** The fields that say where requests go. */
 export function destinationsOf(power: Power): [Path, string][] {
@@ -180,7 +181,7 @@ export function destinationsOf(power: Power): [Path, string][] {
 
 /** True if its first template comes before the end of its host and port. */
 export const hasTemplatedHost = (destination: string): boolean =>
-  isTemplate(destination) && !/^[\w+]+:\/\/[^/?{]*[^/?{][/?]|^[\w+]+:\/\/\//.test(destination);
+  field.isTemplate(destination) && !/^[\w+]+:\/\/[^/?{]*[^/?{][/?]|^[\w+]+:\/\/\//.test(destination);
 
 export const RulePower = oneOf([
   ipmi.extend({ within }),
@@ -196,7 +197,7 @@ export const RulePower = oneOf([
       context.addIssue({ code: "custom", path: ["within"], message });
     }
   })
-  .describe("For machines that have no `power` of their own. Its text may have templates");
+  .describe("Power settings for machines that have none of their own. Their text may have templates");
 export type RulePower = z.output<typeof RulePower>;
 
 export const secretOf = (power: Power | undefined): string | undefined =>

@@ -1,6 +1,6 @@
 import type { Path } from "../documents/problems.js";
 import { parseTemplate } from "../template/index.js";
-import { isUrl } from "./fields.js";
+import { isTemplate, isUrl } from "./fields.js";
 import { sourceOf, type BootFields } from "./boot-profile.js";
 import type { BootProfile, Definition, Resource, Template } from "./kinds.js";
 import { secretOf, textsIn } from "./power.js";
@@ -42,7 +42,7 @@ export function filesOf(resource: Resource): [Path, string][] {
           ])
         : [];
   return named.filter(
-    (entry): entry is [Path, string] => entry[1] !== undefined && !isUrl(entry[1]) && !entry[1].includes("{{"),
+    (entry): entry is [Path, string] => entry[1] !== undefined && !isUrl(entry[1]) && !isTemplate(entry[1]),
   );
 }
 

@@ -1,51 +1,60 @@
 // Runs, with what their steps are served and what they print.
 import { z } from "zod";
-
-const time = z.iso.datetime();
+import { time } from "./fields.js";
 
 export const RunState = z.enum(["Pending", "Running", "Succeeded", "Failed", "Cancelled"]);
 export type RunState = z.output<typeof RunState>;
 
-export const SystemVersion = z.object({ os: z.string(), version: z.string() });
+export const SystemVersion = z.object({
+  os: z.string().describe("The OperatingSystem's name"),
+  version: z.string().describe("Its version"),
+});
 
 export const Cause = z
   .enum(["rule", "default", "asked", "inventory", "claim", "release"])
-  .describe("asked: by `run`. inventory: a rule, a claim or a hardware profile needed it. release: by onRelease");
+  .describe(
+    "What opened it. `asked`: a person. `inventory`: a rule, a claim or a hardware profile needed that. `release`: `onRelease`",
+  );
 export type Cause = z.output<typeof Cause>;
 
 export const Run = z
   .object({
     kind: z.literal("Run"),
     name: z.string(),
-    machine: z.string(),
-    workflow: z.string(),
+    machine: z.string().describe("The machine's name"),
+    workflow: z.string().describe("The Workflow's name"),
     cause: Cause,
-    rule: z.string().optional(),
-    claim: z.string().optional(),
+    rule: z.string().optional().describe("The Rule that opened it"),
+    claim: z.string().optional().describe("The Claim that opened it"),
     status: z.object({
-      state: RunState,
-      message: z.string().optional(),
-      opened: time,
-      started: time.optional(),
-      ended: time.optional(),
-      system: SystemVersion.optional().describe("The latest that one of its steps has begun to install or boot"),
-      steps: z.array(
-        z.object({
-          name: z.string(),
-          state: RunState,
-          attempts: z.int(),
-          message: z.string().optional(),
-          stage: z
-            .enum(["arriving", "looking", "writing", "installing", "booting"])
-            .optional()
-            .describe("Of an inventory or an install that is running"),
-          progress: z.object({ bytes: z.int(), size: z.int() }).optional(),
-          exitCode: z.int().optional(),
-        }),
-      ),
+      state: RunState.describe("Its state"),
+      message: z.string().optional().describe("What it waits for, or why it ended"),
+      opened: time.describe("When it was opened"),
+      started: time.optional().describe("When it started"),
+      ended: time.optional().describe("When it ended"),
+      system: SystemVersion.optional().describe("The latest system that one of its steps began to install or boot"),
+      steps: z
+        .array(
+          z.object({
+            name: z.string().describe("The step's name"),
+            state: RunState.describe("Its state"),
+            attempts: z.int().describe("How many attempts it has had"),
+            message: z.string().optional().describe("What it waits for, or why it failed"),
+            stage: z
+              .enum(["arriving", "looking", "writing", "installing", "booting"])
+              .optional()
+              .describe("How far a running inventory or install has come"),
+            progress: z
+              .object({ bytes: z.int(), size: z.int() })
+              .optional()
+              .describe("How much of an image is written"),
+            exitCode: z.int().optional().describe("The exit code that the agent reported"),
+          }),
+        )
+        .describe("Its steps, in order"),
     }),
   })
-  .describe("One pass of a machine through a workflow");
+  .describe("One execution of a workflow on one machine");
 export type Run = z.output<typeof Run>;
 
 export const Logs = z.object({

@@ -1,9 +1,6 @@
 import { z } from "zod";
 import * as field from "./fields.js";
 
-const fromCommand = (what: string): z.ZodOptional<z.ZodNever> =>
-  z.never(`is read by \`bootsmith apply\`; over HTTP, send ${what} as value`).optional();
-
 export const Secret = z
   .strictObject({
     kind: z.literal("Secret"),
@@ -13,9 +10,13 @@ export const Secret = z
       .string("must be text, in quotes if it looks like a number. In a file, valueFile or valueEnv can give it")
       .min(4)
       .max(2 ** 16)
-      .describe("Never shown. In a file, `valueFile` or `valueEnv` can name where the command reads it."),
-    valueFile: fromCommand("the file's text"),
-    valueEnv: fromCommand("the variable's text"),
+      .describe("The secret, of 4 to 65,536 characters"),
+    valueFile: field
+      .onlyInFile("the file's text as value")
+      .describe("In place of `value`: a file that the command reads, relative to the resource's file"),
+    valueEnv: field
+      .onlyInFile("the variable's text as value")
+      .describe("In place of `value`: an environment variable that the command reads"),
   })
-  .describe("A value that templates see as .secrets.NAME, and that nothing shows");
+  .describe("A value that templates see as `.secrets.NAME`, and that listings hide");
 export type Secret = z.output<typeof Secret>;

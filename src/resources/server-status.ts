@@ -4,10 +4,14 @@ import { Role } from "./team.js";
 
 export const AssetStatus = z
   .object({
-    state: z.enum(["Pending", "Verifying", "Downloading", "Ready", "Failed"]),
+    state: z
+      .enum(["Pending", "Verifying", "Downloading", "Ready", "Failed"])
+      .describe(
+        "`Pending` is waiting for its turn. `Verifying` is computing a checksum. Only a `Ready` file is served",
+      ),
     bytes: z.int().describe("How much of the file is here"),
-    size: z.int().optional().describe("Absent until it is known"),
-    message: z.string().optional(),
+    size: z.int().optional().describe("The file's size, once that is known"),
+    message: z.string().optional().describe("Why it failed, and how long it is until the next try"),
   })
   .describe("The file as the daemon that answers has it");
 export type AssetStatus = z.output<typeof AssetStatus>;

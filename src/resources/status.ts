@@ -1,21 +1,20 @@
 // A machine's status.
 import { z } from "zod";
 import { ARCHITECTURES, FIRMWARES } from "../net/client.js";
+import { time } from "./fields.js";
 import { Inventory } from "./inventory.js";
 import { PowerStatus } from "./power-status.js";
 import { SystemVersion } from "./run-status.js";
-
-const time = z.iso.datetime();
 
 export const Mismatches = z.array(z.object({ fact: z.string(), expected: z.string(), found: z.string().optional() }));
 
 export const HardwareStatus = z
   .object({
-    profile: z.string(),
-    state: z.enum(["Unknown", "Passed", "Warning", "Failed"]).describe("Unknown until there is inventory to judge"),
-    mismatches: Mismatches,
+    profile: z.string().describe("The HardwareProfile's name"),
+    state: z.enum(["Unknown", "Passed", "Warning", "Failed"]).describe("`Unknown` until it has an inventory"),
+    mismatches: Mismatches.describe("The conditions that fail"),
   })
-  .describe("Its latest inventory against its hardware profile as that is now");
+  .describe("How its latest inventory compares with its current hardware profile");
 export type HardwareStatus = z.output<typeof HardwareStatus>;
 
 export const Stage = z.enum([
@@ -35,16 +34,18 @@ export type Stage = z.output<typeof Stage>;
 
 export const Progress = z
   .object({
-    stage: Stage,
-    since: time,
+    stage: Stage.describe("The stage that it has reached"),
+    since: time.describe("When it reached that stage"),
     stall: z.string().optional().describe("If the next stage is overdue: what is missing, and the likely cause"),
   })
-  .describe("How far its latest boot has come, as the daemon that answers has seen it since it started");
+  .describe("How far its latest boot has come, as this daemon has seen since it started");
 export type Progress = z.output<typeof Progress>;
 
 export const DiskState = z
   .enum(["unknown", "blank", "occupied", "touched", "probablyInstalled", "installed", "leftByClaim"])
-  .describe("What is known of its disks. touched: an install began. probablyInstalled: it only never called back");
+  .describe(
+    "What is known of its disks. `touched`: an install began. `probablyInstalled`: only the callback is missing",
+  );
 export type DiskState = z.output<typeof DiskState>;
 
 export const STATES = [
@@ -62,56 +63,61 @@ export const STATES = [
 ] as const;
 
 export const MachineStatus = z.object({
-  state: z.enum(STATES),
+  state: z.enum(STATES).describe("Its state"),
   nextBoot: z
     .object({
-      action: z.enum(["run", "wait", "disk"]),
-      reason: z.string(),
+      action: z.enum(["run", "wait", "disk"]).describe("Run a workflow, poll, or boot its disk"),
+      reason: z.string().describe("Why, as `explain` says it"),
     })
-    .describe("What the machine would do if it netbooted now, and why"),
+    .describe("What the machine would do if it netbooted now"),
   available: z.boolean().describe("Whether a claim could have it"),
   reasons: z.array(z.string()).describe("Why it isn't available"),
-  claim: z.string().optional(),
-  declared: z.boolean(),
-  approved: z.boolean(),
-  provisioned: z.boolean(),
+  claim: z.string().optional().describe("The claim that has it"),
+  declared: z.boolean().describe("Whether you declared it"),
+  approved: z.boolean().describe("Whether rules may run on it"),
+  provisioned: z.boolean().describe("Whether it has a system"),
   disk: DiskState,
   consent: z
     .enum(["reprovision", "retry", "force"])
     .optional()
     .describe("What lets its disk be overwritten without a look. `cancel` takes it back"),
   system: SystemVersion.extend({
-    user: z.string().optional(),
-    address: z.string().optional().describe("From which it called back"),
-    hostKeys: z.array(z.object({ type: z.string(), fingerprint: z.string(), key: z.string() })),
+    user: z.string().optional().describe("The user who can log in"),
+    address: z.string().optional().describe("The address from which it called back"),
+    hostKeys: z
+      .array(z.object({ type: z.string(), fingerprint: z.string(), key: z.string() }))
+      .describe("Its SSH host keys"),
   })
     .optional()
-    .describe("What an `install` step has put on it, or what it runs without a disk"),
-  root: SystemVersion.extend({ size: z.int(), used: z.int().describe("Bytes on the server's disk") })
+    .describe("The system that an `install` step put on it, or that it runs without a disk"),
+  root: SystemVersion.extend({
+    size: z.int().describe("Its size, in bytes"),
+    used: z.int().describe("The bytes that it takes on the server"),
+  })
     .optional()
     .describe("Its persistent root"),
   simulated: z.boolean().optional().describe("`bootsmith simulate` made it up"),
-  netbooted: z.boolean(),
+  netbooted: z.boolean().describe("Whether it has ever netbooted"),
   labels: z.record(z.string(), z.string()).describe("Its own labels, over those that rules give it"),
   macs: z.array(z.string()).describe("Its own, then those that inventory found"),
-  ip: z.string().optional(),
-  vendor: z.string().optional(),
+  ip: z.string().optional().describe("Its address"),
+  vendor: z.string().optional().describe("The vendor of its MAC"),
   reportedHostname: z.string().optional().describe("What it last called itself in a DHCP request"),
-  arch: z.enum(ARCHITECTURES).optional(),
-  firmware: z.enum(FIRMWARES).optional(),
-  uuid: z.string().optional(),
-  model: z.string().optional(),
-  serial: z.string().optional(),
-  subnet: z.string().optional(),
-  circuitId: z.string().optional(),
+  arch: z.enum(ARCHITECTURES).optional().describe("Its architecture"),
+  firmware: z.enum(FIRMWARES).optional().describe("The firmware that it netbooted with"),
+  uuid: z.string().optional().describe("Its UUID"),
+  model: z.string().optional().describe("Its model"),
+  serial: z.string().optional().describe("Its serial number"),
+  subnet: z.string().optional().describe("The network on which it was seen"),
+  circuitId: z.string().optional().describe("The circuit id from its DHCP relay"),
   run: z.string().optional().describe("The name of its latest Run"),
   progress: Progress.optional(),
   power: PowerStatus.optional(),
-  firstSeen: time.optional(),
-  lastSeen: time.optional(),
+  firstSeen: time.optional().describe("When it was first seen"),
+  lastSeen: time.optional().describe("When it was last seen, in steps of ten minutes"),
   hardware: HardwareStatus.optional(),
-  inventoried: time.optional(),
-  inventory: Inventory.optional(),
+  inventoried: time.optional().describe("When its latest inventory was taken"),
+  inventory: Inventory.optional().describe("Its latest inventory"),
 });
 export type MachineStatus = z.output<typeof MachineStatus>;
 

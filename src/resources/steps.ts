@@ -3,6 +3,7 @@ import { isMap } from "../match/condition.js";
 import { compileDiskMatch } from "../match/disk.js";
 import { parseSize, sizeProblem } from "../text/size.js";
 import { didYouMean } from "../text/spelling.js";
+import { unixText } from "../text/line-ends.js";
 import * as field from "./fields.js";
 import { Version } from "./operating-system.js";
 import { readSshKeys } from "./ssh-keys.js";
@@ -12,12 +13,10 @@ const KINDS = ["boot", "inventory", "assert", "script", "writeImage", "wipe", "i
 const common = <K extends (typeof KINDS)[number]>(kind: K, timeout = "1h", retries = 0) =>
   ({
     do: z.literal(kind),
-    name: field.name.optional(),
-    timeout: field.duration("1s", "30d").default(timeout),
-    retries: z.int().min(0).max(100).default(retries),
+    name: field.name.optional().describe("Its name in messages and logs"),
+    timeout: field.duration("1s", "30d").default(timeout).describe("How long each attempt may take"),
+    retries: z.int().min(0).max(100).default(retries).describe("How many more attempts it gets after a failure"),
   }) as const;
-
-const isTemplate = (text: string): boolean => text.includes("{{");
 
 const disk = z
   .union([z.string().trim(), z.record(z.string(), z.unknown())], {
@@ -28,36 +27,41 @@ const disk = z
     const complain = (path: readonly (string | number)[], message: string): void =>
       context.addIssue({ code: "custom", path: [...path], message });
     if (typeof given !== "string") compileDiskMatch(given, complain);
-    else if (!isTemplate(given) && !field.isAbsolutePath(given))
+    else if (!field.isTemplate(given) && !field.isAbsolutePath(given))
       complain([], `${JSON.stringify(given)} isn't an absolute path such as /dev/nvme0n1`);
   })
-  .describe("A path, which is a template, or a match that fits exactly one disk");
+  .describe("The disk: a path, which is a template, or a match that fits exactly one");
 
-/** What a template's output must be is checked when it is rendered, and anything else at once. */
+/** Plain text is checked against `schema` at once, and a template's output when it is rendered. */
 const orTemplate = (schema: z.ZodType<string>): z.ZodType<string> =>
   field.textual(z.string().max(8192)).superRefine((given, context) => {
-    const issues = isTemplate(given) ? [] : (schema.safeParse(given).error?.issues ?? []);
+    const issues = field.isTemplate(given) ? [] : (schema.safeParse(given).error?.issues ?? []);
     for (const { message } of issues) context.addIssue(message);
   });
 
-const version = Version.optional().describe("Of the `os`. Default: its current one");
+const version = Version.optional().describe("The version of `os`. Default: its current one");
 
 const Boot = z
   .strictObject({
     ...common("boot"),
-    bootProfile: field.name.optional(),
-    os: field.name.optional().describe("In place of a bootProfile: an OperatingSystem that installs nothing"),
+    bootProfile: field.name.optional().describe("The BootProfile to boot"),
+    os: field.name
+      .optional()
+      .describe("In place of `bootProfile`: an OperatingSystem that installs nothing, such as `memtest86plus`"),
     version,
     until: field
       .word("kernel", "ignition", "callback")
       .optional()
-      .describe("Default: ignition if the profile has one, else kernel"),
+      .describe("What ends the step. Default: the last config or answer file that it fetches, or else the kernel"),
   })
   .refine((step) => (step.bootProfile === undefined) !== (step.os === undefined), {
     path: ["bootProfile"],
     error: "is required, or else os, but not both",
   })
-  .meta({ oneOf: [{ required: ["bootProfile"] }, { required: ["os"] }] });
+  .meta({
+    description: "Boots a kernel of your own, or a system that installs nothing",
+    oneOf: [{ required: ["bootProfile"] }, { required: ["os"] }],
+  });
 
 export const UserName = z
   .string()
@@ -69,77 +73,92 @@ const SshKeys = z.string().superRefine((text, context) => {
 });
 
 // A machine that loses its power in mid-write starts again by itself.
-export const Install = z.strictObject({
-  ...common("install", "1h", 2),
-  os: field.name.describe("An OperatingSystem of yours, or one of the catalogue's"),
-  version,
-  disk: disk.optional().describe("A path, which is a template, or a match. Default: the only fixed disk"),
-  user: orTemplate(UserName).optional().describe("Who can log in, and use sudo; a template"),
-  sshKeys: field.list(orTemplate(SshKeys)).optional().describe("That user's public keys; each is a template"),
-  config: field.name.optional().describe("A Template that is merged over the config that Bootsmith makes"),
-});
+export const Install = z
+  .strictObject({
+    ...common("install", "1h", 2),
+    os: field.name.describe("An OperatingSystem: yours, or one from the catalogue"),
+    version,
+    disk: disk.optional().describe("The disk: a path, which is a template, or a match. Default: the only fixed disk"),
+    user: orTemplate(UserName).optional().describe("The user who can log in and use `sudo`. It is a template"),
+    sshKeys: field.list(orTemplate(SshKeys)).optional().describe("That user's public keys. Each is a template"),
+    config: field.name.optional().describe("A Template that is merged over the config that Bootsmith makes"),
+  })
+  .describe("Installs an operating system, and succeeds when that has booted and called back");
 
 const MAX_ROOT_BYTES = 256 * 2 ** 30;
 
-const Diskless = Install.omit({ disk: true }).extend({
-  ...common("diskless"),
-  persistent: field.boolean
-    .optional()
-    .describe("Keep the machine's changes in a file on the server. Default: in its memory"),
-  size: field.text
-    .superRefine((text, context) => {
-      if (parseSize(text) === undefined) context.addIssue(sizeProblem(text));
-      else if ((parseSize(text) ?? 0) > MAX_ROOT_BYTES) context.addIssue("is over the limit of 256GiB");
-    })
-    .default("8GiB")
-    .describe("Of a persistent root, if the image's own is smaller. Its file never takes more"),
-});
+const Diskless = Install.omit({ disk: true })
+  .extend({
+    ...common("diskless"),
+    persistent: field.boolean
+      .optional()
+      .describe("Keep the machine's changes on the server. Otherwise they last until it restarts"),
+    size: field.text
+      .superRefine((text, context) => {
+        if (parseSize(text) === undefined) context.addIssue(sizeProblem(text));
+        else if ((parseSize(text) ?? 0) > MAX_ROOT_BYTES) context.addIssue("is over the limit of 256GiB");
+      })
+      .default("8GiB")
+      .describe(
+        "The size of a new persistent root, up to 256GiB, if the image's own is smaller. Its file takes only what is written",
+      ),
+  })
+  .describe("Boots an operating system whose root is on the server");
 
-// Looking again harms nothing, so a machine that is switched off and on meanwhile isn't stopped by it.
-const Inventory = z.strictObject(common("inventory", "15m", 2));
+// Repeating it is harmless, so it has retries for a machine that is restarted meanwhile.
+const Inventory = z.strictObject(common("inventory", "15m", 2)).describe("Takes the machine's inventory");
 
-const Assert = z.strictObject({
-  ...common("assert"),
-  hardwareProfile: field.name.optional().describe("Default: the machine's"),
-});
+const Assert = z
+  .strictObject({
+    ...common("assert"),
+    hardwareProfile: field.name.optional().describe("The HardwareProfile to meet. Default: the machine's"),
+  })
+  .describe("Fails unless the machine's latest inventory meets a hardware profile");
 
-const Script = z.strictObject({
-  ...common("script"),
-  run: field
-    .textual(
-      z
-        .string()
-        .min(1)
-        .max(2 ** 20)
-        .overwrite(field.unixText),
-    )
-    .describe("A shell script, as a template"),
-  env: z
-    .record(
-      z.string().regex(/^[A-Za-z_]\w*$/, "a variable's name is letters, digits and _, and starts with no digit"),
-      field.text,
-    )
-    .optional()
-    .describe("Its environment; each value is a template"),
-});
+const Script = z
+  .strictObject({
+    ...common("script"),
+    run: field
+      .textual(
+        z
+          .string()
+          .min(1)
+          .max(2 ** 20)
+          .overwrite(unixText),
+      )
+      .describe("The script, which is a template of up to 1 MiB"),
+    env: z
+      .record(
+        z.string().regex(/^[A-Za-z_]\w*$/, "a variable's name is letters, digits and _, and starts with no digit"),
+        field.text,
+      )
+      .optional()
+      .describe("Its environment variables. Each value is a template, and may hold anything but a NUL"),
+  })
+  .describe("Runs a script in the discovery OS");
 
-const WriteImage = z.strictObject({
-  ...common("writeImage"),
-  url: orTemplate(field.diskImage).describe("A path under the assets folder, or an http or https URL; a template"),
-  sha256: orTemplate(field.sha256).describe("Of the file as it is downloaded; a template"),
-  disk,
-});
+const WriteImage = z
+  .strictObject({
+    ...common("writeImage"),
+    url: orTemplate(field.diskImage).describe(
+      "A path under the assets folder, or an http or https URL. It is a template",
+    ),
+    sha256: orTemplate(field.sha256).describe("The SHA-256 of the file as it is downloaded. It is a template"),
+    disk,
+  })
+  .describe("Writes a disk image as it is, with no config");
 
 const Wipe = z
   .strictObject({
     ...common("wipe"),
     disk: disk.optional(),
-    all: field.boolean.optional().describe("Every disk that isn't removable or read-only"),
+    all: field.boolean.optional().describe("In place of `disk`: every disk that isn't removable or read-only"),
   })
   .refine((step) => (step.disk === undefined) === (step.all === true), {
     path: ["disk"],
     error: "give either disk or `all: true`",
-  });
+  })
+  .describe("Removes partition tables and the signatures of file systems, RAID, LVM and LUKS");
 
 const spelled = (given: unknown): unknown =>
   KINDS.find((kind) => kind.toLowerCase() === String(given).toLowerCase().replace(/[-_]/g, "")) ?? given;

@@ -1,12 +1,13 @@
-// Who may do what, and who did.
+// Roles, named tokens and the audit trail.
 import { z } from "zod";
+import { time } from "./fields.js";
 
 /** Each may do all that those before it may. */
 export const ROLES = ["viewer", "operator", "admin"] as const;
 export const Role = z.enum(ROLES);
 export type Role = z.output<typeof Role>;
 
-export const Token = z.object({ name: z.string(), role: Role, created: z.iso.datetime(), createdBy: z.string() });
+export const Token = z.object({ name: z.string(), role: Role, created: time, createdBy: z.string() });
 export type Token = z.output<typeof Token>;
 
 export const FieldChange = z.object({
@@ -26,7 +27,7 @@ export type AuditChange = z.output<typeof AuditChange>;
 
 export const AuditEntry = z.object({
   id: z.string(),
-  time: z.iso.datetime(),
+  time,
   caller: z.string().describe("A token's name"),
   role: Role.optional(),
   address: z.string().optional(),

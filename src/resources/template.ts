@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { unixLines } from "../text/line-ends.js";
+import { unixLines, unixText } from "../text/line-ends.js";
 import { isJinja } from "./cloud-config.js";
 import * as field from "./fields.js";
 
@@ -9,17 +9,19 @@ export const FILES_LIMIT = `the limit of ${MAX_FILES} files and ${MAX_FILES_BYTE
 
 const LocalFile = z
   .strictObject({
-    path: field.textual(
-      z
-        .string()
-        .max(1024)
-        .refine((path) => field.isAbsolutePath(`/${path}`), 'must be a relative path with no "//", "." or ".."'),
-    ),
-    text: field.text.optional(),
-    base64: field.textual(z.base64("must be base64")).optional(),
-    executable: field.boolean.optional(),
+    path: field
+      .textual(
+        z
+          .string()
+          .max(1024)
+          .refine((path) => field.isAbsolutePath(`/${path}`), 'must be a relative path with no "//", "." or ".."'),
+      )
+      .describe("Its path, relative to `filesDir`"),
+    text: field.text.optional().describe("A text file's content"),
+    base64: field.textual(z.base64("must be base64")).optional().describe("A binary file's content"),
+    executable: field.boolean.optional().describe("Whether the file is executable"),
     link: field.textual(z.string().min(1).max(4096)).optional().describe("The target of a symbolic link"),
-    directory: z.literal(true).optional().describe("Needed only for an empty folder"),
+    directory: z.literal(true).optional().describe("It is a folder. Needed only for an empty one"),
   })
   .refine(
     ({ text, base64, link, directory }) =>
@@ -47,21 +49,23 @@ export const Template = z
   .strictObject({
     kind: z.literal("Template"),
     name: field.name,
-    format: field.word("butane", "ignition", "cloud-config", "text").default("butane"),
-    literal: field.boolean
-      .optional()
-      .describe("The body is no template: its {{ }} are somebody else's, such as Jinja's"),
+    format: field
+      .word("butane", "ignition", "cloud-config", "text")
+      .default("butane")
+      .describe("What the body is. `text` is for a preseed, a kickstart, a fragment or anything else"),
+    literal: field.boolean.optional().describe("Don't render the body, so that Jinja's `{{ }}` stay as they are"),
     body: z
       .string()
       .max(4 * 2 ** 20)
-      .overwrite(field.unixText)
-      .describe("Go text/template. In a file, `bodyFile` can name a file that holds it."),
-    files: z
-      .array(LocalFile)
-      .superRefine(checkFiles)
-      .optional()
-      .describe("What Butane's `local` paths name. In a file, `filesDir` can name a folder that holds them."),
-    filesDir: z.never("is read by `bootsmith apply`; over HTTP, send its contents as files").optional(),
+      .overwrite(unixText)
+      .describe("A Go template, of up to 4 MiB"),
+    bodyFile: field
+      .onlyInFile("the text as body")
+      .describe("In place of `body`: a file that the command reads, relative to the resource's file"),
+    files: z.array(LocalFile).superRefine(checkFiles).optional().describe("The files that Butane's `local` paths name"),
+    filesDir: field
+      .onlyInFile("its contents as files")
+      .describe("In place of `files`: a folder that the command reads, relative to the resource's file"),
   })
   .overwrite((given) => (given.format === "cloud-config" ? { ...given, body: unixLines(given.body) } : given))
   .refine(({ files, format }) => !files || format === "butane", {

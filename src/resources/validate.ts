@@ -12,7 +12,7 @@ import { isWritable, parseKind, SCHEMAS, titleOf, type Definition, type Resource
 import type { OperatingSystem } from "./operating-system.js";
 import { PASSWORD } from "./power.js";
 import { referencesOf, templatesIn, variantsOf, type Reference } from "./references.js";
-import { hiddenIn } from "./secrets.js";
+import { hiddenIn } from "./hidden-fields.js";
 import { installs, provisions } from "./steps.js";
 import { installsNothing, stepFaults } from "./system-steps.js";
 
@@ -61,9 +61,6 @@ function parseDocument(value: unknown, document: number, site: Site, problems: P
 
   const name = typeof value.name === "string" || typeof value.name === "number" ? String(value.name) : undefined;
   const title = name === undefined ? kind : titleOf({ kind, name });
-  if (kind === "Template" && "bodyFile" in value) {
-    return complain(["bodyFile"], "is read by `bootsmith apply`; over HTTP, send the text as body", title);
-  }
   // The output of `get` can be applied again.
   const { status, ...fields } = value;
   const before = problems.length;
@@ -178,7 +175,7 @@ function checkSteps(given: Given, site: Site, problems: Problem[]): void {
   });
 }
 
-/** The faults that a config has for every machine needn't wait for one. */
+/** Reports the faults that a config would have for every machine. */
 function checkConfig(given: Given<Template>, site: Site, { problems, warnings }: Validation): void {
   const { name, format, body, literal } = given.resource;
   const template = parseTemplate(name, body, literal);
@@ -203,7 +200,7 @@ function checkConfig(given: Given<Template>, site: Site, { problems, warnings }:
   }
 }
 
-/** Local files reach the machine byte for byte. That may be meant, but few programs there read what Windows saves. */
+/** Local files reach the machine byte for byte, and few programs there accept CRLF or a BOM. */
 function checkLocalText(given: Given, warnings: Problem[]): void {
   if (given.resource.kind !== "Template") return;
   given.resource.files?.forEach(({ path, text, base64 = "" }, index) => {
@@ -254,7 +251,7 @@ function checkAssetPaths(site: readonly Given[], problems: Problem[]): void {
   }
 }
 
-/** A provider that is neither built in nor a Provider waits for its values, which a slip of the pen shouldn't mean. */
+/** A provider that is neither built in nor a Provider waits for a PUT, so a type that looks misspelt gets a warning. */
 function checkProviderTypes(given: Given, namesOf: Names, warnings: Problem[]): void {
   if (given.resource.kind !== "Claim") return;
   const known = [...Object.keys(BUILT_IN), ...namesOf("Provider")];

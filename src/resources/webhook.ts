@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { didYouMean } from "../text/spelling.js";
-import { webhookUrl } from "./claim.js";
 import { EVENT_TYPES, fitsType } from "./event-types.js";
 import * as field from "./fields.js";
 
@@ -17,10 +16,13 @@ export const Webhook = z
   .strictObject({
     kind: z.literal("Webhook"),
     name: field.name,
-    url: webhookUrl,
-    events: field.list(pattern).check(z.minLength(1)).describe("Types of events. One may end with *, as in run-*"),
+    url: field.httpUrl.describe("Where events are POSTed"),
+    events: field
+      .list(pattern)
+      .check(z.minLength(1))
+      .describe("The types of event to send. A type may end with `*`, as in `run-*`"),
     signingSecret: field.name.describe("The Secret that its requests are signed with"),
-    timeout: field.duration("1s", "10m").default("30s"),
+    timeout: field.duration("1s", "10m").default("30s").describe("How long a request may take"),
   })
-  .describe("A URL that is told of events");
+  .describe("A URL to which events are sent");
 export type Webhook = z.output<typeof Webhook>;

@@ -58,6 +58,7 @@ t.test("the description covers the routes, and their real answers fit it", async
     ([, id]) => id,
   );
   t.ok(references.includes("Machine"));
+  t.match(document.components.schemas.Rule.properties.priority.description, /highest priority/);
   t.same(
     references.filter((id) => !document.components.schemas[id]),
     [],

@@ -104,10 +104,12 @@ t.test("init writes a site that is valid and fits its schemas, and overwrites no
     .map((name) => readFileSync(join(fixtures, name), "utf8"));
   const short =
     "[{ kind: Machine, name: 7, macs: 52:54:00:00:00:01, hold: yes }, { kind: Claim, name: c, providers: vault }]";
-  for (const document of [...texts, short].flatMap((text) => parseAllDocuments(text)))
+  const readByCommand = "[{ kind: Secret, name: s, valueEnv: S }, { kind: Template, name: t, bodyFile: t.bu }]";
+  for (const document of [...texts, short, readByCommand].flatMap((text) => parseAllDocuments(text)))
     t.ok(resource(document.toJS()), ajv.errorsText(resource.errors));
   for (const wrong of [
     "kind: Rul",
+    "{ kind: Secret, name: s, value: text, valueFile: s.txt }",
     "{ kind: Rule, name: r, wrokflow: w }",
     "{ kind: Workflow, name: w, steps: [{ do: install }] }",
   ])

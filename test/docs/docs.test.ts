@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { program } from "../../src/cli/program.js";
@@ -10,22 +10,12 @@ import { Step } from "../../src/resources/steps.js";
 import { validate } from "../../src/resources/validate.js";
 import { faultOf } from "../cli/syntax.js";
 import { projectRoot } from "../lab/support/paths.js";
+import { blocksOf, commandsIn, filesUnder, pagesUnder, proseOf, read } from "./markdown.js";
 
-const read = (path) => readFileSync(join(projectRoot, path), "utf8");
-const pages = [
-  "README.md",
-  ...readdirSync(join(projectRoot, "docs"))
-    .filter((name) => name.endsWith(".md"))
-    .map((name) => `docs/${name}`),
-];
-const blocksOf = (page, language) =>
-  Array.from(read(page).matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms")), ([, text]) => text);
-const proseOf = (page) => read(page).replace(/^```.*?^```/gms, "");
+const pages = ["README.md", "CHANGELOG.md", ...pagesUnder("docs")];
 
 t.test("the commands in the docs are ones that the program takes", async (t) => {
-  const lines = pages
-    .flatMap((page) => blocksOf(page, "sh"))
-    .flatMap((block) => block.replaceAll("\\\n", "").split("\n"));
+  const lines = pages.flatMap((page) => blocksOf(page, "sh")).flatMap(commandsIn);
   const commands = lines.flatMap((line) => {
     const [, viaNpm, words] = /(?:^|sudo |\| |\$\()(?:bootsmith|(npm start --)) (.*)/.exec(line) ?? [];
     return words === undefined ? [] : viaNpm && words.startsWith("-") ? `serve ${words}` : words;
@@ -44,11 +34,6 @@ t.test("the commands in the docs are ones that the program takes", async (t) => 
   t.same(
     mentioned.filter((name) => !names.includes(name)),
     [],
-  );
-  t.same(
-    names.filter((name) => !read("docs/reference/cli.md").includes(`| \`${name}`)),
-    [],
-    "every command is in the list",
   );
 });
 
@@ -83,25 +68,49 @@ t.test("the YAML in the docs is valid", async (t) => {
   t.ok(documents > 20);
 });
 
-t.test("links in the docs lead to a file and a heading, and the README lists every page", async (t) => {
-  const anchorsOf = (page) =>
-    Array.from(proseOf(page).matchAll(/^#+ (.*)/gm), ([, title]) =>
-      title
-        .toLowerCase()
-        .replace(/[^\w -]/g, "")
-        .replaceAll(" ", "-"),
-    );
-  const broken = pages.flatMap((page) =>
-    Array.from(proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)).flatMap(([link, path, anchor]) => {
-      const target = path ? join(dirname(page), path) : page;
-      return existsSync(join(projectRoot, target)) && (!anchor || anchorsOf(target).includes(anchor))
-        ? []
-        : `${page}: ${link}`;
-    }),
+/** The anchors that GitHub gives a page's headings. */
+const anchorsOf = (page: string) =>
+  Array.from(proseOf(page).matchAll(/^#+ (.*)/gm), ([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
   );
+
+/** `target` is a path from the project's root, with or without an anchor. */
+function exists(target: string) {
+  const [path, anchor] = target.split("#");
+  return existsSync(join(projectRoot, path)) && (!anchor || anchorsOf(path).includes(anchor));
+}
+
+/** Where a page's links within the project lead, from the project's root. */
+const linksOf = (page: string) =>
+  Array.from(proseOf(page).matchAll(/\]\((?!https?:)([^)]*)\)/g), ([, link]) =>
+    link.startsWith("#") ? page + link : join(dirname(page), link),
+  );
+
+t.test("links in the docs lead to a file and a heading", async (t) => {
+  const broken = pages.flatMap((page) => linksOf(page).flatMap((link) => (exists(link) ? [] : `${page}: ${link}`)));
   t.same(broken, []);
+  t.ok(exists("docs/concepts.md#glossary"));
+  t.notOk(exists("docs/concepts.md#glosary"));
+});
+
+t.test("the index lists every page", async (t) => {
+  const listed = ["docs/README.md", ...linksOf("docs/README.md")];
   t.same(
-    pages.slice(1).filter((page) => !read("README.md").includes(`(${page})`)),
+    pagesUnder("docs").filter((page) => !listed.includes(page)),
+    [],
+  );
+});
+
+t.test("the pages that other files name exist", async (t) => {
+  const folders = ["src", "dashboard", "agent", "ipxe", "scripts", "catalogue", "packaging", "fixtures", "starter"];
+  const files = ["Vagrantfile", "eslint.config.js", ...folders.flatMap(filesUnder)];
+  const named = files.flatMap((file) => read(file).match(/\bdocs\/[\w/-]+\.md(#[\w-]+)?/g) ?? []);
+  t.ok(named.includes("docs/reference/configuration.md"));
+  t.same(
+    named.filter((page) => !exists(page)),
     [],
   );
 });

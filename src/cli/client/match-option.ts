@@ -7,7 +7,7 @@ import { collect } from "../site/files.js";
 export const matchOption = (): Option =>
   new Option(
     "--match <match>",
-    "machines by FACT=VALUE, as in arch=arm64, or by a match as in a rule: '{ vendor: { regex: \"Intel.*\" } }'; repeatable",
+    "only machines that fit FACT=VALUE, or a match such as `'{ memory: { min: 16GiB } }'`; repeatable",
   ).argParser(collect);
 
 function parseOne(text: string): [string, unknown][] {

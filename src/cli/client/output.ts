@@ -3,7 +3,7 @@ import { stringify } from "yaml";
 
 export type Output = "table" | "json" | "yaml";
 
-export const outputOption = (description = "for people, or for programs"): Option =>
+export const outputOption = (description = "the format"): Option =>
   new Option("-o, --output <format>", description).choices(["table", "json", "yaml"]).default("table");
 
 /** Quotes what a YAML 1.1 reader would take for a number or a boolean, such as 52:54:00:12:34:56 and `no`. */

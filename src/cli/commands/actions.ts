@@ -59,13 +59,16 @@ const actionCommand = (action: ActionName, description: string): Command =>
 
 export const actionCommands = [
   actionCommand("approve", "let the rules run on machines"),
-  actionCommand("retry", "clear machines' failures, so that the rules run again"),
-  actionCommand("cancel", "end machines' open Runs, and withdraw their power actions"),
+  actionCommand("retry", "clear machines' failures, or have Occupied machines looked at again"),
+  actionCommand(
+    "cancel",
+    "end machines' open Runs, and take back any power action, reprovision, retry or onRelease that has yet to act",
+  ),
   new Command("run")
     .description("run a workflow on machines, whatever the rules say")
     .argument("<workflow>", "a Workflow, `inventory`, or a system that installs nothing, such as memtest86plus")
     .argument("<machine...>", "names or MACs")
-    .option("--force", "even if it may overwrite a machine's system")
+    .option("--force", "run it even if it may overwrite a machine's system")
     .option("--wait", "follow the Runs to their ends, and exit with 1 unless all succeed")
     .option("--reboot", REBOOT_HELP)
     .action(run),

@@ -58,7 +58,7 @@ async function submit(command: Command, { file, dryRun, prune, ...flags }: Flags
 }
 
 export const applyCommand = new Command("apply")
-  .description("create or update resources, all or none")
+  .description("create or replace resources, all or none")
   .addOption(fileOption())
   .option("--dry-run", "change nothing: list the changes, and the machines that would be provisioned")
   .option("--prune", "delete what the site's files no longer have, but no Machine, Claim or Secret")

@@ -25,8 +25,8 @@ function linesOf({ time, caller, address, action, detail, changes }: AuditEntry)
 
 export const auditCommand = new Command("audit")
   .description("show who changed what, when and from where")
-  .option("--caller <name>", "by this token only")
-  .option("--name <name>", "of resources with this name only")
+  .option("--caller <name>", "only what this token did")
+  .option("--name <name>", "only changes to resources of this name")
   .addOption(outputOption())
   .action(async ({ caller, name, output }: Flags, command: Command) => {
     const items = (await Client.for(command).pages<AuditEntry>("audit"))

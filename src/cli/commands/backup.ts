@@ -43,7 +43,7 @@ async function save(body: Readable, file: string): Promise<void> {
 
 export const backupCommand = new Command("backup")
   .description("save all the daemon's data, secrets included, while it serves")
-  .argument("<file>", "or - for standard output")
+  .argument("<file>", "the file to write, or - for standard output")
   .action(async (file: string, _flags: unknown, command: Command) => {
     if (file === "-" && process.stdout.isTTY)
       throw new Refusal("invalid", "a backup is compressed: name a file, or redirect standard output");

@@ -53,31 +53,34 @@ function duration(text: string): number {
 }
 
 export const claimCommand = new Command("claim")
-  .description("claim machines, all or none, and with --wait see them through")
-  .argument("<name>")
+  .description("claim machines, all or none, and with --wait follow their installs")
+  .argument("<name>", "the claim's name")
   .option("-n, --count <number>", "how many machines (default: 1)")
-  .option("--candidates <machines>", "only these, by name or MAC, with commas between; repeatable", collect)
+  .option("--candidates <machines>", "take only these names or MACs, separated by commas; repeatable", collect)
   .addOption(matchOption())
-  .option("--any", "any machine that is available")
-  .option("--workflow <name>", "what they run; without it they are only reserved")
-  .option("--ignition <template>", "in place of the boot profile's config")
+  .option("--any", "take any machine that is available")
+  .option("--workflow <name>", "the Workflow that they run; without one they are only reserved")
+  .option("--ignition <template>", "a Template that replaces the BootProfile's Ignition config")
   .option(
     "--provider <name[:type][=spec]>",
-    "as in networking, or 'storage={ where: { size: 1TB } }'; repeatable",
+    "a provider, such as `networking` or `'storage={ where: { size: 1TB } }'`; repeatable",
     collect,
   )
-  .option("--var <key=value>", "text for templates; repeatable", collect)
-  .option("--on-release <workflow>", "what each runs once it is released")
-  .option("--replace", "change the claim of this name if it differs, which may install its machines anew")
-  .option("--wait", "show progress until the claim has got as far as --until")
+  .option("--var <key=value>", "a value for templates; repeatable", collect)
+  .option("--on-release <workflow>", "the Workflow that each runs after its release")
+  .option("--replace", "change the claim of this name if it differs, which may install its machines again")
+  .option("--wait", "show progress until the --until goal is reached, then print each machine's name and address")
   .addOption(
-    new Option("--until <goal>", "bound, its configs ready, or its workflow done")
+    new Option(
+      "--until <goal>",
+      "wait until the claim is bound, its configs are ready, or its workflow is done on every machine",
+    )
       .choices(GOALS)
       .default("done")
       .implies({ wait: true }),
   )
   .addOption(
-    new Option("--timeout <duration>", "stop waiting, and exit with 5; the claim stays")
+    new Option("--timeout <duration>", "stop waiting after this long, and exit with 5; the claim stays")
       .argParser(duration)
       .implies({ wait: true }),
   )
@@ -110,9 +113,9 @@ export const claimCommand = new Command("claim")
   });
 
 export const releaseCommand = new Command("release")
-  .description("give a claim's machines up, so that another claim may overwrite them")
-  .argument("<claim>")
-  .option("--machine <name>", "only this one")
+  .description("release a claim's machines, so that another claim may overwrite them")
+  .argument("<claim>", "the claim's name")
+  .option("--machine <name>", "release only this machine")
   .option("--replace", "with --machine: take another machine in its place")
   .action(async (name: string, { machine, replace }: { machine?: string; replace?: true }, command: Command) => {
     if (replace && machine === undefined) throw new Refusal("invalid", "--replace needs --machine, to say which one");

@@ -49,8 +49,8 @@ async function deleteAll(targets: readonly Target[], remove: (target: Target) =>
 
 export const deleteCommand = new Command("delete")
   .description("delete resources that nothing refers to")
-  .argument("[kind]")
-  .argument("[name...]")
+  .argument("[kind]", "a kind of resource; not needed with --file")
+  .argument("[name...]", "the resources' names")
   .addOption(fileOption().makeOptionMandatory(false))
   .option("--forget", "also forget that a machine has a system, so that the rules may install it if it returns")
   .action(

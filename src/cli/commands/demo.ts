@@ -23,7 +23,7 @@ function invitation(link: string, data: string, mac: string): string {
 }
 
 export const demoCommand = new Command("demo")
-  .description("watch simulated machines boot, on loopback and without root")
+  .description("watch simulated machines boot, on loopback and without root; its data is deleted when it stops")
   .action(async () => {
     const stop = stopRequested();
     const [{ startDemo, SITE }, { BAD, tour }, { keepMoving }] = await Promise.all([

@@ -9,8 +9,8 @@ import { tableOf, type Shown } from "../client/tables.js";
 
 export const describeCommand = new Command("describe")
   .description("show a resource; for a machine, also its Runs and all that `explain` says")
-  .argument("<kind>")
-  .argument("<name>")
+  .argument("<kind>", "a kind of resource, as for `get`")
+  .argument("<name>", "its name, or a machine's MAC")
   .action(async (kindText: string, name: string, _flags: unknown, command: Command) => {
     const kind = kindNamed(kindText);
     const client = Client.for(command);

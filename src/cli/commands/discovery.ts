@@ -80,15 +80,21 @@ async function build(options: Options): Promise<void> {
   }
 }
 
-export const discoveryCommand = new Command("discovery").description("the small OS that inspects and writes machines");
+export const discoveryCommand = new Command("discovery").description(
+  "work on the discovery OS, which inspects machines and writes their disks",
+);
 
 discoveryCommand
   .command("build")
   .description("build the discovery OS from Debian's packages, without root or a daemon")
   .option("--assets <dir>", "the daemon's assets folder (default: ./assets)")
-  .option("--config <file>", "the daemon's config file, for its mirrors and its assets folder")
-  .option("--arch <arch...>", "x86_64, arm64 or both (default: this machine's)", addArchitecture)
-  .option("--kernel <file>", "a kernel, in place of Debian's", existing("file"))
+  .option("--config <file>", "the daemon's config file, for its `mirrors`, `debian` and `assets`")
+  .option(
+    "--arch <arch...>",
+    "x86_64, arm64 or both; only one with --kernel (default: this machine's)",
+    addArchitecture,
+  )
+  .option("--kernel <file>", "a kernel, in place of Debian's: a bzImage or an arm64 Image", existing("file"))
   .option("--modules <dir>", "that kernel's modules, such as /lib/modules/VERSION", existing("folder"))
   .option("--busybox <file>", "a static busybox, in place of Debian's", existing("file"))
   .option("--include <dir...>", "folders to lay over the root, for firmware and tools", (path, earlier?: string[]) => [

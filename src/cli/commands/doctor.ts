@@ -128,7 +128,7 @@ async function examine(flags: Flags): Promise<Finding[]> {
 }
 
 export const doctorCommand = withServeOptions(new Command("doctor"))
-  .description("check what `serve` with these flags would need, or the daemon that is running, and say how to mend it")
+  .description("check the running daemon, or what `serve` would need with these flags, and say how to fix each problem")
   .addOption(outputOption())
   .action(async (_flags: unknown, command: Command) => {
     const flags = command.optsWithGlobals<Flags>();

@@ -27,7 +27,7 @@ const holdCommand = (name: string, description: string): Command =>
 
 export const editCommands = [
   new Command("label")
-    .description("give machines labels, or take them away")
+    .description("set or remove machines' labels")
     .argument("<machine>", "a name or a MAC; more may follow")
     .argument("<label...>", "KEY=VALUE, or KEY- to remove one")
     .action((first: string, rest: string[], _flags: unknown, command: Command) => {
@@ -39,9 +39,9 @@ export const editCommands = [
       return edit(command, names, { labels: Object.fromEntries(labels) });
     }),
   new Command("rename")
-    .description("give a machine another name, and keep all else")
+    .description("give a machine another name, which declares it but doesn't approve it")
     .argument("<machine>", "a name or a MAC")
-    .argument("<name>")
+    .argument("<name>", "its new name")
     .action((machine: string, name: string, _flags: unknown, command: Command) => edit(command, [machine], { name })),
   holdCommand("hold", "start nothing on machines, even after an apply that doesn't mention hold"),
   holdCommand("unhold", "end machines' holds"),

@@ -52,11 +52,11 @@ async function* eventsOf(client: Client, follow: boolean): AsyncGenerator<Event>
 }
 
 export const eventsCommand = new Command("events")
-  .description("show what has happened lately, and why")
+  .description("show the latest events")
   .option("-f, --follow", "go on showing more until interrupted, through restarts of the daemon")
-  .option("--machine <name>", "of this machine or MAC only")
-  .option("--warnings", "only what went wrong")
-  .addOption(outputOption("json is one event a line"))
+  .option("--machine <name>", "only the events of this machine or MAC")
+  .option("--warnings", "only warnings")
+  .addOption(outputOption("the format; json is one event a line"))
   .action(async ({ follow = false, machine, warnings, output }: Flags, command: Command) => {
     const client = Client.for(command);
     const macs = machine === undefined ? undefined : await macsOf(client, machine);

@@ -56,7 +56,7 @@ function headline({ machine, known, progress }: Explanation): string {
 export const explainCommand = new Command("explain")
   .description("say why a machine did or didn't boot, and what it would do now")
   .argument("<machine>", "a name or a MAC, even one that has never been seen")
-  .addOption(new Option("--firmware <kind>", "suppose that it boots with this").choices(FIRMWARES))
+  .addOption(new Option("--firmware <kind>", "suppose that it boots with this firmware").choices(FIRMWARES))
   .option("--arch <arch>", `suppose that it is one of ${ARCHITECTURES.join(", ")}`, (text) => parseArch(text) ?? text)
   .option("--subnet <subnet>", "suppose that it is on this network")
   .addOption(outputOption())

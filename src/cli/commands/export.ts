@@ -55,8 +55,8 @@ function writeFolder(folder: string, files: readonly string[], extension: string
 
 export const exportCommand = new Command("export")
   .description("print resources that rebuild the site on an empty server, and reinstall nothing")
-  .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
-  .option("--into <dir>", "write a new folder of files instead, for a site too large for one")
+  .addOption(new Option("-o, --output <format>", "the format").choices(["yaml", "json"]).default("yaml"))
+  .option("--into <dir>", "write a new folder of files instead, for a site too large for one file")
   .action(async ({ output, into }: { output: keyof typeof FORMATS; into?: string }, command: Command) => {
     const client = Client.for(command);
     const folder = into === undefined ? undefined : resolve(into);

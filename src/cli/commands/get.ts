@@ -17,9 +17,9 @@ interface Flags {
 export const getCommand = new Command("get")
   .description("list resources, or show one")
   .argument("<kind>", KINDS.map(pluralOf).join(", "))
-  .argument("[name]", "a machine also answers to its MAC")
+  .argument("[name]", "one resource's name, or a machine's MAC")
   .addOption(
-    outputOption("json and yaml can be applied again; the last three are for machines").choices([
+    outputOption("the format; json and yaml can be applied again, and the last three are for machines").choices([
       "table",
       "json",
       "yaml",
@@ -27,9 +27,9 @@ export const getCommand = new Command("get")
       ...INVENTORY_FORMATS,
     ]),
   )
-  .option("--machine <name>", "runs of this machine only")
+  .option("--machine <name>", "only this machine's Runs")
   .addOption(matchOption())
-  .option("--available", "machines that a claim could have")
+  .option("--available", "only machines that a claim could have")
   .action(async (kindText: string, name: string | undefined, flags: Flags, command: Command) => {
     const { output, machine, match, available } = flags;
     const kind = kindNamed(kindText);

@@ -57,11 +57,11 @@ export const importCommand = new Command("import")
   .option("--provisioned", "the machines have a system already, so no rule may install them")
   .option(
     "--column <header=role>",
-    "what a CSV's column is: mac, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY, bmc, bmcUser, bmcPassword, bmcProtocol, bmcFingerprint or skip",
+    "what a CSV's column holds: mac, serial, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY, bmc, bmcUser, bmcPassword, bmcProtocol, bmcFingerprint or skip",
     (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
   )
-  .option("--secrets <file>", "carry BMCs over too, and write their passwords to this new file, as Secrets")
-  .addOption(new Option("-o, --output <format>").choices(["yaml", "json"]).default("yaml"))
+  .option("--secrets <file>", "import BMCs too, and write their passwords to this new file, as Secrets")
+  .addOption(new Option("-o, --output <format>", "the format").choices(["yaml", "json"]).default("yaml"))
   .action(async (paths: string[], { provisioned = false, column, output, secrets }: Flags) => {
     if (secrets === "-") throw new Refusal("invalid", "--secrets takes a file, since passwords are never printed");
     const { importPaths } = await import("../../import/import.js");

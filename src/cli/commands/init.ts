@@ -33,8 +33,11 @@ function write(folder: string, files: Readonly<Record<string, string>>): void {
 
 export const initCommand = new Command("init")
   .description("write a starter site, which inspects machines and writes no disk")
-  .argument("[dir]", "where", ".")
-  .option("--interface <name>", "for this LAN, beside its own DHCP server (default: for a QEMU guest)")
+  .argument("[dir]", "the folder to write to; no file is overwritten", ".")
+  .option(
+    "--interface <name>",
+    "write it for this interface's LAN, beside its own DHCP server (default: for a QEMU guest)",
+  )
   .action((folder: string, { interface: name }: { interface?: string }) => {
     const files = {
       "bootsmith.yaml": configFor(name),
@@ -54,5 +57,7 @@ export const initCommand = new Command("init")
 
 export const schemaCommand = new Command("schema")
   .description("print a JSON Schema, with which an editor checks and completes your files")
-  .addArgument(new Argument("[which]").choices(Object.keys(JSON_SCHEMAS)).default("resources"))
+  .addArgument(
+    new Argument("[which]", "the files that it is for").choices(Object.keys(JSON_SCHEMAS)).default("resources"),
+  )
   .action((which: keyof typeof JSON_SCHEMAS) => void process.stdout.write(schemaText(which)));

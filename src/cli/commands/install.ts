@@ -240,14 +240,17 @@ async function installNext(client: Client, board: Board, request: Request, { yes
 
 export const installCommand = new Command("install")
   .description("install an operating system, on the machines named or on the next new one that netboots")
-  .argument("<os>", "one of `get os`; NAME@VERSION pins a version")
+  .argument("<os>", "a system that `get os` lists; NAME@VERSION pins a version")
   .argument("[machine...]", "names or MACs")
-  .option("--name <name>", "what to call the machine, which is also its hostname")
+  .option("--name <name>", "the name and hostname for one machine that isn't declared yet")
   .option("--user <name>", "who can log in and use sudo (default: you)")
   .option("--ssh-key <file>", "a public key, or a file of them; repeatable (default: yours, in ~/.ssh)", collect)
-  .option("--disk <disk>", "a path, or a match such as '{ rotational: false }' (default: the only fixed disk)")
-  .option("--config <file>", "a cloud-config, a Butane config or an answer file, merged over what Bootsmith makes")
-  .option("--wait", "show progress until the system is up, and print the ssh command")
+  .option("--disk <disk>", "a path, or a match such as `'{ rotational: false }'` (default: the only fixed disk)")
+  .option(
+    "--config <file>",
+    "a cloud-config, a Butane config or an answer file, which is a template and is merged over Bootsmith's",
+  )
+  .option("--wait", "show progress, print the ssh command, and exit with 1 unless every machine comes up")
   .option("--reboot", REBOOT_HELP)
   .option("-y, --yes", "don't ask: erase the machines named, or take the next new one whose disks are blank")
   .action(async (os: string, names: string[], flags: Flags, command: Command) => {

@@ -22,7 +22,7 @@ function printer(): (item: Logs["items"][number]) => void {
 export const logsCommand = new Command("logs")
   .description("show what a machine's steps printed, and how each ended")
   .argument("<machine>", "a name or a MAC")
-  .option("--run <name>", "of this Run only")
+  .option("--run <name>", "only this Run's output")
   .option("-f, --follow", "go on showing more until interrupted")
   .action(async (machine: string, { run, follow }: { run?: string; follow?: boolean }, command: Command) => {
     const client = Client.for(command);

@@ -9,8 +9,10 @@ import { awaitPower, requirePower } from "../client/power-progress.js";
 import { tableOf } from "../client/tables.js";
 
 export const powerCommand = new Command("power")
-  .description("switch machines on or off, cycle their power, or ask for its state")
-  .addArgument(new Argument("<action>").choices(POWER_VERBS))
+  .description("switch machines on or off, cycle their power, or ask for its state, and wait for the outcome")
+  .addArgument(
+    new Argument("<action>", "what to do; off and cycle cut the power without a shutdown").choices(POWER_VERBS),
+  )
   .argument("<machine...>", "names or MACs")
   .option("-y, --yes", "with off and cycle, don't ask first; needed where there is no terminal")
   .action(async (action: PowerVerb, names: string[], { yes }: { yes?: boolean }, command: Command) => {

@@ -28,9 +28,9 @@ export const renderCommand = new Command("render")
   .description("print a file that a machine would be served, with TOKEN in place of its token")
   .argument("<machine>", "a name or a MAC")
   .argument("[file]", "such as user-data, or a Template's name (default: its Ignition config, else its user-data)")
-  .option("--install", "its installIgnition: the config of the system that an installer writes")
-  .addOption(new Option("--args", "its kernel arguments").conflicts(["install", "list"]))
-  .addOption(new Option("--list", "the names of its files").conflicts("install"))
+  .option("--install", "print its installIgnition: the config of the system that an installer writes")
+  .addOption(new Option("--args", "print its kernel arguments").conflicts(["install", "list"]))
+  .addOption(new Option("--list", "print the names of its files").conflicts("install"))
   .action(async (machine: string, file: string | undefined, { install, args, list }: Flags, command: Command) => {
     if (file !== undefined && (install ?? args ?? list))
       throw new Refusal("invalid", "give a file's name or a flag, but not both");

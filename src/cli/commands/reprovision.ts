@@ -23,7 +23,7 @@ async function matching(client: Client, match: readonly string[], { yes, reboot 
 }
 
 export const reprovisionCommand = new Command("reprovision")
-  .description("hand machines back to the rules, which may overwrite their disks at their next netboot")
+  .description("hand machines back to their claim or the rules, which may overwrite their disks at their next netboot")
   .argument("[machine...]", "names or MACs")
   .addOption(matchOption())
   .option("-y, --yes", "with --match, don't ask first; needed where there is no terminal")

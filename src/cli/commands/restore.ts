@@ -14,7 +14,7 @@ When none is left out, \`bootsmith unquarantine\` gives the rules and claims the
 
 export const restoreCommand = new Command("restore")
   .description("fill a data folder, or etcd, from a backup, while no daemon uses it")
-  .argument("<file>", "or - for standard input")
+  .argument("<file>", "the backup, or - for standard input")
   .option("--config <file>", "the daemon's config file, which names the data folder or store.etcd")
   .option("--force", "replace the data that is there, and keep the old in the data folder")
   .option("--no-quarantine", "nothing was installed after the backup, so rules and claims may overwrite disks at once")

@@ -13,7 +13,10 @@ export const withServeOptions = (command: Command): Command =>
     .option("--router <address>", "the default gateway to announce")
     .option("--dns <address>", "a DNS server to announce; repeatable, or with commas", collect)
     .option("--lease-time <duration>", "how long a lease lasts (default: 1h)")
-    .option("--proxy", "the LAN has its own DHCP server: tell machines only what to boot")
+    .option(
+      "--proxy",
+      "the LAN has its own DHCP server: tell machines only what to boot, and drop the config's range, router and other lease fields",
+    )
     .option("--config <file>", "a YAML file of settings, which flags override")
     .option("--apply <path...>", "files or folders of resources to apply before serving", collect)
     .option("--assets <dir>", "kernels and other public files (default: ./assets)")

@@ -7,7 +7,7 @@ import { timeOf } from "./events.js";
 
 const create = new Command("create")
   .description("make a token and print it, which is the only time that it is shown")
-  .argument("<name>", "who or what will use it, as the audit trail is to say")
+  .argument("<name>", "who or what will use it; the audit trail shows this")
   .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
   .action(async (name: string, { role }: { role: Role }, command: Command) => {
     console.log((await Client.for(command).call<{ token: string }>("POST", "tokens", { name, role })).token);
@@ -25,7 +25,7 @@ const list = new Command("list")
 
 const revoke = new Command("revoke")
   .description("end tokens at once")
-  .argument("<name...>")
+  .argument("<name...>", "the tokens' names")
   .action((names: string[], _flags: unknown, command: Command) =>
     forEachName(names, async (name) => {
       await Client.for(command).call("DELETE", `tokens/${encodeURIComponent(name)}`);

@@ -6,7 +6,7 @@ import { isMap } from "../../match/condition.js";
 import { MAX_TEXT_BYTES, overLimit } from "../../documents/limits.js";
 import { decode, locateProblems, readDocuments, type Source } from "../../documents/documents.js";
 import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
-import { HIDDEN } from "../../resources/claim.js";
+import { HIDDEN } from "../../resources/hidden-fields.js";
 import { unixText } from "../../text/line-ends.js";
 
 const TOO_LARGE = overLimit(MAX_TEXT_BYTES / 2 ** 20, "MiB");

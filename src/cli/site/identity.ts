@@ -7,7 +7,7 @@ import { Option } from "commander";
 export const siteOption = (): Option =>
   new Option(
     "--site <name>",
-    "whose files these are (default, for one folder: its git remote and path, else this host and its path)",
+    "the name of the site that these files are (default, for one folder: its git remote and path, else this host and its path)",
   );
 
 function git(folder: string, ...args: string[]): string | undefined {

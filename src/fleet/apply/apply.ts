@@ -4,9 +4,9 @@ import { Refusal } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
 import { atOnce, inSlices, mapping, type Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
-import { differences, type Sight } from "../../resources/differences.js";
+import { differences, type Visibility } from "../../resources/differences.js";
 import { parseKind, titleOf, type Definition, type Machine, type Resource } from "../../resources/kinds.js";
-import { hiddenCredential, withStoredCredential } from "../../resources/secrets.js";
+import { hiddenCredential, withStoredCredential } from "../../resources/hidden-fields.js";
 import type { Applied } from "../../resources/applied.js";
 import { problemIn, validating, type Given } from "../../resources/validate.js";
 import type { Reader } from "../../store/table.js";
@@ -143,15 +143,20 @@ function* applyIn(
     return [putDefinition(tx, resource), stored];
   };
   // The audit trail is for more eyes than an admin's.
-  const sight: Sight = dryRun && (by?.role ?? "admin") === "admin" ? "admin" : "viewer";
+  const visibility: Visibility = dryRun && (by?.role ?? "admin") === "admin" ? "admin" : "viewer";
   const changes = yield* mapping(resources, (given): Applied["results"][number] => {
     const { kind, name } = given.resource;
     const [result, stored] = write(given);
     if (result === "unchanged") return { kind, name, result };
-    return { kind, name, result, fields: differences(stored, storedAs(tx, given.resource), sight) };
+    return { kind, name, result, fields: differences(stored, storedAs(tx, given.resource), visibility) };
   });
   for (const { kind, name } of pruned) {
-    changes.push({ kind, name, result: "pruned", fields: differences(storedAs(tx, { kind, name }), undefined, sight) });
+    changes.push({
+      kind,
+      name,
+      result: "pruned",
+      fields: differences(storedAs(tx, { kind, name }), undefined, visibility),
+    });
     deleteDefinition(tx, { kind, name }, []);
   }
   // What a site has decides what is pruned.

@@ -2,7 +2,7 @@
 import { Refusal, type Problem } from "../../documents/problems.js";
 import { dashed, parseMac } from "../../net/mac.js";
 import { atOnce } from "../../net/slices.js";
-import { HIDDEN } from "../../resources/claim.js";
+import { HIDDEN } from "../../resources/hidden-fields.js";
 import type { InstallRequest } from "../../resources/install.js";
 import { Machine, titleOf } from "../../resources/kinds.js";
 import { systemFor, type OperatingSystem } from "../../resources/operating-system.js";

@@ -1,5 +1,5 @@
 import type { Inventory } from "../../inventory/inventory.js";
-import { HIDDEN } from "../../resources/claim.js";
+import { HIDDEN } from "../../resources/hidden-fields.js";
 import { BootProfile } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";

@@ -3,10 +3,10 @@ import { createHash } from "node:crypto";
 import { check, formatPath, formatProblem, type Path, type Problem } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
 import { contains, isAddress, parseSubnet } from "../../net/address.js";
+import { isTemplate } from "../../resources/fields.js";
 import {
   destinationsOf,
   hasTemplatedHost,
-  isTemplate,
   parseHostPort,
   Power,
   secretOf,

@@ -3,7 +3,7 @@ import { isAddress } from "../../net/address.js";
 import { inSlices, mapping, slices } from "../../net/slices.js";
 import type { Definition, Kind } from "../../resources/kinds.js";
 import type { OperatingSystem } from "../../resources/operating-system.js";
-import { withoutCredentials } from "../../resources/secrets.js";
+import { withoutCredentials } from "../../resources/hidden-fields.js";
 import type { MachineStatus } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
 import { prospectOf } from "../claims/availability.js";

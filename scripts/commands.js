@@ -1,5 +1,5 @@
-// What the man page and the completions know of the commands, read from their definitions.
-import { EXAMPLES } from "../../dist/src/cli/commands/examples.js";
+// What the manual, the man page and the completions know of the commands, read from their definitions.
+import { EXAMPLES } from "../dist/src/cli/commands/examples.js";
 
 /**
  * A command and all below it, parents first. `path` is the words that run it, `options` are its own, and `accepted`
@@ -12,6 +12,7 @@ export function commandsOf(command, above = { path: [], accepted: [] }) {
     term: option.flags,
     summary: option.description,
     description: help.optionDescription(option),
+    isMandatory: option.mandatory,
     takesValue: option.required || option.optional,
     takesPath: /[<[](file|dir|path)/.test(option.flags),
     choices: option.argChoices ?? [],
@@ -20,11 +21,14 @@ export function commandsOf(command, above = { path: [], accepted: [] }) {
   const inner = command.commands.filter((each) => help.visibleCommands(command).includes(each));
   const entry = {
     path: [...above.path, command.name()],
+    group: command.helpGroup(),
     usage: command.usage(),
     description: command.description(),
-    arguments: help
-      .visibleArguments(command)
-      .map((each) => ({ term: each.name(), description: help.argumentDescription(each) })),
+    arguments: command.registeredArguments.map((each) => ({
+      term: each.name(),
+      summary: each.description,
+      description: help.argumentDescription(each),
+    })),
     choices: command.registeredArguments.flatMap((each) => each.argChoices ?? []),
     options,
     accepted: [...options, ...above.accepted.filter((option) => !isReplaced(option))],

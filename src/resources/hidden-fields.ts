@@ -1,7 +1,10 @@
+// The fields of resources that listings hide.
 import { isMap } from "../match/condition.js";
-import { HIDDEN } from "./claim.js";
 import { parseKind, type Kind } from "./kinds.js";
 import type { Path } from "../documents/problems.js";
+
+/** What a listing shows in place of a hidden value. */
+export const HIDDEN = "(hidden)";
 
 const BOOT = ["kernel", "initrd.*", "args.*"];
 const DOWNLOADS = ["image.", "files.*."].flatMap((file) => ["url", "checksums", "signature"].map((url) => file + url));
@@ -38,7 +41,7 @@ const SECRET_FIELDS: Record<Kind, readonly string[]> = {
   Lease: [],
 };
 
-/** These are hidden from everybody, and applying the stand-in keeps what is stored. */
+/** These are hidden from everybody, and applying HIDDEN keeps what is stored. */
 const CREDENTIALS: Partial<Record<Kind, string>> = { Provider: "token", Secret: "value" };
 
 const kindOf = (value: unknown): Kind | undefined =>
@@ -52,7 +55,7 @@ const credentialIn = (value: unknown): unknown => (isMap(value) ? value[credenti
 export const withoutCredentials = <T>(resource: T): T =>
   credentialIn(resource) === undefined ? resource : { ...resource, [credentialOf(resource) ?? ""]: HIDDEN };
 
-/** The field that has the stand-in, although nothing is stored for it to stand for. */
+/** The credential that is given as HIDDEN, if there is no stored value for it to keep. */
 export const hiddenCredential = (given: object, stored: () => object | undefined): string | undefined =>
   credentialIn(given) === HIDDEN && credentialIn(stored()) === undefined ? credentialOf(given) : undefined;
 
@@ -76,7 +79,7 @@ export function changeSecrets(value: unknown, change: Change): unknown {
   return (kind ? SECRET_FIELDS[kind] : []).reduce((copy, field) => changeAt(copy, field.split("."), change, []), value);
 }
 
-/** Where a resource has the stand-in for a secret. Applying that would install machines with it for a password. */
+/** The other fields that are given as HIDDEN. If applied, machines would get that text as a password. */
 export function hiddenIn(value: unknown): Path[] {
   const paths: Path[] = [];
   changeSecrets(value, (given, path) => {
