@@ -10,6 +10,7 @@ import { Step } from "../../src/resources/steps.js";
 import { validate } from "../../src/resources/validate.js";
 import { faultOf } from "../cli/syntax.js";
 import { projectRoot } from "../lab/support/paths.js";
+import { sshKey } from "../support/install.js";
 import { blocksOf, commandsIn, filesUnder, pagesUnder, proseOf, read } from "./markdown.js";
 
 const pages = ["README.md", "CHANGELOG.md", ...pagesUnder("docs")];
@@ -41,8 +42,8 @@ t.test("the commands in the docs are ones that the program takes", async (t) => 
 function problemsOf(value) {
   const problems = [];
   // An example needn't define what it refers to, or come with its files.
-  const { bodyFile, filesDir, valueEnv, ...fields } = value;
-  if (valueEnv) return problemsOf({ ...fields, value: valueEnv });
+  const { bodyFile, filesDir, valueEnv, valueFile, ...fields } = value;
+  if (valueEnv || valueFile) return problemsOf({ ...fields, value: "a secret" });
   if (value.kind) {
     const found = validate([bodyFile || filesDir ? { ...fields, body: "", format: "text" } : value], []).problems;
     return found.filter(({ message }) => !message.includes("doesn't exist"));
@@ -59,7 +60,7 @@ t.test("the YAML in the docs is valid", async (t) => {
   for (const page of pages) {
     const problems = [];
     for (const block of blocksOf(page, "yaml")) {
-      const sources = readDocuments(block, page, problems);
+      const sources = readDocuments(block.replaceAll("YOUR PUBLIC KEY", sshKey(1)), page, problems);
       problems.push(...sources.flatMap(({ value }) => problemsOf(value)));
       documents += sources.length;
     }
