@@ -1,5 +1,6 @@
 // What the commits that share one LMDB transaction come to.
 import { ABSENT, type Change, type Conditions } from "./contract.js";
+import type { Row } from "./lmdb-file.js";
 
 /** Its revision is above those of all commits. */
 export const REVISION_KEY = "!revision";
@@ -98,4 +99,22 @@ export class Batch<C extends Commit> {
     this.writes.set(write.key, write);
     return earlier?.stored ?? write.before;
   }
+}
+
+/** The rows of a file that holds these writes, as they were before. `inRange` tells the keys that `rows` spans. */
+export function* withoutBatch(
+  rows: Iterable<Row>,
+  writes: ReadonlyMap<string, Write>,
+  inRange: (key: string) => boolean,
+): Generator<Row> {
+  const restored: Row[] = [];
+  for (const [key, { before = NOTHING }] of writes)
+    if (before.json !== undefined && inRange(key)) restored.push({ key, value: before.json, version: before.revision });
+  restored.sort((a, b) => (a.key < b.key ? 1 : -1));
+  let next = restored.pop();
+  for (const row of rows) {
+    for (; next && next.key < row.key; next = restored.pop()) yield next;
+    if (!writes.has(row.key)) yield row;
+  }
+  for (; next; next = restored.pop()) yield next;
 }

@@ -14,9 +14,12 @@ interface Writer {
   nextRevision(): number;
 }
 
-/** A deletion has no row to hide, a key with no condition could be overwritten unnoticed, and the store's own are few. */
+/**
+ * A deletion leaves no row to hide. Another commit could overwrite a key that has no condition without failing this one.
+ * The store's own keys, which start with "!", are few.
+ */
 const canBeStaged = ({ key, stored }: Encoded, conditions: Conditions): boolean =>
-  stored !== NOTHING && conditions.has(key) && key >= '"';
+  stored !== NOTHING && conditions.has(key) && !key.startsWith("!");
 
 /** Makes large commits, one after another, without holding up the others. */
 export class LargeCommits {
@@ -82,8 +85,10 @@ export class LargeCommits {
   /** Writes each staged key as readers see it. */
   async #unstage(): Promise<void> {
     for (const [rowKey, { row, keys }] of this.staged?.parts ?? []) {
+      let seen = keys.map((key) => [key, this.writer.load(key)] as const);
       for (let isDone = false; !isDone;) {
-        const seen = keys.map((key) => [key, this.writer.load(key)] as const);
+        // A key that another commit has written is no longer staged. Left in, a busy one would fail every try.
+        seen = seen.filter(([key, { revision }]) => this.writer.load(key).revision === revision);
         const writes = seen.map(([key, stored]): Write => ({ key, stored, before: stored }));
         isDone = await this.#writeHidden(seen, [...writes, { key: rowKey, stored: NOTHING, before: row }]);
       }

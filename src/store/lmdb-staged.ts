@@ -5,7 +5,6 @@ import { ABSENT } from "./contract.js";
 import { NOTHING, Stored } from "./lmdb-batch.js";
 import type { Row } from "./lmdb-file.js";
 
-/** Sorts before every key that is staged. */
 export const UNDO_PREFIX = "!undo/";
 
 /** A key, and the JSON and revision that it had. */
@@ -19,8 +18,9 @@ export class Staged {
 
   constructor(readonly revision: number) {}
 
-  /** What the undo rows among these stand for. */
-  static from(rows: Iterable<Row>, staged?: Staged): Staged | undefined {
+  /** Rebuilds it from the undo rows that a crash left in the file. Undefined if there are none. */
+  static from(rows: Iterable<Row>): Staged | undefined {
+    let staged: Staged | undefined;
     for (const { key, value, version = ABSENT } of rows) {
       const undo = JSON.parse(value) as Undo[];
       const before = undo.map(
@@ -52,12 +52,11 @@ export class Staged {
   }
 }
 
-/** The rows as readers see them. A walk of the whole file needs no `staged`, since it meets the undo rows first. */
-export function* visible(rows: Iterable<Row>, staged?: Staged): Generator<Row> {
+/** The rows as readers see them. */
+export function* visible(rows: Iterable<Row>, staged: Staged): Generator<Row> {
   for (const row of rows) {
     const { key, version } = row;
-    if (key.startsWith(UNDO_PREFIX) && !staged?.parts.has(key)) staged = Staged.from([row], staged);
-    const cover = staged?.cover(key, version);
+    const cover = staged.cover(key, version);
     if (!cover) yield row;
     else if (cover.json !== undefined) yield { key, value: cover.json, version: cover.revision };
   }

@@ -3,9 +3,10 @@ import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
 import { Ends } from "./ends.js";
-import { Batch, NOTHING, REVISION_KEY, Stored, encode, type Commit, type Encoded, type Write } from "./lmdb-batch.js";
+import { Batch, NOTHING, REVISION_KEY, Stored, encode, withoutBatch } from "./lmdb-batch.js";
+import type { Commit, Encoded, Write } from "./lmdb-batch.js";
 import { LmdbCache } from "./lmdb-cache.js";
-import { LmdbFile } from "./lmdb-file.js";
+import { LmdbFile, type Row } from "./lmdb-file.js";
 import { Displaced } from "./lmdb-identity.js";
 import { LARGE, LargeCommits } from "./lmdb-large.js";
 import { Staged, UNDO_PREFIX, visible } from "./lmdb-staged.js";
@@ -50,13 +51,15 @@ export class LmdbStore implements Store {
   #revision: number;
   #writing: Promise<void> | undefined;
   #fault: string | undefined;
-  /** What the keys of a failed batch held before it. The batch may be in the file all the same, until these are. */
-  #undo: ReadonlyMap<string, Pick<Write, "stored">> | undefined;
+  /** The batch that is being written, or that failed and has yet to be undone. The file may hold it, but no read shows it. */
+  #unconfirmed: ReadonlyMap<string, Write> | undefined;
 
   constructor(path: string) {
     this.#file = new LmdbFile(path);
     this.#probePath = `${path}-probe`;
-    this.#revision = this.#file.get(REVISION_KEY)?.version ?? ABSENT;
+    const staged = Staged.from(this.#file.rows({ ...rangeOf(UNDO_PREFIX), versions: true }));
+    // Undoing a batch puts REVISION_KEY back too. A commit that was given the staged revision again would be hidden.
+    this.#revision = Math.max(this.#file.get(REVISION_KEY)?.version ?? ABSENT, staged?.revision ?? ABSENT);
     const writer = {
       load: (key: string) => this.#load(key),
       encode: encodeFitting,
@@ -64,7 +67,7 @@ export class LmdbStore implements Store {
         new Promise<boolean>((resolve, reject) => this.#enqueue({ ...commit, resolve, reject })),
       nextRevision: () => ++this.#revision,
     };
-    this.#large = new LargeCommits(writer, Staged.from(this.#file.rows({ ...rangeOf(UNDO_PREFIX), versions: true })));
+    this.#large = new LargeCommits(writer, staged);
   }
 
   get fault(): string | undefined {
@@ -78,25 +81,19 @@ export class LmdbStore implements Store {
 
   *scan(prefix: string, { after, limit = Infinity }: ScanOptions = {}): Iterable<[string, Entry]> {
     if (limit === 0 || this.#ends.isPast(prefix)) return;
-    const resumes = after !== undefined && after >= prefix;
-    const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL, versions: true };
-    const { staged } = this.#large;
-    const rows = this.#file.rows(range);
-    for (const { key, value, version } of staged ? visible(rows, staged) : rows) {
+    for (const { key, value, version } of this.#rows(prefix, after)) {
       yield [key, { value: JSON.parse(value), revision: version ?? ABSENT }];
       if (--limit === 0) return;
     }
   }
 
   count(prefix: string): number {
-    const { staged } = this.#large;
-    if (!staged) return this.#file.count(rangeOf(prefix));
-    return Array.from(visible(this.#file.rows({ ...rangeOf(prefix), versions: true }), staged), () => 0).length;
+    if (!this.#large.staged && !this.#unconfirmedInFile()) return this.#file.count(rangeOf(prefix));
+    return Array.from(this.#rows(prefix), () => 0).length;
   }
 
   *snapshot(): Iterable<[string, string]> {
-    for (const { key, value } of visible(this.#file.rows({ versions: true })))
-      if (key !== REVISION_KEY) yield [key, value];
+    for (const { key, value } of this.#rows("")) if (key !== REVISION_KEY) yield [key, value];
   }
 
   sync(): Promise<void> {
@@ -134,9 +131,27 @@ export class LmdbStore implements Store {
     await this.#file.close();
   }
 
+  /** The rows as readers see them. Take the first step at once, so that all of this is read at one moment. */
+  #rows(prefix: string, after?: string): Iterable<Row> {
+    const resumes = after !== undefined && after >= prefix;
+    const range = { start: resumes ? after : prefix, exclusiveStart: resumes, end: prefix + ABOVE_ALL, versions: true };
+    const unconfirmed = this.#unconfirmedInFile();
+    const { staged } = this.#large;
+    let rows = this.#file.rows(range);
+    if (unconfirmed)
+      rows = withoutBatch(rows, unconfirmed, (key) => key.startsWith(prefix) && (!resumes || key > after));
+    return staged ? visible(rows, staged) : rows;
+  }
+
+  /** lmdb's thread commits a moment before this one hears of it, and a write that failed may have reached the file. */
+  #unconfirmedInFile(): ReadonlyMap<string, Write> | undefined {
+    const revision = this.#unconfirmed?.get(REVISION_KEY)?.stored.revision;
+    return revision !== undefined && this.#file.get(REVISION_KEY)?.version === revision ? this.#unconfirmed : undefined;
+  }
+
   #load(key: string): Stored {
     if (this.#ends.isPast(key)) return NOTHING;
-    let stored = this.#cache.get(key) ?? this.#undo?.get(key)?.stored;
+    let stored = this.#cache.get(key) ?? this.#unconfirmed?.get(key)?.before;
     if (stored) return stored;
     const entry = fits(key) ? this.#file.get(key) : undefined;
     stored = entry
@@ -172,6 +187,7 @@ export class LmdbStore implements Store {
     }
     const { passed, failed, writes } = worked;
     const stall = setTimeout(() => this.#fail(`its disk hasn't answered for ${STALL_S} s`), STALL_S * 1000);
+    this.#unconfirmed = writes;
     try {
       if (writes.size > 0) await this.#file.write(writes);
     } catch (error) {
@@ -179,6 +195,7 @@ export class LmdbStore implements Store {
       return;
     }
     clearTimeout(stall);
+    this.#unconfirmed = undefined;
     writes.forEach((_write, key) => this.#ends.extend(key));
     for (const commit of passed) this.#reveal(commit);
     const head = writes.get(REVISION_KEY);
@@ -217,7 +234,6 @@ export class LmdbStore implements Store {
     const pause = (ms: number): Promise<boolean> =>
       sleep(ms, true, { signal: this.#closing.signal }).catch(() => false);
     const undo = new Map(Array.from(writes, ([key, { before = NOTHING }]) => [key, { stored: before }]));
-    this.#undo = undo;
     // LMDB reports a write that only partly fits as an I/O error.
     const fault = this.#fail(
       error instanceof Displaced ? error.message : causeOf((await failureOf(tryDisk(this.#probePath))) ?? error),
@@ -228,7 +244,7 @@ export class LmdbStore implements Store {
     for (let wait = PROBE_MS; await pause(wait);) {
       if (await failureOf(tryDisk(this.#probePath))) continue;
       if (!(await failureOf(this.#file.write(undo)))) {
-        this.#undo = undefined;
+        this.#unconfirmed = undefined;
         this.#setFault(undefined);
         return;
       }

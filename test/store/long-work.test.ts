@@ -108,6 +108,8 @@ function afterEachWrite(t, between) {
   return restore;
 }
 
+const ioError = () => Object.assign(new Error("Input/output error"), { code: 5 });
+
 const keysIn = async (file) => {
   const raw = new LmdbFile(file);
   const rows = [...raw.rows({})].filter(({ key }) => key !== "!revision");
@@ -126,7 +128,7 @@ t.test("a large commit is written in parts, and neither readers nor a crash show
     sizes.push(writes.size);
     crashes.push(join(folder, `crash-${crashes.length}.mdb`));
     copyFileSync(join(folder, "test.mdb"), crashes.at(-1));
-    if (!writes.has("k/gone")) t.strictSame({ ...viewOf(store), heard }, { ...before, heard: [] });
+    t.strictSame({ ...viewOf(store), heard }, { ...before, heard: [] });
   });
   t.equal(await store.commit(conditions, changes), true);
   restore();
@@ -179,10 +181,64 @@ t.test("a large commit whose last transaction fails is never seen, and can be ma
   const restore = afterEachWrite(t, (writes) => {
     if (!writes.has("k/gone")) return;
     restore();
-    throw Object.assign(new Error("Input/output error"), { code: 5 });
+    throw ioError();
   });
   await t.rejects(store.commit(conditions, changes), /can't be written/);
+  t.strictSame(viewOf(store), before, "while the file still holds it");
   await eventually(() => !store.fault);
   t.strictSame(viewOf(store), before);
   t.same([await store.commit(conditions, changes), store.count("k/"), store.count("!undo")], [true, 5000, 0]);
+});
+
+t.test("no read shows a commit that is in the file before it resolves, or ever if it is refused", async (t) => {
+  const store = open(t);
+  await commit(store, {}, { "k/0001": "old", "k/0002": "old", "k/4999": "old", "k/gone": "old" });
+  const before = viewOf(store);
+  const restore = afterEachWrite(t, () => {
+    restore();
+    // So many misses push the commit's keys out of the cache.
+    for (let n = 0; n < 2000; n++) store.get(`k/absent-${n}`);
+    t.strictSame(viewOf(store), before, "in flight");
+    throw ioError();
+  });
+  const changes = { "k/0000": "new", "k/0001": "new", "k/0002": undefined, "k/gone": undefined };
+  await t.rejects(commit(store, {}, changes), /can't be written/);
+  t.strictSame(viewOf(store), before, "refused");
+  await eventually(() => !store.fault);
+  t.strictSame(viewOf(store), before, "undone");
+});
+
+t.test("a key that every batch writes doesn't keep a failed large commit in the file", async (t) => {
+  const store = open(t);
+  const { conditions, changes } = await largeChange(store);
+  const MOST = 50;
+  let batches = 0;
+  const restore = afterEachWrite(t, () => {
+    if (++batches < MOST) void commit(store, {}, { "k/0000": batches });
+  });
+  t.equal(await store.commit(conditions, changes), false);
+  // This one waits until the other's parts have been taken out.
+  t.equal(await store.commit(new Map([...conditions.keys()].map((key) => [`other-${key}`, 0])), new Map()), true);
+  restore();
+  t.ok(batches < MOST, `after ${batches} batches`);
+  await commit(store, {}, { later: 1 });
+  t.equal(store.get("k/0000").value, batches, "the last write of the busy key stays");
+});
+
+t.test("a restart gives no commit the revision of a large one that failed, which would hide it", async (t) => {
+  const file = join(folderWith(t), "test.mdb");
+  const store = open(t, file);
+  const { conditions, changes } = await largeChange(store);
+  for (const failing of ["its first part", "taking that part out"]) {
+    const restore = afterEachWrite(t, () => {
+      restore();
+      throw ioError();
+    });
+    await t.rejects(store.commit(conditions, changes), /can't be written/, failing);
+    await eventually(() => !store.fault);
+  }
+  await store.close();
+  const restarted = open(t, file);
+  await commit(restarted, {}, { "k/0000": "mine" });
+  t.match([...restarted.scan("k/", { limit: 1 })], [["k/0000", { value: "mine" }]]);
 });
