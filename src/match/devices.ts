@@ -23,9 +23,8 @@ export function describeNic({ name, mac, speed, driver }: Nic): string {
   return titled(name ?? mac ?? "unnamed", [name && mac, speed !== undefined && `${speed} Mbit/s`, driver]);
 }
 
-const MAX_SHOWN = 8;
-
-export function abridge(items: readonly string[]): string {
-  const shown = items.slice(0, MAX_SHOWN).join(", ");
-  return items.length > MAX_SHOWN ? `${shown} and ${items.length - MAX_SHOWN} more` : shown;
+/** `a, b and 3 more` */
+export function abridge(items: readonly string[], most = 8): string {
+  const shown = items.slice(0, most).join(", ");
+  return items.length > most ? `${shown} and ${items.length - most} more` : shown;
 }

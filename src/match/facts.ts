@@ -42,7 +42,7 @@ export interface FactType {
 
 type Field<Owner> = readonly [type: FactType, read: (owner: Owner) => Found];
 
-export const TOLERANCE = 0.05;
+const TOLERANCE = 0.05;
 
 /** `8086:100e`, also from the spellings of lspci and sysfs. */
 export function parsePciId(text: string): string | undefined {

@@ -38,10 +38,9 @@ export class MatchIndex<T extends { readonly matcher: Matcher }> {
       shelf.all.push(place);
       for (const { text, whole } of needs) {
         const buckets = whole ? shelf.byKey : shelf.byStart;
-        buckets
-          .set(text, buckets.get(text) ?? [])
-          .get(text)
-          ?.push(place);
+        const bucket = buckets.get(text) ?? [];
+        buckets.set(text, bucket);
+        bucket.push(place);
         if (!whole) shelf.startLengths.add(text.length);
       }
     });

@@ -56,12 +56,23 @@ export function lock(fd: number): void {
   call("int flock(int, int)", fd, LOCK_EX_NB);
 }
 
+/** Opens a socket and gives it to `setUp`. If that throws, the socket is closed. */
+function socketWith(protocol: "tcp" | "udp", flags: number, setUp: (fd: number) => void): number {
+  const fd = openSocket(protocol, flags);
+  try {
+    setUp(fd);
+    return fd;
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+}
+
 /** A bound socket that hears and speaks on one interface only. Node can't tell which interface a packet came by. */
 export function socketOnDevice(protocol: "tcp" | "udp", device: string, address: string, port: number): number {
-  const fd = openSocket(protocol);
-  const set = (level: number, option: number, value: ArrayBufferView): number =>
-    call("int setsockopt(int, int, int, const void *, uint32_t)", fd, level, option, value, value.byteLength);
-  try {
+  return socketWith(protocol, 0, (fd) => {
+    const set = (level: number, option: number, value: ArrayBufferView): number =>
+      call("int setsockopt(int, int, int, const void *, uint32_t)", fd, level, option, value, value.byteLength);
     set(SOL_SOCKET, SO_BINDTODEVICE, Buffer.from(`${device}\0`));
     if (protocol === "tcp") {
       // For UDP this would let two servers share the port in silence.
@@ -71,24 +82,15 @@ export function socketOnDevice(protocol: "tcp" | "udp", device: string, address:
       set(IPPROTO_TCP, TCP_CONGESTION, Buffer.from("reno"));
     }
     tie("bind", fd, address, port);
-    return fd;
-  } catch (error) {
-    closeSync(fd);
-    throw error;
-  }
+  });
 }
 
 /** A socket that never blocks, and that no event loop watches. */
 export function connectedUdp(local: string, address: string, port: number): number {
-  const fd = openSocket("udp", NONBLOCK);
-  try {
+  return socketWith("udp", NONBLOCK, (fd) => {
     tie("bind", fd, local, 0);
     tie("connect", fd, address, port);
-    return fd;
-  } catch (error) {
-    closeSync(fd);
-    throw error;
-  }
+  });
 }
 
 /** Eight bytes that are written to it wake a thread that waits in `poll`, which reads them. */

@@ -92,6 +92,11 @@ export class Database extends Reader {
     return this.#store.count(recordKey(table, ""));
   }
 
+  /** How many values an index has, or how many of them start with `group` and a slash. No record is read. */
+  countIndex<T extends Identified, I extends string>(table: Table<T, I>, index: NoInfer<I>, group?: string): number {
+    return this.#store.count(indexKey(table, index, group === undefined ? "" : `${group}/`));
+  }
+
   /** Makes new ids sort after all that these tables hold, though the system's clock may have been set back since. */
   continueIds(tables: readonly { name: string }[]): void {
     for (const table of tables) {

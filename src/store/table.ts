@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Entry, ScanOptions } from "./contract.js";
 
 /**
@@ -24,6 +25,10 @@ export interface ListOptions<Index> extends ScanOptions {
 
 /** `{ ...record, ...fields }`, for a packet's path: Node 20 gives each result of that a shape of its own, which slows all that reads it. */
 export const changed = <T extends object>(record: T, fields: Partial<T>): T => Object.assign({}, record, fields);
+
+/** Whether `value` would read back as `stored`. Storing drops the fields that are undefined. */
+export const equalsStored = (stored: unknown, value: object): boolean =>
+  isDeepStrictEqual(stored, JSON.parse(JSON.stringify(value)));
 
 export const recordKey = (table: { name: string }, id: string): string => `${table.name}/${id}`;
 export const indexKey = (table: { name: string }, index: string, value: string): string =>

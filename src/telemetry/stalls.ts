@@ -26,7 +26,7 @@ const OTHER_IPXE = new Map([
 ]);
 
 function neverAsked({ address, file }: Position): string {
-  const port = file?.startsWith("http") ? `TCP port ${new URL(file).port}` : "UDP ports 69 and 4011";
+  const port = file?.startsWith("http") ? `TCP port ${new URL(file).port || 80}` : "UDP ports 69 and 4011";
   const lan =
     address === undefined ? ", the LAN's own DHCP server gave it no address or names a boot file of its own" : "";
   return `was told to load ${file || "its boot files"}, and never asked for that. Probably a firewall on this host blocks ${port}${lan}, or its firmware went on to another boot device`;

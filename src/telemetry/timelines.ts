@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Event } from "../resources/event-types.js";
 import type { Database } from "../store/database.js";
-import { indexKey, type Reader, type Table } from "../store/table.js";
+import type { Reader, Table } from "../store/table.js";
 
 const MACS = 16_384;
 const EVENTS_OF_ONE = 64;
@@ -87,7 +87,7 @@ export class Timelines {
 
   /** Drops the timelines that have been still for longest. */
   async trim(db: Database): Promise<void> {
-    const excess = (): number => db.count({ name: indexKey(timelines, "last", "").slice(0, -1) }) - MACS;
+    const excess = (): number => db.countIndex(timelines, "last") - MACS;
     for (let left = this.#mayBeOver ? excess() : 0; left > 0; left -= SAVED_AT_ONCE)
       await db.transact((tx) => {
         const limit = Math.min(left, SAVED_AT_ONCE);

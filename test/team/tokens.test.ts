@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { audit, trimAudit } from "../../src/fleet/apply/audit.js";
-import { audits, countIn } from "../../src/fleet/records/index.js";
+import { audits } from "../../src/fleet/records/index.js";
 import { hostKeyFrom } from "../../src/resources/host-key.js";
 import { backupOf, restoreInto } from "../backup/commands.js";
 import { pool, serveClaims } from "../support/claims.js";
@@ -135,7 +135,7 @@ t.test("the trail is bounded, and refusals push no change out", async (t) => {
   });
   await trimAudit(registry);
   const kept = [...registry.db.list(audits)];
-  t.same([countIn(registry.db, audits, "class", "refusal"), kept[3].detail], [1000, "100"]);
+  t.same([registry.db.countIndex(audits, "class", "refusal"), kept[3].detail], [1000, "100"]);
   t.same(
     kept.flatMap(({ changes }) => changes.map(({ name }) => name)),
     many.map(({ name }) => name),

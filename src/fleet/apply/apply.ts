@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import { located, locateProblems, type Source } from "../../documents/documents.js";
 import { Refusal } from "../../documents/problems.js";
 import { isMap } from "../../match/condition.js";
+import { abridge } from "../../match/devices.js";
 import { atOnce, inSlices, mapping, type Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
 import { differences, type Visibility } from "../../resources/differences.js";
@@ -9,7 +9,7 @@ import { parseKind, titleOf, type Definition, type Machine, type Resource } from
 import { hiddenCredential, withStoredCredential } from "../../resources/hidden-fields.js";
 import type { Applied } from "../../resources/applied.js";
 import { problemIn, validating, type Given } from "../../resources/validate.js";
-import type { Reader } from "../../store/table.js";
+import { equalsStored, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { claims, configuration, definitionId, definitions, machines } from "../records/index.js";
 import { evict, strangers } from "../records/strangers.js";
@@ -52,7 +52,7 @@ function putDefinition(tx: Transaction, given: Definition): Result {
   const id = definitionId(given);
   const stored = tx.get(definitions, id)?.resource;
   const resource = withStoredCredential(given, stored);
-  if (isDeepStrictEqual(stored, JSON.parse(JSON.stringify(resource)))) return "unchanged";
+  if (equalsStored(stored, resource)) return "unchanged";
   tx.put(definitions, { id, resource });
   tx.put(configuration, { id: "revision" });
   return stored ? "updated" : "created";
@@ -167,9 +167,8 @@ function* applyIn(
   const made = changes.filter(({ result }) => result !== "unchanged");
   if (made.length > 0) {
     audit(registry, tx, by, { action: "apply", detail: site && `site ${site}`, changes: made });
-    const which = made.slice(0, NAMED).map((change) => `${titleOf(change)} ${change.result}`);
-    const more = made.length > NAMED ? ` and ${made.length - NAMED} more` : "";
-    const message = `${made.length} of ${changes.length} resources changed${by ? ` by ${by.name}` : ""}: ${which.join(", ")}${more}`;
+    const which = made.map((change) => `${titleOf(change)} ${change.result}`);
+    const message = `${made.length} of ${changes.length} resources changed${by ? ` by ${by.name}` : ""}: ${abridge(which, NAMED)}`;
     tx.afterCommit(() => registry.events.emit({ type: "applied", message }));
   }
   const results = dryRun ? changes : changes.map(({ kind, name, result }) => ({ kind, name, result }));

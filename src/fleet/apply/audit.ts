@@ -3,7 +3,7 @@ import type { AuditChange, Role } from "../../resources/team.js";
 import { isoTime } from "../../store/clock.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { audits, countIn, type AuditClass } from "../records/index.js";
+import { audits, type AuditClass } from "../records/index.js";
 import type { Registry } from "../registry.js";
 
 const KEPT: Record<AuditClass, number> = { change: 20_000, read: 5000, refusal: 1000 };
@@ -67,7 +67,7 @@ export async function auditAlone(registry: Registry, by: Caller, deed: Deed): Pr
 
 export async function trimAudit({ db }: Registry): Promise<void> {
   for (const [name, kept] of Object.entries(KEPT)) {
-    const limit = Math.min(countIn(db, audits, "class", name) - kept, TRIMMED_AT_ONCE);
+    const limit = Math.min(db.countIndex(audits, "class", name) - kept, TRIMMED_AT_ONCE);
     if (limit > 0)
       await db.transact((tx) => {
         for (const { id } of [...tx.list(audits, { index: "class", prefix: `${name}/`, limit })]) tx.delete(audits, id);

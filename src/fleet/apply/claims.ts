@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Problem } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
 import type { Claim } from "../../resources/claim.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
+import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { newSeed, putClaim } from "../claims/bind.js";
 import { claims, machines, type ClaimRecord } from "../records/index.js";
@@ -69,7 +69,7 @@ export function declareClaim(tx: Transaction, given: Given<Claim>, warnings: Pro
   if (past && !untouched && !holdsAsBefore(tx, stored, past))
     warnings.push(problemIn(given, ["past"], "is passed over, since the claim has had other machines on this server"));
   const resumes = past && untouched;
-  if (!resumes && isDeepStrictEqual(stored?.spec, JSON.parse(JSON.stringify(spec)))) return "unchanged";
+  if (!resumes && equalsStored(stored?.spec, spec)) return "unchanged";
   const written = {
     ...(stored ?? { id: newId(), version: "", phase: "Pending", members: [], nextIndex: 0, seed: newSeed() }),
     spec,

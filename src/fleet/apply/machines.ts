@@ -4,7 +4,7 @@ import { titleOf, type Machine } from "../../resources/kinds.js";
 import type { Applied } from "../../resources/applied.js";
 import { problemIn, type Given, type Validation } from "../../resources/validate.js";
 import { newId } from "../../store/database.js";
-import type { Reader } from "../../store/table.js";
+import { equalsStored, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { putClaim } from "../claims/bind.js";
 import { after, newMachine } from "../machine/transition.js";
@@ -179,13 +179,10 @@ function declaresSystem(
   return isNew || disk === "probablyInstalled" || (consented && disk !== "touched");
 }
 
-const isSameSpec = (stored: Machine, given: Machine): boolean =>
-  isDeepStrictEqual(stored, JSON.parse(JSON.stringify(given)));
-
 /** Its declaration changes nothing. So an apply needn't guard its record, which a running fleet rewrites all the time. */
 export function isSettled(reader: Reader, spec: Machine): boolean {
   const stored = reader.find(machines, "name", spec.name);
-  return Boolean(stored?.declared && isSameSpec(stored.spec, spec) && !declaresSystem(reader, spec, stored, true));
+  return Boolean(stored?.declared && equalsStored(stored.spec, spec) && !declaresSystem(reader, spec, stored, true));
 }
 
 const identityOf = ({ name, hostname, macs }: Machine): unknown[] => [name, hostname, macs];
@@ -206,7 +203,7 @@ export function* declareMachines(
     const newPast = past && isNewPast(first, past) ? past : undefined;
     const adopts = declared && !first?.declared;
     const told = declaresSystem(tx, spec, first, declared);
-    const same = first && !newPast && !told && isSameSpec(first.spec, spec);
+    const same = first && !newPast && !told && equalsStored(first.spec, spec);
     const result: Result = !first ? "created" : adopts ? "adopted" : same ? "unchanged" : "updated";
     // Applying a listing of all machines, with one label added, must not approve them all.
     const unmeant = first && (listed || (records.length === 1 && twinOf(tx, first) !== undefined));

@@ -1,10 +1,10 @@
 // What people ask of a machine's power.
-import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../documents/problems.js";
 import { titleOf, type Machine } from "../../resources/kinds.js";
 import { POWER_DEEDS, type PowerAction, type PowerVerb } from "../../resources/power-status.js";
 import { secretOf } from "../../resources/power.js";
 import type { Given } from "../../resources/validate.js";
+import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { Site } from "../machine/site.js";
 import { configuration, machines, powers, type MachineRecord } from "../records/index.js";
@@ -53,7 +53,8 @@ export function notePowerChanges(
 ): void {
   given.forEach(({ resource }, index) => {
     const { power, name } = resource;
-    if (isSame(before[index]?.power, power)) return;
+    const stored = before[index]?.power;
+    if (power ? equalsStored(stored, power) : !stored) return;
     if (!mayChange) {
       const message = `the operator token can't change the \`power\` of ${titleOf(resource)}: that needs the admin role`;
       throw new Refusal("forbidden", message);
@@ -64,6 +65,3 @@ export function notePowerChanges(
     tx.put(configuration, { id: "revision" });
   });
 }
-
-const isSame = (stored: unknown, given: unknown): boolean =>
-  stored === given || isDeepStrictEqual(stored, JSON.parse(JSON.stringify(given ?? null)));

@@ -1,4 +1,5 @@
 import { Refusal } from "../../documents/problems.js";
+import { abridge } from "../../match/devices.js";
 import type { Transaction } from "../../store/transaction.js";
 import { after } from "../machine/transition.js";
 import {
@@ -67,9 +68,8 @@ function warningsOfNics({ db }: Registry): string[] {
   for (const { spec, lifecycle } of db.list(machines, { index: "name" }))
     if (isProvisioned(lifecycle) && !lifecycle.uuids) names.push(spec.name);
   if (names.length === 0) return [];
-  const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : "";
   const risk = "so a NIC that isn't among their `macs` would be installed as a new machine";
-  return [`these provisioned machines have no known UUID, ${risk}: ${names.slice(0, NAMED).join(", ")}${more}`];
+  return [`these provisioned machines have no known UUID, ${risk}: ${abridge(names, NAMED)}`];
 }
 
 export async function liftQuarantine(registry: Registry, by?: Caller): Promise<{ warnings: string[] }> {

@@ -1,5 +1,6 @@
 // What each site's files have had, so that what they lose can be named, and pruned.
 import { createHash } from "node:crypto";
+import { abridge } from "../../match/devices.js";
 import { titleOf, type Resource } from "../../resources/kinds.js";
 import type { Leftover } from "../../resources/applied.js";
 import type { Reader } from "../../store/table.js";
@@ -63,8 +64,7 @@ export function planSite(
     ? undefined
     : others.find((site) => !name.startsWith(`${site.name}/`) && site.made.some((one) => given.has(one)));
   const stray = twin ? lostFrom(twin.made).map(namedBy).map(titleOf) : [];
-  const more = stray.length > NAMED ? ` and ${stray.length - NAMED} more` : "";
-  const also = stray.length > 0 ? `, which also made ${stray.slice(0, NAMED).join(", ")}${more}` : "";
+  const also = stray.length > 0 ? `, which also made ${abridge(stray, NAMED)}` : "";
   const warnings = twin
     ? [`some of these resources were applied as site "${twin.name}"${also}. If this is that site, name it with --site`]
     : [];

@@ -1,5 +1,6 @@
 // Renders what known machines would be served, so that a fault shows when its file is applied and not when one boots.
 import type { Problem } from "../../documents/problems.js";
+import { abridge } from "../../match/devices.js";
 import { compileMatch } from "../../match/matcher.js";
 import type { Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
@@ -186,15 +187,13 @@ export class TrialRenders {
   }
 
   get problems(): Problem[] {
-    return Array.from(this.#found, ([fault, { given, sure, ...found }]) => {
-      const machines = [...found.machines];
-      const more = machines.length > NAMED ? ` and ${machines.length - NAMED} more` : "";
+    return Array.from(this.#found, ([fault, { given, sure, machines }]) => {
       const [, name, line] = /^template "([^"]*)":(\d+)/.exec(fault) ?? [];
       const isOwn = given.resource.kind === "Template" && given.resource.name === name;
       return {
         ...{ document: given.document, resource: titleOf(given.resource), path: isOwn ? ["body"] : [] },
         textLine: isOwn ? Number(line) : undefined,
-        message: `${machines.slice(0, NAMED).join(", ")}${more} can't be served${sure ? "" : ", if given this"}: ${fault}`,
+        message: `${abridge([...machines], NAMED)} can't be served${sure ? "" : ", if given this"}: ${fault}`,
         stops: sure || undefined,
       };
     });

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { isBuiltIn, typeOf, type ProviderUse } from "../../resources/claim.js";
+import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Leases } from "../leases/leases.js";
 import { after } from "../machine/transition.js";
@@ -55,7 +56,7 @@ export function reconcile(registry: Registry, tx: Transaction, pool: Leases, id:
   // Rendered as they will be read back, without the keys that have no value.
   const binding = JSON.parse(JSON.stringify(supplied)) as BindingRecord;
   const updated = { ...binding, ...outcomeFor({ ...bound, binding }) };
-  if (isDeepStrictEqual(before, JSON.parse(JSON.stringify(updated)))) return;
+  if (equalsStored(before, updated)) return;
   tx.put(bindings, updated);
   // The Run repeats what its config last waited for, and is told again when the machine next asks.
   const run = tx.get(runs, bound.machine.openRun ?? "");

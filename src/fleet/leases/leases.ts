@@ -3,7 +3,6 @@ import type { PoolUse } from "../../resources/address-status.js";
 import type { Reader } from "../../store/table.js";
 import {
   ANYWHERE,
-  countIn,
   daemonAddresses,
   fixedAddressesOf,
   holderKey,
@@ -67,7 +66,7 @@ export class Leases {
   constructor(registry: Registry) {
     this.#registry = registry;
     const { db, settings } = registry;
-    this.#pooled.set(ANYWHERE, countIn(db, machines, "pooled", ANYWHERE));
+    this.#pooled.set(ANYWHERE, db.countIndex(machines, "pooled", ANYWHERE));
     // So that no packet waits for those that are there from the start.
     for (const network of settings.networks) this.#poolOf(network);
     db.watchIndex(machines, "ip", (address) => this.#fixedChanged(address));
@@ -281,7 +280,7 @@ export class Leases {
     for (const old of this.#pools.keys()) if (!settings.networks.includes(old)) this.#pools.delete(old);
     const pool = new Pool(range);
     this.#pools.set(network, pool);
-    this.#pooled.set(network.subnet.cidr, countIn(db, machines, "pooled", network.subnet.cidr));
+    this.#pooled.set(network.subnet.cidr, db.countIndex(machines, "pooled", network.subnet.cidr));
     for (const lease of db.list(leases, { after: leaseId(toAddress(Math.max(range.first - 1, 0))) })) {
       if (parseInt(lease.id, 16) > range.last) break;
       if (lease.known) pool.markKnown(toNumber(lease.ip), true);

@@ -1,7 +1,7 @@
 import type { Workflow } from "../../resources/kinds.js";
 import { hasSystem, type MachineState, type RunRecord } from "../records/index.js";
 
-export const LOOK_MS = 15 * 60_000;
+const LOOK_MS = 15 * 60_000;
 
 /** One hand-out of a step that may write a disk. */
 export interface Write {

@@ -10,7 +10,7 @@ import type { Offer } from "./offers.js";
 import { twinOf, type Twin } from "./twins.js";
 
 /** Whether the rules may run on it. Open enrollment approves every machine. */
-export const isApproved = ({ settings }: Pick<Registry, "settings">, { lifecycle }: MachineRecord): boolean =>
+const isApproved = ({ settings }: Pick<Registry, "settings">, { lifecycle }: MachineRecord): boolean =>
   lifecycle.approval !== "none" || settings.enrollment === "open";
 
 /** On a proxy network, a machine that nobody has declared or approved may be anybody's. */

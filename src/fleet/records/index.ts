@@ -5,7 +5,7 @@ import type { Table } from "../../store/table.js";
 
 export * from "../../cluster/records.js";
 export * from "./claims.js";
-export { countIn, definitionId } from "./keys.js";
+export { definitionId } from "./keys.js";
 export * from "./machines.js";
 export * from "./power.js";
 export * from "./runs.js";

@@ -1,6 +1,3 @@
-import type { Database } from "../../store/database.js";
-import { indexKey, type Identified, type Table } from "../../store/table.js";
-
 export const definitionId = ({ kind, name }: { kind: string; name: string }): string => `${kind}/${name}`;
 
 /** For an index of the definitions that a record keeps from being deleted. */
@@ -10,11 +7,3 @@ export const using = (id: string, ...used: (readonly [kind: string, name: string
 /** For an index in the order of time. Infinity leaves the record out. */
 export const byTime = (time: number, id: string): string[] =>
   time === Infinity ? [] : [`${String(time).padStart(15, "0")}/${id}`];
-
-/** How many values an index has, or how many of them start with `group` and a slash. No record is read. */
-export const countIn = <T extends Identified, I extends string>(
-  db: Database,
-  table: Table<T, I>,
-  index: NoInfer<I>,
-  group?: string,
-): number => db.count({ name: indexKey(table, index, group ?? "").replace(/\/$/, "") });

@@ -82,6 +82,10 @@ export const withStandIns = <S extends Subject>(subject: S): S => ({
 export const fileUrl = ({ server, token }: AttemptContext, path: string): string =>
   `${server}${runPath(token)}/${path}`;
 
+/** Where the machine reports on this attempt. */
+export const attemptUrl = ({ server, token, step, attempt }: AttemptContext): string =>
+  server + attemptPath(token, step, attempt);
+
 /** What a template sees as its dot. `link` hears of each Template whose URL is asked for. */
 export function templateData(
   context: AttemptContext,
@@ -89,7 +93,7 @@ export function templateData(
   templateNames: Iterable<string>,
   link: (path: string, template: string) => void,
 ): Record<string, unknown> {
-  const { vars, secrets, claims, claim, providers, server, token, step, attempt } = context;
+  const { vars, secrets, claims, claim, providers, server } = context;
   const offer = (into: object, key: string, path: string, template: string): void => {
     const get = (): string => {
       link(path, template);
@@ -97,7 +101,7 @@ export function templateData(
     };
     Object.defineProperty(into, key, { enumerable: true, get });
   };
-  const reports = server + attemptPath(token, step, attempt);
+  const reports = attemptUrl(context);
   const urls = { done: `${reports}/done`, fail: `${reports}/fail`, assets: server + ASSETS_PATH, templates: {} };
   if (configs.cloudInit) Object.assign(urls, { cloudInit: fileUrl(context, NOCLOUD) });
   for (const template of templateNames) offer(urls.templates, template, templateFile(template), template);

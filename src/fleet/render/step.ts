@@ -69,10 +69,11 @@ export function renderStep(script: Script, context: AttemptContext, renderer: Re
     const system = script.systems?.find(({ os, version }) => os.name === step.os && version === step.version);
     if (!system) throw new RenderError(`${step.os ?? ""} has nothing for this machine's architecture`);
     const diskless = disklessOf(step);
-    if (diskless) return renderDiskless(diskless, system, agentsOs, context, renderer, place);
-    if (step.do !== "install") return renderSystemBoot(installOf(step), system, context, renderer, place);
+    const inputs = { system, discovery: agentsOs, context, renderer, place };
+    if (diskless) return renderDiskless(diskless, inputs);
+    if (step.do !== "install") return renderSystemBoot(installOf(step), inputs);
     const config = (system.os.configure === "ignition" && ignition) || step.config;
-    return renderImageInstall({ ...step, config }, system, agentsOs, context, renderer, place);
+    return renderImageInstall({ ...step, config }, inputs);
   }
   // A script may put the claim's config where the image that was written looks for it.
   const offered = step.do === "script" && ignition !== undefined && { installIgnition: ignition };

@@ -14,7 +14,7 @@ import { bootMacOf, isPi } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
 import { kitFolder } from "../rules/roots.js";
 import { renderBoot, type Additions } from "./boot.js";
-import { fileUrl, type AttemptContext } from "./data.js";
+import { attemptUrl, fileUrl, type AttemptContext } from "./data.js";
 import {
   disklessCloudConfig,
   firstBootCloudConfig,
@@ -26,7 +26,7 @@ import { noCloudFiles } from "./nocloud.js";
 import { Hopeless, RenderError, type Renderer } from "./renderer.js";
 import { targetOf } from "./target.js";
 import { FieldRenderer } from "./task.js";
-import { ANSWERS, assetUrl, attemptPath, INSTALL_IGNITION, NOCLOUD, STAND_IN_TOKEN } from "./urls.js";
+import { ANSWERS, assetUrl, INSTALL_IGNITION, NOCLOUD, STAND_IN_TOKEN } from "./urls.js";
 
 type Files = Record<string, RenderedFile>;
 
@@ -70,6 +70,11 @@ const mustBe = ({ name }: Extra, os: OperatingSystem, formats: string): never =>
   throw new RenderError(`Template "${name}" is the config of ${os.name}, so it must be ${formats}`);
 };
 
+const identityOf = (machine: MachineRecord): Pick<FirstBoot, "hostname" | "isPi"> => ({
+  hostname: machine.spec.hostname ?? machine.spec.name,
+  isPi: isPi(machine),
+});
+
 function loginOf(step: StepOf<"install" | "diskless">, fields: FieldRenderer): Pick<FirstBoot, "user" | "sshKeys"> {
   const sshKeys = (step.sshKeys ?? []).flatMap((source, index) => {
     const keys = readSshKeys(fields.text(`sshKeys[${index}]`, source));
@@ -97,25 +102,28 @@ function cloudInitFiles(os: OperatingSystem, machine: MachineRecord, ours: unkno
   return noCloudFiles(machine, cloudConfigText(mergedOver(ours, extra?.settings ?? {})));
 }
 
-/** `discovery` gives the kernel's arguments, since the initrd is like the discovery OS's. */
-export function renderDiskless(
-  step: StepOf<"diskless">,
-  { os, release }: PlannedSystem,
-  discovery: BootProfile,
-  context: AttemptContext,
-  renderer: Renderer,
-  place: string,
-): RenderedStep {
-  const { server, token, machine } = context;
-  const { name, hostname = name } = machine.spec;
+/** What a step that names a system is rendered from. */
+export interface SystemInputs {
+  readonly system: PlannedSystem;
+  /** The discovery OS's profile. Its agent writes an image, and a diskless boot takes its kernel arguments. */
+  readonly discovery: BootProfile;
+  readonly context: AttemptContext;
+  readonly renderer: Renderer;
+  /** Names the step in an error. */
+  readonly place: string;
+}
+
+export function renderDiskless(step: StepOf<"diskless">, inputs: SystemInputs): RenderedStep {
+  const { discovery, context, renderer, place } = inputs;
+  const { os, release } = inputs.system;
+  const { server, machine } = context;
   const image = release?.image?.id ?? "IMAGE";
-  const attempt = server + attemptPath(token, context.step, context.attempt);
   // The NIC is in use when udev starts, which must leave its name alone.
   const own = [
     "net.ifnames=0",
     `bootsmith.server=${server}`,
     `bootsmith.mac=${bootMacOf(machine)}`,
-    `bootsmith.attempt=${attempt}`,
+    `bootsmith.attempt=${attemptUrl(context)}`,
   ];
   const platform = platformOf(machine.boot);
   const kit = kitFolder(image, platform);
@@ -124,35 +132,22 @@ export function renderDiskless(
   const profile = { kind: "BootProfile" as const, name: os.name, ...files, args: [...(discovery.args ?? []), ...own] };
   return renderBoot(profile, context, renderer, (data) => {
     const login = loginOf(step, new FieldRenderer(place, data, renderer));
-    const ours = disklessCloudConfig({ hostname, isPi: isPi(machine), ...login }, step.persistent);
+    const ours = disklessCloudConfig({ ...identityOf(machine), ...login }, step.persistent);
     const system = { os: os.name, version: release?.version ?? "", user: login.user };
     return { image, system, files: cloudInitFiles(os, machine, ours, extraOf(step, data, renderer)) };
   });
 }
 
-/** `discovery` is the profile whose agent writes it. */
-export function renderImageInstall(
-  step: StepOf<"install">,
-  { os, release }: PlannedSystem,
-  discovery: BootProfile,
-  context: AttemptContext,
-  renderer: Renderer,
-  place: string,
-): RenderedStep {
-  const { server, token, machine } = context;
-  const { name, hostname = name } = machine.spec;
-  const callback = `${server}${attemptPath(token, context.step, context.attempt)}/done`;
+export function renderImageInstall(step: StepOf<"install">, inputs: SystemInputs): RenderedStep {
+  const { system, discovery, context, renderer, place } = inputs;
+  const { os, release } = system;
   return renderBoot(discovery, context, renderer, (data) => {
     const fields = new FieldRenderer(place, data, renderer);
     const login = loginOf(step, fields);
+    const first = { ...identityOf(context.machine), ...login, callback: `${attemptUrl(context)}/done` };
     return {
       task: { do: "install", image: release?.image?.id ?? "", disk: diskOf(step, fields) },
-      files: imageConfig(
-        os,
-        context,
-        { hostname, callback, isPi: isPi(machine), ...login },
-        extraOf(step, data, renderer),
-      ),
+      files: imageConfig(os, context, first, extraOf(step, data, renderer)),
       system: { os: os.name, version: release?.version ?? "", user: login.user },
     };
   });
@@ -210,13 +205,8 @@ function profileOf({ os, release }: PlannedSystem, { machine }: AttemptContext):
 }
 
 /** Without `step`, it is a system that installs nothing. */
-export function renderSystemBoot(
-  step: StepOf<"install"> | undefined,
-  system: PlannedSystem,
-  context: AttemptContext,
-  renderer: Renderer,
-  place: string,
-): RenderedStep {
+export function renderSystemBoot(step: StepOf<"install"> | undefined, inputs: SystemInputs): RenderedStep {
+  const { system, context, renderer, place } = inputs;
   const { os, release } = system;
   const version = release?.version ?? "VERSION";
   const urls = Object.keys(os.files ?? {}).map((name) => [

@@ -7,7 +7,6 @@ import type { BootProfile, Definition, HardwareProfile, Rule, Template, Workflow
 import type { OperatingSystem } from "../../resources/operating-system.js";
 import { stepName, type DisklessStep, type InstallerStep, type Step } from "../../resources/steps.js";
 import { sampleOf } from "../../resources/system-steps.js";
-import type { Webhook } from "../../resources/webhook.js";
 
 export interface CompiledRule extends Rule {
   readonly matcher: Matcher;
@@ -30,7 +29,6 @@ export class Catalog {
   readonly workflows = new Map<string, Workflow>();
   readonly hardwareProfiles = new Map<string, HardwareProfile>();
   readonly providers = new Map<string, Provider>();
-  readonly webhooks: Webhook[] = [];
   /** Their values. */
   readonly secrets = new Map<string, string>();
   readonly #systems = new Map<string, OperatingSystem>();
@@ -52,7 +50,6 @@ export class Catalog {
       if (resource.kind === "OperatingSystem") this.#systems.set(resource.name, resource);
       if (resource.kind === "HardwareProfile") this.hardwareProfiles.set(resource.name, resource);
       if (resource.kind === "Provider") this.providers.set(resource.name, resource);
-      if (resource.kind === "Webhook") this.webhooks.push(resource);
       if (resource.kind === "Secret") this.secrets.set(resource.name, resource.value);
       if (resource.kind === "Rule")
         this.rules.push(Object.assign({ matcher: MATCHERS.memo(JSON.stringify(resource.match)) }, resource));

@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../documents/problems.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { lookAt } from "../../inventory/look.js";
 import { inventoryChanges } from "../../match/changes.js";
 import { compileMatch, describeMismatch } from "../../match/matcher.js";
+import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import { Site } from "../machine/site.js";
 import { after } from "../machine/transition.js";
@@ -29,7 +29,7 @@ function store(
 ): void {
   const before = inventoryOf(tx, machine);
   const { id } = tx.put(inventories, { id: machine.inventory?.id ?? machine.id, inventory });
-  const same = isDeepStrictEqual(before, JSON.parse(JSON.stringify(inventory)));
+  const same = equalsStored(before, inventory);
   const version = (machine.inventory?.version ?? 0) + Number(!same);
   // What is PUT proves nothing about a disk.
   const seen = after(machine, {

@@ -3,7 +3,7 @@ import { Refusal } from "../../documents/problems.js";
 import type { Logs } from "../../resources/run-status.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { countIn, logs, runs, SHORT_LOG_BYTES } from "../records/index.js";
+import { logs, runs, SHORT_LOG_BYTES } from "../records/index.js";
 import type { LogRecord, MachineRecord, RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import type { Catalog } from "../rules/catalog.js";
@@ -49,7 +49,7 @@ export async function shortenLogs({ db, macQueue }: Registry): Promise<void> {
   // One that is yet to start will see all that has been committed.
   if (macQueue.waiting(logs.name) > 1) return;
   const shorten = (tx: Transaction): void => {
-    const excess = Math.min(countIn(db, logs, "long") - LONG_LOGS_KEPT, SHORTENED_AT_ONCE);
+    const excess = Math.min(db.countIndex(logs, "long") - LONG_LOGS_KEPT, SHORTENED_AT_ONCE);
     for (const log of excess > 0 ? tx.list(logs, { index: "long", limit: excess }) : [])
       tx.put(logs, { ...log, bytes: log.bytes.slice(-SHORT_LOG_BYTES) });
   };
