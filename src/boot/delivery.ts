@@ -1,6 +1,6 @@
 import type { Content } from "../assets/content.js";
 
-/** Who asks for a file, and how it reaches the daemon. */
+/** The client that asks for a file, and the daemon's URL as that client reaches it. */
 export interface Asker {
   readonly address: string;
   /** Such as http://10.0.0.1:8080. */

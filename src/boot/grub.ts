@@ -38,7 +38,10 @@ for loader in (hd*,*)/EFI/*/shim$efi.efi (hd*,*)/EFI/*/grub$efi.efi (hd*,*)/EFI/
 done
 echo 'Bootsmith: no disk has a boot loader that GRUB can start'`;
 
-/** Debian's GRUB always exits with success, on which edk2 opens its menu. So it exits only if the user chose that. */
+/**
+ * The commands that leave GRUB. Debian's always exits with success, on which edk2 opens its menu, so it exits only if
+ * the user chose that.
+ */
 function leave({ localBoot, mayLoop }: Order): string {
   if (localBoot === "auto") return mayLoop ? CHAINLOAD_DISK : `${CHAINLOAD_DISK}\nreboot`;
   return localBoot === "none" && !mayLoop ? "reboot" : "exit 1";

@@ -29,7 +29,7 @@ interface Failure {
 /** Downloads missing boot loaders from Debian's archive in the background, one architecture's at a time. */
 export class LoaderDownloads {
   readonly #stop = new AbortController();
-  /** Those that wait for their turn, and those under way. */
+  /** The loaders that are queued, or being downloaded. */
   readonly #pending = new Map<LoaderName, PackagedLoader>();
   readonly #failures = new Map<LoaderName, Failure>();
   /** The `loader` of each machine that was applied or has netbooted since the start. */

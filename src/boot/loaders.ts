@@ -80,7 +80,7 @@ export interface PackagedLoader extends Packaged {
   readonly name: LoaderName;
 }
 
-/** Those that can be downloaded. */
+/** The loaders that can be downloaded. */
 export const packagedLoaders = (): PackagedLoader[] =>
   Object.entries<Loader>(LOADERS).flatMap(([name, { debian }]) =>
     debian ? { ...debian, name: name as LoaderName } : [],
@@ -127,7 +127,7 @@ export class Loaders {
     return content;
   }
 
-  /** What `look` has found in the last moment. It may ask only which loaders there are. */
+  /** Caches the result of `look` for a second. It may depend only on which loaders there are. */
   remembered<T>(question: string, look: () => Promise<T>): Promise<T> {
     let answer = this.#known.get(question) as Promise<T> | undefined;
     if (!answer) this.#known.set(question, (answer = look()));

@@ -38,7 +38,7 @@ export class PiFinder {
     return pi && { pi, path: rest, serial: pi.boot?.serial === undefined ? serial : undefined };
   }
 
-  /** Those whose Runs are open and whose DHCP didn't give their serial, the latest first. */
+  /** The Pis whose Runs are open and whose DHCP requests gave no serial, the latest first. */
   unplaced(): MachineRecord[] {
     return [...this.#registry.db.list(machines, { index: "bootingPi3", limit: 32 })].reverse();
   }

@@ -22,7 +22,7 @@ export async function noteRefusal(registry: Registry, asker: Asker, name: string
   if (mac !== undefined) registry.events.emitSparingly({ type: "not-found", mac, message, unlogged: true });
 }
 
-/** The token tells whose it is, wherever the request comes from. */
+/** Puts a request for a file that the Run lacks on the timeline of the token's machine. */
 export function noteMissingFile({ db, events }: Registry, { run, secrets }: Access, path: string): void {
   const machine = db.get(machines, run.machine);
   const has = Object.keys(secrets.rendered.files).join(", ") || "none";

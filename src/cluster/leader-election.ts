@@ -7,7 +7,7 @@ import type { Events } from "../telemetry/events.js";
 import { daemonAddresses, daemons, errands, leaders, type DaemonRecord } from "./records.js";
 
 const BEAT_MS = 1000;
-/** A leader stands down this long after its last beat began, which is before the others give it up. */
+/** A leader stands down this long after its last heartbeat began, which is before the others count it as gone. */
 const TERM_MS = 3500;
 export const GONE_MS = 4500;
 const ERRAND_MS = 3000;
@@ -56,7 +56,7 @@ export class LeaderElection {
     this.#listeners.push(listener);
   }
 
-  /** Those that are running, this one first. None if the store isn't shared. */
+  /** The daemons that are running, this one first. Empty if the store isn't shared. */
   get daemons(): { addresses: string[]; leads: boolean }[] {
     const leader = this.#db.get(leaders, "leader")?.daemon;
     const others = [...this.#others.values()].flatMap(({ record }) => (this.#isGone(record.id) ? [] : record));
@@ -86,7 +86,7 @@ export class LeaderElection {
     this.#sent.delete(id);
   }
 
-  /** The other end of `awaitLeader`. */
+  /** On the leader, answers each `awaitLeader` once `settled` has resolved. */
   answerWith(settled: () => Promise<void>): void {
     const db = this.#db;
     const answer = (id: string): void => {
@@ -111,7 +111,7 @@ export class LeaderElection {
     for (const listener of this.#listeners) listener();
   }
 
-  /** Beats until `stop` is aborted, and then makes way at once. */
+  /** Sends heartbeats until `stop` is aborted, and then gives up the lead at once. */
   async attend(stop: AbortSignal): Promise<void> {
     while (await sleep(BEAT_MS, true, { signal: stop }).catch(() => false)) await this.beat();
     this.#leadsUntil = 0;
@@ -135,7 +135,7 @@ export class LeaderElection {
       if (id !== NO_ADDRESS && !tx.get(daemonAddresses, id)) tx.put(daemonAddresses, { id });
     const leader = tx.get(leaders, "leader")?.daemon;
     if (leader !== undefined && leader !== this.#id && !this.#isGone(leader)) return false;
-    // Deleting the old leader's record makes this commit fail if it has beaten after all.
+    // Deleting the old leader's record makes this commit fail if that has sent a heartbeat after all.
     const gone = [...this.#others.keys()].filter((id) => this.#isGone(id));
     for (const id of [leader ?? [], ...gone.slice(0, 20)].flat()) if (id !== this.#id) tx.delete(daemons, id);
     if (leader !== this.#id) tx.put(leaders, { id: "leader", daemon: this.#id });

@@ -27,8 +27,8 @@ export const daemons: Table<DaemonRecord> = { name: "daemon", indexes: {} };
 /** Each address at which a daemon has shared the store. Its host keeps that while the daemon is stopped. */
 export const daemonAddresses: Table<{ readonly id: string }> = { name: "daemon-address", indexes: {} };
 export const leaders: Table<{ readonly id: "leader"; readonly daemon: string }> = { name: "leader", indexes: {} };
-/** The leader deletes one when it has acted on all that came before it. */
+/** A daemon writes one to wait for the leader, which deletes it after acting on every earlier commit. */
 export const errands: Table<{ readonly id: string }> = { name: "errand", indexes: {} };
 
-/** These say who is running now, so a backup leaves them out. */
+/** These tables say who is running now, so a backup leaves them out. */
 export const PASSING = [daemons, leaders, errands];

@@ -10,7 +10,7 @@ const EARLIEST = Date.UTC(2000, 0);
 
 /** What a host knows of the time. */
 export interface Clocks {
-  /** Nobody can set it. It counts from the boot that `boot` names. */
+  /** A monotonic clock, which counts from the boot that `boot` names. */
   readonly steady: () => number;
   readonly boot?: string;
   /** The system's clock. */

@@ -78,7 +78,7 @@ function nak({ registry }: DhcpServices, mac: string, reason: string): Decision 
   return { kind: "reply", type: Type.nak, extras: new Map([[Option.message, Buffer.from(reason)]]) };
 }
 
-/** Gives a reply this server id, unless it has one: a Raspberry Pi's must be that of its TFTP server. */
+/** Gives a reply this server id, unless it has one already: a Raspberry Pi's must be that of its TFTP server. */
 function signed(decision: Decision, server: string): Decision {
   if (decision.kind === "ignore") return decision;
   return { ...decision, options: new Map([[Option.serverId, addressBytes(server)], ...(decision.options ?? [])]) };

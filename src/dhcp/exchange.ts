@@ -30,7 +30,7 @@ export type Decision = ({ kind: "reply" } & ReplyContent) | { kind: "ignore"; re
 
 export const ignore = (reason: string): Decision => ({ kind: "ignore", reason });
 
-/** For a silence that is expected, or that an event explains already. */
+/** Like `ignore`, when having no reply is expected, or an event has explained it already. */
 export const passOver = (reason: string): Decision => ({ kind: "ignore", reason, routine: true });
 
 /** What the reply must hold for this client to boot, or why it gets nothing to boot. */

@@ -21,9 +21,9 @@ import type { Silences } from "./silence.js";
 const ECHO_MS = 1000;
 const REMEMBERED_MACS = 4096;
 
-/** The way back to a client. */
+/** The socket on which replies leave. */
 export interface Outlet {
-  /** The server's own. */
+  /** The server's own port. */
   readonly port: number;
   readonly send: (reply: Packet, to: Endpoint) => void;
 }
@@ -43,7 +43,7 @@ interface LastDiscover {
   readonly client: NetbootClient | undefined;
   readonly network: Network;
   readonly time: number;
-  /** Once it is on disk. */
+  /** What was decided for the machine, once that is on disk. */
   reception: Reception | undefined;
 }
 

@@ -22,10 +22,10 @@ const REPEAT_MS = 200;
 
 interface Deferred<T> {
   readonly mac: string;
-  /** Undefined once it has been passed on or overtaken. A Map's outgrown tables would keep it alive for long. */
+  /** Cleared once it has been passed on or overtaken, since a Map's old tables would keep the packet alive for long. */
   request: T | undefined;
   readonly since: number;
-  /** The one before it from this MAC, if that waits too. */
+  /** The previous DISCOVER from this MAC, if that is waiting too. */
   twin: Deferred<T> | undefined;
 }
 
@@ -61,7 +61,10 @@ export class Intake<T> {
     this.#waiting.push(entry);
   }
 
-  /** The client has gone on without an answer. Were its DISCOVER decided later, it would be taken for a reboot. */
+  /**
+   * Drops this MAC's waiting DISCOVERs. The client has gone on without an answer, and a late one would be taken for a
+   * reboot.
+   */
   overtake(mac: string): void {
     for (let entry = this.#latest.get(mac); entry; entry = entry.twin) entry.request = undefined;
     this.#latest.delete(mac);

@@ -18,7 +18,7 @@ export interface Arrival {
   readonly source: Endpoint;
   /** It came to the PXE boot server's port, 4011, rather than to 67. */
   readonly bootServer: boolean;
-  /** See `Sighting`. */
+  /** See `DhcpRequest.attempt`. */
   readonly attempt?: string;
 }
 

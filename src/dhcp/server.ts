@@ -12,7 +12,7 @@ import { BROADCAST, type Arrival } from "./locate.js";
 import { BOOTREQUEST, decodePacket, encodePacket, nameOfType, Type, typeOf, type Packet } from "./packet.js";
 import { Silences } from "./silence.js";
 
-/** Past these, requests are dropped, and their clients repeat them. */
+/** Past these limits, requests are dropped, and their clients repeat them. */
 const MAX_WAITING = 4096;
 const MAX_WAITING_FOR_MAC = 8;
 

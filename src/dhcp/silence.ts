@@ -8,7 +8,7 @@ export class Silences {
     private readonly log: Logger,
   ) {}
 
-  /** For silences that somebody may come to ask about. */
+  /** For a refusal that the user may need to know about, so it is logged. */
   refused(mac: string, reason: string): void {
     const { events, metrics } = this.registry;
     metrics.dhcpUnanswered("refused");

@@ -35,7 +35,10 @@ export interface Settings {
 /** The records, and what every part of the fleet needs to work on them. */
 export class Registry {
   readonly macQueue = new KeyedQueue();
-  /** By the Asset's name. They aren't stored, since daemons that share a store each have their own assets folder. */
+  /**
+   * The state of each Asset's download, by name. It isn't stored, since daemons that share a store each have their own
+   * assets folder.
+   */
   readonly assetStatuses = new Map<string, AssetStatus>();
   discoveryBuilds: DiscoveryBuilds = NO_DISCOVERY_BUILDS;
   diskless: Diskless = NO_DISKLESS;
@@ -75,7 +78,7 @@ export class Registry {
     db.watch(machines, (_id, record, existed) => (this.#machines += Number(record !== undefined) - Number(existed)));
   }
 
-  /** Read through a transaction, it also makes that transaction fail if a definition changes. */
+  /** The definitions. If `reader` is a transaction, it will conflict with any change to them. */
   catalog(reader: Reader): Catalog {
     const supposed = this.#supposed.get(reader);
     if (supposed) return supposed.catalog;
@@ -87,7 +90,7 @@ export class Registry {
     return this.#catalog.catalog;
   }
 
-  /** The Pending claims, oldest first. Read through a transaction, it also makes that fail if a claim changes. */
+  /** The Pending claims, oldest first. If `reader` is a transaction, it will conflict with any change to a claim. */
   backlog(reader: Reader): readonly Demand[] {
     const supposed = this.#supposed.get(reader);
     if (supposed) return supposed.backlog;
@@ -142,7 +145,7 @@ export class Registry {
     this.arrived(mac);
     const grows = this.room > 0;
     if (!grows) {
-      // Past those that commits in flight are dropping.
+      // Start after the strangers that commits in flight are already dropping.
       const [oldest] = strangers(tx, this.#lastEvicted);
       if (!oldest) return false;
       evict(tx, oldest);
@@ -187,7 +190,7 @@ export function requireMachine(reader: Reader, name: string): MachineRecord {
   );
 }
 
-/** A MAC gets no suggestion: the one that is a digit away is another machine. */
+/** The error for a name that doesn't exist. A MAC gets no suggestion: one that is a digit away is another machine's. */
 export function absence(kind: string, name: string, others: readonly string[]): Refusal {
   const hint = parseMac(name) === undefined ? didYouMean(name, others) : "";
   return new Refusal("missing", `${kind} "${name}" doesn't exist${hint && `.${hint}`}`);

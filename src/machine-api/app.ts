@@ -19,7 +19,7 @@ import { askerOf, say, TEXT, type Handler, type Parts, type Request } from "./ha
 import * as install from "./install.js";
 import { sendContent } from "./send-content.js";
 
-/** Roughly what these take, by which a crowd is paced. */
+/** Estimates for `pace`: the time to render a script, and to open a file. */
 const RENDERING_MS = 2;
 const OPENING_MS = 0.5;
 

@@ -1,4 +1,4 @@
-/** Whether each wish can have an item of its own. One that has a choice gives way to one that has none. */
+/** Whether each test can be given an item of its own that passes it: bipartite matching, by augmenting paths. */
 export function canAssign<T>(wishes: readonly ((item: T) => boolean)[], items: readonly T[]): boolean {
   const choices = wishes.map((fits) => items.flatMap((item, index) => (fits(item) ? [index] : [])));
   const holders = new Map<number, readonly number[]>();

@@ -45,7 +45,7 @@ export function findDisk(disks: readonly Disk[], choice: string | Record<string,
 
 export const isFixed = (disk: Disk): boolean => !disk.removable && !disk.readOnly;
 
-/** The same, and with no choice, the only fixed disk. */
+/** Like `findDisk`. With no choice, it takes the only fixed disk. */
 export function chooseDisk(disks: readonly Disk[], choice: Parameters<typeof findDisk>[1] | undefined): Disk | string {
   if (choice !== undefined) return findDisk(disks, choice);
   const fixed = disks.filter(isFixed);

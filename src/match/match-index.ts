@@ -47,7 +47,7 @@ export class MatchIndex<T extends { readonly matcher: Matcher }> {
     this.#shelves = [...shelves.values()];
   }
 
-  /** In their order: all that match, and perhaps some more. A fact that `isOpen` may yet have any value. */
+  /** The items that may match, in their order. A fact that `isOpen` may yet have any value. */
   candidates(facts: Facts, isOpen?: (fact: string) => boolean): T[] {
     const places = [...this.#unfiled];
     for (const shelf of this.#shelves) {

@@ -22,8 +22,8 @@ export interface Matcher {
   /** Every condition, with what was found. */
   checks(facts: Facts): (Mismatch & { readonly holds: boolean })[];
   /**
-   * True if the answer hangs on inventory facts that are unknown: it names one, and all else holds. `matches` may be
-   * true meanwhile, by `exists: false`. A fact can stay unknown after inventory, and then so does this stay true.
+   * True if the answer depends on an unknown inventory fact, and every other condition holds. `matches` may be true
+   * meanwhile, by `exists: false`. If inventory leaves the fact unknown, this stays true.
    */
   needsInventory(facts: Facts): boolean;
 }

@@ -74,7 +74,10 @@ const PLACEHOLDER_UUIDS = new Set(
 const isOneByte = (uuid: string): boolean =>
   uuid.startsWith(uuid.slice(2, 4)) && /^(..)\1*$/.test(uuid.replaceAll("-", ""));
 
-/** The same for a UUID in either byte order, since firmware disagrees on that. Undefined for one that many machines share. */
+/**
+ * A key that is the same for a UUID in either byte order, since firmware disagrees on that. Undefined for a placeholder
+ * that many machines share.
+ */
 export function uuidKey(uuid: string | undefined): string | undefined {
   const key = uuid === undefined || isOneByte(uuid) ? undefined : inLowerOrder(uuid);
   return key !== undefined && PLACEHOLDER_UUIDS.has(key) ? undefined : key;

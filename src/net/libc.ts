@@ -27,7 +27,7 @@ function declare(signature: string): (...args: unknown[]) => unknown {
   return found;
 }
 
-/** Of the call that has just failed, with a `code` as Node's own errors have. */
+/** The error of the call that has just failed, with a `code` as Node's own errors have. */
 export function lastError(source: string): NodeJS.ErrnoException {
   const code = getSystemErrorName(-koffi.errno());
   return Object.assign(new Error(`${code} from ${source}`), { code });
@@ -93,7 +93,7 @@ export function connectedUdp(local: string, address: string, port: number): numb
   });
 }
 
-/** Eight bytes that are written to it wake a thread that waits in `poll`, which reads them. */
+/** Writing eight bytes to the descriptor wakes a thread that waits on it in `poll`. */
 export const openDoorbell = (): number => call("int eventfd(unsigned int, int)", 0, CLOEXEC | NONBLOCK);
 
 const RWF_NOWAIT = 8;
@@ -114,7 +114,7 @@ export function readCached(fd: number, target: Buffer, position: number): number
 
 type Call = (...args: (number | ArrayBufferView)[]) => number;
 
-/** For a loop that makes them for every packet. Each returns -1 on failure. */
+/** The system calls of a loop that runs for every packet. Each returns -1 on failure. */
 export const datagramCalls = (): Record<"poll" | "recv" | "send" | "read", Call> => ({
   poll: declare("int poll(void *, unsigned long, int)") as Call,
   recv: declare("intptr_t recv(int, void *, size_t, int)") as Call,

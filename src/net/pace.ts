@@ -1,13 +1,13 @@
 /** With fewer transfers than this, a turn of the event loop is short whatever they do. */
 const CROWD = 64;
 const SLICE_MS = 2;
-/** No client gives a transfer up so soon. */
+/** The longest pause. No client gives a transfer up so soon. */
 const HOLD_MS = 1500;
 
 /**
- * Shares the event loop between bulk transfers and everything else. In a crowd, each transfer's next piece waits in a
- * line that gets a slice of each turn, so a DHCP request never waits behind a piece for every one of them. While
- * DISCOVERs wait, the line stands still: for a moment, and for at most half of the time.
+ * Shares the event loop between bulk transfers and everything else. Under congestion, each transfer's next piece waits
+ * in a queue that gets a slice of each turn, so a DHCP request never waits behind a piece of every transfer. While
+ * DISCOVERs are waiting the queue is paused, for at most half of the time.
  */
 class Pace {
   #transfers = 0;
@@ -21,24 +21,24 @@ class Pace {
     return this.#transfers > CROWD || this.#line.length > 0 || this.#pressing.size > 0;
   }
 
-  /** While anybody says that it has a backlog, it counts as a crowd. */
+  /** Records whether `who` has DISCOVERs waiting. While anybody has, transfers are paused. */
   press(who: object, behind: boolean): void {
     if (behind) this.#pressing.add(who);
     else if (this.#pressing.delete(who) && this.#pressing.size === 0) this.#release();
   }
 
-  /** For the start of a request, which waits like any other piece. `after` is as below. */
+  /** Under congestion, resolves when a new request may start. For `after`, see `queue`. */
   turn(after: number): Promise<void> | undefined {
     return this.crowded ? new Promise((resolve) => this.queue(resolve, after)) : undefined;
   }
 
-  /** Counts a transfer in. Returns the way to count it out, once. */
+  /** Counts a transfer as open. Returns a function to call once when it ends. */
   enter(): () => void {
     this.#transfers++;
     return () => this.#transfers--;
   }
 
-  /** Runs the task in its turn. It must not throw. `after` is roughly the time that what it sets off will take. */
+  /** Runs the task in its turn. It must not throw. `after` estimates the milliseconds of work that follow from it. */
   queue(task: () => void, after = 0): void {
     this.#line.push({ task, after });
     this.#schedule();

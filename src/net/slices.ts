@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 /** A lease takes about six turns of the event loop. */
 const SLICE_MS = 2;
 
-/** Work that may be put off wherever it yields. */
+/** Work that may be interrupted wherever it yields. */
 export type Interruptible<R> = Generator<void, R, void>;
 
 /** Gives a function for a long loop to await at each item. It lets packets go first once a slice of time is used up. */
@@ -27,7 +27,7 @@ export function atOnce<R>(work: Interruptible<R>): R {
   for (let step = work.next(); ; step = work.next()) if (step.done) return step.value;
 }
 
-/** `items.map(convert)`, which may be put off after each. */
+/** `items.map(convert)`, which may be interrupted after each item. */
 export function* mapping<T, R>(items: Iterable<T>, convert: (item: T, index: number) => R): Interruptible<R[]> {
   const results: R[] = [];
   for (const item of items) {

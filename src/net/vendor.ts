@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
-/** As an object, the registry's 54,000 entries would hold 20 MB for good. This holds 2. */
+/** The IEEE registry, packed into 2 MB. As an object, its 54,000 entries would take 20 MB. */
 interface Vendors {
   /** By `keyOf` a prefix, where its owner's name starts in `names`: an open-addressed table, in which 0 is no key. */
   readonly keys: Float64Array;
   readonly starts: Uint32Array;
-  /** Each on a line of its own, as JSON spells it. */
+  /** The vendors' names, one a line, with JSON's escapes. */
   readonly names: Buffer;
 }
 

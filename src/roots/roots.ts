@@ -58,11 +58,14 @@ interface Options {
 }
 
 export class Roots implements Volumes {
-  /** By MAC. A file that can't be read has its fault here, and is never replaced unasked. */
+  /**
+   * Persistent roots, by MAC. For a file that can't be read this holds the fault, and the file is never replaced
+   * unasked.
+   */
   readonly #kept = new Map<string, Root | string>();
   readonly #exports = new Map<string, Export>();
   readonly #byName = new Map<string, Export>();
-  /** By MAC: each open volume's way to have it closed. */
+  /** By MAC: a function for each open volume, which has it closed. */
   readonly #users = new Map<string, Set<() => Promise<void>>>();
   readonly #turns = new KeyedQueue();
   /** The bytes that may be written before the disk's room is looked at again. */
@@ -119,7 +122,7 @@ export class Roots implements Volumes {
     return { os, version, image, size, used, claim };
   }
 
-  /** Resolves to the name of the export. The one of the machine's last boot ends. */
+  /** Makes an export for this boot, and ends that of the machine's last boot. Resolves to its name. */
   async attach({ macs, persistent, ...system }: RootRequest): Promise<string> {
     const mac = macs.find((one) => this.#kept.has(one)) ?? macs.find((one) => this.#exports.has(one)) ?? macs[0] ?? "";
     return this.#turns.take(mac, async () => {
@@ -189,7 +192,7 @@ export class Roots implements Volumes {
     });
   }
 
-  /** Call it now and then. */
+  /** Forgets the exports that nobody has used for long. Call it now and then. */
   async sweep(): Promise<void> {
     for (const mac of [...this.#exports.keys()])
       await this.#turns.take(mac, async () => {

@@ -1,4 +1,4 @@
-/** What is kept for each table or index, found by any of its keys. Cutting the prefix out of each key would cost more. */
+/** A value for each table or index, looked up by any key in it. Cutting the prefix out of each key would be slower. */
 export class ByTable<V> {
   /** By the length of the prefix, which ends with a key's first slash. */
   readonly #kept: ({ readonly prefix: string; readonly value: V }[] | undefined)[] = [];
@@ -9,7 +9,7 @@ export class ByTable<V> {
     return undefined;
   }
 
-  /** For a table that has none yet. */
+  /** Adds the value for the table that `key` is in, which must have none yet. */
   add(key: string, value: V): V {
     const prefix = prefixOf(key);
     (this.#kept[prefix.length] ??= []).push({ prefix, value });
@@ -17,5 +17,5 @@ export class ByTable<V> {
   }
 }
 
-/** Empty for the store's own keys. */
+/** A key up to its first slash. Empty for a key that has none, such as the store's own. */
 export const prefixOf = (key: string): string => key.slice(0, key.indexOf("/") + 1);

@@ -1,7 +1,7 @@
 /** The daemon's own time, in milliseconds. Every stored time is in it. */
 export interface Clock {
   (): number;
-  /** That time by the system's clock, as it is set now. Without it, the two agree. */
+  /** Converts the daemon's time to the system clock's. If it is absent, the two are the same. */
   readonly toWall?: (time: number) => number;
 }
 

@@ -28,7 +28,7 @@ export interface Change {
 
 /** All that the rest of the program may ask of a database. Reads never see a commit that isn't durable. */
 export interface Store {
-  /** Other daemons write to it too, and reads may be a little behind them. */
+  /** True if other daemons write to the store too. Reads may then lag a little behind their commits. */
   readonly shared: boolean;
   /**
    * Why commits are being refused, as a sentence that anybody may see. The store sets it when a write fails or hangs,
@@ -39,7 +39,7 @@ export interface Store {
   /** In key order. */
   scan(prefix: string, options?: ScanOptions): Iterable<[key: string, entry: Entry]>;
   count(prefix: string): number;
-  /** Every key and its value's JSON, in key order, as they were at the first step however slowly the rest are taken. */
+  /** Every key and its value's JSON, in key order, as they were when the iteration began. */
   snapshot(): Iterable<[key: string, json: string]>;
   /** Resolves once reads see every commit that anybody had finished before. Rejects with a StoreError if that isn't sure. */
   sync(): Promise<void>;

@@ -118,15 +118,16 @@ export class Database extends Reader {
       const working = work(tx);
       const result = working instanceof Promise ? await working : working;
       if (await this.#commit(tx)) return result;
-      // Rivals that retry at once share a batch again, in which all but one lose again.
+      // Transactions that retry at once share a batch again, in which all but one conflict again.
       if (attempt > 0) await sleep(Math.random() * Math.min(2 ** attempt, MAX_PAUSE_MS));
     }
     throw new StoreError(`the same records were changed by others ${MAX_ATTEMPTS} times in a row; try again`);
   }
 
   /**
-   * Like `transact`, for long work that packets mustn't wait for. A busy site would fail it every time, so a commit that
-   * changes what it has read waits for its end. Other daemons' commits don't, so if it loses twice it is run in one go.
+   * Like `transact`, for long work that yields to packets. On a busy site it would always conflict, so a commit that
+   * changes what it has read waits until it ends. Other daemons' commits can't be made to wait, so after two conflicts
+   * the work runs without yielding.
    */
   transactInSlices<R>(work: (tx: Transaction) => Interruptible<R>): Promise<R> {
     const attempt = async (tx: Transaction): Promise<{ result: R } | undefined> => {
@@ -138,7 +139,7 @@ export class Database extends Reader {
       );
       return result && (await this.#commit(tx)) ? result : undefined;
     };
-    // The one before it may be waiting for a disk that hangs.
+    // The long transaction ahead of this one may be waiting for a disk that hangs.
     if (this.fault !== undefined && this.#long) return Promise.reject(new StoreError(this.fault));
     return this.#longQueue.take("", async () => {
       for (let tries = 0; tries < 2; tries++) {
@@ -152,7 +153,9 @@ export class Database extends Reader {
     });
   }
 
-  /** Like `transact`, for a reply that promises nothing and so needn't wait: `result` is the first attempt's. */
+  /**
+   * Like `transact`, but returns the first attempt's result at once. It is for a DHCP offer, which promises nothing.
+   */
   draft<R>(work: (tx: Transaction) => R): { result: R; saved: Promise<R> } {
     const tx = new Transaction(this.#store);
     const result = work(tx);

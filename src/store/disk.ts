@@ -14,7 +14,10 @@ export async function tryDisk(path: string): Promise<void> {
   }
 }
 
-/** For Node's errors and lmdb's. It has no path or offset, so it may be shown to anybody and is the same each time. */
+/**
+ * Describes an error of Node's or lmdb's without a path or an offset, so the text is safe to show and the same each
+ * time.
+ */
 export function causeOf(error: unknown): string {
   const { errno, code, message } = error as { errno?: number; code?: unknown; message: string };
   const [name, meaning] = getSystemErrorMap().get(errno ?? -Number(code)) ?? [];

@@ -4,13 +4,13 @@ import { ByTable, prefixOf } from "./by-table.js";
 const PLAIN = /^[ -~]*$/;
 
 interface End {
-  /** Undefined if it can't be told. */
+  /** Undefined if there is no known bound. */
   last: string | undefined;
 }
 
 /**
- * For each table and index, a key that none of its own is above. Ids and addresses are given out in rising order, so
- * many of the keys that turn out to be absent are past that end, and need no search.
+ * An upper bound on the keys of each table and index. Ids and addresses are given out in rising order, so many absent
+ * keys are above the bound, and need no search.
  */
 export class Ends {
   readonly #ends = new ByTable<End>();

@@ -1,8 +1,8 @@
-// What the commits that share one LMDB transaction come to.
+// A batch: the commits that share one LMDB transaction.
 import { ABSENT, type Change, type Conditions } from "./contract.js";
 import type { Row } from "./lmdb-file.js";
 
-/** Its revision is above those of all commits. */
+/** This key's revision is above those of all commits, so a restart goes on from it. */
 export const REVISION_KEY = "!revision";
 
 /** A key's state. Its JSON is parsed when it is first read. */
@@ -26,7 +26,9 @@ export const NOTHING = new Stored(undefined, ABSENT);
 export interface Write {
   readonly key: string;
   readonly stored: Stored;
-  /** What it held, in case the batch must be undone. Undefined until that is known. */
+  /**
+   * What the key held before the batch, for readers until the batch is durable and for undoing it. `Batch` fills it in.
+   */
   before: Stored | undefined;
 }
 
@@ -44,23 +46,23 @@ export function encode(key: string, value: unknown, wanted: number | undefined):
 export interface Commit {
   readonly conditions: Conditions;
   readonly changes: readonly Encoded[];
-  /** Of a large commit, or a part of one. It is the last of its batch. */
+  /** Present for a large commit, or a part of one. Such a commit goes last in its batch. */
   readonly large?: {
-    /** They have their revisions already, and readers don't see them. */
+    /** Writes that change nothing for readers. They have their revisions already. */
     readonly hidden: readonly Write[];
-    /** If its conditions have been checked ahead: the keys that have been written since that began. */
+    /** Present if the conditions were checked in advance: the keys that others have written since. */
     readonly touched?: ReadonlySet<string>;
     readonly revision?: number;
-    /** The staged changes that it makes true. */
+    /** The staged changes that this commit makes visible. */
     readonly revealed?: readonly Change[];
   };
 }
 
 export class Batch<C extends Commit> {
-  /** Those whose conditions hold, and the others. */
+  /** The commits whose conditions hold, and those whose conditions don't. */
   readonly passed: C[] = [];
   readonly failed: C[] = [];
-  /** The last of each key's. */
+  /** The last write to each key. */
   readonly writes = new Map<string, Write>();
 
   constructor(
@@ -92,7 +94,7 @@ export class Batch<C extends Commit> {
     return holds;
   }
 
-  /** Returns what the key would have held without it. */
+  /** Adds a write. Returns what the key would have held without it. */
   #add(write: Write): Stored {
     const earlier = this.writes.get(write.key);
     write.before = earlier?.before ?? write.before ?? this.load(write.key);

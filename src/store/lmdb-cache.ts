@@ -5,11 +5,12 @@ const ENTRY_WEIGHT = 2048;
 const weigh = ({ json = "" }: Stored): number => json.length + ENTRY_WEIGHT;
 
 /**
- * Keys' states, for the file's only writer. Most of what a new client writes, or finds absent, is needed for a few
- * milliseconds more. Kept longer, it would reach V8's old generation, and collecting it would be a fifth of a lease's time.
+ * Caches keys' values and revisions, which is safe since the daemon is the file's only writer. Most of what a new
+ * client writes, or finds absent, is needed for only a few milliseconds. Kept longer, it would reach V8's old
+ * generation, and collecting it would take a fifth of a lease's time.
  */
 export class LmdbCache {
-  /** For each of their two generations: 8,192 small entries, and 512. */
+  /** A generation of `#read` holds 8,192 small entries, and one of `#brief` 512. No key is ever in both. */
   readonly #read = new Recent<Stored>(2 ** 24, weigh);
   readonly #brief = new Recent<Stored>(2 ** 20, weigh);
 

@@ -17,7 +17,7 @@ export interface Row {
   readonly version?: number;
 }
 
-/** What keys are to hold. No JSON deletes one. */
+/** The new contents of keys. A `json` of undefined deletes the key. */
 type Writes = ReadonlyMap<
   string,
   { readonly stored: { readonly json: string | undefined; readonly revision: number } }
@@ -41,7 +41,7 @@ const openEnvironment = (path: string): RootDatabase<string, string> =>
 /** One LMDB file, through the `lmdb` package. All that depends on that package's ways is here. */
 export class LmdbFile {
   readonly #path: string;
-  /** Of the ranges that are being read. A cursor that outlived its environment would point into freed memory. */
+  /** A function that closes each open cursor. A cursor that outlived its environment would point into freed memory. */
   readonly #enders = new Set<() => void>();
   #open: RootDatabase<string, string> | undefined;
   #identity: FileIdentity | undefined;
@@ -84,7 +84,7 @@ export class LmdbFile {
     return this.#db.getKeysCount(range);
   }
 
-  /** As they were at the first step: an open cursor keeps its read transaction from being renewed. */
+  /** The rows as they were when the iteration began: an open cursor keeps its read transaction from being renewed. */
   *rows(range: RangeOptions): Generator<Row> {
     const rows = this.#db.getRange(range)[Symbol.iterator]();
     const end = (): void => void rows.return?.();
@@ -103,7 +103,7 @@ export class LmdbFile {
     }
   }
 
-  /** In one transaction, which lmdb's own thread carries out. Rejects unless the next start would find it. */
+  /** Writes in one transaction, on lmdb's own thread. Rejects unless the next start would find the writes. */
   async write(writes: Writes): Promise<void> {
     const identity = this.#identity;
     if (!identity?.isIntact) throw new Displaced();
@@ -127,7 +127,7 @@ export class LmdbFile {
       // The cause is in a second promise, which ends the process unless it is handled. For EPERM it never settles.
       const { commitError } = error as { commitError?: Promise<never> };
       const cause = await Promise.race([commitError?.catch((inner: unknown) => inner), sleep(CAUSE_WAIT_MS)]);
-      // Only if it must be, since a disk that has turned read-only can't be opened again.
+      // Reopen only if reads fail, since a disk that has turned read-only can't be opened again.
       if (!this.#canRead()) await this.#reopen().catch(() => undefined);
       throw cause ?? error;
     }

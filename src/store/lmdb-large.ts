@@ -23,11 +23,11 @@ const canBeStaged = ({ key, stored }: Encoded, conditions: Conditions): boolean 
 
 /** Makes large commits, one after another, without holding up the others. */
 export class LargeCommits {
-  /** The keys that others have written since the one that is under way began. */
+  /** The keys that other commits have written since the current large commit began. */
   #touched: Set<string> | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
-  /** `staged` outlasts a commit that a fault or a crash has stopped, until the file has been put right. */
+  /** After a fault or a crash, `staged` stays set until its rows have been taken out of the file. */
   constructor(
     private readonly writer: Writer,
     public staged: Staged | undefined,
@@ -35,7 +35,7 @@ export class LargeCommits {
     this.#tidy();
   }
 
-  /** Call it for every other commit that has been made. */
+  /** Call it for every small commit, once that is durable. */
   note(changes: readonly Change[]): void {
     if (this.#touched) for (const { key } of changes) this.#touched.add(key);
   }
@@ -47,12 +47,15 @@ export class LargeCommits {
     return outcome;
   }
 
-  /** Resolves when those that were asked for have ended. */
+  /** Resolves when every large commit so far has ended. */
   async drain(): Promise<void> {
     await this.#last;
   }
 
-  /** What can't be taken out now stays hidden. */
+  /**
+   * Takes out what a failed commit staged. If that fails too, the rows stay hidden until the next large commit or
+   * start.
+   */
   #tidy(): void {
     this.#last = this.#last.then(() => this.#unstage()).catch(() => undefined);
   }
@@ -82,7 +85,7 @@ export class LargeCommits {
     return writer.enqueue({ conditions, changes: late, large: { hidden, touched, revision, revealed: early } });
   }
 
-  /** Writes each staged key as readers see it. */
+  /** Writes the old value back to each staged key, and deletes the undo rows. */
   async #unstage(): Promise<void> {
     for (const [rowKey, { row, keys }] of this.staged?.parts ?? []) {
       let seen = keys.map((key) => [key, this.writer.load(key)] as const);
@@ -96,7 +99,7 @@ export class LargeCommits {
     this.staged = undefined;
   }
 
-  /** False if readers would no longer see the keys as in `seen`. */
+  /** Makes writes that readers don't see. False if a key in `seen` has changed. */
   #writeHidden(seen: readonly (readonly [string, Stored])[], hidden: readonly Write[]): Promise<boolean> {
     const conditions = new Map(seen.map(([key, { revision }]) => [key, revision]));
     return this.writer.enqueue({ conditions, changes: [], large: { hidden } });

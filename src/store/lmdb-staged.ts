@@ -10,9 +10,9 @@ export const UNDO_PREFIX = "!undo/";
 /** A key, and the JSON and revision that it had. */
 type Undo = readonly [key: string, json: string | null, revision: number];
 
-/** The keys of a commit that hasn't been made. */
+/** The keys that a large commit has written to the file, and that readers mustn't see yet. */
 export class Staged {
-  /** By the keys of their undo rows. */
+  /** The parts, by the keys of their undo rows. */
   readonly parts = new Map<string, { readonly row: Stored; readonly keys: readonly string[] }>();
   readonly #before = new Map<string, Stored>();
 

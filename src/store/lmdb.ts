@@ -18,7 +18,7 @@ const CROWD = 8;
 const GATHER_MS = 4;
 const STALL_S = 10;
 const PROBE_MS = 500;
-/** lmdb prints each of its failures, so it is tried less and less often. */
+/** lmdb prints each failure, so the pause between tries grows to this. */
 const MAX_RETRY_MS = 30_000;
 
 interface Queued extends Commit {
@@ -223,7 +223,7 @@ export class LmdbStore implements Store {
       for (const listener of this.#listeners) listener({ key, value, existed });
   }
 
-  /** Refuses the batch, and every commit until the disk has room and has taken the batch's undoing. */
+  /** Rejects the batch, and every later commit until the disk has room and the batch has been undone. */
   async #recover(
     error: unknown,
     batch: readonly Queued[],

@@ -1,13 +1,13 @@
 /**
- * The entries that were used lately: two generations, of which the older is dropped whole. An exact LRU would cost more
- * than the lookups that this saves.
+ * A cache of the entries that were used lately, in two generations, of which the older is dropped whole. An exact LRU
+ * would cost more than the lookups that it saves.
  */
 export class Recent<V> {
   #young = new Map<string, V>();
   #old = new Map<string, V>();
   #weight = 0;
 
-  /** `limit` is for the weights of one generation. */
+  /** `limit` is the total weight of one generation. */
   constructor(
     private readonly limit: number,
     private readonly weigh: (value: V) => number,

@@ -11,7 +11,7 @@ const DONE = Promise.resolve(true);
 export class Transaction extends Reader {
   readonly #store: Store;
   readonly #read = new Map<string, number>();
-  /** As it was read, or as this transaction has made it. */
+  /** Each key as it was read, or as this transaction has written it. */
   readonly #seen = new Map<string, Entry>();
   readonly #changes = new Map<string, unknown>();
   readonly #effects: (() => void)[] = [];
@@ -49,7 +49,7 @@ export class Transaction extends Reader {
     return this.#changes.size > 0;
   }
 
-  /** Whether this one's commit would make the other's fail. */
+  /** Whether this transaction writes a key that the other has read. */
   spoils(other: Transaction): boolean {
     for (const key of this.#changes.keys()) if (other.#read.has(key)) return true;
     return false;
@@ -98,7 +98,7 @@ export class Transaction extends Reader {
   #set(key: string, value: unknown): void {
     const revision = this.#read.get(key) ?? this.entry(key)?.revision ?? ABSENT;
     this.#seen.set(key, { value, revision });
-    // What it has added and then taken away needs no write.
+    // A key that this transaction added and then deleted needs no write.
     if (value === undefined && revision === ABSENT) this.#changes.delete(key);
     else this.#changes.set(key, value);
   }

@@ -45,7 +45,7 @@ export class Boots {
   readonly #events: Events;
   readonly #clock: Clock;
   readonly #latest = new Recent<Boot>(KEPT, () => 1);
-  /** Those of which a next stage is expected. */
+  /** The boots that are expected to reach a next stage. */
   readonly #watched = new Map<string, Boot>();
   readonly #macs = new Recent<string>(KEPT, () => 1);
 
@@ -125,14 +125,14 @@ export class Boots {
     };
   }
 
-  /** Of the MAC that moved last. */
+  /** The progress of whichever of these MACs moved last. */
   progressOf(macs: readonly string[]): Progress | undefined {
     const [boot] = macs.flatMap((mac) => this.#latest.get(mac) ?? []).sort((a, b) => b.since - a.since);
     if (!boot || !(boot.position.firmware ?? boot.stall)) return undefined;
     return { stage: boot.position.stage, since: isoTime(boot.since, this.#clock), stall: boot.stall };
   }
 
-  /** Call it often. */
+  /** Reports the boots that are overdue. Call it often. */
   findStalls(): void {
     const now = this.#clock();
     let left = STALLS_AT_ONCE;

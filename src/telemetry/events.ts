@@ -12,7 +12,7 @@ const MAX_MESSAGE = 4000;
 export type Happening = Pick<Event, "message" | "machine" | "mac" | "run"> & {
   type: EventType;
   level?: Event["level"];
-  /** For what is ordinary, and matters only to somebody who asks about that machine. */
+  /** Keeps it out of the log, for what matters only to somebody who asks about that machine. */
   unlogged?: boolean;
 };
 
@@ -53,7 +53,7 @@ export class Events {
     for (const listener of this.#listeners) listener(event);
   }
 
-  /** For what clients make us say again and again: repeats are dropped for half a minute. */
+  /** Like `emit`, for what clients can cause again and again: repeats are dropped for half a minute. */
   emitSparingly(happening: Happening): void {
     const key = `${happening.mac ?? happening.machine ?? ""} ${happening.message.slice(0, MAX_MESSAGE)}`;
     const now = this.#clock();
@@ -62,7 +62,7 @@ export class Events {
     this.emit(happening);
   }
 
-  /** Oldest first. */
+  /** The latest events, oldest first. */
   recent(): Event[] {
     const oldest = this.#count % KEPT;
     return [...this.#ring.slice(oldest), ...this.#ring.slice(0, oldest)];

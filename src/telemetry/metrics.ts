@@ -61,7 +61,7 @@ export class Metrics {
     return gauge;
   }
 
-  /** A counter for a packet's path, on which prom-client's check of the labels would show. It does that at a scrape. */
+  /** A counter for a packet's path. prom-client's check of the labels is slow, so counts reach it only at a scrape. */
   #tally(name: string, help: string, label: string, values: readonly string[]): (value: string) => void {
     // A counter that first shows with its first count has no rise for an alert to see.
     const counts = new Map(values.map((value) => [value, 0]));

@@ -8,12 +8,12 @@ const EVENTS_OF_ONE = 64;
 /** About a dozen events for each of 10,000 machines. */
 const BYTES = 32 * 2 ** 20;
 const EVENT_BYTES = 200;
-/** In one commit. A flood of new MACs mustn't spend the daemon's time on their history. */
+/** How many timelines one commit stores. A flood of new MACs mustn't spend the daemon's time on their history. */
 const SAVED_AT_ONCE = 100;
 const EXAMINED_AT_ONCE = 1000;
 const STORED_MESSAGE = 500;
 
-/** Under the MAC. */
+/** Each MAC's stored events, under that MAC. */
 export const timelines: Table<{ readonly id: string; readonly events: readonly Event[] }, "last"> = {
   name: "timeline",
   indexes: { last: ({ id, events }) => [`${events.at(-1)?.time ?? ""}/${id}`] },

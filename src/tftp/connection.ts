@@ -36,7 +36,7 @@ export class Connection {
   private transfer: Sending | undefined;
   private starting: "not reached" | "pending" | "settled" = "not reached";
   private released: (contentClosed: Promise<void>) => void = () => undefined;
-  /** False once it has no more use for its own socket and timer. */
+  /** False once this thread's socket and timer are closed: the transfer has ended, or moved to the sender's thread. */
   private isHere = true;
   private connected = false;
   private ended = false;

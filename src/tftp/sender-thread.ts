@@ -1,4 +1,5 @@
-// The far side of `Sender`. While it has transfers it waits in poll(2), and visits its event loop only now and then.
+// The worker thread of `Sender`. While it has transfers it waits in poll(2), and visits its event loop only now and
+// then.
 import { setImmediate } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
 import koffi from "koffi";
@@ -19,7 +20,7 @@ interface Job {
 
 const doorbell = workerData as number;
 const { poll, recv, send, read } = datagramCalls();
-/** By their sockets. */
+/** The transfers, by their sockets. */
 const jobs = new Map<number, Job>();
 /** Only the first bytes of a client's packet tell anything. */
 const inbox = Buffer.alloc(4);
@@ -57,7 +58,7 @@ function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void
         }),
       ended(ending, whole) {
         jobs.delete(fd);
-        // After this word the file's memory may be freed, so whatever has led here must have returned.
+        // After this report the file's memory may be freed, so the code that led here must have returned first.
         queueMicrotask(() => report({ kind: "ended", id, ending, whole }));
       },
     }),

@@ -29,11 +29,11 @@ type Hooks = Pick<TransferHost, "starting" | "ended">;
 
 interface Loan {
   readonly fd: number;
-  /** The thread reads them where they lie, so they are held until it has done. */
+  /** The thread reads these bytes in place, so they must be kept alive until it has finished. */
   readonly bytes: Buffer;
   readonly hooks: Hooks;
   readonly asking: ((underWay: boolean) => void)[];
-  /** What went wrong on this side, which needn't be something that a message can carry. */
+  /** A failure on this thread. It is kept here, since not every error can be posted to another. */
   failure?: Ending;
 }
 

@@ -10,7 +10,7 @@ import { isFinal, send, statusOf } from "./send.js";
 const MAX_WAITING = 10_000;
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 60_000;
-/** About an hour of them. */
+/** These tries take about an hour. */
 const TRIES = 65;
 const KEY_PREFIX = "whsec_";
 const PREFIX = definitionId({ kind: "Webhook", name: "" });
@@ -85,7 +85,7 @@ export class EventWebhooks {
     this.#waiting.delete(name);
   }
 
-  /** As the Webhook is now, so that a corrected URL gets what waits. */
+  /** Sends with the Webhook as it is now, so that a corrected URL gets the events that are waiting. */
   async #deliver(name: string, id: string, event: Event): Promise<{ why: string; final: boolean } | undefined> {
     const webhook = this.#webhooks.find((one) => one.name === name);
     const secret = this.registry.catalog(this.registry.db).secrets.get(webhook?.signingSecret ?? "");

@@ -50,7 +50,7 @@ async function ask(registry: Registry, call: Call, stop: AbortSignal): Promise<v
   if (!stop.aborted) await recordReply(registry, call, typeof reply === "string" ? error(reply, false) : reply);
 }
 
-/** A refusal settles it too: a webhook needn't take DELETE. */
+/** Tells a Provider of a release. A refusal counts as delivery, since a webhook needn't take DELETE. */
 async function tellOfRelease(registry: Registry, farewell: FarewellRecord, stop: AbortSignal): Promise<void> {
   const provider = registry.catalog(registry.db).providers.get(farewell.provider.name) ?? farewell.provider;
   const answer = await send(requestTo(registry, provider, "DELETE", farewell.body), stop, statusOf);

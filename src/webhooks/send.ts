@@ -19,7 +19,7 @@ export async function send<R extends object>(
   try {
     const response = await fetch(url, {
       ...{ method, body, headers: { "content-type": "application/json", ...headers } },
-      // What it holds is for this URL alone.
+      // The request may hold secrets, which are for this URL alone.
       redirect: "manual",
       signal: AbortSignal.any([late, stop]),
     });

@@ -15,7 +15,7 @@ import { withdrawPower } from "../switching/outbox.js";
 import { audit, type Caller } from "./audit.js";
 import { askPower } from "./power.js";
 
-/** Stores what it changes, and returns the words for that. */
+/** An action stores its changes, and returns a description of them. */
 type Action = (machine: MachineRecord, registry: Registry, tx: Transaction) => string;
 
 const CANCELLED = "somebody cancelled it";
@@ -53,7 +53,7 @@ const retry: Action = (named, registry, tx) => {
   const cleared = tx.put(machines, after(machine, { type: "retried" }));
   const { rerun } = failure;
   if (rerun) ask(registry, tx, cleared, { ...rerun, retried: true });
-  // Its values stay. Its config is made again, since a corrected Template may be what the retry is for.
+  // The binding keeps its values. Its config is rendered again, since the retry may be for a corrected Template.
   const binding = rerun ? undefined : tx.get(bindings, machine.id);
   if (binding) tx.put(bindings, { ...binding, frozen: undefined, config: { state: "Pending" } });
   return failure.kind === "run" ? "cleared to try again" : "cleared to be looked at again";
@@ -100,7 +100,7 @@ const cancel: Action = (machine, registry, tx) => {
   try {
     return [cancelWork(machine, registry, tx), withdrawn ?? []].flat().join(", and ");
   } catch (error) {
-    // It refuses before it changes anything.
+    // `cancelWork` refuses before it changes anything, so the withdrawal can stand alone.
     if (withdrawn !== undefined && error instanceof Refusal) return withdrawn;
     throw error;
   }

@@ -25,14 +25,14 @@ import { readinessWarnings } from "./readiness.js";
 import { deleteDefinition } from "./remove.js";
 import { planSite } from "./sites.js";
 
-/** So many documents are applied in one go, and share a sync with other commits. */
+/** Up to this many documents are applied without yielding, and share a sync with other commits. */
 const FEW = 100;
-/** In the event that tells of an apply. */
+/** How many resources the `applied` event names. */
 const NAMED = 10;
 
 export interface ApplyOptions {
   readonly dryRun?: boolean;
-  /** The documents are all that this site has. */
+  /** The name of the site, if the documents are all of its resources. */
   readonly site?: string;
   readonly prune?: boolean;
   readonly by?: Caller;
@@ -142,7 +142,7 @@ function* applyIn(
     if (resource.kind === "Claim") return [declareClaim(tx, { resource, document }, warnings), stored];
     return [putDefinition(tx, resource), stored];
   };
-  // The audit trail is for more eyes than an admin's.
+  // Viewers can read the audit trail, so only an admin's dry run shows more than they may see.
   const visibility: Visibility = dryRun && (by?.role ?? "admin") === "admin" ? "admin" : "viewer";
   const changes = yield* mapping(resources, (given): Applied["results"][number] => {
     const { kind, name } = given.resource;
@@ -159,7 +159,7 @@ function* applyIn(
     });
     deleteDefinition(tx, { kind, name }, []);
   }
-  // What a site has decides what is pruned.
+  // A site's list of resources decides what is pruned, so an operator may not change it.
   if (by?.role !== "operator") plan?.save();
   // Last, since machines go on registering themselves meanwhile.
   makeRoom(registry, tx, added);
@@ -199,14 +199,14 @@ export async function applyDocuments(
     : hasClaims
       ? registry.inClaimsTurn(commit)
       : commit());
-  // One that first netbooted meanwhile has a record of its own, which nothing kept this commit from missing.
+  // A Pi that first netbooted during the commit got a record of its own, which the commit missed. Apply it again.
   const arrived = options.dryRun ? [] : unseen.filter((spec) => withKnownMacs(db, spec).macs.length > 0);
   if (arrived.length > 0) await db.transactInSlices((tx) => applyIn(registry, tx, arrived, { by: options.by }));
   const existing = { reader: db, definitions: remaining, hasAsset };
   return { ...applied, warnings: [...warnings, ...(await readinessWarnings(resources, existing))] };
 }
 
-/** The same, with each problem's place. */
+/** Like `applyDocuments`, and gives each problem its file and line. */
 export async function applySources(
   registry: Registry,
   sources: readonly Source[],

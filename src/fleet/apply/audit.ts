@@ -10,7 +10,7 @@ const KEPT: Record<AuditClass, number> = { change: 20_000, read: 5000, refusal: 
 const TRIMMED_AT_ONCE = 500;
 /** An apply of more resources has several entries. */
 const CHANGES_PER_ENTRY = 500;
-/** Past this much of one deed's fields, the rest of its resources are only named. */
+/** Once an action's fields take this many bytes, its other resources are only named. */
 const FIELD_BYTES = 2 ** 16;
 const VALUE_LENGTH = 200;
 
@@ -33,7 +33,7 @@ function abridged(value: unknown): unknown {
   return text !== undefined && text.length > VALUE_LENGTH ? `${text.slice(0, VALUE_LENGTH)}...` : value;
 }
 
-/** In the commit of the deed itself. Without a caller it is the daemon's own, and isn't recorded. */
+/** Records an action in the commit that makes it. An action with no caller is the daemon's own, and isn't recorded. */
 export function audit(registry: Registry, tx: Transaction, by: Caller | undefined, deed: Deed): void {
   if (!by) return;
   let room = FIELD_BYTES;
@@ -55,7 +55,9 @@ export function audit(registry: Registry, tx: Transaction, by: Caller | undefine
   } while (changes.length > 0);
 }
 
-/** For what changes nothing. A backup is wanted most when the store can't be written, so that doesn't stop it. */
+/**
+ * Records an action that changes nothing. It never rejects: a backup is wanted most when the store can't be written.
+ */
 export async function auditAlone(registry: Registry, by: Caller, deed: Deed): Promise<void> {
   await registry.db
     .transact((tx) => audit(registry, tx, by, deed))

@@ -61,7 +61,7 @@ export function checkClaims(
   }
 }
 
-/** A claim that lacks machines is written as Pending, and the keeper binds it. */
+/** A claim that lacks machines is written as Pending, and `ClaimKeeper` binds it. */
 export function declareClaim(tx: Transaction, given: Given<Claim>, warnings: Problem[]): Result {
   const { past, ...spec } = given.resource;
   const stored = tx.find(claims, "name", spec.name);

@@ -43,7 +43,7 @@ async function fleetAfter({ db }: Registry, tx: Transaction, given: readonly Res
   return fleet.sort((a, b) => (a.spec.name < b.spec.name ? -1 : 1));
 }
 
-/** Binds in `tx` what the keeper would bind, and returns the claims that would still be Pending. */
+/** Binds in `tx` what `ClaimKeeper` would bind, and returns the claims that would still be Pending. */
 async function bindAhead(
   registry: Registry,
   tx: Transaction,
@@ -84,7 +84,7 @@ function alteredWorkflows(before: Catalog, now: Catalog): Set<string> {
   return new Set([...now.workflows.keys()].filter((name) => altered.has(definitionId({ kind: "Workflow", name }))));
 }
 
-/** True if the machine faces the same threat with nothing applied. */
+/** True if the machine would get the same install with nothing applied. */
 function standsAlready(registry: Registry, id: string, planned: PlannedInstall): boolean {
   return registry.db.preview((tx) => {
     const stored = tx.get(machines, id);
@@ -93,7 +93,10 @@ function standsAlready(registry: Registry, id: string, planned: PlannedInstall):
   });
 }
 
-/** The machines that would be provisioned once `tx`, which has applied `given` beside `remaining`, was committed. It never is. */
+/**
+ * The machines that would be provisioned if `tx` were committed. `tx` has applied `given`, beside the `remaining`
+ * definitions.
+ */
 export async function provisionsAfter(
   registry: Registry,
   tx: Transaction,

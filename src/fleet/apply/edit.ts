@@ -46,7 +46,9 @@ function checkAddress(registry: Registry, reader: Reader, machine: MachineRecord
   if (registry.isOurs(ip)) throw new Refusal("conflict", `${ip} is the server's own address`);
 }
 
-/** It never approves the machine. A name or an address declares it, since that takes it out of the reach of another's file. */
+/**
+ * Never approves the machine. Setting a name or an address declares it, so that no file can then adopt it by its MAC.
+ */
 export function editMachine(registry: Registry, name: string, edit: MachineEdit, by?: Caller): Promise<MachineRecord> {
   return registry.changeClaims((tx) => {
     const machine = requireMachine(tx, name);

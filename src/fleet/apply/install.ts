@@ -26,7 +26,7 @@ import { declareMachines } from "./machines.js";
 import { askPower } from "./power.js";
 import { faultOn } from "./trial-render.js";
 
-/** Resources of the site's own have no such names as these, which the checks are made under. */
+/** The request is validated as resources with these names, which a site's own can't have. */
 const CONFIG = "bootsmith-install.config";
 const WORKFLOW = "bootsmith-install";
 
@@ -101,11 +101,14 @@ function declare(registry: Registry, tx: Transaction, given: string, newName: st
 
 export interface Installing {
   readonly machine: MachineRecord;
-  /** What it would lose, to follow its name. Without `force`, nothing has then been changed. */
+  /** What the machine would lose, as words that follow its name. Without `force`, nothing has then been changed. */
   readonly stake?: string;
 }
 
-/** What `run` would pass over: it leaves the first to the look, and takes a `reprovision` for consent. */
+/**
+ * Risks that `install` asks about and `run` doesn't: `run` leaves a used disk to the look, and takes `reprovision` as
+ * consent.
+ */
 function lesserStakeOf({ lifecycle }: MachineRecord): string | undefined {
   if (lifecycle.disk === "occupied") return "has a disk that isn't blank";
   if (hasSystem(lifecycle)) return "has a system";

@@ -115,7 +115,7 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
   const { id } = linked(records[0]);
   // A Run under way goes on, unless another NIC's record says that there is a system to lose.
   const busy = records.find((record) => openRunOf(tx, record)?.state === "Running");
-  // What claims have made of the first record goes on as it is, and guards the disk by itself.
+  // The first record's claim or release is kept, and protects the disk without the machine being marked provisioned.
   const carried = ({ id: other, lifecycle }: MachineRecord): boolean =>
     other === id && !busy && Boolean(lifecycle.claim ?? lifecycle.release);
   const provisioned = records.some(
@@ -163,8 +163,8 @@ function* releaseNics(
 }
 
 /**
- * Whether `provisioned: true` acts. Once it has, the same file takes back a consent and settles an install that only
- * never called back, but doesn't stop or cover up a reinstall that is writing.
+ * Whether `provisioned: true` takes effect. It does when it is new. Applied again, it withdraws a consent or settles an
+ * install that never called back, but leaves alone a reinstall that is writing.
  */
 function declaresSystem(
   reader: Reader,
@@ -179,7 +179,10 @@ function declaresSystem(
   return isNew || disk === "probablyInstalled" || (consented && disk !== "touched");
 }
 
-/** Its declaration changes nothing. So an apply needn't guard its record, which a running fleet rewrites all the time. */
+/**
+ * True if the declaration changes nothing. An apply then needn't read the record in its transaction, where a running
+ * fleet's writes would conflict with it.
+ */
 export function isSettled(reader: Reader, spec: Machine): boolean {
   const stored = reader.find(machines, "name", spec.name);
   return Boolean(stored?.declared && equalsStored(stored.spec, spec) && !declaresSystem(reader, spec, stored, true));

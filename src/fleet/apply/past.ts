@@ -16,7 +16,7 @@ import { cancelRun, openRunOf } from "../runs/run.js";
 export const isNewPast = (machine: MachineRecord | undefined, past: MachinePast): boolean =>
   machine?.resumed !== fingerprint(past);
 
-/** Adds to what this daemon knows, and takes nothing away. */
+/** Adds a machine's `past` to its record. It takes nothing away. */
 export function resumeMachine(registry: Registry, tx: Transaction, written: MachineRecord, past: MachinePast): void {
   const { id } = written;
   const idle = openRunOf(tx, written)?.acted ? written : cancelRun(registry, tx, written, "its past was applied");

@@ -16,7 +16,7 @@ import { endRun, linked, openRunOf, workflowOf } from "../runs/run.js";
 import { prospectsOf } from "./undecided.js";
 
 export interface PlannedInstall extends Omit<Provision, "already"> {
-  /** False if it hangs on facts that aren't known yet. */
+  /** False if the install depends on facts that aren't known yet. */
   readonly certain: boolean;
 }
 

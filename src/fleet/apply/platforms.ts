@@ -71,7 +71,7 @@ function hardwareObstacle(catalog: Catalog, name: string, boot: BootFacts): stri
   return `it needs inventory, and there is no discovery OS for ${nameOf(boot)}: PUT each machine's`;
 }
 
-/** What of the rule can work on none of the machines that it matches, by its field. */
+/** The rule's fields that can't work on any machine that it matches, each with the reason. */
 export function ruleObstacles(catalog: Catalog, rule: CompiledRule): [field: string, message: string][] {
   const platforms = platformsOf(rule);
   const onAll = (obstacle: (boot: BootFacts) => string | undefined): string | undefined => {

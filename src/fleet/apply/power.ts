@@ -44,7 +44,9 @@ export function switchPower(registry: Registry, name: string, verb: PowerVerb, b
   });
 }
 
-/** Follows the writing of declared machines. Whoever can set `power` can send a Secret to an address of their choice. */
+/**
+ * Call it after writing declared machines. Only an admin may change `power`, which can send a Secret to any address.
+ */
 export function notePowerChanges(
   tx: Transaction,
   given: readonly Given<Machine>[],

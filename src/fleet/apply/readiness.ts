@@ -14,9 +14,12 @@ import { matchRules } from "../rules/matches.js";
 import { ruleObstacles, workflowObstacle } from "./platforms.js";
 import { TrialRenders } from "./trial-render.js";
 
-/** Each takes a render, and the same fault seldom spares the first thousand. */
+/** How many machines are tried. Each takes a render, and a fault seldom misses the first thousand. */
 const MACHINES_TRIED = 1000;
-/** A machine that has never netbooted may take one for each workflow. Past these, only the sure ones are tried. */
+/**
+ * A machine that has never netbooted may need a render for each workflow. Past this many, only workflows that a machine
+ * is sure to get are tried.
+ */
 const RENDERS = 5000;
 
 /** What a daemon has already. Without it, the given resources are the whole site. */

@@ -71,7 +71,7 @@ export function deleteDefinition(tx: Transaction, target: Named, definers: reado
     const machine = tx.owner(powers, "uses", `${id}/${holder.id}`) && tx.get(machines, holder.id);
     if (machine && users.push(machine.spec) >= USERS_SHOWN) break;
   }
-  // They go back to the catalogue's entry.
+  // The users of a built-in system go back to the catalogue's entry.
   if (users.length > 0 && !isBuiltIn(target))
     throw new Refusal("conflict", `${titleOf(target)} is used by ${users.map(titleOf).join(", ")}`);
   tx.delete(definitions, id);

@@ -1,4 +1,4 @@
-// What each site's files have had, so that what they lose can be named, and pruned.
+// Tracks the resources in each site's files, so that those removed from the files can be reported and pruned.
 import { createHash } from "node:crypto";
 import { abridge } from "../../match/devices.js";
 import { titleOf, type Resource } from "../../resources/kinds.js";
@@ -26,12 +26,12 @@ function exists(reader: Reader, id: string): boolean {
   return (kind === "Claim" ? reader.owner(claims, "name", name) : reader.revision(definitions, id)) !== undefined;
 }
 
-/** Every write of a site's record changes this one, which so guards a list of them. */
+/** Every write of a site's record also writes this one, so reading it guards a list of the sites. */
 const GUARD = "sites";
 
 export interface SitePlan {
   readonly leftovers: Leftover[];
-  /** Those of them that go now. */
+  /** The leftovers that are deleted now. */
   readonly pruned: Named[];
   readonly warnings: string[];
   save(): void;
@@ -59,7 +59,7 @@ export function planSite(
     return { ...resource, stays: rival && `site "${rival.name}" has it too` };
   });
 
-  // A site that has moved would otherwise leave what it loses on the way without a word.
+  // Warn if a new site looks like one that has moved, whose leftovers would otherwise go unreported.
   const twin = own
     ? undefined
     : others.find((site) => !name.startsWith(`${site.name}/`) && site.made.some((one) => given.has(one)));
@@ -83,9 +83,9 @@ export function planSite(
   return { leftovers: prune ? leftovers.filter(({ stays }) => stays) : leftovers, pruned, warnings, save };
 }
 
-/** Somebody has deleted it, so one of that name that comes later isn't any site's. */
+/** Takes a deleted resource out of every site, so that a later one of that name isn't pruned. */
 export function disown(tx: Transaction, resource: Named): void {
-  // These are never pruned, and a site may have thousands.
+  // Machines are never pruned, and a site may have thousands.
   if (resource.kind === "Machine") return;
   const id = definitionId(resource);
   tx.revision(configuration, GUARD);

@@ -9,7 +9,7 @@ import { absence, type Registry } from "../registry.js";
 import { audit, type Caller } from "./audit.js";
 
 const MAX_TOKENS = 1000;
-/** By which a scanner can tell one in a repository. */
+/** Lets a secret scanner recognise a token in a repository. */
 export const TOKEN_PREFIX = "bootsmith_";
 
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");

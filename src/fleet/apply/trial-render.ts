@@ -20,7 +20,7 @@ import { prospectsOf } from "./undecided.js";
 
 const NAMED = 3;
 
-/** Leaves alone whatever hangs on a value that isn't known yet, and so fails only where the machine surely would. */
+/** Skips whatever depends on a value that isn't known yet, and so fails only where the real render surely would. */
 class TrialRenderer extends Renderer {
   #met = false;
   protected override readonly unknown = { met: () => (this.#met = true) };
@@ -56,7 +56,10 @@ interface Trial {
   readonly context: AttemptContext;
 }
 
-/** `claim` has the machine, or names it. `others` choose by a match. */
+/**
+ * The workflows that the machine may be given. `claim` holds it or names it as a candidate, and `others` choose by a
+ * match.
+ */
 function trialsOf(
   reader: Reader,
   catalog: Catalog,

@@ -17,7 +17,7 @@ function isToCome(machine: MachineRecord, facts: Facts, fact: string): boolean {
 interface Prospects {
   /** Whether a match holds, or may once the machine has netbooted and its inventory has been taken. */
   readonly mayMatch: (matcher: Matcher) => boolean;
-  /** In their order: the enabled rules of which that is so, and perhaps some more. */
+  /** In priority order: every enabled rule that may match, and perhaps some that can't. */
   readonly candidates: readonly CompiledRule[];
 }
 

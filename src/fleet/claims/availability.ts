@@ -12,7 +12,7 @@ import { describeHardware, hardwareOf } from "../rules/hardware.js";
 export interface Prospect {
   readonly machine: MachineRecord;
   readonly facts: Facts;
-  /** Why it isn't available, each to follow its name. None if it is. */
+  /** Why the machine isn't available, as words that follow its name. Empty if it is. */
   readonly reasons: string[];
   readonly discoverable: boolean;
 }
@@ -44,7 +44,7 @@ export function prospectOf(registry: Registry, reader: Reader, machine: MachineR
   return { machine, facts: matched.facts, reasons, discoverable: isDiscoverable(catalog, machine) };
 }
 
-/** Nothing is taken to fit merely because its inventory hasn't been taken. */
+/** Whether the machine fits the claim. One whose inventory is still needed to tell doesn't. */
 export const suits = (demand: Demand, { machine, facts, discoverable }: Prospect): boolean =>
   demand.fits(machine, facts) && !(discoverable && demand.awaitsInventory(machine, facts));
 

@@ -27,7 +27,7 @@ export function putClaim(tx: Transaction, claim: Omit<ClaimRecord, "version">): 
   return tx.put(claims, { ...claim, version: newId(), obstacle: undefined });
 }
 
-/** With no values and no config, and an id that no earlier answer can name. */
+/** A binding with no values and no config. Its new id keeps a Provider's late answer from being taken. */
 export const freshBinding = ({ id, seed }: Pick<BindingRecord, "id" | "seed">): BindingRecord => ({
   id,
   seed,
@@ -54,7 +54,7 @@ export function addressToKeep(
   return lease && lease.mac !== mac && inForce(lease, registry.clock()) ? undefined : { ip, mac };
 }
 
-/** Gives the claim all of these machines, or if it or any of them has changed for the worse, none. */
+/** Binds all of these machines, or none if the claim has changed or any of them is no longer available. */
 export function bind(registry: Registry, pool: Leases, demand: Demand, ids: readonly string[]): Promise<boolean> {
   return registry.changeClaims((tx) => {
     const claim = tx.get(claims, demand.claim.id);

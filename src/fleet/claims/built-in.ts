@@ -63,7 +63,7 @@ function storage(use: ProviderUse, { reader, machine }: Bound): Result {
   );
 }
 
-/** Derived from a seed that is made once, so that they need no record of their own and outlive a change to the spec. */
+/** Secrets are derived from a seed that is made once, so they need no record and outlive a change to the spec. */
 function secret(use: ProviderUse, { reader, claim, binding }: Bound): Result {
   const { keys, length, scope, from } = specOf(BUILT_IN.secret, use);
   const source = from === undefined ? claim : reader.find(claims, "name", from);

@@ -29,7 +29,7 @@ function digestOf(template: Template | undefined): string | undefined {
   return template && digests.get(template);
 }
 
-/** Changes with anything that a config is made from, but for its providers' values and other machines. */
+/** A hash of all that a config is made from, except its providers' values and other machines. */
 function configKey({ registry, reader, claim, machine }: Bound, templates: readonly Template[]): string {
   const { workflow: name = "", ignition, providers, vars } = claim.spec;
   const catalog = registry.catalog(reader);

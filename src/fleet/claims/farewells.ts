@@ -9,10 +9,10 @@ import { bodyFor } from "./values.js";
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 3_600_000;
-/** About a day of them. */
+/** These tries take about a day. */
 const TRIES = 36;
 
-/** Call it while the machine is still bound. */
+/** Stores a notice for each Provider of the machine's claim. Call it while the machine is still bound. */
 export function bidFarewell(registry: Registry, tx: Transaction, machine: string): void {
   const bound = boundOf(registry, tx, tx.get(machines, machine));
   const { providers } = registry.catalog(tx);
@@ -31,7 +31,7 @@ export function* dueFarewells({ db, clock }: Registry): Generator<FarewellRecord
   }
 }
 
-/** `failure` says why it didn't arrive, if it didn't. */
+/** Records the result of sending a notice. `failure` says why it didn't arrive. */
 export function settleFarewell(registry: Registry, id: string, failure: string | undefined): Promise<void> {
   return registry.db.transact((tx) => {
     const farewell = tx.get(farewells, id);

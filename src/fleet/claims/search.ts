@@ -15,7 +15,7 @@ export function hardwareKey(machine: MachineRecord): string {
 
 /** The machines that a Pending claim could have, kept up to date so that the fleet is gone through once. */
 export class Search {
-  /** Each machine's id, with its hardware's key. */
+  /** The ids of the machines that fit, each with its `hardwareKey`. */
   readonly #found = new Map<string, string>();
   #begun: boolean;
   #whole = false;

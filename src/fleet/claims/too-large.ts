@@ -1,9 +1,10 @@
-// What the store won't take must not hold up other claims. It is told in the status, and tried again later.
+// A commit that is too large for the store must not hold up other claims. It is shown in the status, and tried again
+// later.
 import { TooLarge } from "../../store/contract.js";
 import { bindings, claims, type ClaimRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 
-/** Throws any other error on. */
+/** Records that the claim is too large to bind. Any other error is thrown again. */
 export async function noteUnbound(registry: Registry, tried: ClaimRecord, error: unknown): Promise<void> {
   if (!(error instanceof TooLarge)) throw error;
   const obstacle = `it can't be bound: ${error.message}`;
@@ -17,7 +18,7 @@ export async function noteUnbound(registry: Registry, tried: ClaimRecord, error:
   });
 }
 
-/** For the config of the machine with this id. Throws any other error on. */
+/** Records that a machine's config is too large to store. Any other error is thrown again. */
 export async function noteUnkept({ db, events }: Registry, id: string, error: unknown): Promise<void> {
   if (!(error instanceof TooLarge)) throw error;
   const message = `a claimed machine's config can't be kept: ${error.message}`;

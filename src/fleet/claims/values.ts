@@ -71,7 +71,7 @@ function store(tx: Transaction, bound: Bound, supply: Supply): void {
   });
 }
 
-/** Values from outside. With `binding`, they are taken only by the binding that asked for them. */
+/** Stores values that were PUT. With `binding`, only the binding that asked for them takes them. */
 export function putValues(
   registry: Registry,
   slot: Slot,
@@ -118,7 +118,7 @@ export function bodyFor(
   };
 }
 
-/** Longest overdue first. */
+/** The requests that are due to webhooks, the longest overdue first. */
 export function* dueCalls(registry: Registry): Generator<Call> {
   const { db, clock } = registry;
   const catalog = registry.catalog(db);
@@ -136,7 +136,7 @@ export function* dueCalls(registry: Registry): Generator<Call> {
   }
 }
 
-/** `final` says that asking again is unlikely to help, although it is done. */
+/** A webhook's reply. `final`: the error is probably permanent. The request is still retried. */
 export type Reply =
   | { readonly kind: "values"; readonly values: Record<string, unknown> }
   | { readonly kind: "later" }

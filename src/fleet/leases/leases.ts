@@ -33,7 +33,9 @@ export type Stage = "selecting" | "confirming" | "unasked";
 
 export type Granted = { kind: "ack" } | { kind: "nak"; reason: string } | { kind: "ignore"; reason: string };
 
-/** An address that is promised or set aside, in memory only. */
+/**
+ * Keeps an address out of the pool for a while, in memory only: it is on offer to `holder`, or an unknown host has it.
+ */
 interface Hold {
   readonly holder?: string;
   readonly until: number;
@@ -67,7 +69,7 @@ export class Leases {
     this.#registry = registry;
     const { db, settings } = registry;
     this.#pooled.set(ANYWHERE, db.countIndex(machines, "pooled", ANYWHERE));
-    // So that no packet waits for those that are there from the start.
+    // Build the pools now, so that no packet waits for one.
     for (const network of settings.networks) this.#poolOf(network);
     db.watchIndex(machines, "ip", (address) => this.#fixedChanged(address));
     db.watchIndex(machines, "pooled", (value, entered) => this.#pooledChanged(value, entered));
@@ -125,13 +127,13 @@ export class Leases {
     if (address !== undefined) this.#hold(address, undefined);
   }
 
-  /** Present while the address is on offer to `mac`, or without one, set aside. */
+  /** Defined while the address is held: with `mac` if it is on offer, and without if it is set aside. */
   heldFor(address: string): { mac?: string } | undefined {
     const hold = this.#holdOn(address);
     return hold && { mac: hold.holder?.split("/")[0] };
   }
 
-  /** For an address that answered a probe. */
+  /** Keeps an address that answered a probe out of the pool for a while. */
   setAside(address: string): void {
     this.#markKnown(address, false);
     this.#hold(address, { until: this.#registry.clock() + SET_ASIDE_MS });
@@ -209,7 +211,8 @@ export class Leases {
       const lease = reader.get(leases, leaseId(address));
       // A lease from before the subnet was resized is found only by its address.
       due ??= own?.ip ?? (lease?.mac === mac ? address : undefined);
-      // A stranger may be another server's client, but met with silence it would go on using our own client's address.
+      // An unknown client may be another server's, and gets no answer. But it gets a NAK if one of ours has the
+      // address.
       const taken = (lease && inForce(lease, this.#registry.clock())) || reader.find(machines, "ip", address);
       if (due === undefined && !taken)
         return { kind: "ignore", reason: `it asks to keep ${address}, but has no lease here` };
@@ -294,7 +297,7 @@ export class Leases {
     return pool;
   }
 
-  /** Whether a stranger may have an address that nothing else keeps from it. */
+  /** Whether a stranger may have this free address, given those that are kept for known machines. */
   #spares(network: Network, address: string): boolean {
     const { clock, events } = this.#registry;
     const { cidr } = network.subnet;

@@ -13,7 +13,7 @@ export class Pool {
   readonly #known: Uint8Array;
   readonly #barred: Uint8Array;
   #usable: number;
-  /** Some may have lapsed: that is looked into only when it matters. */
+  /** How many addresses strangers hold. Some may have lapsed, which is checked only at the limit. */
   #strangers = 0;
 
   constructor(range: Span) {
@@ -49,8 +49,8 @@ export class Pool {
   }
 
   /**
-   * The lowest that was never used, or else the one that has been free for longest, so that old holders keep theirs.
-   * Daemons don't know of each other's offers, so those that share a pool pick `anywhere`, and seldom the same.
+   * Picks the lowest address that was never used, or else the one that has been free longest, so that old holders keep
+   * theirs. Daemons that share a pool don't know of each other's offers, so with `anywhere` each picks at random.
    */
   pick(now: number, anywhere = false): string | undefined {
     const index = anywhere ? (this.#freeAt.any(0) ?? this.#freeAt.any(now)) : this.#freeAt.earliest(now);
@@ -65,7 +65,7 @@ export class Pool {
     const allowed = this.#usable - Math.min(machines, this.#usable >> 1);
     while (this.#strangers >= allowed) {
       const lapsed = this.#strangersUntil.earliest(now);
-      // It may keep one that it has.
+      // A stranger may keep an address that it already holds.
       if (lapsed === undefined) return this.#freeAt.get(address - this.#range.first) > now;
       this.#count(lapsed, Infinity);
     }

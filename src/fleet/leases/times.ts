@@ -49,7 +49,7 @@ export class Times {
     return (this.#nodes[node] ?? Infinity) || this.#initial;
   }
 
-  /** False if that changed nothing, and so would change nothing above it. */
+  /** Recomputes a node from its children. False if it is unchanged, and so are the nodes above it. */
   #settle(node: number): boolean {
     const before = this.#at(node);
     return (this.#nodes[node] = Math.min(this.#at(2 * node), this.#at(2 * node + 1))) !== before;

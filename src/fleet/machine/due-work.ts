@@ -20,7 +20,7 @@ function hasUndecided(machine: MachineRecord, site: Site, matters: (rule: Compil
     .some((rule) => matters(rule) && awaitsInventory(machine, rule.matcher, facts));
 }
 
-/** Work that provisions checks the hardware first, and so does any that a rule or a claim would write a disk with. */
+/** Adds the hardware check to work that provisions, and to any with which a rule or a claim would write a disk. */
 export function checked(machine: MachineRecord, site: Site, work: Work): Work {
   const { catalog } = site;
   const workflow = workflowFor(catalog, work);
@@ -39,7 +39,7 @@ export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean):
     const workflow = catalog.workflows.get(name);
     if (!workflow) return false;
     const hasRun = machine.lifecycle.rulesRun?.includes(ruleKey(rule));
-    // One that ran at every boot would keep the claim's from ever having its turn.
+    // A workflow that ran at every boot would keep the claim's from ever running.
     if (reserved) return !overwrites(workflow) && workflow.repeat === "once" && !hasRun;
     return workflow.repeat === "always" || !hasRun;
   };
@@ -64,7 +64,10 @@ export function hardwareWork(machine: MachineRecord, { catalog, matched }: Site)
     : undefined;
 }
 
-/** What claims want of a machine: inventory before anything, their workflow after the rules', or only that it be kept. */
+/**
+ * What claims want of a machine: `first` is inventory, `last` their workflow, which runs after the rules', and
+ * `reserved` says why the rules may not install it.
+ */
 interface ClaimWork {
   readonly first?: Work;
   readonly last?: Work;

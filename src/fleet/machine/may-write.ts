@@ -3,10 +3,10 @@ import { hasSystem, type MachineState, type RunRecord } from "../records/index.j
 
 const LOOK_MS = 15 * 60_000;
 
-/** One hand-out of a step that may write a disk. */
+/** A request for a step that may write a disk. */
 export interface Write {
   readonly workflow: Pick<Workflow, "name" | "repeat" | "overwrite">;
-  /** Of the hardware that has the machine's NIC now. */
+  /** The UUID of the hardware that has the machine's NIC now. */
   readonly uuid: string;
   /** Absent for what follows a boot script, such as its kernel: a look doesn't lapse within the boot that it allowed. */
   readonly now?: number;
@@ -34,7 +34,9 @@ export function hardwareMeant(state: MachineState, latest: string): readonly str
   return uuid === undefined ? undefined : [hasSystem(state) ? uuid : latest];
 }
 
-/** Every way to an overwritten disk passes through here, and again at each hand-out: script, kernel, config, agent step. */
+/**
+ * Whether a step may write the disk. It is asked for everything that is served: script, kernel, config and agent step.
+ */
 export function mayWrite(
   state: MachineState,
   run: Pick<RunRecord, "cause" | "forced" | "forcedFor" | "wrote" | "look">,
@@ -46,13 +48,13 @@ export function mayWrite(
 
   // An earlier step or attempt wrote it.
   if (run.wrote) return sameHardware ? YES : { answer: "moved" };
-  // Somebody named it.
+  // Somebody forced this Run, or reprovisioned the machine.
   if (run.forced && isMeant(run.forcedFor)) return YES;
   if (consent?.by === "reprovision" && isMeant(consent.uuids)) return YES;
-  // It is this workflow's own.
+  // The disk holds what this same workflow wrote.
   const retried = consent?.by === "retry" && sameHardware;
   if (writer?.workflow === workflow.name && (retried || (workflow.repeat === "always" && sameHardware))) return YES;
-  // It is a claim's.
+  // The disk holds what a claim left, and this Run is a claim's.
   if (disk === "leftByClaim" && (run.cause === "claim" || run.cause === "release") && sameHardware) return YES;
   // The workflow asks for no look.
   if (workflow.overwrite && (!hasSystem(state) || retried)) return YES;

@@ -139,7 +139,7 @@ function dueWork(machine: MachineRecord, site: Site): Work | NoStep {
 const staysDiskless = ({ lifecycle }: MachineRecord, site: Site, work: Work): boolean =>
   Boolean(lifecycle.diskless) && (work.cause === "inventory" || workflowFor(site.catalog, work)?.repeat === "always");
 
-/** It leaves a machine that may be somebody else's the time to restart within its minute. */
+/** A machine that may be somebody else's waits this long, which leaves it time to restart within a minute. */
 const OUTSIDER_OFFER_MS = 55_000;
 
 /** What a new machine with nothing to run does while `bootsmith install` waits for one. */

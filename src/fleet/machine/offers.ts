@@ -1,7 +1,7 @@
 import type { Clock } from "../../store/clock.js";
 import { hasSystem, type MachineRecord } from "../records/index.js";
 
-/** The command renews it every second. */
+/** How long machines are collected after a call of `watch`, which `bootsmith install` makes every second. */
 const WATCH_MS = 10_000;
 /** Any device can make up MACs, and one person is asked about each. */
 const MAX_OFFERS = 100;
@@ -24,7 +24,10 @@ export class Offers {
     return this.#until !== -Infinity;
   }
 
-  /** Goes on waiting. Returns the ids of the machines that are on offer, in the order in which they came. */
+  /**
+   * Collects machines for a while longer. Returns the ids of those that haven't been declined, in the order in which
+   * they came.
+   */
   watch(declined: readonly string[]): string[] {
     const earlier = this.#isWatched ? [...this.#offers] : [];
     this.#until = this.clock() + WATCH_MS;
@@ -37,7 +40,7 @@ export class Offers {
     this.#offers.clear();
   }
 
-  /** The machine has netbooted, or is waiting for something to do. */
+  /** Call it when a machine netboots, or polls for something to do. */
   notice(machine: MachineRecord): void {
     const isFirst = this.#isWatched && !this.#offers.has(machine.id) && this.#offers.size < MAX_OFFERS;
     if (isFirst && isNew(machine)) this.#offers.set(machine.id, { since: this.clock() });

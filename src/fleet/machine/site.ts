@@ -9,7 +9,7 @@ import { matchRules, type RuleMatches } from "../rules/matches.js";
 import type { Offer } from "./offers.js";
 import { twinOf, type Twin } from "./twins.js";
 
-/** Whether the rules may run on it. Open enrollment approves every machine. */
+/** Whether the rules may run on the machine. Open enrollment approves every machine. */
 const isApproved = ({ settings }: Pick<Registry, "settings">, { lifecycle }: MachineRecord): boolean =>
   lifecycle.approval !== "none" || settings.enrollment === "open";
 
@@ -55,7 +55,7 @@ export class Site {
     return twinOf(this.reader, this.machine);
   }
 
-  /** Present while `bootsmith install` has it on offer. `age` is the time since it came. */
+  /** Defined while `bootsmith install` proposes this machine. `age` is the time since it came. */
   get offer(): (Offer & { age: number }) | undefined {
     const offer = this.registry.offers.of(this.machine);
     return offer && { ...offer, age: this.registry.clock() - offer.since };

@@ -43,7 +43,7 @@ export interface RunFacts {
   readonly forced?: boolean;
   readonly install?: InstallOrder;
   readonly wrote?: boolean;
-  /** Of the hardware that has the machine's NIC now. */
+  /** The UUID of the hardware that has the machine's NIC now. */
   readonly uuid: string;
 }
 
@@ -69,7 +69,7 @@ const union = (a: readonly string[] = [], b: readonly string[] = []): string[] =
 function withUuids(state: MachineState, given: readonly (string | undefined)[]): Change {
   const added = given.flatMap((uuid) => uuidKey(uuid) ?? []).filter((key) => !state.uuids?.includes(key));
   if (added.length === 0 || (state.uuids?.length ?? 0) >= MAX_UUIDS) return undefined;
-  // Whoever called it separate hadn't been told of this one.
+  // Whoever approved the machine as separate didn't know of the new UUID.
   const approval = state.approval === "separate" ? "approved" : state.approval;
   return { uuids: union(state.uuids, added).slice(0, MAX_UUIDS), approval };
 }
@@ -133,7 +133,7 @@ const TRANSITIONS = {
   runStarted: (state, { cause }: { cause: Cause }) =>
     state.chosen || cause === "asked" ? undefined : { chosen: true },
 
-  /** Durable before the machine is sent what it writes with. */
+  /** This must be durable before the machine is sent anything that it can write with. */
   writeBegan(state, { run }: { run: RunFacts }) {
     const written = { writer: writerOf(run), uuid: run.uuid };
     if (run.leaves === "system") return { ...INSTALLED, ...written, disk: "touched" };

@@ -14,7 +14,9 @@ function yieldsTo({ lifecycle }: MachineRecord, stake: ReturnType<typeof stakeOf
   return stake !== "work" || !lifecycle.chosen;
 }
 
-/** It has none of the other's NICs. That alone could be a USB adapter's doing, so it must also have nothing to lose. */
+/**
+ * True if the machine has none of the other's NICs. A USB adapter could explain that, so its disks must also be blank.
+ */
 function isToldApart(reader: Reader, machine: MachineRecord, other: MachineRecord): boolean {
   const nics = machine.lifecycle.disk === "blank" ? inventoryOf(reader, machine)?.nics : undefined;
   return nics !== undefined && !nics.some(({ mac }) => mac !== undefined && other.spec.macs.includes(mac));

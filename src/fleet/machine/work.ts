@@ -38,7 +38,7 @@ export function workflowFor(catalog: Catalog, { workflow: name, cause, install }
   return os && installsNothing(os) ? only(Step.parse({ do: "boot", os: name })) : defined;
 }
 
-/** It takes the place of the machine's system, on its disk or in memory. */
+/** Whether the workflow replaces the machine's system, on its disk or in memory. */
 export const overwrites = (workflow: Workflow): boolean => provisions(workflow) || workflow.steps.some(writesDisk);
 
 /** The workflow with the steps that look at the machine before anything is done to it. */

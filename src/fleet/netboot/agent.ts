@@ -44,7 +44,9 @@ function isAtFixedAddress(registry: Registry, tx: Transaction, machine: MachineR
   return machine.spec.ip === address && !another;
 }
 
-/** The agent boots nothing, and `always` means once for each boot. */
+/**
+ * Why the agent can't take the Run's step: it can't boot anything, and an `always` workflow runs once for each boot.
+ */
 function declines(
   registry: Registry,
   tx: Transaction,

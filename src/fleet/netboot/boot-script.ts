@@ -85,7 +85,8 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   const { action, reason } = result;
   if (action === "run")
     return { ...about, action, reason, token: result.secrets.token, rendered: result.secrets.rendered };
-  // With its Run still open, DHCP would give it a boot file again. A stranger may have its boot file from another server.
+  // With its Run still open, DHCP would give it a boot file again. An outsider may have its boot file from another
+  // server.
   const open = tx.get(machines, machine.id)?.openRun !== undefined;
   const mayLoop = open || (localBoot === "auto" && isStranger(registry, machine));
   return { ...about, action, reason: forConsole(registry, machine, reason), mayLoop };

@@ -56,7 +56,10 @@ export function isShutOut(registry: Registry, machine: MachineRecord | undefined
   return registry.settings.enrollment === "closed" && (!machine?.declared || isUnproven(machine, mac));
 }
 
-/** An outsider that we haven't installed. Even an answer with no file would keep it from its owner's netboot server. */
+/**
+ * Such a machine gets no answer unless it has work: even one with no file would keep it from its owner's netboot
+ * server.
+ */
 export const isStranger = (registry: Registry, machine: MachineRecord): boolean =>
   isOutsider(registry, machine) && !hasSystem(machine.lifecycle);
 
@@ -95,7 +98,7 @@ function register(registry: Registry, tx: Transaction, { mac, simulated }: DhcpR
   return machine;
 }
 
-/** The same record if the sighting tells nothing new. */
+/** The machine after this request. It is the same object if the request tells nothing new. */
 function updated(machine: MachineRecord, request: DhcpRequest, now: number): MachineRecord {
   const { mac, network, client, discover, origin } = request;
   const subnet = network.subnet.cidr;

@@ -17,7 +17,7 @@ export interface RootOrder {
   readonly version: string;
   readonly image: string;
   readonly persistent?: { readonly size: number; readonly reset: boolean };
-  /** The same at every boot of that machine. */
+  /** The machine's secret, which is the same at every boot. */
   readonly secret: string;
   readonly files: Readonly<Record<string, { readonly body: string }>>;
 }

@@ -8,7 +8,7 @@ import { beginAct } from "../runs/guard.js";
 import { currentStep, withStep } from "../runs/run.js";
 import { announce, failStep, succeedStep } from "../runs/steps.js";
 
-/** What a token opens, as it was when a request showed it. */
+/** The Run that a token gives access to, as it was when the request came. */
 export interface Access {
   readonly secrets: RunSecrets;
   readonly run: RunRecord;

@@ -15,7 +15,7 @@ import { announce, failStep, succeedStep, type Login } from "../runs/steps.js";
 import { targetsOf, type WritingTask } from "./disks.js";
 import { holderOf, type Access } from "./downloads.js";
 
-/** What a report's URL names. */
+/** The attempt that a report's URL names. */
 export interface Addressee {
   readonly token: string;
   /** Counted from 0. */
@@ -34,7 +34,10 @@ export const refused = (why: string): Answer => ({ result: "refused", text: `${w
 export const UNKNOWN: Answer = { result: "unknown", text: "this token is unknown, or has ended" };
 const LATE = refused("that attempt isn't under way");
 
-/** Acts only on an attempt that is under way. `means` is how the report ends one, so that its repeat can be told. */
+/**
+ * Calls `act` only if the attempt is under way. `means` is how this report ends an attempt, so that a repeat is
+ * recognised.
+ */
 export function duringAttempt(
   registry: Registry,
   { token, step: index, attempt }: Addressee,
@@ -53,7 +56,7 @@ export function duringAttempt(
   });
 }
 
-/** `login` is what the caller would have told, if it is a system that the step installed. */
+/** `login` is used only if the caller is the system that the step installed. */
 export function reportDone(registry: Registry, to: Addressee, login: Login): Promise<Answer> {
   return duringAttempt(registry, to, "success", (tx, { run }) => {
     const step = currentStep(run);
@@ -92,10 +95,12 @@ export function reportInventory(registry: Registry, to: Addressee, inventory: In
 
 const writes = (task: Task | undefined): task is WritingTask => task !== undefined && writesDisk(task);
 
-/** Why the step's image can't go on that disk, which only those who have its file can tell. */
+/** Says why the step's image can't go on that disk. The fleet can't read the image, so its caller supplies this. */
 export type Misfit = (rendered: RenderedStep, target: Target, firmware?: Firmware) => Promise<string | undefined>;
 
-/** Names the disks to write, by what the machine has at this moment. That it may write them is durable first. */
+/**
+ * Chooses the disks to write from the inventory just sent. The start of the write is durable before the answer leaves.
+ */
 export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory, misfit: Misfit): Promise<Answer> {
   return duringAttempt(registry, to, undefined, async (tx, { run: open, secrets: { rendered } }) => {
     const { task } = rendered;

@@ -13,7 +13,7 @@ export interface Requester {
   readonly piRom?: boolean;
 }
 
-/** What holds a Run's token goes only to the address that the machine really has. */
+/** Whether the request comes from the machine's own address. Nothing with a Run's token in it goes to any other. */
 export async function isAt(
   registry: Registry,
   reader: Reader,

@@ -21,7 +21,7 @@ export interface ClaimRecord {
   readonly replaced?: readonly string[];
   /** Why the store refused to bind this version of it. */
   readonly obstacle?: string;
-  /** Of the secrets that its machines share. */
+  /** The seed of the secrets that its machines share. */
   readonly seed: string;
 }
 
@@ -44,7 +44,7 @@ export const claims: Table<ClaimRecord, "name" | "pending" | "uses"> = {
 /** What one provider has given one binding. */
 export interface Supply {
   readonly name: string;
-  /** Stands for the type and spec that were asked with. */
+  /** A hash of the type and the spec that the values were asked with. */
   readonly key: string;
   readonly state: Readiness;
   readonly message?: string;
@@ -64,14 +64,14 @@ export interface Frozen {
   readonly vars: Readonly<Record<string, unknown>>;
   /** The machines of each claim that a template read. */
   readonly peers: readonly (readonly [claim: string, machines: readonly object[]])[];
-  /** Stands for the machines that each of those claims had. */
+  /** For each of those claims, a text that changes whenever its members do. */
   readonly memberships?: Readonly<Record<string, string>>;
 }
 
 /** The secret half of a machine's place in a claim, under the machine's id. */
 export interface BindingRecord {
   readonly id: string;
-  /** Its public id, by which a late answer is told. */
+  /** The public id, by which a Provider's late answer is recognised. */
   readonly binding: string;
   readonly seed: string;
   readonly supplies: readonly Supply[];

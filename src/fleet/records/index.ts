@@ -16,7 +16,7 @@ export { timelines } from "../../telemetry/timelines.js";
 /** Raise it, with a migration, when a change in this folder would leave stored records unreadable. */
 export const FORMAT = 2;
 
-/** It stays after it ends, so that its holder gets the same address again. */
+/** A lease's record stays after it ends, so that its holder gets the same address again. */
 export interface LeaseRecord {
   readonly id: string;
   readonly ip: string;

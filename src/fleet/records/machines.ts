@@ -33,7 +33,7 @@ export interface MachineRecord {
   readonly heldByHand?: boolean;
   /** `bootsmith simulate` made it up. */
   readonly simulated?: boolean;
-  /** Stands for the `past` that it was last given, so that the same file doesn't undo a `retry`. */
+  /** A hash of the `past` that it was last given, so that the same file doesn't undo a `retry`. */
   readonly resumed?: string;
   readonly nics?: readonly JoinedNic[];
   /** Its latest inventory, which is a record of its own so that a packet's path rarely reads it. */
@@ -46,7 +46,7 @@ export interface MachineRecord {
   };
   /** What an `install` step has put on it, until the next write. `hostKeys` are lines of `TYPE BASE64`. */
   readonly system?: SystemVersion & { readonly address?: string; readonly hostKeys: readonly string[] };
-  /** From which a diskless machine has its machine id and its host key. No admin route shows it. */
+  /** A diskless machine's id and host key are derived from this. No admin route shows it. */
   readonly secret?: string;
   /** The ids of its latest Runs, oldest first. */
   readonly runs?: readonly string[];
@@ -74,7 +74,7 @@ export const macsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
 export const trustedMacsOf = ({ spec, nics }: MachineRecord): readonly string[] =>
   nics ? [...spec.macs, ...nics.flatMap(({ mac, trusted }) => (trusted ? mac : []))] : spec.macs;
 
-/** Of the hardware that last netbooted with one of its NICs. */
+/** The UUID of the hardware that last netbooted with one of the machine's NICs. */
 export const uuidOf = ({ boot, gaveNoUuid }: MachineRecord): string =>
   uuidKey(gaveNoUuid ? undefined : boot?.uuid) ?? NO_UUID;
 
@@ -85,7 +85,7 @@ export const isPi = (machine: MachineRecord): boolean =>
 
 export const backwards = (serial: string): string => Array.from(serial).reverse().join("");
 
-/** The one that it keeps for its claim comes first, and then the one that it was declared with. */
+/** The machine's fixed addresses: first the one that it keeps for its claim, then the one that it was declared with. */
 export function fixedAddressesOf(machine: MachineRecord): FixedAddress[] {
   const { spec } = machine;
   const { claim } = machine.lifecycle;
@@ -115,7 +115,7 @@ export function isFree({ spec, declared, boot, lifecycle, openRun }: MachineReco
   return Boolean(declared || boot) && spec.macs.length > 0 && !taken;
 }
 
-/** Nothing is known of it but what its DHCP requests said, and any device can send those for any number of MACs. */
+/** A stranger is known only by its DHCP requests, which any device can send for any number of MACs. */
 export function isStranger(machine: MachineRecord): boolean {
   const { spec, lifecycle, declared, confirmed, tokenRun, inventory, nics, boot, runs } = machine;
   const { approval, chosen, failure } = lifecycle;

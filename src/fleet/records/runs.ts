@@ -12,10 +12,10 @@ export interface StepRecord {
   readonly do: Step["do"];
   readonly state: RunState;
   readonly attempts: number;
-  /** How many of those were lost with their daemon, and so cost no retry. */
+  /** How many attempts were lost with their daemon, and so cost no retry. */
   readonly excused?: number;
   readonly message?: string;
-  /** The identities of those that it was last given to write. */
+  /** The identities of the disks that the step was last given to write. */
   readonly disks?: readonly string[];
   // The rest is about the latest attempt.
   /** A step that names none may also wait for its `installIgnition`, or for a `template` that its arguments link. */
@@ -54,9 +54,9 @@ export interface RunRecord {
   /** Its inventory is to show a new machine to somebody who may install it. */
   readonly offered?: boolean;
   readonly install?: InstallOrder;
-  /** `retry` repeats an earlier Run by it. */
+  /** `bootsmith retry` opened it to repeat an earlier Run. */
   readonly retried?: boolean;
-  /** The latest that one of its steps has begun on. */
+  /** The latest system that one of its steps has begun to install or boot. */
   readonly system?: SystemVersion;
   /** The profile against which it checks the machine before the workflow's own steps. */
   readonly hardwareProfile?: string;
@@ -180,7 +180,7 @@ export interface Release {
 /** An OperatingSystem as it is for the machine's architecture. */
 export interface PlannedSystem {
   readonly os: OperatingSystem;
-  /** The one that its step asks for. */
+  /** The version that its step asks for. */
   readonly version?: string;
   readonly release?: Release;
 }

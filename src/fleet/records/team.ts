@@ -6,7 +6,7 @@ export type TokenRecord = Omit<Token, "name"> & { readonly id: string; readonly 
 
 export const tokens: Table<TokenRecord, "hash"> = { name: "token", indexes: { hash: ({ hash }) => [hash] } };
 
-/** Each has a bound of its own, so that nobody pushes a change out by reading, or by knocking. */
+/** Each class has its own limit, so that reads and refused requests can't push changes out of the trail. */
 export type AuditClass = "change" | "read" | "refusal";
 
 export const audits: Table<AuditEntry & { readonly class: AuditClass }, "class"> = {

@@ -73,7 +73,10 @@ export function machineData({
   return known({ name, hostname, mac: bootMacOf(machine), ip: address, labels, ...machine.boot, inventory, ...frozen });
 }
 
-/** For what people are shown. Encoding would hide a real value from any later attempt to mask it. */
+/**
+ * Hides the Secrets, for a render that people will see. Masking afterwards would miss a value that a template had
+ * encoded.
+ */
 export const withStandIns = <S extends Subject>(subject: S): S => ({
   ...subject,
   secrets: Object.fromEntries(Object.keys(subject.secrets).map((name) => [name, HIDDEN])),

@@ -46,7 +46,10 @@ export function firstBootCloudConfig({ hostname, user, sshKeys, callback, isPi }
   return isPi ? mergedOver(config, forRaspberryPiOs(user)) : config;
 }
 
-/** Its initrd has given it a host key and has called back, and its root is no partition. */
+/**
+ * The config for a diskless system. Its initrd has given it a host key and has called back, and its root is no
+ * partition.
+ */
 export function disklessCloudConfig(first: Omit<FirstBoot, "callback">, persistent = false): unknown {
   const base = mergedOver(firstBootCloudConfig({ ...first, callback: "" }), { phone_home: null });
   const ours = { ssh_deletekeys: false, ssh_genkeytypes: ["ed25519"], growpart: { mode: "off" } };

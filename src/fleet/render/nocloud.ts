@@ -3,7 +3,7 @@ import { cloudConfigText, portableYaml } from "../../resources/cloud-config.js";
 import { bootMacOf, type MachineRecord, type RenderedFile } from "../records/index.js";
 import { NOCLOUD, USER_DATA } from "./urls.js";
 
-/** By their paths under the Run's URL. cloud-init asks ten times for any of the four that is missing. */
+/** The four files, by their paths under the Run's URL. cloud-init asks ten times for any that is missing. */
 export function noCloudFiles(
   machine: MachineRecord,
   userData: string,

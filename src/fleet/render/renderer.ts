@@ -10,7 +10,7 @@ import { masked } from "../rules/masks.js";
 /** A step can't be made ready for its machine. The message says what to correct, and holds no values. */
 export class RenderError extends Error {}
 
-/** Nothing is wrong: what it needs isn't there yet. */
+/** Nothing is wrong, but something that the render needs isn't there yet. */
 export class NotReady extends RenderError {}
 
 /** No correction of a resource would help this Run, so it ends. */
@@ -49,7 +49,7 @@ export class Renderer {
   protected readonly unknown: go.RenderOptions["unknown"];
   readonly #templates: ReadonlyMap<string, Template>;
 
-  /** Those in `kept` take the place of today's. */
+  /** The Templates in `kept` take the place of the current ones of those names. */
   constructor(today: ReadonlyMap<string, Template>, kept: readonly Template[] = []) {
     this.#templates = kept.length > 0 ? new Map([...today, ...kept.map((old) => [old.name, old] as const)]) : today;
   }
@@ -71,7 +71,7 @@ export class Renderer {
     throw new RenderError(faults.join("; "));
   }
 
-  /** YAML in which a value stays a value. */
+  /** Renders a YAML map, in which an inserted value can't add structure. */
   settings(place: string, source: string, data: unknown): Record<string, unknown> {
     const value = explained(() => cloudConfigOf(go.renderDocument(parse(place, source), data, "yaml", this.#options)));
     if (value) return value;

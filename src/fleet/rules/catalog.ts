@@ -12,7 +12,7 @@ export interface CompiledRule extends Rule {
   readonly matcher: Matcher;
 }
 
-/** By their source, so that a change to one rule doesn't compile the patterns of all the others again. */
+/** Compiled matches by their source, so that a change to one rule doesn't compile all the others again. */
 const MATCHERS = new LRUCache<string, Matcher>({
   maxSize: 2 ** 21,
   sizeCalculation: (_matcher, source) => source.length + 100,
@@ -29,7 +29,7 @@ export class Catalog {
   readonly workflows = new Map<string, Workflow>();
   readonly hardwareProfiles = new Map<string, HardwareProfile>();
   readonly providers = new Map<string, Provider>();
-  /** Their values. */
+  /** The Secrets' values, by name. */
   readonly secrets = new Map<string, string>();
   readonly #systems = new Map<string, OperatingSystem>();
   /** By priority, then by name. */
@@ -38,7 +38,7 @@ export class Catalog {
   /** Those of the enabled rules that give labels, and those that ask about inventory. */
   readonly labelling: MatchIndex<CompiledRule>;
   readonly inquiring: MatchIndex<CompiledRule>;
-  /** As facts: the labels that those can give. */
+  /** The labels that the enabled rules can give, as names of facts. */
   readonly givenLabels: ReadonlySet<string>;
   readonly givesLoaders: boolean;
   readonly givesMenus: boolean;

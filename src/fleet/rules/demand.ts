@@ -9,7 +9,7 @@ export class Demand {
   readonly matcher: Matcher;
   readonly #candidates: ReadonlySet<string> | undefined;
 
-  /** Its match leaves out every real machine. */
+  /** True if the match accepts only pretend machines. */
   readonly #takesSimulated: boolean;
 
   constructor(readonly claim: ClaimRecord) {
@@ -21,7 +21,7 @@ export class Demand {
     this.#candidates = candidates && new Set(candidates.flatMap((name) => [name, parseMac(name) ?? name]));
   }
 
-  /** How many machines it lacks. */
+  /** How many machines the claim lacks. */
   get shortfall(): number {
     return shortfallOf(this.claim);
   }

@@ -40,7 +40,7 @@ export function checksOf(matched: RuleMatches, catalog: Catalog): ReturnType<Mat
   return profile && matcherOf(profile).checks(matched.facts);
 }
 
-/** To follow the machine's name. */
+/** The result, as words that follow the machine's name. */
 export function describeHardware({ profile, state, mismatches }: HardwareStatus): string {
   if (state === "Passed") return `passes hardware profile "${profile}"`;
   if (state === "Unknown") return `lacks the inventory that hardware profile "${profile}" needs`;

@@ -6,7 +6,7 @@ const MIN_LINE = 8;
 
 const known = new WeakMap<Catalog, string[]>();
 
-/** As programs print them, the longest first. */
+/** The ways in which programs may print the Secrets' values, the longest first. */
 function spellingsIn(catalog: Catalog): string[] {
   const spell = (value: string): string[] => [
     value,
@@ -22,7 +22,7 @@ function spellingsIn(catalog: Catalog): string[] {
   return spellings;
 }
 
-/** With as many stars as it had characters. With `latin1`, the text has a character for each byte. */
+/** Replaces each character of a Secret with a star. With `latin1`, the text has a character for each byte. */
 export function masked(catalog: Catalog, text: string, encoding: "utf8" | "latin1" = "utf8"): string {
   return spellingsIn(catalog)
     .map((spelling) => Buffer.from(spelling).toString(encoding))

@@ -17,7 +17,7 @@ export const kitFolder = (image: string, platform?: Platform): string =>
 
 /** What this daemon has for diskless machines. */
 export interface Diskless {
-  /** Text says why the one that it has can't be used. */
+  /** The persistent root of the machine with these MACs. A string says why it can't be used. */
   keptOf(macs: readonly string[]): KeptRoot | string | undefined;
   imagesInUse(): string[];
   /** Why that image can't be booted yet. It starts whatever that takes. */

@@ -45,7 +45,7 @@ function refuse(
   if (found) registry.announce(tx, machine, { type: "occupied", level: "warn", run: run.id, message });
 }
 
-/** There can be no look. Returns the words for that, which name both ways on. */
+/** For a Run that needs a look and can't have one. Returns the reason, which names both ways to go on. */
 export function withoutLook(
   registry: Registry,
   tx: Transaction,

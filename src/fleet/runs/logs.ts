@@ -46,7 +46,7 @@ export function appendLog(tx: Transaction, run: RunRecord, output: Output, kept:
 
 /** Keeps the logs of all machines within bounds, by cutting the oldest long ones down to their ends. */
 export async function shortenLogs({ db, macQueue }: Registry): Promise<void> {
-  // One that is yet to start will see all that has been committed.
+  // A pass that is still queued will see all that has been committed.
   if (macQueue.waiting(logs.name) > 1) return;
   const shorten = (tx: Transaction): void => {
     const excess = Math.min(db.countIndex(logs, "long") - LONG_LOGS_KEPT, SHORTENED_AT_ONCE);
@@ -69,7 +69,7 @@ export function deleteLogs(tx: Transaction, run: RunRecord): void {
   });
 }
 
-/** Fit for a terminal, whatever the machine printed. */
+/** Makes what a machine printed safe for a terminal. */
 const readable = (bytes: string): string =>
   stripVTControlCharacters(Buffer.from(bytes, "latin1").toString())
     .replace(/\r+\n?/g, "\n")

@@ -16,7 +16,7 @@ export const isUnproven = ({ nics }: MachineRecord, mac: string): boolean =>
 export const unprovenReason = ({ spec }: MachineRecord, mac: string): string =>
   `${mac} is a NIC that ${spec.name} reported; \`bootsmith approve ${spec.name}\` lets the machine netboot from it`;
 
-/** With that NIC trusted, or else all of them. */
+/** The machine with that NIC trusted, or without `mac`, all of them. */
 export const trusting = (machine: MachineRecord, mac?: string): MachineRecord => ({
   ...machine,
   nics: machine.nics?.map((nic) => ((mac ?? nic.mac) === nic.mac ? { ...nic, trusted: true } : nic)),
@@ -30,7 +30,7 @@ export function hasUuid(
   return uuids.length > 0 && others.length > 0 ? uuids.some((uuid) => others.includes(uuid)) : undefined;
 }
 
-/** With its history and its inventory. */
+/** Deletes the machine, with its Runs and its inventory. */
 export function deleteMachine(tx: Transaction, machine: MachineRecord): void {
   trimRuns(tx, machine.runs ?? [], 0);
   if (machine.inventory) tx.delete(inventories, machine.inventory.id);
@@ -89,8 +89,8 @@ export interface Rival {
 }
 
 /**
- * Makes the inventory's NICs the machine's. A report can give away its sender's record, and take one that holds
- * nothing, but it gains nothing by either: what it joins is unproven. `trusted` is for an administrator's word.
+ * Joins the inventory's NICs to the machine. A false report gains nothing: it can take over only a record that holds
+ * nothing, and the NICs that it joins are unproven. `trusted` is for an inventory that an administrator gave.
  */
 export function joinNics(
   registry: Registry,
@@ -129,7 +129,7 @@ export function joinNics(
   return rival;
 }
 
-/** False if the machine's own record must stay too. */
+/** Folds the machine into the one that owns the NIC. False if its own record must stay too. */
 export function yieldTo(registry: Registry, tx: Transaction, machine: MachineRecord, { owner }: Rival): boolean {
   if (!isDisposable(machine)) return false;
   fold(registry, tx, machine, owner);

@@ -24,7 +24,7 @@ export interface Attempt {
   readonly attempt: number;
   /** The daemon as the machine reaches it. */
   readonly server: string;
-  /** A stand-in for a preview. Encoding would hide the real one from any later attempt to mask it. */
+  /** A stand-in token, for a preview. Masking the real one afterwards would miss it where a template had encoded it. */
   readonly token?: string;
 }
 
@@ -62,7 +62,10 @@ function planFor(catalog: Catalog, workflow: Workflow, vars: Plan["vars"], earli
   };
 }
 
-/** Only a claim's own Runs, and those that somebody asks for, see its values. Its own act on nothing but a frozen config. */
+/**
+ * Only a claim's Runs, and Runs that somebody asks for, see the claim's values. A claim's Run acts only on a frozen
+ * config.
+ */
 function subjectOf(
   registry: Registry,
   reader: Reader,

@@ -14,7 +14,7 @@ import { closeLog, deleteLogs } from "./logs.js";
 const RUNS_KEPT = 20;
 const TOKEN_GRACE_MS = 3_600_000;
 
-/** Follows an id that was written in the same commit as its record. */
+/** For a record that must exist, since its id was written in the same commit. */
 export function linked<T>(record: T | undefined): T {
   if (record === undefined) throw new Error("a record that another refers to is missing");
   return record;
@@ -174,7 +174,7 @@ export function cancelRun(registry: Registry, tx: Transaction, machine: MachineR
   return run ? endRun(registry, tx, run, "Cancelled", why) : linked(tx.get(machines, machine.id));
 }
 
-/** For a Run that has only looked at its machine. */
+/** Cancels a Run that has only looked at its machine, and opens the same work again. */
 export function restartRun(registry: Registry, tx: Transaction, run: RunRecord, why: string): void {
   const work = { ...run, looks: undefined };
   const machine = cancelRun(registry, tx, machineOf(tx, run), why);

@@ -3,7 +3,7 @@ import type { Reader } from "../../store/table.js";
 import { runs, type RunRecord, type Target } from "../records/index.js";
 import { currentStep, machineOf } from "./run.js";
 
-/** Of its earlier attempts, or of the Runs that `retry` repeats. */
+/** The disks that the step wrote in its earlier attempts, or in the Runs that `retry` repeats. */
 function writtenBefore(reader: Reader, run: RunRecord): readonly string[] | undefined {
   const { name, disks } = currentStep(run);
   if (disks || !run.retried) return disks;
@@ -12,7 +12,9 @@ function writtenBefore(reader: Reader, run: RunRecord): readonly string[] | unde
   return steps.findLast((step) => step.name === name && step.disks)?.disks;
 }
 
-/** Kernel names change between boots, and people swap disks before they retry. */
+/**
+ * Why a target isn't one of those disks. Kernel names change between boots, and people swap disks before they retry.
+ */
 export function strayDisk(reader: Reader, run: RunRecord, targets: readonly Target[]): string | undefined {
   const before = writtenBefore(reader, run);
   const stray = before && targets.find(({ identity, blank }) => !blank && !before.includes(identity));

@@ -33,7 +33,7 @@ function keptRootOf(
   return kept;
 }
 
-/** One that has its release keeps to that, and a persistent root to its image. */
+/** A system that has its release keeps to that, and a persistent root keeps to its image. */
 function statusOf(
   { releases }: Registry,
   machine: MachineRecord,

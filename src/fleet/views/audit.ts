@@ -16,7 +16,7 @@ export interface AuditQuery {
   readonly search?: string;
 }
 
-/** Oldest first, and without those two. It keeps no cursor open in the store. */
+/** The entries between two ids, oldest first. It keeps no cursor open in the store. */
 function* between(reader: Reader, after: string | undefined, before?: string): Generator<AuditEntry> {
   for (let from = after; ;) {
     const some = [...reader.list(audits, { after: from, limit: READ_AT_ONCE })];

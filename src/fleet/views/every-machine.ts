@@ -3,7 +3,7 @@ import { machines, type MachineRecord } from "../records/index.js";
 
 const READ_AT_ONCE = 50;
 
-/** By name. It keeps no cursor open in the store, so whoever goes through it may pause anywhere. */
+/** Every machine, by name. It keeps no cursor open in the store, so the caller may pause anywhere. */
 export function* everyMachine(reader: Reader): Generator<MachineRecord> {
   for (let after: string | undefined; ;) {
     const some = [...reader.list(machines, { index: "name", after, limit: READ_AT_ONCE })];

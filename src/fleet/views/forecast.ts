@@ -29,9 +29,9 @@ export interface BootFiles {
 
 export interface Forecast {
   readonly nextBoot: BootDecision;
-  /** With what its DHCP request would add to its record. */
+  /** The machine, with what its DHCP request would add to its record. */
   readonly machine: MachineRecord;
-  /** The words for whatever had to be supposed. */
+  /** Describes whatever had to be assumed. */
   readonly assumed?: string;
   /** Absent if DHCP wouldn't answer it. */
   readonly served?: { readonly network: Network; readonly order: BootOrder; readonly client: StepClient };

@@ -18,7 +18,7 @@ function leasesOf({ db }: Registry, machine: MachineRecord): LeaseRecord[] {
   return macsOf(machine).flatMap((mac) => [...db.list(leases, { index: "holder", prefix: holderKey(mac, "") })]);
 }
 
-/** Each with the NIC that has it. Those that are in use come first. */
+/** The machine's addresses, each with the NIC that has it. Those that are in use come first. */
 export function addressesOf(registry: Registry, machine: MachineRecord): MachineSummary["addresses"] {
   const { clock } = registry;
   const { address, presence } = machine;

@@ -42,7 +42,7 @@ export interface Page {
   readonly next?: string;
 }
 
-/** As of one moment. `records` holds one more than the limit if there is another page. */
+/** Makes a page without yielding. `records` holds one more than the limit if there is another page. */
 function pageOf<T>(records: Iterable<T>, limit: number, show: (record: T) => Shown): Promise<Page> {
   const found = [...records];
   const items = found.slice(0, limit).map((record) => show(record));

@@ -77,7 +77,7 @@ export class Link {
     return this.#current;
   }
 
-  /** Rejects after `ms`, or as soon as the member is given up for another call's sake. */
+  /** Makes one request. Rejects after `ms`, or as soon as another request's failure ends the connection. */
   async call<R>(ms: number, ask: (client: Etcd3, options: { deadline: number }) => Promise<R>): Promise<R> {
     const { session } = this;
     let giveUp = (): void => undefined;

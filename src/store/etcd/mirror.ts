@@ -39,13 +39,13 @@ export class Mirror {
   rows = newRows();
   /** The revisions of HEAD and FENCE. */
   readonly marks = new Map<string, number>();
-  /** FENCE says PAUSE. */
+  /** True while FENCE has the value PAUSE. */
   paused = false;
-  /** By id: whether each commit that is of interest has been seen. */
+  /** For each of this daemon's commits in flight, by id: whether the watch has delivered it. */
   readonly seen = new Map<string, boolean>();
   /** Keys whose values aren't JSON, and so were written by somebody else. */
   foreign = new Set<string>();
-  /** A load skips over commits, so after one `seen` proves nothing. */
+  /** How often everything has been read. A load skips over commits, so after one `seen` proves nothing. */
   loads = 0;
   readonly #link: Link;
   readonly #prefix: string;
@@ -63,7 +63,7 @@ export class Mirror {
     this.#tell = tell;
   }
 
-  /** It has to be read again, and until then reaches no revision. */
+  /** True if the mirror must be loaded again. Until then its revision doesn't advance. */
   get stale(): boolean {
     return this.#stale;
   }
@@ -77,7 +77,7 @@ export class Mirror {
     this.#link.leave(this.#link.session, new Error("its data is being read again"));
   }
 
-  /** Never settles if `signal` is aborted first. */
+  /** Resolves when the mirror has that revision. It never settles if `signal` is aborted first. */
   reach(revision: number, signal: AbortSignal): Promise<void> {
     if (this.#revision >= revision) return Promise.resolve();
     return new Promise((resolve) => {
@@ -94,7 +94,7 @@ export class Mirror {
     });
   }
 
-  /** Until `stop` is aborted. */
+  /** Keeps the mirror up to date until `stop` is aborted. */
   async follow(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       const { session } = this.#link;

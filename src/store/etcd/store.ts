@@ -21,7 +21,7 @@ const SCANNED_AT_ONCE = 64;
 const ABOVE_ALL = "\uffff";
 
 interface Faults {
-  /** Why what etcd holds is no longer what was opened. It lasts. */
+  /** Why etcd no longer holds the data that was opened. This fault is permanent. */
   readonly replaced?: string;
   /** Names a key that is somebody else's. */
   readonly foreign?: string;
@@ -42,7 +42,7 @@ export class EtcdStore implements Store {
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #committing = new Set<Promise<unknown>>();
-  /** Two at once would only make each other lose. */
+  /** Large commits take turns, since two at once would make each other conflict. */
   readonly #largeCommits = new KeyedQueue();
   readonly #stop = new AbortController();
   #background: Promise<unknown> | undefined;
@@ -120,7 +120,7 @@ export class EtcdStore implements Store {
   }
 
   sync(): Promise<void> {
-    // One that is under way may have read etcd before the caller's question came.
+    // A sync that is already under way may have read etcd before this call, so this one follows it.
     return (this.#nextSync ??= this.#syncing.then(() => {
       this.#nextSync = undefined;
       this.#checkReadable();
@@ -321,7 +321,7 @@ export class EtcdStore implements Store {
     return this.#link.call(READ_MS, () => mirror.reach(revision, this.#link.session.signal));
   }
 
-  /** Tries one member after another, until patience is at an end. */
+  /** Tries `work` on one member after another, until the time allowed for an election has passed. */
   async #persist<R>(work: () => Promise<R>): Promise<R> {
     for (const start = performance.now(); ;) {
       try {
@@ -338,7 +338,7 @@ export class EtcdStore implements Store {
     }
   }
 
-  /** Finds out, with no client's help, that the daemon is cut off, and that this is over. */
+  /** Polls etcd, so that losing and regaining contact are noticed even when no client is asking. */
   async #pulse(): Promise<void> {
     while (await sleep(PULSE_MS, true, { signal: this.#stop.signal }).catch(() => false)) {
       try {
