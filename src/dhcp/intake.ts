@@ -29,6 +29,11 @@ interface Deferred<T> {
   twin: Deferred<T> | undefined;
 }
 
+/** Cancels a DISCOVER, and those from its MAC that came before it. */
+function cancelFrom<T>(latest: Deferred<T> | undefined): void {
+  for (let entry = latest; entry; entry = entry.twin) entry.request = undefined;
+}
+
 /**
  * Defers DISCOVERs, so that a crowd can't starve the exchanges that are under way. Other requests are decided as
  * they are read. So the socket is emptied first, and what can't be answered is dropped here, by age, rather than
@@ -66,7 +71,7 @@ export class Intake<T> {
    * reboot.
    */
   overtake(mac: string): void {
-    for (let entry = this.#latest.get(mac); entry; entry = entry.twin) entry.request = undefined;
+    cancelFrom(this.#latest.get(mac));
     this.#latest.delete(mac);
   }
 
@@ -79,8 +84,9 @@ export class Intake<T> {
     const { request } = entry;
     if (request === undefined) return;
     // Served newest first, it overtakes those before it.
-    if (this.#latest.get(entry.mac) === entry) this.overtake(entry.mac);
-    entry.request = entry.twin = undefined;
+    cancelFrom(entry);
+    if (this.#latest.get(entry.mac) === entry) this.#latest.delete(entry.mac);
+    entry.twin = undefined;
     to(request);
   }
 

@@ -70,6 +70,23 @@ t.test("a DISCOVER that its machine has got past is never decided, since it woul
   t.same(taken, ["patient first", "patient first", "repeats again"]);
 });
 
+t.test("newest first, a MAC's oldest DISCOVER isn't decided after its later ones", async (t) => {
+  let now = 0;
+  replacePerformanceNow(t, () => now);
+  const taken = [];
+  const intake = new Intake<string>(taken.push.bind(taken), () => t.fail("nothing is shed"));
+  for (const which of ["first", "second", "third"]) intake.defer("repeats", which);
+  // A turn takes 16, which leaves the first behind.
+  for (let n = 0; n < 14; n++) intake.defer(nthMac(n), "other");
+  now = 1000;
+  intake.count();
+  for (let n = 0; n < 3; n++) await turn();
+  t.same(
+    taken.filter((which) => which !== "other"),
+    ["second", "third"],
+  );
+});
+
 t.test("a REQUEST that comes late is decided afresh", async (t) => {
   const site = await serve(t, { site: INSTALL_ALL });
   const mac = nthMac(1);
@@ -91,4 +108,26 @@ t.test("in a crowd, every transfer is still whole", async (t) => {
     const [http, ...tftp] = await Promise.all([site.http("/assets/large"), site.tftp("small"), site.tftp("small")]);
     t.same([http.text === large, tftp], [true, [small, small]]);
   }
+});
+
+t.test("a backlog that never clears pauses transfers for half of the time, and no more", async (t) => {
+  let now = performance.now() + 60_000;
+  replacePerformanceNow(t, () => now);
+  mock.timers.enable({ apis: ["setTimeout"] });
+  t.teardown(() => mock.timers.reset());
+  let sent = 0;
+  const sentAfter = async (ms) => {
+    now += ms;
+    mock.timers.tick(ms);
+    pace.queue(() => sent++);
+    await turn();
+    return sent;
+  };
+  pace.press(t, true);
+  t.equal(await sentAfter(0), 0, "paused");
+  t.equal(await sentAfter(1500), 2, "the pause has ended");
+  t.equal(await sentAfter(1400), 3, "no new pause yet");
+  t.equal(await sentAfter(200), 3, "paused again");
+  pace.press(t, false);
+  t.equal(await sentAfter(0), 5, "it ends with the backlog");
 });
