@@ -1,9 +1,9 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { audit, auditAlone, type Deed } from "../fleet/apply/audit.js";
+import { audit, auditAlone, type AuditedAction } from "../fleet/apply/audit.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
-import { getValues, putValues, type Slot } from "../fleet/claims/values.js";
+import { getValues, putValues, type ProviderRef } from "../fleet/claims/values.js";
 import { ClaimViews } from "../fleet/claims/views.js";
 import { claims } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
@@ -34,7 +34,7 @@ const ClaimNamed = z.object({ name: z.string() });
 const ForAll = ClaimNamed.extend({ provider: z.string() });
 const ForOne = ForAll.extend({ machine: z.string() });
 
-const deedOn = ({ claim, provider, machine }: Slot, action: string): Deed => ({
+const deedOn = ({ claim, provider, machine }: ProviderRef, action: string): AuditedAction => ({
   action,
   detail: `provider ${provider}${machine === undefined ? "" : ` of machine ${machine}`}`,
   changes: [{ kind: "Claim", name: claim }],
@@ -82,8 +82,8 @@ export function addClaimRoutes(app: FastifyInstance, registry: Registry, keeper:
   for (const { url, params, id, whom } of variants) {
     const one = params === ForOne;
     const response = { 200: one ? ProviderValues : z.object({ items: z.array(ProviderValues) }), ...FAILURES };
-    const slotOf = ({ name, ...rest }: z.output<typeof ForAll>): Slot => ({ claim: name, ...rest });
-    const shown = (slot: Slot, withValues: boolean): unknown => {
+    const slotOf = ({ name, ...rest }: z.output<typeof ForAll>): ProviderRef => ({ claim: name, ...rest });
+    const shown = (slot: ProviderRef, withValues: boolean): unknown => {
       const items = getValues(registry, slot).map((item) => (withValues ? item : { ...item, values: undefined }));
       return one ? items[0] : { items };
     };

@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { discoveryAbsence } from "../boot/images.js";
+import { whyNoDiscoveryOs } from "../boot/images.js";
 import type { BootService } from "../boot/boot-service.js";
 import { Refusal } from "../documents/problems.js";
 import { install, orderOf, requireSystem } from "../fleet/apply/install.js";
@@ -9,7 +9,7 @@ import { findMachine } from "../fleet/registry.js";
 import { PI_SYSTEM } from "../fleet/rules/discovery.js";
 import { inventoryOf } from "../fleet/rules/matches.js";
 import type { BootFiles } from "../fleet/views/forecast.js";
-import { offeredMachines } from "../fleet/views/offers.js";
+import { readyCandidates } from "../fleet/views/install-candidates.js";
 import { machineView } from "../fleet/views/status.js";
 import { chooseDisk } from "../match/disk.js";
 import { ARCHITECTURES, FIRMWARES, PI_ROM, platformOf } from "../net/client.js";
@@ -44,7 +44,7 @@ async function prepare(
   const os = systemFor(entry, arch);
   if (!os) throw new Refusal("invalid", `${entry.name} has nothing for ${arch}`);
   const status = registry.releases.request(os, arch, request.version);
-  const lacking = await discoveryAbsence(boot, facts);
+  const lacking = await whyNoDiscoveryOs(boot, facts);
   if (status.state !== "Ready") return status;
   if (lacking === undefined) return { state: "Ready", message: `${os.name} ${status.release.version} is ready` };
   return {
@@ -133,7 +133,7 @@ export function addInstallRoutes(app: FastifyInstance, boot: BootService, files:
     },
     async ({ body }) => {
       const declined = parseBody(Watch, body).declined.flatMap((name) => findMachine(registry.db, name)?.id ?? []);
-      const offered = offeredMachines(registry, registry.offers.watch(declined));
+      const offered = readyCandidates(registry, registry.installCandidates.watch(declined));
       return { items: await Promise.all(offered.map((machine) => machineView(registry, machine, files))) };
     },
   );

@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import type { Leases } from "../fleet/leases/leases.js";
-import { Site } from "../fleet/machine/site.js";
+import { MachineContext } from "../fleet/machine/context.js";
 import { machines } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { stateOf } from "../fleet/views/status.js";
@@ -17,7 +17,7 @@ function* countStates(registry: Registry): Interruptible<Map<string, number>> {
   const counts = new Map<string, number>(STATES.map((state) => [state, 0]));
   for (let page = [...db.list(machines, { limit: PAGE })]; page.length > 0;) {
     for (const machine of page) {
-      const state = stateOf(machine, new Site(registry, db, machine));
+      const state = stateOf(machine, new MachineContext(registry, db, machine));
       counts.set(state, (counts.get(state) ?? 0) + 1);
     }
     yield;

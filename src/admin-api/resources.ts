@@ -7,7 +7,7 @@ import { readOnThread } from "../documents/reading-thread.js";
 import { applyDocuments, applySources, type ApplyOptions } from "../fleet/apply/apply.js";
 import { remove } from "../fleet/apply/remove.js";
 import type { ClaimKeeper } from "../fleet/claims/keeper.js";
-import { absence, findMachine, requireMachine, type Registry } from "../fleet/registry.js";
+import { notFound, findMachine, requireMachine, type Registry } from "../fleet/registry.js";
 import type { BootFiles } from "../fleet/views/forecast.js";
 import { resourceReader, type PageQuery, type ResourceReader, type Shown } from "../fleet/views/readers.js";
 import { isMap } from "../match/condition.js";
@@ -77,7 +77,7 @@ async function show(
   const found = resources.find(registry.db, name);
   if (!found) {
     const others = isWritable(kind) ? (await resources.list({ limit: 200 })).items : [];
-    throw absence(
+    throw notFound(
       kind,
       name,
       others.map((item) => item.name),

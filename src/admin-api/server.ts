@@ -28,7 +28,7 @@ export function createAdminServer(handler: RequestListener, events: Events, tls?
   server.maxConnections = MAX_CONNECTIONS;
   server.on("drop", () => {
     const message = `the admin API refuses connections: its limit of ${MAX_CONNECTIONS} is reached`;
-    events.emitSparingly({ type: "limit", level: "warn", message });
+    events.emitThrottled({ type: "limit", level: "warn", message });
   });
   return server.on("request", (request, response) => {
     // A stream of events may be silent for good. Only a client that leaves what was sent unread is cut off.

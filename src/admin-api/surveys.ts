@@ -4,7 +4,7 @@ import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { Refusal } from "../documents/problems.js";
 import type { Leases } from "../fleet/leases/leases.js";
-import { absence, type Registry } from "../fleet/registry.js";
+import { notFound, type Registry } from "../fleet/registry.js";
 import { inSlices, type Interruptible } from "../net/slices.js";
 import { Claim } from "../resources/claim.js";
 import * as field from "../resources/fields.js";
@@ -70,7 +70,7 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   };
   api.get("/matches", { schema: rules }, async ({ query: { rule, limit } }, reply) => {
     const names = registry.catalog(registry.db).rules.map(({ name }) => name);
-    if (rule !== undefined && !names.includes(rule)) throw absence("Rule", rule, names);
+    if (rule !== undefined && !names.includes(rule)) throw notFound("Rule", rule, names);
     const { surveyRules } = await import("../fleet/views/rule-survey.js");
     return inSlices(whileWanted(reply, surveyRules(registry, limit, rule)));
   });

@@ -5,7 +5,7 @@ import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { createGunzip } from "node:zlib";
 import { z } from "zod";
 import { Refusal } from "../documents/problems.js";
-import { FORMAT, PASSING } from "../fleet/records/index.js";
+import { FORMAT, EPHEMERAL_TABLES } from "../fleet/records/index.js";
 import { FORMAT_KEY } from "../store/database.js";
 import { isRecordKey } from "../store/table.js";
 import { parseJson } from "../text/json.js";
@@ -35,7 +35,7 @@ export async function* backupText(
   const whole = about.format !== FORMAT;
   for (const [key, json] of snapshot) {
     if (!(whole || isRecordKey(key) || key === FORMAT_KEY)) continue;
-    if (PASSING.some(({ name }) => key.startsWith(`${name}/`))) continue;
+    if (EPHEMERAL_TABLES.some(({ name }) => key.startsWith(`${name}/`))) continue;
     piece += `[${JSON.stringify(key)},${json}]\n`;
     entries++;
     if (piece.length < PIECE) continue;

@@ -16,7 +16,7 @@ import {
 import type { ClaimRecord, MachineRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { inventoryOf } from "../fleet/rules/matches.js";
-import { linked, openRunOf } from "../fleet/runs/run.js";
+import { mustExist, openRunOf } from "../fleet/runs/run.js";
 import { dashed } from "../net/mac.js";
 import { isBuiltIn, typeOf, type Claim } from "../resources/claim.js";
 import type { Machine, Resource } from "../resources/kinds.js";
@@ -111,10 +111,10 @@ function exportClaim(
   if (!types.every(isBuiltIn)) note("values", spec.name);
   const past: ClaimPast = {
     machines: members.flatMap(({ machine: id, index }) => {
-      const machine = linked(site.get(machines, id));
+      const machine = mustExist(site.get(machines, id));
       if (machine.simulated) return [];
       const { claim, writer } = machine.lifecycle;
-      const { address, done } = linked(claim);
+      const { address, done } = mustExist(claim);
       const owns = Boolean(writer?.byClaim) || openRunOf(site, machine)?.cause === "claim";
       const ownsSystem = countsAsProvisioned(site, machine) && owns === (done === undefined) ? owns : undefined;
       return { name: machine.spec.name, index, address, done, ownsSystem };
@@ -146,7 +146,7 @@ function* resourcesOf(site: Reader, note: Note): Generator<Resource | undefined>
   function* retiredBefore(name?: string): Generator<Machine> {
     for (let mac = returning.at(-1); mac && (name === undefined || dashed(mac) < name); mac = returning.at(-1)) {
       returning.pop();
-      const { uuids, provisioned, held, occupied } = linked(retired.get(mac));
+      const { uuids, provisioned, held, occupied } = mustExist(retired.get(mac));
       note("retired", mac);
       const past: MachinePast = {
         declared: false,

@@ -100,31 +100,31 @@ export async function neededLoaders(
  * A loader that is missing is requested, for the client's next try.
  */
 export async function chooseBootFile(loaders: Loaders, { client, order, mac, server }: BootRequest): Promise<BootFile> {
-  const { agent, archCode, facts } = client;
-  const scriptless = agent === "rpi" || agent === "uboot";
+  const { program, archCode, facts } = client;
+  const scriptless = program === "rpi" || program === "uboot";
   if (order.action === "disk") {
     const { localBoot, reason } = order;
     // edk2 takes an offer with no boot file for no offer, and asks for a minute. A loader might fail Secure Boot.
     if (localBoot === "auto" && facts.firmware === "uefi") {
-      if (agent === "pxe") return { kind: "disk" };
-      if (agent === "http") return { kind: "disk", deadEnd: `${server}${machinePath(mac)}/boot-from-disk` };
+      if (program === "pxe") return { kind: "disk" };
+      if (program === "http") return { kind: "disk", deadEnd: `${server}${machinePath(mac)}/boot-from-disk` };
     }
     // A Pi 4 or 5 asks for 45 s if it is offered no server, and gives up at once on one that has no start file for it.
-    if (localBoot !== "none" && agent === "rpi") return { kind: "file", name: "" };
+    if (localBoot !== "none" && program === "rpi") return { kind: "file", name: "" };
     // With no boot file, every firmware goes on to its next boot device; `exit` doesn't do that on all of them.
     if (localBoot === "auto" || localBoot === "none" || scriptless) return { kind: "none", reason };
   }
   if (scriptless) return { kind: "file", name: "" };
   // An iPXE that names no architecture is at least sure to run a script.
-  if (agent === "ipxe" && archCode === undefined) return { kind: "file", name: scriptUrl(server, mac) };
+  if (program === "ipxe" && archCode === undefined) return { kind: "file", name: scriptUrl(server, mac) };
   if (!facts.arch)
     return { kind: "unbootable", reason: `its architecture (DHCP option 93: ${archCode ?? "absent"}) is unknown` };
   const wantsPxelinux = facts.firmware === "bios" && order.loader === "pxelinux";
-  if (agent === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
+  if (program === "ipxe" && !wantsPxelinux) return { kind: "file", name: scriptUrl(server, mac) };
 
-  const [bios, arch, byHttp] = [facts.firmware === "bios", facts.arch, agent === "http"];
+  const [bios, arch, byHttp] = [facts.firmware === "bios", facts.arch, program === "http"];
   const { chains, usable, file } = await loaders.remembered(
-    `${agent} ${facts.firmware ?? ""} ${arch} ${order.loader}`,
+    `${program} ${facts.firmware ?? ""} ${arch} ${order.loader}`,
     async () => {
       const chains = await chainsFor(loaders, bios, arch, order.loader);
       const usable = chains.filter(([first]) => !byHttp || !leadsToGrub(first));

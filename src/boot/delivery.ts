@@ -1,7 +1,7 @@
 import type { Content } from "../assets/content.js";
 
 /** The client that asks for a file, and the daemon's URL as that client reaches it. */
-export interface Asker {
+export interface FileClient {
   readonly address: string;
   /** Such as http://10.0.0.1:8080. */
   readonly server: string;

@@ -15,7 +15,7 @@ const LOADER_NAMES = {
 
 /** The ROM that such a machine usually has. One that is iPXE already needs no loader. */
 function romOf({ boot: facts = {} }: MachineRecord): NetbootClient {
-  return { agent: facts.firmware === "rpi" || facts.firmware === "uboot" ? facts.firmware : "pxe", facts };
+  return { program: facts.firmware === "rpi" || facts.firmware === "uboot" ? facts.firmware : "pxe", facts };
 }
 
 /** What a forecast needs to know of the files on this daemon's disk. */
@@ -29,9 +29,9 @@ export function bootFiles(boot: BootService, server: () => string): BootFiles {
       return { problem: choice.kind === "unbootable" ? choice.reason : undefined };
     },
     obstacle(machine, { loader }, rendered) {
-      const { agent } = romOf(machine);
-      if (agent === "rpi") return boot.pis.obstacle(machine, rendered);
-      return imageObstacle(boot, rendered, LOADER_NAMES[agent === "uboot" ? "pxelinux" : loader]);
+      const { program } = romOf(machine);
+      if (program === "rpi") return boot.pis.obstacle(machine, rendered);
+      return imageObstacle(boot, rendered, LOADER_NAMES[program === "uboot" ? "pxelinux" : loader]);
     },
   };
 }

@@ -1,6 +1,6 @@
 import type { Content } from "../assets/content.js";
 import type { AssetFolder } from "../assets/folder.js";
-import { kernelFinished, kernelStarting, type Access } from "../fleet/netboot/downloads.js";
+import { kernelFinished, kernelStarting, type RunAccess } from "../fleet/netboot/downloads.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { assetUrl } from "../fleet/render/urls.js";
@@ -31,7 +31,7 @@ export interface Source {
   readonly builds?: boolean;
 }
 
-export async function absence({ assets, registry, builds }: Source, path: string): Promise<string | undefined> {
+export async function whyMissing({ assets, registry, builds }: Source, path: string): Promise<string | undefined> {
   if (await assets.has(path)) return undefined;
   const fault = await assets.faultOf(path);
   if (fault) return fault;
@@ -47,18 +47,18 @@ export async function absence({ assets, registry, builds }: Source, path: string
 }
 
 /** Why machines that boot this way can't be looked at yet. It starts the build that they lack. */
-export async function discoveryAbsence(
+export async function whyNoDiscoveryOs(
   { assets, registry }: { assets: AssetFolder; registry: Registry },
   boot: BootFacts,
 ): Promise<string | undefined> {
   const { kernel = "", rpi } = variantFor(discoveryProfile(registry.catalog(registry.db), boot), boot);
   const path = rpi && boot.firmware === "rpi" ? `${rpi.firmware}/config.txt` : kernel;
-  return path.startsWith(`${DISCOVERY}/`) ? absence({ assets, registry, builds: true }, path) : undefined;
+  return path.startsWith(`${DISCOVERY}/`) ? whyMissing({ assets, registry, builds: true }, path) : undefined;
 }
 
 /** Why the agent can't begin the step's task. */
 export async function taskObstacle(from: Source, { task }: RenderedStep): Promise<string | undefined> {
-  return task?.do === "writeImage" && !isUrl(task.image) ? absence(from, task.image) : undefined;
+  return task?.do === "writeImage" && !isUrl(task.image) ? whyMissing(from, task.image) : undefined;
 }
 
 /** Why `loader` can't load a step's kernel and initrds. Only iPXE can fetch them from elsewhere. */
@@ -67,7 +67,7 @@ export async function imageObstacle(from: Source, rendered: RenderedStep, loader
   if (kernel === undefined) return `BootProfile "${profile}" has no kernel for this machine's architecture`;
   for (const source of [kernel, ...initrd]) {
     if (!isUrl(source)) {
-      const reason = await absence(from, source);
+      const reason = await whyMissing(from, source);
       if (reason) return reason;
     } else if (loader !== "iPXE") {
       return `${loader} loads files only from this server, and BootProfile "${profile}" has a URL: make it an Asset`;
@@ -83,7 +83,7 @@ export async function imageObstacle(from: Source, rendered: RenderedStep, loader
 }
 
 /** A Run's kernel, whose transfer moves the Run on. */
-export function kernelDelivery(registry: Registry, access: Access, content: Content | undefined): Delivery {
+export function kernelDelivery(registry: Registry, access: RunAccess, content: Content | undefined): Delivery {
   if (!content) return missing();
   const finished = (whole: boolean): void => {
     kernelFinished(registry, access, whole).catch((error: unknown) => {

@@ -4,7 +4,7 @@ import { fatVolume } from "../disk/fat.js";
 import { fatPartitionsOf, type FatFiles } from "../disk/fat-files.js";
 import { layOut, MIB, readLayout, writesOf, type Layout, type Seed, type Write } from "../disk/layout.js";
 import { hasBootCode, readPartitionTable, UnusableImage, type Partition } from "../disk/partition-table.js";
-import type { Misfit } from "../fleet/netboot/reports.js";
+import type { ImageCheck } from "../fleet/netboot/reports.js";
 import type { RenderedStep } from "../fleet/records/index.js";
 import { INSTALL_IGNITION, NOCLOUD } from "../fleet/render/urls.js";
 
@@ -35,17 +35,17 @@ function seedOf({ files }: RenderedStep, sector: number): Seed {
 }
 
 /** A partition of the image's own that the config belongs in, and each file's place there by its path under the Run's URL. */
-interface Host {
+interface ConfigPartition {
   readonly start: number;
   readonly files: readonly (readonly [source: string, place: string])[];
 }
 
 /** An image that has a seed for cloud-init, as those for Raspberry Pis do, reads that one and no other. */
-function hostOf(
+function configPartitionOf(
   { files }: RenderedStep,
   partitions: readonly Partition[],
   fats: readonly FatFiles[],
-): Host | undefined {
+): ConfigPartition | undefined {
   if (INSTALL_IGNITION in files) {
     const { start, name = "" } = partitions.find((one) => IGNITION_FILES.has(one.name ?? "")) ?? {};
     return start === undefined ? undefined : { start, files: [[INSTALL_IGNITION, IGNITION_FILES.get(name) ?? ""]] };
@@ -63,7 +63,7 @@ export class InstallDisk {
   readonly #layout: Layout;
   readonly #sector: number;
   readonly #partitions: readonly Partition[];
-  readonly #host: Host | undefined;
+  readonly #configPartition: ConfigPartition | undefined;
 
   private constructor(
     private readonly image: NonNullable<Awaited<ReturnType<Images["openImage"]>>>,
@@ -76,8 +76,8 @@ export class InstallDisk {
     const isIgnition = INSTALL_IGNITION in rendered.files;
     this.#sector = table.sector;
     this.#partitions = table.partitions;
-    this.#host = hostOf(rendered, table.partitions, fats);
-    const seed = this.#host ? undefined : seedOf(rendered, table.sector);
+    this.#configPartition = configPartitionOf(rendered, table.partitions, fats);
+    const seed = this.#configPartition ? undefined : seedOf(rendered, table.sector);
     this.#layout = layOut(table, { imageSize: image.content.size, diskSize, seed, makesRoom: !isIgnition });
     this.writes = [...writesOf(this.#layout, image.extents), { start: 0, end: MIB, zero: false }];
   }
@@ -114,7 +114,7 @@ export class InstallDisk {
   /** The agent's instructions, one a line. */
   get plan(): string {
     const lines = this.writes.map(({ start, end, zero }) => `${zero ? "zero" : "copy"} ${start} ${end - start}`);
-    const { start = 0, files = [] } = this.#host ?? {};
+    const { start = 0, files = [] } = this.#configPartition ?? {};
     const config = files.map(([source, place]) => `file ${start} ${source} ${place}`);
     return [...lines.slice(0, -1), ...config, `start 0 ${MIB}`, "end"].join("\n");
   }
@@ -135,8 +135,8 @@ export class InstallDisk {
   }
 }
 
-export const misfitOf =
-  (images: Images): Misfit =>
+export const imageCheckOf =
+  (images: Images): ImageCheck =>
   async (rendered, { size = 0, sectorSize = 512, description }, firmware) => {
     const about = `the image of ${rendered.system?.os ?? ""} can't go on ${description}`;
     try {

@@ -71,7 +71,7 @@ export class LoaderDownloads {
       for (const name of await this.loaders.lacking([...x86, ...arm64])) this.request(name);
     } catch (error) {
       const message = `couldn't tell which boot loaders are needed: ${(error as Error).message}`;
-      events.emitSparingly({ type: "error", level: "warn", message });
+      events.emitThrottled({ type: "error", level: "warn", message });
     }
   }
 

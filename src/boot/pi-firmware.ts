@@ -23,12 +23,12 @@ const ANY_FIRST_FILE = [
 /** A step's folder of Raspberry Pi boot files, and what its config.txt makes of them. */
 export class PiFirmware {
   readonly #assets: AssetFolder;
-  readonly #handout: RenderedStep;
+  readonly #rendered: RenderedStep;
   readonly #folder: string;
 
   constructor(assets: AssetFolder, rendered: RenderedStep, folder: string) {
     this.#assets = assets;
-    this.#handout = rendered;
+    this.#rendered = rendered;
     this.#folder = folder;
   }
 
@@ -44,7 +44,7 @@ export class PiFirmware {
   }
 
   async isKernel(name: string): Promise<boolean> {
-    if (DEFAULT_KERNELS.test(name) || posix.basename(this.#handout.kernel ?? "") === name) return true;
+    if (DEFAULT_KERNELS.test(name) || posix.basename(this.#rendered.kernel ?? "") === name) return true;
     // U-Boot is only the next stage, and asks DHCP what to boot.
     return !name.startsWith("u-boot") && (await this.#named("kernel")).includes(name);
   }
@@ -64,7 +64,7 @@ export class PiFirmware {
 
   /** The profile's own kernel and initrds that have these names. */
   #images(names: readonly string[]): string[] {
-    const { kernel, initrd } = this.#handout;
+    const { kernel, initrd } = this.#rendered;
     return [kernel ?? [], initrd].flat().filter((image) => names.includes(posix.basename(image)));
   }
 
@@ -73,7 +73,7 @@ export class PiFirmware {
     const names: string[] = [];
     const configs = new Set(["config.txt"]);
     for (const file of configs) {
-      const text = (file === "config.txt" ? this.#handout.rpi?.config : undefined) ?? (await this.#read(file));
+      const text = (file === "config.txt" ? this.#rendered.rpi?.config : undefined) ?? (await this.#read(file));
       for (const [, key, value = ""] of text.matchAll(/^\s*(\w+)[= \t]+(\S+)/gm)) {
         if (key === "include") configs.add(value);
         if (key === setting) names.push(...value.split(",").map((path) => posix.basename(path)));

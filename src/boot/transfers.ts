@@ -1,50 +1,51 @@
-import type { Access } from "../fleet/netboot/downloads.js";
+import type { RunAccess } from "../fleet/netboot/downloads.js";
 import { machines } from "../fleet/records/index.js";
-import { subjectOf, type Registry } from "../fleet/registry.js";
+import { eventSubjectOf, type Registry } from "../fleet/registry.js";
 import { neighbourAt } from "../net/neighbours.js";
 import { printable } from "../telemetry/events.js";
-import type { Asker, Delivery } from "./delivery.js";
+import type { FileClient, Delivery } from "./delivery.js";
 
 const KERNEL = /^run\/[^/]*\/kernel\b/;
 
 const shown = (name: string): string => printable(name.replace(/^run\/[^/]*/, "run/TOKEN"), 200);
 
 /** Who asks from an address. On a proxy network only ARP may know. */
-function macOf(registry: Registry, { address }: Asker): string | undefined | Promise<string | undefined> {
+function macOf(registry: Registry, { address }: FileClient): string | undefined | Promise<string | undefined> {
   const told = registry.boots.macAt(address);
   return told ?? (registry.networkAt(address)?.mode === "proxy" ? neighbourAt(address) : undefined);
 }
 
 /** Puts a request that is turned down on its machine's timeline. */
-export async function noteRefusal(registry: Registry, asker: Asker, name: string, reason: string): Promise<void> {
-  const mac = await macOf(registry, asker);
+export async function noteRefusal(registry: Registry, client: FileClient, name: string, reason: string): Promise<void> {
+  const mac = await macOf(registry, client);
   const message = `asked for ${shown(name)}: ${reason}`;
-  if (mac !== undefined) registry.events.emitSparingly({ type: "not-found", mac, message, unlogged: true });
+  if (mac !== undefined) registry.events.emitThrottled({ type: "not-found", mac, message, unlogged: true });
 }
 
 /** Puts a request for a file that the Run lacks on the timeline of the token's machine. */
-export function noteMissingFile({ db, events }: Registry, { run, secrets }: Access, path: string): void {
+export function noteMissingFile({ db, events }: Registry, { run, secrets }: RunAccess, path: string): void {
   const machine = db.get(machines, run.machine);
   const has = Object.keys(secrets.rendered.files).join(", ") || "none";
   const message = `asked for ${printable(path, 200)}, which its Run doesn't have. Its files: ${has}`;
-  if (machine) events.emitSparingly({ ...subjectOf(machine), type: "not-found", level: "warn", run: run.id, message });
+  if (machine)
+    events.emitThrottled({ ...eventSubjectOf(machine), type: "not-found", level: "warn", run: run.id, message });
 }
 
 /** The same delivery, counted and put on its machine's timeline. */
-export async function followed(
+export async function tracked(
   registry: Registry,
   protocol: "tftp" | "http",
   name: string,
-  asker: Asker,
+  client: FileClient,
   delivery: Delivery,
 ): Promise<Delivery> {
   const { metrics, boots } = registry;
   if (delivery.kind === "missing") {
     metrics.transfers.inc({ protocol, result: "missing" });
-    await noteRefusal(registry, asker, name, delivery.reason);
+    await noteRefusal(registry, client, name, delivery.reason);
     return delivery;
   }
-  const mac = await macOf(registry, asker);
+  const mac = await macOf(registry, client);
   let ended: ((whole: boolean) => void) | undefined;
   return {
     kind: "content",

@@ -4,13 +4,13 @@ import { newId, type Database } from "../store/database.js";
 import type { Transaction } from "../store/transaction.js";
 import type { Clock } from "../store/clock.js";
 import type { Events } from "../telemetry/events.js";
-import { daemonAddresses, daemons, errands, leaders, type DaemonRecord } from "./records.js";
+import { daemonAddresses, daemons, syncRequests, leaders, type DaemonRecord } from "./records.js";
 
-const BEAT_MS = 1000;
+const HEARTBEAT_MS = 1000;
 /** A leader stands down this long after its last heartbeat began, which is before the others count it as gone. */
 const TERM_MS = 3500;
 export const GONE_MS = 4500;
-const ERRAND_MS = 3000;
+const SYNC_MS = 3000;
 
 /** What a daemon tells the others about itself. */
 interface Settings {
@@ -42,7 +42,7 @@ export class LeaderElection {
     if (!db.shared) return;
     for (const record of db.list(daemons)) this.#hear(record.id, record);
     db.watch(daemons, (id, record) => this.#hear(id, record));
-    db.watch(errands, (id, record) => record ?? this.#sent.get(id)?.());
+    db.watch(syncRequests, (id, record) => record ?? this.#sent.get(id)?.());
     // While this one was cut off, it heard nobody.
     db.watchFault(() => this.#others.forEach((other) => (other.heard = performance.now())));
   }
@@ -75,9 +75,9 @@ export class LeaderElection {
   async awaitLeader(): Promise<void> {
     const id = newId();
     const done = new Promise<void>((resolve) => this.#sent.set(id, resolve));
-    const timer = setTimeout(() => this.#sent.get(id)?.(), ERRAND_MS);
+    const timer = setTimeout(() => this.#sent.get(id)?.(), SYNC_MS);
     await this.#db
-      .transact((tx) => tx.put(errands, { id }))
+      .transact((tx) => tx.put(syncRequests, { id }))
       .then(
         () => done,
         () => undefined,
@@ -90,16 +90,17 @@ export class LeaderElection {
   answerWith(settled: () => Promise<void>): void {
     const db = this.#db;
     const answer = (id: string): void => {
-      if (this.leads) void settled().then(() => db.transact((tx) => tx.delete(errands, id)).catch(() => undefined));
+      if (this.leads)
+        void settled().then(() => db.transact((tx) => tx.delete(syncRequests, id)).catch(() => undefined));
     };
-    db.watch(errands, (id, record) => record && answer(id));
-    this.watch(() => [...db.list(errands)].forEach(({ id }) => answer(id)));
+    db.watch(syncRequests, (id, record) => record && answer(id));
+    this.watch(() => [...db.list(syncRequests)].forEach(({ id }) => answer(id)));
   }
 
   /** Writes this daemon's record, and takes the lead if that is free. It never rejects: the store tells of its faults. */
-  async beat(): Promise<void> {
+  async heartbeat(): Promise<void> {
     const start = performance.now();
-    const leads = await this.#db.transact((tx) => this.#stand(tx)).catch(() => undefined);
+    const leads = await this.#db.transact((tx) => this.#campaign(tx)).catch(() => undefined);
     if (leads === undefined) return;
     const led = this.leads;
     this.#leadsUntil = leads ? start + TERM_MS : 0;
@@ -112,8 +113,8 @@ export class LeaderElection {
   }
 
   /** Sends heartbeats until `stop` is aborted, and then gives up the lead at once. */
-  async attend(stop: AbortSignal): Promise<void> {
-    while (await sleep(BEAT_MS, true, { signal: stop }).catch(() => false)) await this.beat();
+  async run(stop: AbortSignal): Promise<void> {
+    while (await sleep(HEARTBEAT_MS, true, { signal: stop }).catch(() => false)) await this.heartbeat();
     this.#leadsUntil = 0;
     await this.#db.transact((tx) => tx.delete(daemons, this.#id)).catch(() => undefined);
   }
@@ -129,7 +130,7 @@ export class LeaderElection {
     };
   }
 
-  #stand(tx: Transaction): boolean {
+  #campaign(tx: Transaction): boolean {
     tx.put(daemons, this.#record());
     for (const id of this.#settings.addresses)
       if (id !== NO_ADDRESS && !tx.get(daemonAddresses, id)) tx.put(daemonAddresses, { id });

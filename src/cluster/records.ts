@@ -28,7 +28,7 @@ export const daemons: Table<DaemonRecord> = { name: "daemon", indexes: {} };
 export const daemonAddresses: Table<{ readonly id: string }> = { name: "daemon-address", indexes: {} };
 export const leaders: Table<{ readonly id: "leader"; readonly daemon: string }> = { name: "leader", indexes: {} };
 /** A daemon writes one to wait for the leader, which deletes it after acting on every earlier commit. */
-export const errands: Table<{ readonly id: string }> = { name: "errand", indexes: {} };
+export const syncRequests: Table<{ readonly id: string }> = { name: "errand", indexes: {} };
 
 /** These tables say who is running now, so a backup leaves them out. */
-export const PASSING = [daemons, leaders, errands];
+export const EPHEMERAL_TABLES = [daemons, leaders, syncRequests];

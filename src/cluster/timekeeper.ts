@@ -1,6 +1,6 @@
 import type { Database } from "../store/database.js";
 import type { Clock } from "../store/clock.js";
-import type { Events, Happening } from "../telemetry/events.js";
+import type { Events, NewEvent } from "../telemetry/events.js";
 import { clocks, daemons } from "./records.js";
 
 const JUMP_MS = 2000;
@@ -31,7 +31,7 @@ export class Timekeeper {
   readonly #host: Clocks;
   /** How far the system's clock is ahead of the daemon's. */
   #skew: number;
-  #news: Happening | undefined;
+  #news: NewEvent | undefined;
   #saved = -Infinity;
   #offset: number;
 

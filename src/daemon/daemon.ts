@@ -201,8 +201,8 @@ export async function startDaemon({
 
     const stop = new AbortController();
     if (data.db.shared) {
-      await registry.election.beat();
-      const attending = registry.election.attend(stop.signal);
+      await registry.election.heartbeat();
+      const attending = registry.election.run(stop.signal);
       closers.push(() => {
         stop.abort();
         return attending;

@@ -43,7 +43,7 @@ export class DisklessService implements RootService {
       clock,
     });
     registry.diskless = {
-      keptOf: (macs) => roots.keptOf(macs),
+      persistentRootOf: (macs) => roots.persistentRootOf(macs),
       imagesInUse: () => roots.imagesInUse() ?? everyImage(),
       awaited: (image, platform) => initrds.awaited(image, platform),
     };

@@ -21,7 +21,7 @@ export async function keepHistory(registry: Registry, stop: AbortSignal): Promis
     if (db.fault) return;
     await work().catch((error: unknown) => {
       const message = `the history can't be kept: ${(error as Error).message}`;
-      if (!db.fault) events.emitSparingly({ type: "error", level: "warn", message });
+      if (!db.fault) events.emitThrottled({ type: "error", level: "warn", message });
     });
   };
   const save = (): Promise<void> => attempt(() => timelines.save(db, isKept));

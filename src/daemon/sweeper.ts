@@ -24,7 +24,7 @@ export async function sweep(registry: Registry, claims: ClaimKeeper, stop: Abort
       }
     } catch (error) {
       const message = `timeouts can't be acted on: ${(error as Error).message}`;
-      if (!db.fault) registry.events.emitSparingly({ type: "error", level: "warn", message });
+      if (!db.fault) registry.events.emitThrottled({ type: "error", level: "warn", message });
     }
     await sleep(TICK_MS, undefined, { signal: stop }).catch(() => undefined);
   }

@@ -1,7 +1,7 @@
 import { noAddressIn, type Offer } from "../fleet/leases/leases.js";
 import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
 import { NO_PROXY_WAIT } from "./boot-options.js";
-import { bootFieldsFor, ignore, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
+import { bootFieldsFor, ignore, ignoreQuietly, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { addressBytes, Option, readAddress, Type, typeOf } from "./packet.js";
 import { probe } from "./probe.js";
 import { isRelaysAddress, serverIdOverrideOf } from "./relay.js";
@@ -34,7 +34,7 @@ async function lease(services: DhcpServices, exchange: Exchange, type: number, y
   const extras = extrasFor(exchange);
   if (!client) return { kind: "reply", type, yiaddr, options: network.encoded.times, extras };
   const options = new Map(network.encoded.times);
-  if (client.agent.endsWith("ipxe")) options.set(Option.ipxe, NO_PROXY_WAIT);
+  if (client.program.endsWith("ipxe")) options.set(Option.ipxe, NO_PROXY_WAIT);
   const boot = await bootFieldsFor(services, exchange, "lease");
   const fields = typeof boot === "string" ? undefined : boot;
   fields?.options.forEach((value, code) => options.set(code, value));
@@ -50,14 +50,14 @@ const discover: Handler = async (services, exchange) => {
     const offer = leases.offer(network, mac, requested);
     if (!offer) {
       const message = noAddressIn(network);
-      registry.events.emitSparingly({ type: "pool-full", level: "warn", mac, message });
-      return passOver(message);
+      registry.events.emitThrottled({ type: "pool-full", level: "warn", mac, message });
+      return ignoreQuietly(message);
     }
     const { address } = offer;
     const user = await userOf(offer, exchange);
     if (user === undefined) {
       // A Pi 3 never sends a REQUEST, and uses the address all the same.
-      const granted = client?.agent === "rpi" ? await leases.grant(network, mac, address, "unasked") : undefined;
+      const granted = client?.program === "rpi" ? await leases.grant(network, mac, address, "unasked") : undefined;
       return granted && granted.kind !== "ack"
         ? ignore(granted.reason)
         : lease(services, exchange, Type.offer, address);
@@ -74,12 +74,12 @@ const discover: Handler = async (services, exchange) => {
 };
 
 function nak({ registry }: DhcpServices, mac: string, reason: string): Decision {
-  registry.events.emitSparingly({ type: "nak", mac, message: `was refused an address: ${reason}` });
+  registry.events.emitThrottled({ type: "nak", mac, message: `was refused an address: ${reason}` });
   return { kind: "reply", type: Type.nak, extras: new Map([[Option.message, Buffer.from(reason)]]) };
 }
 
 /** Gives a reply this server id, unless it has one already: a Raspberry Pi's must be that of its TFTP server. */
-function signed(decision: Decision, server: string): Decision {
+function withServerId(decision: Decision, server: string): Decision {
   if (decision.kind === "ignore") return decision;
   return { ...decision, options: new Map([[Option.serverId, addressBytes(server)], ...(decision.options ?? [])]) };
 }
@@ -97,10 +97,10 @@ const request: Handler = async (services, exchange) => {
     const message = `took the offer of another DHCP server, ${chosen}`;
     if (registry.isOurs(chosen)) registry.boots.answered(mac);
     else {
-      registry.events.emitSparingly({ type: "other-server", level: "warn", mac, message });
+      registry.events.emitThrottled({ type: "other-server", level: "warn", mac, message });
       registry.boots.lostTo(mac, chosen);
     }
-    return passOver(`it ${message}`);
+    return ignoreQuietly(`it ${message}`);
   }
   const address = readAddress(options.get(Option.requestedAddress)) ?? ciaddr;
   if (address === NO_ADDRESS) return ignore("its REQUEST names no address");
@@ -115,7 +115,7 @@ const request: Handler = async (services, exchange) => {
   const decided =
     granted.kind === "ack" ? lease(services, exchange, Type.ack, address) : nak(services, mac, granted.reason);
   // iPXE drops an answer from another server than the one that it chose.
-  return elsewhere ? signed(await decided, chosen) : decided;
+  return elsewhere ? withServerId(await decided, chosen) : decided;
 };
 
 const ending =
@@ -127,7 +127,7 @@ const ending =
     if (!registry.isOurs(server) && server !== serverIdOverrideOf(packet)) return ignore(`it is for ${server}`);
     const address = state === "Declined" ? readAddress(options.get(Option.requestedAddress)) : ciaddr;
     const ended = address !== undefined && (await leases.end(mac, address, state));
-    return ended ? passOver("it needs no reply") : ignore("it doesn't hold that address");
+    return ended ? ignoreQuietly("it needs no reply") : ignore("it doesn't hold that address");
   };
 
 // RFC 2131 section 4.3.5: settings, with no lease time and no address.
@@ -153,5 +153,5 @@ export function answerAsAuthority(services: DhcpServices, exchange: Exchange): P
   if (!handler) return Promise.resolve(ignore("a server doesn't take this message type"));
   const decided = handler(services, exchange);
   const override = serverIdOverrideOf(exchange.packet);
-  return override === undefined ? decided : decided.then((decision) => signed(decision, override));
+  return override === undefined ? decided : decided.then((decision) => withServerId(decision, override));
 }

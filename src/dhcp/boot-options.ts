@@ -3,7 +3,7 @@ import { addressBytes, Option, subOptions, type Options, type Packet } from "./p
 import { PI_BOOT_MENU } from "./raspberry-pi.js";
 
 /** Which reply carries the boot file: our own lease, an offer beside another server's, or an ACK on port 4011. */
-export type Vehicle = "lease" | "proxy-offer" | "boot-server";
+export type ReplyKind = "lease" | "proxy-offer" | "boot-server";
 
 export interface BootFields {
   readonly siaddr?: string;
@@ -37,37 +37,37 @@ function echoedUuid(request: Packet): Options {
 }
 
 /** The parts of a reply that make UEFI go on to its next boot entry. They name no server, since nothing is loaded. */
-export function diskFields(request: Packet, vehicle: Vehicle, deadEnd: string | undefined): BootFields {
+export function diskFields(request: Packet, replyKind: ReplyKind, deadEnd: string | undefined): BootFields {
   const options = echoedUuid(request).set(Option.vendorClass, deadEnd ? HTTP_CLIENT : PXE_CLIENT);
   if (deadEnd) return { file: deadEnd, options: options.set(Option.bootFile, Buffer.from(`${deadEnd}\0`)) };
   // edk2 drops a proxy offer that carries option 43, so it gets the menu on port 4011.
-  return { options: vehicle === "proxy-offer" ? options : options.set(Option.vendorSpecific, DISK_MENU) };
+  return { options: replyKind === "proxy-offer" ? options : options.set(Option.vendorSpecific, DISK_MENU) };
 }
 
 /** The parts of a reply that make `client` load `file` from `server`. */
 export function bootFields(
   request: Packet,
   client: NetbootClient,
-  vehicle: Vehicle,
+  replyKind: ReplyKind,
   server: string,
   file: string,
 ): BootFields {
   const options = echoedUuid(request);
   // PXEClient in an ordinary lease would send edk2 off to port 4011.
-  if (client.agent === "http") options.set(Option.vendorClass, HTTP_CLIENT);
-  else if (vehicle !== "lease" || client.agent === "rpi") options.set(Option.vendorClass, PXE_CLIENT);
+  if (client.program === "http") options.set(Option.vendorClass, HTTP_CLIENT);
+  else if (replyKind !== "lease" || client.program === "rpi") options.set(Option.vendorClass, PXE_CLIENT);
 
-  if (client.agent === "rpi") {
+  if (client.program === "rpi") {
     options.set(Option.vendorSpecific, PI_BOOT_MENU).set(Option.tftpServer, Buffer.from(server));
     return { siaddr: server, options: options.set(Option.serverId, addressBytes(server)) };
   }
-  if (vehicle === "proxy-offer" && client.facts.firmware === "bios")
+  if (replyKind === "proxy-offer" && client.facts.firmware === "bios")
     options.set(Option.vendorSpecific, BYPASS_DISCOVERY);
   // edk2 drops a proxy offer that carries option 43, so UEFI gets its file name on port 4011.
-  if (vehicle === "proxy-offer" && client.facts.firmware === "uefi" && client.agent === "pxe")
+  if (replyKind === "proxy-offer" && client.facts.firmware === "uefi" && client.program === "pxe")
     return { siaddr: server, options };
 
-  const item = vehicle === "boot-server" && subOptions(request.options.get(Option.vendorSpecific)).get(PXE_BOOT_ITEM);
+  const item = replyKind === "boot-server" && subOptions(request.options.get(Option.vendorSpecific)).get(PXE_BOOT_ITEM);
   if (item && item.length === 4) options.set(Option.vendorSpecific, Buffer.from([PXE_BOOT_ITEM, 4, ...item, 255]));
   if (file === "") return { siaddr: server, options };
   // Some clients read only the header and some prefer the option, which old ROMs read up to a NUL.

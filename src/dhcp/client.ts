@@ -48,11 +48,11 @@ function readArchitecture(option: Buffer | undefined): number | undefined {
   return readUint16(option);
 }
 
-function agentOf(
+function programOf(
   { options }: Packet,
   vendorClass: string,
   firmware: Firmware | undefined,
-): NetbootClient["agent"] | undefined {
+): NetbootClient["program"] | undefined {
   // iPXE also calls itself PXEClient, and would load itself for ever if it were taken for one.
   if (options.has(Option.ipxe) || options.get(Option.userClass)?.includes("iPXE")) {
     const features = subOptions(options.get(Option.ipxe));
@@ -77,22 +77,23 @@ export function identifyClient(packet: Packet): NetbootClient | undefined {
   const archCode =
     readArchitecture(options.get(Option.architecture)) ?? (stated === undefined ? undefined : Number(stated));
   const platform = PLATFORMS.get(archCode ?? -1);
-  const agent = agentOf(packet, vendorClass, platform?.[0]);
+  const program = programOf(packet, vendorClass, platform?.[0]);
   // Other vendors use option 175 too, but they name no architecture.
-  if (!agent || (archCode === undefined && agent === "limited-ipxe" && !vendorClass.startsWith("PXEClient")))
+  if (!program || (archCode === undefined && program === "limited-ipxe" && !vendorClass.startsWith("PXEClient")))
     return undefined;
 
-  const pi = agent === "pxe" && archCode === 0 ? identifyPi(packet) : undefined;
-  if (pi) return { agent: "rpi", archCode, facts: pi };
+  const pi = program === "pxe" && archCode === 0 ? identifyPi(packet) : undefined;
+  if (pi) return { program: "rpi", archCode, facts: pi };
   const uuid = readUuid(options.get(Option.uuid));
-  const firmware = agent === "uboot" ? "uboot" : platform?.[0];
+  const firmware = program === "uboot" ? "uboot" : platform?.[0];
   // Older U-Boots have no standard option 93, and name their architecture only in their vendor class.
-  const arch = (agent === "uboot" ? U_BOOT_CLASSES.get(vendorClass.replace(/\0.*/s, "")) : undefined) ?? platform?.[1];
+  const arch =
+    (program === "uboot" ? U_BOOT_CLASSES.get(vendorClass.replace(/\0.*/s, "")) : undefined) ?? platform?.[1];
   const facts: BootFacts = {};
   if (firmware) facts.firmware = firmware;
   if (arch) facts.arch = arch;
   if (uuid) facts.uuid = uuid;
-  return { agent, archCode, facts };
+  return { program, archCode, facts };
 }
 
 export const hostnameOf = ({ options }: Packet): string | undefined => clean(options.get(Option.hostname)?.toString());

@@ -5,7 +5,7 @@ import type { Leases } from "../fleet/leases/leases.js";
 import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
 import type { Network } from "../fleet/leases/networks.js";
 import type { Registry } from "../fleet/registry.js";
-import { bootFields, diskFields, type BootFields, type Vehicle } from "./boot-options.js";
+import { bootFields, diskFields, type BootFields, type ReplyKind } from "./boot-options.js";
 import type { Arrival } from "./locate.js";
 import type { ReplyContent } from "./reply.js";
 
@@ -31,23 +31,23 @@ export type Decision = ({ kind: "reply" } & ReplyContent) | { kind: "ignore"; re
 export const ignore = (reason: string): Decision => ({ kind: "ignore", reason });
 
 /** Like `ignore`, when having no reply is expected, or an event has explained it already. */
-export const passOver = (reason: string): Decision => ({ kind: "ignore", reason, routine: true });
+export const ignoreQuietly = (reason: string): Decision => ({ kind: "ignore", reason, routine: true });
 
 /** What the reply must hold for this client to boot, or why it gets nothing to boot. */
 export async function bootFieldsFor(
   services: DhcpServices,
   exchange: Exchange,
-  vehicle: Vehicle,
+  replyKind: ReplyKind,
 ): Promise<BootFields | string> {
   const { packet, link, client, order } = exchange;
   if (!client || !order) return "it isn't a registered netboot client";
   const server = `http://${link.address}:${services.httpPort}`;
   const choice = await chooseBootFile(services.loaders, { client, order, mac: packet.mac, server });
-  if (choice.kind === "file") return bootFields(packet, client, vehicle, link.address, choice.name);
-  if (choice.kind === "disk") return diskFields(packet, vehicle, choice.deadEnd);
+  if (choice.kind === "file") return bootFields(packet, client, replyKind, link.address, choice.name);
+  if (choice.kind === "disk") return diskFields(packet, replyKind, choice.deadEnd);
   if (choice.kind === "unbootable") {
     const message = `can't be booted: ${choice.reason}`;
-    services.registry.events.emitSparingly({
+    services.registry.events.emitThrottled({
       type: "unbootable",
       level: "warn",
       machine: order.machine,

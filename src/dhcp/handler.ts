@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Network } from "../fleet/leases/networks.js";
-import { recordDhcpRequest, type Reception } from "../fleet/netboot/dhcp-request.js";
+import { recordDhcpRequest, type DhcpOutcome } from "../fleet/netboot/dhcp-request.js";
 import { machines } from "../fleet/records/index.js";
 import type { NetbootClient } from "../net/client.js";
 import { DOCTOR_MAC } from "../net/mac.js";
-import { Recent } from "../store/recent.js";
+import { GenerationalCache } from "../store/generational-cache.js";
 import { milliseconds } from "../text/duration.js";
 import { answerAsAuthority } from "./authoritative.js";
 import { addressIn, hostnameOf, identifyClient, isSimulated } from "./client.js";
@@ -15,14 +15,14 @@ import { answerAsProxy } from "./proxy.js";
 import { PI_3 } from "./raspberry-pi.js";
 import { circuitIdOf } from "./relay.js";
 import { buildReply, crowdedOut, type ReplyContent } from "./reply.js";
-import type { Silences } from "./silence.js";
+import type { UnansweredRequests } from "./unanswered.js";
 
 /** A REQUEST this soon after its DISCOVER is told what the offer said. The boot script is decided afresh anyway. */
-const ECHO_MS = 1000;
+const REUSE_MS = 1000;
 const REMEMBERED_MACS = 4096;
 
 /** The socket on which replies leave. */
-export interface Outlet {
+export interface ReplySocket {
   /** The server's own port. */
   readonly port: number;
   readonly send: (reply: Packet, to: Endpoint) => void;
@@ -44,69 +44,69 @@ interface LastDiscover {
   readonly network: Network;
   readonly time: number;
   /** What was decided for the machine, once that is on disk. */
-  reception: Reception | undefined;
+  outcome: DhcpOutcome | undefined;
 }
 
 interface Recorded {
-  readonly reception: Reception;
+  readonly outcome: DhcpOutcome;
   /** Absent when nothing had to be written. */
-  readonly saved?: Promise<Reception>;
+  readonly saved?: Promise<DhcpOutcome>;
 }
 
 /** Takes one request from its arrival to its reply. A MAC's requests must be given to it one at a time. */
 export class RequestHandler {
   /** By MAC. */
-  readonly #discovers = new Recent<LastDiscover>(REMEMBERED_MACS, () => 1);
+  readonly #discovers = new GenerationalCache<LastDiscover>(REMEMBERED_MACS, () => 1);
 
   constructor(
     private readonly services: DhcpServices,
-    private readonly silences: Silences,
+    private readonly unanswered: UnansweredRequests,
   ) {}
 
-  async handle(arrival: Arrival, outlet: Outlet): Promise<void> {
+  async handle(arrival: Arrival, replySocket: ReplySocket): Promise<void> {
     const { packet, link, source, bootServer } = arrival;
     const sender = this.#identify(arrival);
     if (!sender) return;
     const { network, client, asProxy } = sender;
-    const { reception, saved } = this.#record(arrival, sender);
+    const { outcome, saved } = this.#record(arrival, sender);
     const discover = typeOf(packet) === Type.discover ? this.#remember(packet, sender) : undefined;
     let sent: ReplyContent | undefined;
     try {
-      if (reception.kind === "refused") {
-        this.silences.refused(packet.mac, reception.reason);
+      if (outcome.kind === "refused") {
+        this.unanswered.refused(packet.mac, outcome.reason);
         return;
       }
       // An offer promises nothing, so only it may leave before the machine's record is on disk. A Pi goes straight
       // from its offer to TFTP, where it must be known.
-      if (saved && (!discover || client?.agent === "rpi")) await saved;
+      if (saved && (!discover || client?.program === "rpi")) await saved;
 
-      const { hostname, order } = reception;
+      const { hostname, order } = outcome;
       // Firmware repeats a DISCOVER for a minute, but gives up at once when a download is refused. iPXE is in mid-boot.
       if (
         discover &&
         order &&
         order.action !== "disk" &&
-        !client?.agent.endsWith("ipxe") &&
+        !client?.program.endsWith("ipxe") &&
         this.services.isNearlyFull()
       ) {
-        this.silences.heldBack(packet.mac);
+        this.unanswered.heldBack(packet.mac);
         return;
       }
       const exchange = { packet, link, source, bootServer, network, client, hostname, order };
       const decision = await (asProxy ? answerAsProxy : answerAsAuthority)(this.services, exchange);
       if (decision.kind === "ignore") {
-        this.silences.ignored(packet.mac, decision.reason, decision.routine && "routine");
+        this.unanswered.ignored(packet.mac, decision.reason, decision.routine && "routine");
         return;
       }
 
       const delay = decision.type === Type.offer ? offerDelay(network, client) : 0;
       if (delay > 0) await sleep(delay);
-      this.#send(exchange, decision, outlet);
+      this.#send(exchange, decision, replySocket);
       sent = decision;
     } finally {
       // The MAC's turn lasts until its record is on disk.
       const stored = saved && (await saved);
-      if (discover) discover.reception = stored;
+      if (discover) discover.outcome = stored;
       // Only now, so that on the timeline an offer follows what led to it.
       if (sent) this.#noteProgress(arrival, client, sent);
     }
@@ -121,12 +121,12 @@ export class RequestHandler {
     if (mac === DOCTOR_MAC && isLocal(arrival)) return undefined;
     const network = locateNetwork(arrival);
     if (typeof network === "string") {
-      this.silences.refused(mac, network);
+      this.unanswered.refused(mac, network);
       return undefined;
     }
     // An offer would draw the client away from a daemon that can serve it.
     if (db.shared && db.fault !== undefined) {
-      this.silences.ignored(mac, db.fault);
+      this.unanswered.ignored(mac, db.fault);
       return undefined;
     }
     const type = typeOf(packet);
@@ -140,7 +140,7 @@ export class RequestHandler {
     // The other server's client shows us its address, which beyond a relay nothing else does.
     if (addressIn(packet) !== undefined && db.owner(machines, "mac", mac) !== undefined)
       return { network, client, asProxy, earlier };
-    this.silences.ignored(mac, "it isn't a netboot client, and another server gives out the addresses");
+    this.unanswered.ignored(mac, "it isn't a netboot client, and another server gives out the addresses");
     return undefined;
   }
 
@@ -148,9 +148,9 @@ export class RequestHandler {
     const { registry } = this.services;
     const { packet } = arrival;
     const type = typeOf(packet);
-    const echoes =
-      type === Type.request && !asProxy && earlier?.network === network && registry.clock() - earlier.time < ECHO_MS;
-    if (echoes && earlier.client === client && earlier.reception) return { reception: earlier.reception };
+    const followsOffer =
+      type === Type.request && !asProxy && earlier?.network === network && registry.clock() - earlier.time < REUSE_MS;
+    if (followsOffer && earlier.client === client && earlier.outcome) return { outcome: earlier.outcome };
     return recordDhcpRequest(registry, {
       mac: packet.mac,
       network,
@@ -166,21 +166,21 @@ export class RequestHandler {
   }
 
   #remember({ mac, xid }: Packet, { client, network }: Sender): LastDiscover {
-    const discover = { xid, client, network, time: this.services.registry.clock(), reception: undefined };
+    const discover = { xid, client, network, time: this.services.registry.clock(), outcome: undefined };
     this.#discovers.set(mac, discover);
     return discover;
   }
 
-  #send(exchange: Exchange, content: ReplyContent, outlet: Outlet): void {
+  #send(exchange: Exchange, content: ReplyContent, replySocket: ReplySocket): void {
     const { events, metrics } = this.services.registry;
     const { packet, link, network } = exchange;
     const reply = buildReply(packet, link, content);
     const missing = crowdedOut(packet, content, reply);
     if (missing.length > 0) {
       const message = `asks for more than fits in the reply that it takes, so these options are left out: ${missing.join(", ")}`;
-      events.emitSparingly({ type: "options-left-out", level: "warn", mac: packet.mac, message });
+      events.emitThrottled({ type: "options-left-out", level: "warn", mac: packet.mac, message });
     }
-    outlet.send(reply, destinationOf(exchange, reply, network, outlet.port));
+    replySocket.send(reply, destinationOf(exchange, reply, network, replySocket.port));
     metrics.dhcpSent(nameOfType(content.type));
   }
 

@@ -16,7 +16,7 @@ const MAX_WAITING = 8192;
 /** Once the oldest has waited this long, the newest go first, so that a backlog that never clears doesn't delay everybody. */
 const BEHIND_MS = 800;
 /** A PXE ROM asks again after four seconds. */
-const PATIENCE_MS = 3500;
+const MAX_AGE_MS = 3500;
 /** No client repeats itself sooner, so two that come within this are both answered. */
 const REPEAT_MS = 200;
 
@@ -26,12 +26,12 @@ interface Deferred<T> {
   request: T | undefined;
   readonly since: number;
   /** The previous DISCOVER from this MAC, if that is waiting too. */
-  twin: Deferred<T> | undefined;
+  previous: Deferred<T> | undefined;
 }
 
 /** Cancels a DISCOVER, and those from its MAC that came before it. */
 function cancelFrom<T>(latest: Deferred<T> | undefined): void {
-  for (let entry = latest; entry; entry = entry.twin) entry.request = undefined;
+  for (let entry = latest; entry; entry = entry.previous) entry.request = undefined;
 }
 
 /**
@@ -61,7 +61,7 @@ export class Intake<T> {
   defer(mac: string, request: T): void {
     const since = performance.now();
     if (since - (this.#latest.get(mac)?.since ?? Infinity) > REPEAT_MS) this.overtake(mac);
-    const entry = { mac, request, since, twin: this.#latest.get(mac) };
+    const entry = { mac, request, since, previous: this.#latest.get(mac) };
     this.#latest.set(mac, entry);
     this.#waiting.push(entry);
   }
@@ -86,7 +86,7 @@ export class Intake<T> {
     // Served newest first, it overtakes those before it.
     cancelFrom(entry);
     if (this.#latest.get(entry.mac) === entry) this.#latest.delete(entry.mac);
-    entry.twin = undefined;
+    entry.previous = undefined;
     to(request);
   }
 
@@ -110,11 +110,11 @@ export class Intake<T> {
     const now = performance.now();
     const age = (index: number): number => now - (waiting[index]?.since ?? now);
     let stale = Math.max(0, waiting.length - MAX_WAITING);
-    while (age(stale) > PATIENCE_MS) stale++;
+    while (age(stale) > MAX_AGE_MS) stale++;
     for (const entry of waiting.splice(0, stale)) this.#pass(entry, this.shed);
     const taken = age(0) > BEHIND_MS ? waiting.splice(-budget) : waiting.splice(0, budget);
     for (const entry of taken) this.#pass(entry, this.take);
-    pace.press(this, waiting.length > 0);
+    pace.setBacklog(this, waiting.length > 0);
     this.#unheard += taken.length;
     if (waiting.length === 0) return;
     if (this.#unheard < UNHEARD) this.#schedule();

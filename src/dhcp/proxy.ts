@@ -1,12 +1,12 @@
 import { leadsToGrub } from "../boot/boot-file.js";
 import { NO_ADDRESS } from "../net/address.js";
-import { bootFieldsFor, passOver, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
+import { bootFieldsFor, ignoreQuietly, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { Option, readAddress, Type, typeOf } from "./packet.js";
 
 /** Debian's GRUB and U-Boot read only the lease, and we can't see whether the other server's names us. */
 function warnOfNextServer({ registry }: DhcpServices, { packet, link, order }: Exchange, loader: string): void {
   const message = `boots through ${loader}, which ignores a proxy: it stalls unless the LAN's DHCP server names ${link.address} as its next-server`;
-  registry.events.emitSparingly({
+  registry.events.emitThrottled({
     type: "next-server",
     level: "warn",
     machine: order?.machine,
@@ -25,11 +25,11 @@ export async function answerAsProxy(services: DhcpServices, exchange: Exchange):
   const namesUs = readAddress(packet.options.get(Option.serverId)) === link.address;
   const forUs = bootServer || (namesUs && packet.ciaddr !== NO_ADDRESS);
   if (!offering && !(forUs && (type === Type.request || type === Type.inform)))
-    return passOver("it is for the LAN's own DHCP server");
+    return ignoreQuietly("it is for the LAN's own DHCP server");
   const fields = await bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");
-  if (typeof fields === "string") return passOver(fields);
+  if (typeof fields === "string") return ignoreQuietly(fields);
   if (exchange.network.mode === "proxy") {
-    if (exchange.client?.agent === "uboot") warnOfNextServer(services, exchange, "U-Boot");
+    if (exchange.client?.program === "uboot") warnOfNextServer(services, exchange, "U-Boot");
     else if (leadsToGrub(fields.file ?? "")) warnOfNextServer(services, exchange, "GRUB");
   }
   return { kind: "reply", type: offering ? Type.offer : Type.ack, ...fields };

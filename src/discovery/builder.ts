@@ -86,7 +86,7 @@ export class DiscoveryBuilder implements DiscoveryBuilds {
       if (!this.#stopped) await this.#review();
     } catch (error) {
       const message = `couldn't tell whether the discovery OS is needed: ${(error as Error).message}`;
-      this.registry.events.emitSparingly({ type: "error", level: "warn", message });
+      this.registry.events.emitThrottled({ type: "error", level: "warn", message });
     }
   }
 

@@ -6,7 +6,7 @@ import PQueue from "p-queue";
 import { unlessMissing } from "../assets/disk-file.js";
 import type { ArchiveSettings } from "../debian/archive.js";
 import { runSubprocess } from "../debian/subprocess.js";
-import { kitFolder } from "../fleet/rules/roots.js";
+import { bootFilesFolder } from "../fleet/rules/roots.js";
 import type { Platform } from "../net/client.js";
 import { printable, type Events } from "../telemetry/events.js";
 import { imageFilesOf, TARGETS, type Target } from "./architecture.js";
@@ -50,7 +50,7 @@ export class DisklessInitrds {
     const { assets, clock } = this.options;
     const target = TARGETS.find((name) => name === platform);
     if (!target) return `nothing boots without a disk on ${platform}`;
-    const folder = join(assets, kitFolder(image, target));
+    const folder = join(assets, bootFilesFolder(image, target));
     if (imageFilesOf(target).every((name) => existsSync(join(folder, name)))) return undefined;
     if (clock() >= (this.#builds.get(folder)?.retryAt ?? -Infinity) && !this.#stop.signal.aborted) {
       this.#show(folder, "waiting for its turn");
@@ -62,10 +62,10 @@ export class DisklessInitrds {
   /** Removes the initrds of images that are gone. */
   async sweep(): Promise<void> {
     const { assets, pathOf } = this.options;
-    const names = (await unlessMissing(readdir(join(assets, kitFolder(""))))) ?? [];
+    const names = (await unlessMissing(readdir(join(assets, bootFilesFolder(""))))) ?? [];
     for (const name of names) {
       const image = /^([\da-f]{64})(-rpi)?$/.exec(name)?.[1];
-      if (image && !existsSync(pathOf(image))) await remove(join(assets, kitFolder(name)));
+      if (image && !existsSync(pathOf(image))) await remove(join(assets, bootFilesFolder(name)));
     }
   }
 
@@ -80,7 +80,7 @@ export class DisklessInitrds {
 
   async #build(image: string, target: Target, folder: string): Promise<void> {
     const { assets, pathOf, settings, events, clock } = this.options;
-    const work = join(assets, kitFolder(".partial"));
+    const work = join(assets, bootFilesFolder(".partial"));
     const [scratch, draft] = [join(work, "scratch"), join(work, "draft")];
     const warn = (message: string): void => events.emit({ type: "initrd-failed", level: "warn", message });
     try {

@@ -9,17 +9,17 @@ import type { Database } from "../store/database.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Reader } from "../store/table.js";
 import type { Transaction } from "../store/transaction.js";
-import { Boots } from "../telemetry/boots.js";
-import type { Events, Happening } from "../telemetry/events.js";
+import { BootTracker } from "../telemetry/boots.js";
+import type { Events, NewEvent } from "../telemetry/events.js";
 import { Health } from "../telemetry/health.js";
 import { Metrics } from "../telemetry/metrics.js";
 import { didYouMean } from "../text/spelling.js";
 import type { Network } from "./leases/networks.js";
-import { Offers } from "./machine/offers.js";
+import { InstallCandidates } from "./machine/install-candidates.js";
 import { claims, configuration, definitions, machines, type MachineRecord } from "./records/index.js";
 import { evict, strangers, type Place } from "./records/strangers.js";
 import { Catalog } from "./rules/catalog.js";
-import { Demand } from "./rules/demand.js";
+import { CompiledClaim } from "./rules/compiled-claim.js";
 import { NO_DISCOVERY_BUILDS, type DiscoveryBuilds } from "./rules/discovery.js";
 import { NO_DISKLESS, type Diskless } from "./rules/roots.js";
 import { NO_RELEASES, type Releases } from "./rules/systems.js";
@@ -47,13 +47,13 @@ export class Registry {
   hasAsset: ((path: string) => Promise<boolean>) | undefined;
   readonly health: Health;
   readonly election: LeaderElection;
-  readonly boots: Boots;
-  readonly offers: Offers;
+  readonly boots: BootTracker;
+  readonly installCandidates: InstallCandidates;
   readonly metrics: Metrics;
   readonly started: number;
   #catalog = { revision: NaN, catalog: new Catalog([]) };
-  #backlog = { revision: NaN, demands: [] as Demand[] };
-  readonly #supposed = new WeakMap<Reader, { catalog: Catalog; backlog: readonly Demand[] }>();
+  #backlog = { revision: NaN, compiledClaims: [] as CompiledClaim[] };
+  readonly #supposed = new WeakMap<Reader, { catalog: Catalog; backlog: readonly CompiledClaim[] }>();
   readonly #claimQueue = new KeyedQueue();
   #machines: number;
   /** MACs whose registration is in flight, and whether each adds to the count. */
@@ -69,8 +69,8 @@ export class Registry {
   ) {
     this.health = new Health(events);
     this.election = new LeaderElection(db, clock, events, settings);
-    this.boots = new Boots(events, clock);
-    this.offers = new Offers(clock);
+    this.boots = new BootTracker(events, clock);
+    this.installCandidates = new InstallCandidates(clock);
     this.metrics = new Metrics(db, events);
     db.watchFault(() => (db.fault ? this.health.fail("the store", db.fault) : this.health.recover("the store")));
     this.started = clock();
@@ -91,20 +91,20 @@ export class Registry {
   }
 
   /** The Pending claims, oldest first. If `reader` is a transaction, it will conflict with any change to a claim. */
-  backlog(reader: Reader): readonly Demand[] {
+  backlog(reader: Reader): readonly CompiledClaim[] {
     const supposed = this.#supposed.get(reader);
     if (supposed) return supposed.backlog;
     if ((reader.revision(configuration, "claims") ?? 0) !== this.#backlog.revision) {
-      const known = new Map(this.#backlog.demands.map((demand) => [demand.claim.version, demand]));
+      const known = new Map(this.#backlog.compiledClaims.map((compiled) => [compiled.claim.version, compiled]));
       const pending = this.db.list(claims, { index: "pending" });
-      const demands = Array.from(pending, (claim) => known.get(claim.version) ?? new Demand(claim));
-      this.#backlog = { revision: this.db.revision(configuration, "claims") ?? 0, demands };
+      const compiledClaims = Array.from(pending, (claim) => known.get(claim.version) ?? new CompiledClaim(claim));
+      this.#backlog = { revision: this.db.revision(configuration, "claims") ?? 0, compiledClaims };
     }
-    return this.#backlog.demands;
+    return this.#backlog.compiledClaims;
   }
 
   /** For a dry run: what is read through `tx` from now on is as if these had been committed. */
-  suppose(tx: Transaction, catalog: Catalog, backlog: readonly Demand[]): void {
+  suppose(tx: Transaction, catalog: Catalog, backlog: readonly CompiledClaim[]): void {
     this.#supposed.set(tx, { catalog, backlog });
   }
 
@@ -162,14 +162,14 @@ export class Registry {
   }
 
   /** Emits an event about a machine once `tx` is durable. */
-  announce(tx: Transaction, about: MachineRecord, { type, level, message, run }: Happening): void {
-    const { machine, mac } = subjectOf(about);
+  announce(tx: Transaction, about: MachineRecord, { type, level, message, run }: NewEvent): void {
+    const { machine, mac } = eventSubjectOf(about);
     tx.afterCommit(() => this.events.emit({ type, level, message, machine, mac, run }));
   }
 }
 
 /** The fields that say which machine an event is about. */
-export function subjectOf({ spec, presence }: MachineRecord): Pick<Happening, "machine" | "mac"> {
+export function eventSubjectOf({ spec, presence }: MachineRecord): Pick<NewEvent, "machine" | "mac"> {
   return { machine: spec.name, mac: presence?.mac ?? spec.macs[0] };
 }
 
@@ -183,7 +183,7 @@ export function requireMachine(reader: Reader, name: string): MachineRecord {
   const machine = findMachine(reader, name);
   if (machine) return machine;
   const similar = reader.list(machines, { index: "name", prefix: name.slice(0, 1).toLowerCase(), limit: 1000 });
-  throw absence(
+  throw notFound(
     "Machine",
     name,
     Array.from(similar, ({ spec }) => spec.name),
@@ -191,7 +191,7 @@ export function requireMachine(reader: Reader, name: string): MachineRecord {
 }
 
 /** The error for a name that doesn't exist. A MAC gets no suggestion: one that is a digit away is another machine's. */
-export function absence(kind: string, name: string, others: readonly string[]): Refusal {
+export function notFound(kind: string, name: string, others: readonly string[]): Refusal {
   const hint = parseMac(name) === undefined ? didYouMean(name, others) : "";
   return new Refusal("missing", `${kind} "${name}" doesn't exist${hint && `.${hint}`}`);
 }

@@ -1,15 +1,15 @@
 import type { FastifyReply } from "fastify";
 import { agentScript } from "../boot/agent-script.js";
 import type { BootService } from "../boot/boot-service.js";
-import { misfitOf } from "../boot/install-disk.js";
+import { imageCheckOf } from "../boot/install-disk.js";
 import { InventoryError, parseInventory } from "../inventory/parse.js";
 import { isUnicast, parseMac } from "../net/mac.js";
-import { holderOf } from "../fleet/netboot/downloads.js";
+import { runWithToken } from "../fleet/netboot/downloads.js";
 import { reportWritten } from "../fleet/netboot/installs.js";
 import * as reports from "../fleet/netboot/reports.js";
 import type { Registry } from "../fleet/registry.js";
 import { parseSshKey } from "../resources/ssh-keys.js";
-import { askerOf, say, TEXT, type Handler, type Request } from "./handler.js";
+import { clientOf, say, TEXT, type Handler, type Request } from "./handler.js";
 
 export const STATUS = { accepted: 200, duplicate: 200, refused: 409, unknown: 404 };
 
@@ -26,11 +26,11 @@ function wholeNumber({ query }: Request, name: string, max: number): number | un
 export const requireToken =
   (registry: Registry) =>
   (request: Request, reply: FastifyReply, next: () => void): void => {
-    if (holderOf(registry, request.params.token ?? "", registry.db)) next();
+    if (runWithToken(registry, request.params.token ?? "", registry.db)) next();
     else void say(reply, 404, reports.UNKNOWN.text);
   };
 
-export const addresseeOf = ({ params: { token = "", step, attempt } }: Request): reports.Addressee => ({
+export const attemptRefOf = ({ params: { token = "", step, attempt } }: Request): reports.AttemptRef => ({
   token,
   step: Number(step) - 1,
   attempt: Number(attempt),
@@ -38,16 +38,16 @@ export const addresseeOf = ({ params: { token = "", step, attempt } }: Request):
 
 type Report = (
   registry: Registry,
-  to: reports.Addressee,
+  to: reports.AttemptRef,
   request: Request,
   boot: BootService,
-) => Promise<reports.Answer>;
+) => Promise<reports.ReportResult>;
 
 const reporting =
   (report: Report): Handler =>
   async (boot, request, reply) => {
     try {
-      const { result, text } = await report(boot.registry, addresseeOf(request), request, boot);
+      const { result, text } = await report(boot.registry, attemptRefOf(request), request, boot);
       return await say(reply, STATUS[result], text);
     } catch (error) {
       if (!(error instanceof Malformed || error instanceof InventoryError)) throw error;
@@ -67,7 +67,7 @@ function hostKeysIn(body: string): string[] {
 }
 
 export const done = reporting((registry, to, request) =>
-  reports.reportDone(registry, to, { address: askerOf(request).address, hostKeys: hostKeysIn(textOf(request)) }),
+  reports.reportDone(registry, to, { address: clientOf(request).address, hostKeys: hostKeysIn(textOf(request)) }),
 );
 
 export const written = reporting(reportWritten);
@@ -87,14 +87,14 @@ export const inventory = reporting((registry, to, request) =>
 );
 
 export const disks = reporting((registry, to, request, { images }) =>
-  reports.chooseDisks(registry, to, parseInventory(textOf(request)), misfitOf(images)),
+  reports.chooseDisks(registry, to, parseInventory(textOf(request)), imageCheckOf(images)),
 );
 
 export const script: Handler = async (_boot, request, reply) =>
   reply
     .type(TEXT)
     .header("cache-control", "no-store")
-    .send(agentScript(askerOf(request).server));
+    .send(agentScript(clientOf(request).server));
 
 export const poll: Handler = async (boot, request, reply) => {
   const mac = parseMac(request.params.mac ?? "");
@@ -102,6 +102,6 @@ export const poll: Handler = async (boot, request, reply) => {
   if (mac === undefined || !isUnicast(mac)) return say(reply, 404, "that isn't a NIC's MAC");
   if (typeof session !== "string" || !/^[\da-f-]{8,64}$/.test(session))
     return say(reply, 400, "session must be 8 to 64 hex digits and dashes");
-  const answer = await boot.agentStep(mac, session, askerOf(request));
+  const answer = await boot.agentStep(mac, session, clientOf(request));
   return reply.type(TEXT).header("cache-control", "no-store").send(answer);
 };

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { BootService } from "../boot/boot-service.js";
 import type { Delivery } from "../boot/delivery.js";
 import { noteMissingFile, noteRefusal } from "../boot/transfers.js";
-import { accessOf, failAttempt, fileFetched, kernelFinished, type Access } from "../fleet/netboot/downloads.js";
+import { accessOf, failAttempt, fileFetched, kernelFinished, type RunAccess } from "../fleet/netboot/downloads.js";
 import { UNKNOWN } from "../fleet/netboot/reports.js";
 import { IGNITION } from "../fleet/render/urls.js";
 import { isNewerSpec, newestAcceptedSpec } from "../ignition/index.js";
@@ -13,9 +13,9 @@ import { pace } from "../net/pace.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
-import { limitConnections, PATIENCE } from "./connections.js";
+import { limitConnections, TIMEOUTS } from "./connections.js";
 import * as diskless from "./diskless.js";
-import { askerOf, say, TEXT, type Handler, type Parts, type Request } from "./handler.js";
+import { clientOf, say, TEXT, type Handler, type Parts, type Request } from "./handler.js";
 import * as install from "./install.js";
 import { sendContent } from "./send-content.js";
 
@@ -25,7 +25,7 @@ const OPENING_MS = 0.5;
 
 const ENDED = "that attempt has ended";
 
-type RunHandler = (boot: BootService, request: Request, reply: FastifyReply, access: Access) => Promise<unknown>;
+type RunHandler = (boot: BootService, request: Request, reply: FastifyReply, access: RunAccess) => Promise<unknown>;
 
 /** Ignition tries again after a 503, and iPXE if it has Retry-After. A 4xx would end the boot. */
 const notYet = (reply: FastifyReply, message: string): FastifyReply =>
@@ -51,7 +51,7 @@ const withToken =
   async (boot, request, reply) => {
     const access = accessOf(boot.registry, request.params.token ?? "");
     if (access) return handler(boot, request, reply.header("cache-control", "no-store"), access);
-    await noteRefusal(boot.registry, askerOf(request), "a Run's file", UNKNOWN.text);
+    await noteRefusal(boot.registry, clientOf(request), "a Run's file", UNKNOWN.text);
     return say(reply, 404, UNKNOWN.text);
   };
 
@@ -62,7 +62,7 @@ const asset: Handler = async (boot, request, reply) => {
   return deliver(
     request,
     reply,
-    await boot.httpFile(name, askerOf(request)),
+    await boot.httpFile(name, clientOf(request)),
     name.endsWith(".efi") ? "application/efi" : undefined,
   );
 };
@@ -76,13 +76,13 @@ const script: Handler = async (boot, request, reply) => {
   await pace.turn(RENDERING_MS);
   if (request.socket.destroyed) return reply.hijack();
   const { menu } = request.query;
-  const delivery = await boot.ipxeScript(mac, askerOf(request), typeof menu === "string" ? menu : undefined);
+  const delivery = await boot.ipxeScript(mac, clientOf(request), typeof menu === "string" ? menu : undefined);
   return delivery.kind === "missing" ? say(reply, 403, delivery.reason) : deliver(request, reply, delivery, TEXT);
 };
 
 const kernel = withToken(async (boot, request, reply, access) => {
   await pace.turn(OPENING_MS);
-  const delivery = await boot.httpKernel(access, askerOf(request));
+  const delivery = await boot.httpKernel(access, clientOf(request));
   // It was there when the step started, so it is being replaced.
   return delivery.kind === "missing"
     ? notYet(reply, "the kernel isn't in the assets folder just now")
@@ -90,7 +90,7 @@ const kernel = withToken(async (boot, request, reply, access) => {
 });
 
 const initrd = withToken(async (boot, request, reply, access) =>
-  deliver(request, reply, await boot.httpInitrd(access, Number(request.params.index), askerOf(request))),
+  deliver(request, reply, await boot.httpInitrd(access, Number(request.params.index), clientOf(request))),
 );
 
 const kernelLoaded = withToken(async ({ registry }, request, reply, access) => {
@@ -151,7 +151,7 @@ const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: num
 export function buildMachineApi(boot: BootService, log: Logger): FastifyInstance {
   const app = Fastify({
     bodyLimit: BODY_BYTES,
-    ...PATIENCE,
+    ...TIMEOUTS,
     ...NO_COMPILERS,
     return503OnClosing: false,
     // UEFI HTTP boot may double a slash.

@@ -39,7 +39,7 @@ function clientErrorHandler({ code }: NodeJS.ErrnoException, socket: Socket): vo
 }
 
 /** Fastify's options for how long a client may take. */
-export const PATIENCE = {
+export const TIMEOUTS = {
   /** With no byte moving either way. */
   connectionTimeout: 120_000,
   requestTimeout: REQUEST_SECONDS * 1000,
@@ -90,7 +90,7 @@ export function limitConnections(server: Server, { settings, events }: Registry)
       for (const serve of servers) serve.call(server, socket);
       return;
     }
-    events.emitSparingly({ type: "limit", level: "warn", message });
+    events.emitThrottled({ type: "limit", level: "warn", message });
     refuse(socket.on("error", () => undefined).resume(), 503, message);
     setTimeout(() => socket.destroy(), LINGER_MS).unref();
   });

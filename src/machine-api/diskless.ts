@@ -1,11 +1,11 @@
 import { disklessScript } from "../boot/diskless-script.js";
 import { orderRoot } from "../fleet/netboot/diskless.js";
 import { reportFailure } from "../fleet/netboot/reports.js";
-import { addresseeOf, STATUS } from "./agent.js";
+import { attemptRefOf, STATUS } from "./agent.js";
 import { say, TEXT, type Handler } from "./handler.js";
 
 export const root: Handler = async ({ registry, roots }, request, reply) => {
-  const to = addresseeOf(request);
+  const to = attemptRefOf(request);
   const order = await orderRoot(registry, to);
   if ("result" in order) return say(reply, STATUS[order.result], order.text);
   const { secret, files, ...wanted } = order;

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { BootService } from "../boot/boot-service.js";
-import type { Asker } from "../boot/delivery.js";
+import type { FileClient } from "../boot/delivery.js";
 
 export const TEXT = "text/plain; charset=utf-8";
 
@@ -17,7 +17,7 @@ export const say = (reply: FastifyReply, status: number, message: string): Fasti
   reply.code(status).type(TEXT).send(`${message}\n`);
 
 /** From the socket, since a Host header is the client's to choose. */
-export function askerOf({ socket }: Request): Asker {
+export function clientOf({ socket }: Request): FileClient {
   return {
     address: socket.remoteAddress ?? "",
     server: `http://${socket.localAddress ?? ""}:${socket.localPort ?? ""}`,

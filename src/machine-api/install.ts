@@ -4,7 +4,7 @@ import { InstallDisk } from "../boot/install-disk.js";
 import { UnusableImage } from "../disk/partition-table.js";
 import { reportProgress, writingAttempt } from "../fleet/netboot/installs.js";
 import { currentStep } from "../fleet/runs/run.js";
-import { addresseeOf, STATUS } from "./agent.js";
+import { attemptRefOf, STATUS } from "./agent.js";
 import { say, type Handler } from "./handler.js";
 import { sendContent } from "./send-content.js";
 
@@ -12,7 +12,7 @@ import { sendContent } from "./send-content.js";
 const withDisk =
   (handler: (disk: InstallDisk, ...rest: Parameters<Handler>) => Promise<unknown>): Handler =>
   async (boot: BootService, request, reply) => {
-    const attempt = await writingAttempt(boot.registry, addresseeOf(request));
+    const attempt = await writingAttempt(boot.registry, attemptRefOf(request));
     if ("result" in attempt) return say(reply, STATUS[attempt.result], attempt.text);
     const { rendered } = attempt.secrets;
     const disk = await InstallDisk.open(boot.images, rendered, currentStep(attempt.run).diskSize ?? 0).catch(
@@ -34,7 +34,7 @@ export const bytes = withDisk(async (disk, { registry }, request, reply) => {
   try {
     const sum = (count?: number): number =>
       disk.writes.slice(0, count).reduce((all, one) => all + one.end - one.start, 0);
-    if (write) await reportProgress(registry, addresseeOf(request), sum(index), sum());
+    if (write) await reportProgress(registry, attemptRefOf(request), sum(index), sum());
   } catch (error) {
     await disk.close();
     throw error;

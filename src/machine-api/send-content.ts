@@ -6,7 +6,7 @@ import { pace } from "../net/pace.js";
 
 /** Each chunk costs a trip to the thread pool, so they are much larger than a file stream's 64 KiB. */
 const CHUNK_BYTES = 2 ** 20;
-const CROWDED_CHUNK_BYTES = 2 ** 19;
+const CONGESTED_CHUNK_BYTES = 2 ** 19;
 /** Node makes the system call a tick after `write`, so its time has to be guessed. */
 const BYTES_PER_MS = 2 ** 20;
 const SMALL_BYTES = 2 ** 14;
@@ -114,13 +114,13 @@ function rangeAsked(
 async function writeBody(request: FastifyRequest, reply: FastifyReply, content: Content, span: Span): Promise<boolean> {
   const write = (chunk: Buffer): Promise<boolean> =>
     whileConnected(request, reply, (done) => {
-      if (pace.crowded && chunk.length > SMALL_BYTES)
+      if (pace.congested && chunk.length > SMALL_BYTES)
         pace.queue(() => reply.raw.write(chunk, done), chunk.length / BYTES_PER_MS);
       else reply.raw.write(chunk, done);
     });
   if (content.bytes) {
     // What the kernel doesn't take at once, Node goes on writing outside of any pace.
-    const step = pace.crowded ? CROWDED_CHUNK_BYTES : Infinity;
+    const step = pace.congested ? CONGESTED_CHUNK_BYTES : Infinity;
     for (let at = span.start; at < span.end; at += step)
       if (!(await write(content.bytes.subarray(at, Math.min(at + step, span.end))))) return false;
     return true;
@@ -131,7 +131,9 @@ async function writeBody(request: FastifyRequest, reply: FastifyReply, content: 
     return false;
   }
   // Each write is awaited, which is the backpressure, and lets one buffer serve for all of them.
-  const buffer = Buffer.allocUnsafe(Math.min(pace.crowded ? CROWDED_CHUNK_BYTES : CHUNK_BYTES, span.end - span.start));
+  const buffer = Buffer.allocUnsafe(
+    Math.min(pace.congested ? CONGESTED_CHUNK_BYTES : CHUNK_BYTES, span.end - span.start),
+  );
   let position = span.start;
   do {
     const chunk = buffer.subarray(0, span.end - position);

@@ -1,6 +1,6 @@
 /** Whether each test can be given an item of its own that passes it: bipartite matching, by augmenting paths. */
-export function canAssign<T>(wishes: readonly ((item: T) => boolean)[], items: readonly T[]): boolean {
-  const choices = wishes.map((fits) => items.flatMap((item, index) => (fits(item) ? [index] : [])));
+export function canAssign<T>(tests: readonly ((item: T) => boolean)[], items: readonly T[]): boolean {
+  const choices = tests.map((fits) => items.flatMap((item, index) => (fits(item) ? [index] : [])));
   const holders = new Map<number, readonly number[]>();
   const place = (choice: readonly number[], tried: Set<number>): boolean => {
     const taken =

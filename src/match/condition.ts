@@ -8,7 +8,7 @@ export type Path = readonly (string | number)[];
 export type Complain = (path: Path, message: string) => void;
 
 /** The place in a match that is being compiled. */
-export interface Site {
+export interface Location {
   readonly path: Path;
   readonly complain: Complain;
   /** Gathers the numbers that are named, so that a size that was found isn't rounded to one of them. */
@@ -36,7 +36,7 @@ export interface Condition extends Test<Found> {
   readonly selects?: (item: Item) => boolean;
 }
 
-type Compiler = (operand: unknown, type: FactType, site: Site) => Condition;
+type Compiler = (operand: unknown, type: FactType, location: Location) => Condition;
 
 /** Of lists and maps in anything that a user gives, so that no walk over it can overflow the stack. */
 export const MAX_DEPTH = 64;
@@ -45,9 +45,9 @@ export const TOO_DEEP = `is nested deeper than the limit of ${MAX_DEPTH} levels`
 const MAX_CONTAINS = 256;
 const NEVER = { expected: "nothing", holds: () => false };
 
-const inside = (site: Site, key: string | number): Site => ({ ...site, path: [...site.path, key] });
+const inside = (location: Location, key: string | number): Location => ({ ...location, path: [...location.path, key] });
 
-function refuse({ complain, path }: Site, message: string): Test<unknown> {
+function refuse({ complain, path }: Location, message: string): Test<unknown> {
   complain(path, message);
   return NEVER;
 }
@@ -94,15 +94,15 @@ function anyOf<T>(choices: readonly Test<T>[]): Test<T> {
 function withValue(
   source: Scalar,
   type: FactType,
-  site: Site,
+  location: Location,
   compile: (value: Scalar, words: string) => Condition,
 ): Condition {
   const text = String(source);
   const value = type.canonical(text);
   const hint = type.text && text.includes("*") ? ". For a pattern, write { regex: ... } with .* for the rest" : "";
-  if (value === undefined) return refuse(site, type.problem(text) + hint);
+  if (value === undefined) return refuse(location, type.problem(text) + hint);
   if (!type.show) return compile(value, text);
-  site.sizes.push(Number(value));
+  location.sizes.push(Number(value));
   const short = type.show(value, []);
   return compile(value, type.canonical(short) === value ? short : text.replace(/^\d+$/, "$& B"));
 }
@@ -131,12 +131,12 @@ function canStart(text: string, start: string): boolean {
   return true;
 }
 
-const regex: Compiler = (operand, type, site) => {
-  if (!type.text) return refuse(site, "applies only to text, and this fact isn't text");
-  if (operand === null || operand === "") return refuse(site, "is empty: give an expression");
-  if (!isScalar(operand)) return refuse(site, "must be text: put it in quotes");
+const regex: Compiler = (operand, type, location) => {
+  if (!type.text) return refuse(location, "applies only to text, and this fact isn't text");
+  if (operand === null || operand === "") return refuse(location, "is empty: give an expression");
+  if (!isScalar(operand)) return refuse(location, "must be text: put it in quotes");
   const source = String(operand);
-  if (source.length > 1000) return refuse(site, "is longer than the limit of 1000 characters");
+  if (source.length > 1000) return refuse(location, "is longer than the limit of 1000 characters");
   try {
     const pattern = RE2JS.compile(source, RE2JS.CASE_INSENSITIVE);
     const spell = type.bytes ? spellingOf(source) : (text: string): string => text;
@@ -145,7 +145,7 @@ const regex: Compiler = (operand, type, site) => {
     const needs = spell("00:00:00") === "00:00:00" ? [{ text: start, whole: false }] : ANY_VALUE;
     return anyValue(`to match /${source}/`, (text) => typeof text === "string" && fits(spell(text)), needs);
   } catch (error) {
-    return refuse(site, `isn't an RE2 expression: ${(error as Error).message}`);
+    return refuse(location, `isn't an RE2 expression: ${(error as Error).message}`);
   }
 };
 
@@ -153,11 +153,11 @@ const numberIn = (value: Item): number => (typeof value === "string" && value.tr
 
 const bound =
   (words: string, within: (found: number, limit: number, type: FactType) => boolean): Compiler =>
-  (operand, type, site) => {
+  (operand, type, location) => {
     const hint = type.list ? ". For the length of a list, put it under count" : "";
-    if (!type.limit) return refuse(site, `applies only to numbers, and this fact isn't one${hint}`);
-    if (!isScalar(operand)) return refuse(site, "must be a number");
-    return withValue(operand, type.limit, site, (limit, shown) =>
+    if (!type.limit) return refuse(location, `applies only to numbers, and this fact isn't one${hint}`);
+    if (!isScalar(operand)) return refuse(location, "must be a number");
+    return withValue(operand, type.limit, location, (limit, shown) =>
       anyValue(`${words} ${shown}`, (value) => within(numberIn(value), Number(limit), type)),
     );
   };
@@ -168,8 +168,8 @@ const OPERATORS = new Map<string, Compiler>([
   ["max", bound("at most", (found, limit) => found <= limit)],
   [
     "not",
-    (operand, type, site) => {
-      const inner = compileCondition(operand, type, site);
+    (operand, type, location) => {
+      const inner = compileCondition(operand, type, location);
       // A fact that we don't know might be the very value that is ruled out.
       return {
         ...inner,
@@ -181,9 +181,9 @@ const OPERATORS = new Map<string, Compiler>([
   ],
   [
     "exists",
-    (operand, type, site) => {
+    (operand, type, location) => {
       const wanted = parseBoolean(operand);
-      if (wanted === undefined) return refuse(site, "must be true or false");
+      if (wanted === undefined) return refuse(location, "must be true or false");
       return { expected: wanted ? "a value" : "no value", holds: (found) => isKnown(found, type) === wanted };
     },
   ],
@@ -195,53 +195,54 @@ const choose = (name: string, known: readonly string[]): string =>
   didYouMean(name, known) || ` There are: ${known.join(", ")}.`;
 
 /** A test of one item of a list: conditions on a device's fields, or a condition on a word. */
-export function compileItem(source: unknown, type: FactType, site: Site): Test<Item> {
-  if (site.path.length > MAX_DEPTH) return refuse({ ...site, path: site.path.slice(0, 1) }, TOO_DEEP);
+export function compileItem(source: unknown, type: FactType, location: Location): Test<Item> {
+  if (location.path.length > MAX_DEPTH) return refuse({ ...location, path: location.path.slice(0, 1) }, TOO_DEEP);
   const { fields } = type;
-  if (!fields) return compileCondition(source, { ...type, list: false }, site) as Test<Item>;
+  if (!fields) return compileCondition(source, { ...type, list: false }, location) as Test<Item>;
   if (Array.isArray(source) && source.length > 0)
-    return anyOf(source.map((choice, index) => compileItem(choice, type, inside(site, index))));
+    return anyOf(source.map((choice, index) => compileItem(choice, type, inside(location, index))));
   const names = [...fields.keys()];
   if (!isMap(source) || Object.keys(source).length === 0)
-    return refuse(site, `must give a condition for at least one of: ${names.join(", ")}`);
+    return refuse(location, `must give a condition for at least one of: ${names.join(", ")}`);
   return allOf(
     Object.entries(source).map(([name, inner]): Test<Item> => {
       const field = fields.get(name);
-      if (!field) return refuse(inside(site, name), `isn't a field.${choose(name, names)}`);
+      if (!field) return refuse(inside(location, name), `isn't a field.${choose(name, names)}`);
       const [fieldType, read] = field;
-      const { expected, holds } = compileCondition(inner, fieldType, inside(site, name));
+      const { expected, holds } = compileCondition(inner, fieldType, inside(location, name));
       return { expected: `${name} ${expected}`, holds: (device) => holds(read(device as Device)) };
     }),
   );
 }
 
-function compileContains(source: unknown, type: FactType, site: Site): Test<readonly Item[]> {
+function compileContains(source: unknown, type: FactType, location: Location): Test<readonly Item[]> {
   const several = Array.isArray(source) && source.length > 0;
   if (several && source.length > MAX_CONTAINS)
-    return refuse(site, `has more than the limit of ${MAX_CONTAINS} entries`);
+    return refuse(location, `has more than the limit of ${MAX_CONTAINS} entries`);
   const entries = several
-    ? source.map((entry, index) => compileItem(entry, type, inside(site, index)))
-    : [compileItem(source, type, site)];
+    ? source.map((entry, index) => compileItem(entry, type, inside(location, index)))
+    : [compileItem(source, type, location)];
   const times = new Map<string, number>();
   for (const { expected } of entries) times.set(expected, (times.get(expected) ?? 0) + 1);
   const words = [...times].map(([expected, count]) =>
     type.fields ? `${count} with ${expected}` : count > 1 ? `${count} of ${expected}` : expected,
   );
-  const wishes = entries.map(({ holds }) => holds);
+  const tests = entries.map(({ holds }) => holds);
   return {
     expected: words.join(", "),
     holds(items) {
-      for (const wish of wishes) if (!items.some(wish)) return false;
-      return wishes.length === 1 || canAssign(wishes, items);
+      for (const test of tests) if (!items.some(test)) return false;
+      return tests.length === 1 || canAssign(tests, items);
     },
   };
 }
 
 /** `where` narrows the list, and `count` and `contains` look at what is left. */
-function compileList(source: Record<string, unknown>, type: FactType, site: Site): Condition {
-  const where = "where" in source ? compileItem(source.where, type, inside(site, "where")) : undefined;
-  const contains = "contains" in source ? compileContains(source.contains, type, inside(site, "contains")) : undefined;
-  const count = compileCondition("count" in source ? source.count : { min: 1 }, COUNT, inside(site, "count"));
+function compileList(source: Record<string, unknown>, type: FactType, location: Location): Condition {
+  const where = "where" in source ? compileItem(source.where, type, inside(location, "where")) : undefined;
+  const contains =
+    "contains" in source ? compileContains(source.contains, type, inside(location, "contains")) : undefined;
+  const count = compileCondition("count" in source ? source.count : { min: 1 }, COUNT, inside(location, "count"));
   const counted = where ? `${count.expected} where ${where.expected}` : "count" in source ? count.expected : undefined;
   const selects = where?.holds;
   return {
@@ -257,31 +258,36 @@ function compileList(source: Record<string, unknown>, type: FactType, site: Site
   };
 }
 
-function refuseOperator(name: string, type: FactType, site: Site): Condition {
-  if (LIST_OPERATORS.includes(name)) return refuse(site, "applies only to the lists: disks, nics, pci and cpu.flags");
-  if (type.fields?.has(name)) return refuse(site, `isn't a condition. Write { where: { ${name}: ... } }`);
-  return refuse(site, `isn't a condition.${choose(name, [...OPERATORS.keys(), ...(type.list ? LIST_OPERATORS : [])])}`);
+function refuseOperator(name: string, type: FactType, location: Location): Condition {
+  if (LIST_OPERATORS.includes(name))
+    return refuse(location, "applies only to the lists: disks, nics, pci and cpu.flags");
+  if (type.fields?.has(name)) return refuse(location, `isn't a condition. Write { where: { ${name}: ... } }`);
+  return refuse(
+    location,
+    `isn't a condition.${choose(name, [...OPERATORS.keys(), ...(type.list ? LIST_OPERATORS : [])])}`,
+  );
 }
 
 /** A value, a list of conditions of which one must hold, or a map of operators which must all hold. */
-export function compileCondition(source: unknown, type: FactType, site: Site): Condition {
-  if (site.path.length > MAX_DEPTH) return refuse({ ...site, path: site.path.slice(0, 1) }, TOO_DEEP);
+export function compileCondition(source: unknown, type: FactType, location: Location): Condition {
+  if (location.path.length > MAX_DEPTH) return refuse({ ...location, path: location.path.slice(0, 1) }, TOO_DEEP);
   if (isScalar(source)) {
     const { equals = Object.is } = type;
-    return withValue(source, type, site, (wanted, words) =>
+    return withValue(source, type, location, (wanted, words) =>
       anyValue(words, (value) => equals(value, wanted), [{ text: keyOf(type, wanted), whole: true }]),
     );
   }
   if (Array.isArray(source) && source.length > 0)
-    return anyOf(source.map((choice, index) => compileCondition(choice, type, inside(site, index))));
+    return anyOf(source.map((choice, index) => compileCondition(choice, type, inside(location, index))));
   if (!isMap(source) || Object.keys(source).length === 0)
-    return refuse(site, "is empty: give a value, a list or a condition such as { regex: ... }");
+    return refuse(location, "is empty: give a value, a list or a condition such as { regex: ... }");
   const names = Object.keys(source);
   const others = type.list ? names.filter((name) => !LIST_OPERATORS.includes(name)) : names;
   const parts = others.map(
     (name) =>
-      OPERATORS.get(name)?.(source[name], type, inside(site, name)) ?? refuseOperator(name, type, inside(site, name)),
+      OPERATORS.get(name)?.(source[name], type, inside(location, name)) ??
+      refuseOperator(name, type, inside(location, name)),
   );
-  if (others.length < names.length) parts.unshift(compileList(source, type, site));
+  if (others.length < names.length) parts.unshift(compileList(source, type, location));
   return { ...allOf(parts), selects: parts[0]?.selects };
 }

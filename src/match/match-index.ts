@@ -4,7 +4,7 @@ import { factType, keyOf, type Facts, type Scalar } from "./facts.js";
 import type { Matcher } from "./matcher.js";
 
 /** The matches that are filed under one fact, by their places in the list. */
-interface Shelf {
+interface FactIndex {
   readonly fact: string;
   readonly key: (value: Scalar) => string;
   readonly byKey: Map<string, number[]>;
@@ -17,7 +17,7 @@ const nameOf = (fact: string, { text, whole }: Need): string => `${fact}${whole 
 
 /** Each match is filed under that one of its conditions which the fewest others share. */
 export class MatchIndex<T extends { readonly matcher: Matcher }> {
-  readonly #shelves: Shelf[];
+  readonly #byFact: FactIndex[];
   readonly #unfiled: number[] = [];
 
   constructor(readonly items: readonly T[]) {
@@ -28,33 +28,33 @@ export class MatchIndex<T extends { readonly matcher: Matcher }> {
     const costOf = ({ fact, needs }: Matcher["requirements"][number]): number =>
       Math.max(...needs.map((need) => (uses.get(nameOf(fact, need)) ?? 0) + (need.text ? 0 : 0.5)));
 
-    const shelves = new Map<string, Shelf>();
+    const byFact = new Map<string, FactIndex>();
     items.forEach(({ matcher }, place) => {
       const [best] = matcher.requirements.toSorted((a, b) => costOf(a) - costOf(b));
       if (!best) return void this.#unfiled.push(place);
       const { fact, needs } = best;
-      const shelf = shelves.get(fact) ?? newShelf(fact);
-      shelves.set(fact, shelf);
-      shelf.all.push(place);
+      const index = byFact.get(fact) ?? newFactIndex(fact);
+      byFact.set(fact, index);
+      index.all.push(place);
       for (const { text, whole } of needs) {
-        const buckets = whole ? shelf.byKey : shelf.byStart;
+        const buckets = whole ? index.byKey : index.byStart;
         const bucket = buckets.get(text) ?? [];
         buckets.set(text, bucket);
         bucket.push(place);
-        if (!whole) shelf.startLengths.add(text.length);
+        if (!whole) index.startLengths.add(text.length);
       }
     });
-    this.#shelves = [...shelves.values()];
+    this.#byFact = [...byFact.values()];
   }
 
   /** The items that may match, in their order. A fact that `isOpen` may yet have any value. */
   candidates(facts: Facts, isOpen?: (fact: string) => boolean): T[] {
     const places = [...this.#unfiled];
-    for (const shelf of this.#shelves) {
-      const found = isOpen?.(shelf.fact) ? undefined : (facts(shelf.fact) ?? []);
-      if (found === undefined) addAll(places, shelf.all);
-      else if (typeof found !== "object") gather(shelf, found, places);
-      else for (const value of found) gather(shelf, value as Scalar, places);
+    for (const index of this.#byFact) {
+      const found = isOpen?.(index.fact) ? undefined : (facts(index.fact) ?? []);
+      if (found === undefined) addAll(places, index.all);
+      else if (typeof found !== "object") gather(index, found, places);
+      else for (const value of found) gather(index, value as Scalar, places);
     }
     if (places.length > 1) places.sort((a, b) => a - b);
     const candidates: T[] = [];
@@ -64,7 +64,7 @@ export class MatchIndex<T extends { readonly matcher: Matcher }> {
   }
 }
 
-function newShelf(fact: string): Shelf {
+function newFactIndex(fact: string): FactIndex {
   const type = factType(fact);
   const key = (value: Scalar): string => keyOf(type, value);
   return { fact, key, byKey: new Map(), byStart: new Map(), startLengths: new Set(), all: [] };
@@ -74,7 +74,7 @@ function addAll(places: number[], more: readonly number[] = []): void {
   for (const place of more) places.push(place);
 }
 
-function gather({ key, byKey, byStart, startLengths, all }: Shelf, value: Scalar, places: number[]): void {
+function gather({ key, byKey, byStart, startLengths, all }: FactIndex, value: Scalar, places: number[]): void {
   if (byKey.size > 0) addAll(places, byKey.get(key(value)));
   if (byStart.size === 0) return;
   const text = String(value);

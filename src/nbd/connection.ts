@@ -37,7 +37,7 @@ class Wire {
   write(bytes: Buffer): Promise<void> {
     return new Promise((resolve, reject) => {
       const send = (): boolean => this.socket.write(bytes, (error) => (error ? reject(new Closed()) : resolve()));
-      if (pace.crowded) pace.queue(send, bytes.length / BYTES_PER_MS);
+      if (pace.congested) pace.queue(send, bytes.length / BYTES_PER_MS);
       else send();
     });
   }

@@ -40,7 +40,7 @@ export const platformOf = ({ firmware, arch = "x86_64" }: BootFacts = {}): Platf
 /** A program that asks for something to boot, as opposed to an operating system that only wants an address. */
 export interface NetbootClient {
   /** `ipxe` can run our scripts; `limited-ipxe` is a ROM that lacks HTTP or our kernels' format. */
-  readonly agent: "pxe" | "http" | "ipxe" | "limited-ipxe" | "uboot" | "rpi";
+  readonly program: "pxe" | "http" | "ipxe" | "limited-ipxe" | "uboot" | "rpi";
   /** Option 93, for messages about a client that we don't know. */
   readonly archCode?: number;
   readonly facts: BootFacts;

@@ -43,7 +43,7 @@ function call(signature: string, ...args: unknown[]): number {
 const openSocket = (protocol: "tcp" | "udp", flags = 0): number =>
   call("int socket(int, int, int)", AF_INET, SOCKET_TYPES[protocol] | CLOEXEC | flags, 0);
 
-function tie(how: "bind" | "connect", fd: number, address: string, port: number): void {
+function bindOrConnect(how: "bind" | "connect", fd: number, address: string, port: number): void {
   const name = Buffer.alloc(16);
   name.set(new Uint8Array(Uint16Array.of(AF_INET).buffer));
   name.writeUInt16BE(port, 2);
@@ -81,20 +81,20 @@ export function socketOnDevice(protocol: "tcp" | "udp", device: string, address:
       // for a minute. Every kernel has Reno and lets anybody choose it, and at a LAN's distances CUBIC does the same.
       set(IPPROTO_TCP, TCP_CONGESTION, Buffer.from("reno"));
     }
-    tie("bind", fd, address, port);
+    bindOrConnect("bind", fd, address, port);
   });
 }
 
 /** A socket that never blocks, and that no event loop watches. */
 export function connectedUdp(local: string, address: string, port: number): number {
   return socketWith("udp", NONBLOCK, (fd) => {
-    tie("bind", fd, local, 0);
-    tie("connect", fd, address, port);
+    bindOrConnect("bind", fd, local, 0);
+    bindOrConnect("connect", fd, address, port);
   });
 }
 
 /** Writing eight bytes to the descriptor wakes a thread that waits on it in `poll`. */
-export const openDoorbell = (): number => call("int eventfd(unsigned int, int)", 0, CLOEXEC | NONBLOCK);
+export const openEventFd = (): number => call("int eventfd(unsigned int, int)", 0, CLOEXEC | NONBLOCK);
 
 const RWF_NOWAIT = 8;
 const IoVec = koffi.struct("iovec", { base: "void *", length: "size_t" });

@@ -1,8 +1,8 @@
 /** With fewer transfers than this, a turn of the event loop is short whatever they do. */
-const CROWD = 64;
+const MANY_TRANSFERS = 64;
 const SLICE_MS = 2;
 /** The longest pause. No client gives a transfer up so soon. */
-const HOLD_MS = 1500;
+const PAUSE_MS = 1500;
 
 /**
  * Shares the event loop between bulk transfers and everything else. Under congestion, each transfer's next piece waits
@@ -11,25 +11,25 @@ const HOLD_MS = 1500;
  */
 class Pace {
   #transfers = 0;
-  readonly #pressing = new Set<object>();
-  readonly #line: { readonly task: () => void; readonly after: number }[] = [];
-  #hold: { readonly since: number; readonly timer: NodeJS.Timeout } | undefined;
-  #nextHold = 0;
+  readonly #backlogged = new Set<object>();
+  readonly #waiting: { readonly task: () => void; readonly after: number }[] = [];
+  #pause: { readonly since: number; readonly timer: NodeJS.Timeout } | undefined;
+  #nextPause = 0;
   #scheduled = false;
 
-  get crowded(): boolean {
-    return this.#transfers > CROWD || this.#line.length > 0 || this.#pressing.size > 0;
+  get congested(): boolean {
+    return this.#transfers > MANY_TRANSFERS || this.#waiting.length > 0 || this.#backlogged.size > 0;
   }
 
   /** Records whether `who` has DISCOVERs waiting. While anybody has, transfers are paused. */
-  press(who: object, behind: boolean): void {
-    if (behind) this.#pressing.add(who);
-    else if (this.#pressing.delete(who) && this.#pressing.size === 0) this.#release();
+  setBacklog(who: object, behind: boolean): void {
+    if (behind) this.#backlogged.add(who);
+    else if (this.#backlogged.delete(who) && this.#backlogged.size === 0) this.#resume();
   }
 
   /** Under congestion, resolves when a new request may start. For `after`, see `queue`. */
   turn(after: number): Promise<void> | undefined {
-    return this.crowded ? new Promise((resolve) => this.queue(resolve, after)) : undefined;
+    return this.congested ? new Promise((resolve) => this.queue(resolve, after)) : undefined;
   }
 
   /** Counts a transfer as open. Returns a function to call once when it ends. */
@@ -40,39 +40,39 @@ class Pace {
 
   /** Runs the task in its turn. It must not throw. `after` estimates the milliseconds of work that follow from it. */
   queue(task: () => void, after = 0): void {
-    this.#line.push({ task, after });
+    this.#waiting.push({ task, after });
     this.#schedule();
   }
 
   #schedule(): void {
-    if (this.#scheduled || this.#hold || this.#line.length === 0) return;
+    if (this.#scheduled || this.#pause || this.#waiting.length === 0) return;
     this.#scheduled = true;
     setImmediate(() => {
       this.#scheduled = false;
       const now = performance.now();
-      if (this.#pressing.size === 0 || now < this.#nextHold) this.#slice();
-      else this.#hold = { since: now, timer: setTimeout(this.#release, HOLD_MS) };
+      if (this.#backlogged.size === 0 || now < this.#nextPause) this.#slice();
+      else this.#pause = { since: now, timer: setTimeout(this.#resume, PAUSE_MS) };
     });
   }
 
-  readonly #release = (): void => {
-    if (!this.#hold) return;
-    clearTimeout(this.#hold.timer);
-    this.#nextHold = 2 * performance.now() - this.#hold.since;
-    this.#hold = undefined;
+  readonly #resume = (): void => {
+    if (!this.#pause) return;
+    clearTimeout(this.#pause.timer);
+    this.#nextPause = 2 * performance.now() - this.#pause.since;
+    this.#pause = undefined;
     this.#schedule();
   };
 
   #slice(): void {
     let end = performance.now() + SLICE_MS;
     let done = 0;
-    for (const { task, after } of this.#line) {
+    for (const { task, after } of this.#waiting) {
       task();
       done++;
       end -= after;
       if (performance.now() >= end) break;
     }
-    this.#line.splice(0, done);
+    this.#waiting.splice(0, done);
     this.#schedule();
   }
 }

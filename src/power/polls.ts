@@ -1,5 +1,5 @@
 // Which machines are due to have their power state read.
-import { Site } from "../fleet/machine/site.js";
+import { MachineContext } from "../fleet/machine/context.js";
 import { audits, configuration, machines, powers, type MachineRecord } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { SettingsError, targetOf } from "../fleet/switching/settings.js";
@@ -54,7 +54,7 @@ export class Polls {
     const record = registry.db.get(powers, id);
     // Any device can make up MACs, and a Rule may match them all.
     if (!record && !declared && lifecycle.approval === "none") return false;
-    const target = targetOf(machine, new Site(registry, registry.db, machine));
+    const target = targetOf(machine, new MachineContext(registry, registry.db, machine));
     if (!target && !record) return false;
     const isUsable = target && !(target instanceof SettingsError);
     const version = isUsable ? target.version : (target?.message ?? "");

@@ -1,6 +1,6 @@
 // Decides when each order of the outbox, and each poll, has its turn.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Site } from "../fleet/machine/site.js";
+import { MachineContext } from "../fleet/machine/context.js";
 import { machines, powers, runs, type PowerOrder, type PowerQueue } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { Attempt } from "../fleet/switching/attempt.js";
@@ -91,7 +91,7 @@ export class PowerScheduler {
 
   #warn(error: unknown): void {
     const message = `power can't be switched: ${(error as Error).message}`;
-    if (!this.#registry.db.fault) this.#registry.events.emitSparingly({ type: "error", level: "warn", message });
+    if (!this.#registry.db.fault) this.#registry.events.emitThrottled({ type: "error", level: "warn", message });
   }
 
   #pass(): void {
@@ -146,7 +146,7 @@ export class PowerScheduler {
   #deviceOf(id: string): string {
     const { db } = this.#registry;
     const machine = db.get(machines, id);
-    const target = machine && targetOf(machine, new Site(this.#registry, db, machine));
+    const target = machine && targetOf(machine, new MachineContext(this.#registry, db, machine));
     return !target || target instanceof SettingsError ? id : target.device;
   }
 

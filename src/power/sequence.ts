@@ -3,7 +3,7 @@
 // A cycle is `off`, a mark in the store, and `on`, and never the BMC's own reset: after a crash nothing could tell whether
 // a reset had been sent. `off` is sent only before the mark and `on` only after it, and either may be sent twice.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Site } from "../fleet/machine/site.js";
+import { MachineContext } from "../fleet/machine/context.js";
 import { machines, trustedMacsOf, type MachineRecord, type PowerOrder } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import type { Attempt } from "../fleet/switching/attempt.js";
@@ -122,7 +122,7 @@ class Sequence {
 export async function carryOut(registry: Registry, attempt: Attempt, stop: AbortSignal): Promise<void> {
   const { db, election } = registry;
   const machine = db.get(machines, attempt.id);
-  const target = machine && targetOf(machine, new Site(registry, db, machine));
+  const target = machine && targetOf(machine, new MachineContext(registry, db, machine));
   if (!machine || !target) return attempt.forget();
   if (attempt.order && !(await attempt.proceed())) return;
   if (target instanceof SettingsError) return attempt.fail({ kind: "settings", message: target.message });

@@ -8,7 +8,7 @@ import { unlessMissing, type DiskFile } from "../assets/disk-file.js";
 import { writeDurably } from "../assets/durable.js";
 import { MIB } from "../disk/layout.js";
 import { readPartitionTable, rootOf } from "../disk/partition-table.js";
-import type { KeptRoot } from "../fleet/rules/roots.js";
+import type { PersistentRoot } from "../fleet/rules/roots.js";
 import { dashed, parseMac } from "../net/mac.js";
 import { KeyedQueue } from "../store/keyed-queue.js";
 import type { Events } from "../telemetry/events.js";
@@ -52,7 +52,7 @@ export interface RootRequest extends Pick<Root, "machine" | "claim" | "os" | "ve
 interface Options {
   readonly folder: string;
   readonly openImage: (id: string) => Promise<DiskFile | undefined>;
-  readonly events: Pick<Events, "emitSparingly">;
+  readonly events: Pick<Events, "emitThrottled">;
   /** The host's boot id. */
   readonly boot: string;
 }
@@ -62,12 +62,12 @@ export class Roots implements Volumes {
    * Persistent roots, by MAC. For a file that can't be read this holds the fault, and the file is never replaced
    * unasked.
    */
-  readonly #kept = new Map<string, Root | string>();
+  readonly #persistent = new Map<string, Root | string>();
   readonly #exports = new Map<string, Export>();
   readonly #byName = new Map<string, Export>();
   /** By MAC: a function for each open volume, which has it closed. */
   readonly #users = new Map<string, Set<() => Promise<void>>>();
-  readonly #turns = new KeyedQueue();
+  readonly #macQueue = new KeyedQueue();
   /** The bytes that may be written before the disk's room is looked at again. */
   #credit = 0;
 
@@ -83,12 +83,12 @@ export class Roots implements Volumes {
       if (mac === undefined) continue;
       try {
         const { about, lostWrites } = await inspectOverlay(roots.#path(mac, "root"), options.boot);
-        roots.#kept.set(mac, { ...Root.parse(about), mac });
+        roots.#persistent.set(mac, { ...Root.parse(about), mac });
         if (lostWrites) lost.add(mac);
       } catch (error) {
         const { code } = error as NodeJS.ErrnoException;
         const fault = code ? `can't be read (${code}). Mend that and restart the daemon, or give it up` : "is damaged";
-        roots.#kept.set(mac, `its persistent root, ${roots.#path(mac, "root")}, ${fault}`);
+        roots.#persistent.set(mac, `its persistent root, ${roots.#path(mac, "root")}, ${fault}`);
       }
     }
     for (const name of names.filter((one) => one.endsWith(".json"))) {
@@ -109,13 +109,13 @@ export class Roots implements Volumes {
 
   /** Undefined while a root can't be read, since it may lie over any of them. */
   imagesInUse(): string[] | undefined {
-    const roots = [...this.#kept.values(), ...this.#exports.values()];
+    const roots = [...this.#persistent.values(), ...this.#exports.values()];
     return roots.every((root) => typeof root !== "string") ? roots.map(({ image }) => image) : undefined;
   }
 
   /** The machine's persistent root, or why that can't be used. */
-  keptOf(macs: readonly string[]): KeptRoot | string | undefined {
-    const root = macs.map((mac) => this.#kept.get(mac)).find(Boolean);
+  persistentRootOf(macs: readonly string[]): PersistentRoot | string | undefined {
+    const root = macs.map((mac) => this.#persistent.get(mac)).find(Boolean);
     if (typeof root !== "object") return root;
     const { os, version, image, size, mac, claim } = root;
     const used = (statSync(this.#path(mac, "root"), { throwIfNoEntry: false })?.blocks ?? 0) * 512;
@@ -124,11 +124,12 @@ export class Roots implements Volumes {
 
   /** Makes an export for this boot, and ends that of the machine's last boot. Resolves to its name. */
   async attach({ macs, persistent, ...system }: RootRequest): Promise<string> {
-    const mac = macs.find((one) => this.#kept.has(one)) ?? macs.find((one) => this.#exports.has(one)) ?? macs[0] ?? "";
-    return this.#turns.take(mac, async () => {
+    const mac =
+      macs.find((one) => this.#persistent.has(one)) ?? macs.find((one) => this.#exports.has(one)) ?? macs[0] ?? "";
+    return this.#macQueue.take(mac, async () => {
       await this.#evict(mac);
       await mkdir(this.options.folder, { recursive: true, mode: 0o700 });
-      let root = persistent && !persistent.reset ? this.#kept.get(mac) : undefined;
+      let root = persistent && !persistent.reset ? this.#persistent.get(mac) : undefined;
       if (typeof root === "string") throw new Error(root);
       if (!root) {
         const { start, end } = await this.#partitionOf(system.image);
@@ -136,11 +137,11 @@ export class Roots implements Volumes {
         root = { ...system, mac, start, length: end - start, size };
         if (persistent) {
           // Replacing a root is how a full disk is freed.
-          if (!this.#kept.has(mac)) await this.#requireRoom();
+          if (!this.#persistent.has(mac)) await this.#requireRoom();
           // Or a crash now would give the machine's last boot the new root.
           await this.#forget(mac);
           await createOverlay(this.#path(mac, "root"), root);
-          this.#kept.set(mac, root);
+          this.#persistent.set(mac, root);
         }
       }
       const given = {
@@ -163,7 +164,7 @@ export class Roots implements Volumes {
   async open(name: string, evict: () => void): Promise<Volume | undefined> {
     const found = this.#byName.get(name);
     if (!found) return undefined;
-    return this.#turns.take(found.mac, async () => {
+    return this.#macQueue.take(found.mac, async () => {
       if (this.#byName.get(name) !== found) return undefined;
       // Its earlier connection may be dead without our knowing, and mustn't write after this one has.
       if (found.persistent) await this.#evict(found.mac);
@@ -195,7 +196,7 @@ export class Roots implements Volumes {
   /** Forgets the exports that nobody has used for long. Call it now and then. */
   async sweep(): Promise<void> {
     for (const mac of [...this.#exports.keys()])
-      await this.#turns.take(mac, async () => {
+      await this.#macQueue.take(mac, async () => {
         const [path, now] = [this.#path(mac, "json"), new Date()];
         const touched = (await unlessMissing(stat(path)))?.mtimeMs ?? 0;
         if (this.#users.get(mac)?.size) await unlessMissing(utimes(path, now, now));
@@ -285,7 +286,7 @@ export class Roots implements Volumes {
   }
 
   #warn({ machine, mac }: Root, message: string): void {
-    this.options.events.emitSparingly({ type: "root-failed", level: "warn", machine, mac, message });
+    this.options.events.emitThrottled({ type: "root-failed", level: "warn", machine, mac, message });
   }
 
   #fault(root: Root, error: unknown): never {

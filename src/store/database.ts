@@ -164,7 +164,7 @@ export class Database extends Reader {
 
   #commit(tx: Transaction): Promise<boolean> {
     const long = this.#long;
-    if (long && long.tx !== tx && this.fault === undefined && tx.spoils(long.tx))
+    if (long && long.tx !== tx && this.fault === undefined && tx.conflictsWith(long.tx))
       return long.ended.then(() => this.#commit(tx));
     const start = performance.now();
     const tell = (result: CommitResult): void => {

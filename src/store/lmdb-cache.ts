@@ -1,5 +1,5 @@
 import { NOTHING, type Stored } from "./lmdb-batch.js";
-import { Recent } from "./recent.js";
+import { GenerationalCache } from "./generational-cache.js";
 
 const ENTRY_WEIGHT = 2048;
 const weigh = ({ json = "" }: Stored): number => json.length + ENTRY_WEIGHT;
@@ -11,8 +11,8 @@ const weigh = ({ json = "" }: Stored): number => json.length + ENTRY_WEIGHT;
  */
 export class LmdbCache {
   /** A generation of `#read` holds 8,192 small entries, and one of `#brief` 512. No key is ever in both. */
-  readonly #read = new Recent<Stored>(2 ** 24, weigh);
-  readonly #brief = new Recent<Stored>(2 ** 20, weigh);
+  readonly #read = new GenerationalCache<Stored>(2 ** 24, weigh);
+  readonly #brief = new GenerationalCache<Stored>(2 ** 20, weigh);
 
   get(key: string): Stored | undefined {
     return this.#read.get(key) ?? this.#brief.get(key);

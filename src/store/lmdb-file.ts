@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { open, type RangeOptions, type RootDatabase } from "lmdb";
 import { StoreError } from "./contract.js";
 import { findDamage } from "./lmdb-damage.js";
-import { Displaced, FileIdentity } from "./lmdb-identity.js";
+import { FileReplaced, FileIdentity } from "./lmdb-identity.js";
 
 /** Only address space. lmdb doubles a map that is full, but keeps the old ones and doesn't check that it got the new. */
 const MAP_BYTES = 2 ** 30;
@@ -42,7 +42,7 @@ const openEnvironment = (path: string): RootDatabase<string, string> =>
 export class LmdbFile {
   readonly #path: string;
   /** A function that closes each open cursor. A cursor that outlived its environment would point into freed memory. */
-  readonly #enders = new Set<() => void>();
+  readonly #cursorClosers = new Set<() => void>();
   #open: RootDatabase<string, string> | undefined;
   #identity: FileIdentity | undefined;
   #hasFailed = false;
@@ -88,27 +88,27 @@ export class LmdbFile {
   *rows(range: RangeOptions): Generator<Row> {
     const rows = this.#db.getRange(range)[Symbol.iterator]();
     const end = (): void => void rows.return?.();
-    this.#enders.add(end);
+    this.#cursorClosers.add(end);
     try {
       let row = rows.next();
       // lmdb takes a cursor's failure to start for an empty range, but throws if it fails to get a key.
       if (row.done) this.#db.get("!");
       for (; !row.done; row = rows.next()) {
         yield row.value;
-        if (!this.#enders.has(end)) throw new StoreError("the store was closed while it was being read");
+        if (!this.#cursorClosers.has(end)) throw new StoreError("the store was closed while it was being read");
       }
-      this.#enders.delete(end);
+      this.#cursorClosers.delete(end);
     } finally {
-      if (this.#enders.delete(end)) end();
+      if (this.#cursorClosers.delete(end)) end();
     }
   }
 
   /** Writes in one transaction, on lmdb's own thread. Rejects unless the next start would find the writes. */
   async write(writes: Writes): Promise<void> {
     const identity = this.#identity;
-    if (!identity?.isIntact) throw new Displaced();
+    if (!identity?.isIntact) throw new FileReplaced();
     await this.#write(writes).finally(() => identity.noteWrite());
-    if (!identity.isInPlace) throw new Displaced();
+    if (!identity.isInPlace) throw new FileReplaced();
   }
 
   async #write(writes: Writes): Promise<void> {
@@ -145,7 +145,7 @@ export class LmdbFile {
   }
 
   async #reopen(): Promise<void> {
-    if (!this.#identity?.isInPlace) throw new Displaced();
+    if (!this.#identity?.isInPlace) throw new FileReplaced();
     await this.#closeEnvironment();
     this.#open = openEnvironment(this.#path);
   }
@@ -157,8 +157,8 @@ export class LmdbFile {
   }
 
   async #closeEnvironment(): Promise<void> {
-    for (const end of this.#enders) end();
-    this.#enders.clear();
+    for (const end of this.#cursorClosers) end();
+    this.#cursorClosers.clear();
     const db = this.#open;
     this.#open = undefined;
     await db?.close();

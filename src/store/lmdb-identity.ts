@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 const META_BYTES = 256;
 
 /** What is written to the open file now wouldn't be there at the next start. */
-export class Displaced extends Error {
+export class FileReplaced extends Error {
   constructor() {
     super("its file has been deleted or replaced. Put it back, or stop the daemon and restore a backup");
   }

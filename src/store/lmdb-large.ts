@@ -32,7 +32,7 @@ export class LargeCommits {
     private readonly writer: Writer,
     public staged: Staged | undefined,
   ) {
-    this.#tidy();
+    this.#cleanUp();
   }
 
   /** Call it for every small commit, once that is durable. */
@@ -41,9 +41,9 @@ export class LargeCommits {
   }
 
   commit(conditions: Conditions, changes: Changes): Promise<boolean> {
-    const outcome = this.#last.then(() => this.#make(conditions, changes)).finally(() => (this.#touched = undefined));
+    const outcome = this.#last.then(() => this.#run(conditions, changes)).finally(() => (this.#touched = undefined));
     this.#last = outcome.catch(() => undefined);
-    this.#tidy();
+    this.#cleanUp();
     return outcome;
   }
 
@@ -56,33 +56,37 @@ export class LargeCommits {
    * Takes out what a failed commit staged. If that fails too, the rows stay hidden until the next large commit or
    * start.
    */
-  #tidy(): void {
+  #cleanUp(): void {
     this.#last = this.#last.then(() => this.#unstage()).catch(() => undefined);
   }
 
-  async #make(conditions: Conditions, changes: Changes): Promise<boolean> {
+  async #run(conditions: Conditions, changes: Changes): Promise<boolean> {
     const { writer } = this;
     await this.#unstage();
     const touched = (this.#touched = new Set<string>());
-    const [early, late]: [Encoded[], Encoded[]] = [[], []];
+    const [toStage, toWriteLast]: [Encoded[], Encoded[]] = [[], []];
     const sort = ([key, value]: [string, unknown]): void => {
       const change = writer.encode(key, value, conditions);
-      (changes.size > LARGE && canBeStaged(change, conditions) ? early : late).push(change);
+      (changes.size > LARGE && canBeStaged(change, conditions) ? toStage : toWriteLast).push(change);
     };
     await inSlices(mapping(changes, sort));
     const held = await inSlices(mapping(conditions, ([key, wanted]) => writer.load(key).revision === wanted));
     if (held.includes(false)) return false;
 
     const revision = writer.nextRevision();
-    for (let at = 0; at < early.length; at += LARGE) {
-      const part = early.slice(at, at + LARGE);
+    for (let at = 0; at < toStage.length; at += LARGE) {
+      const part = toStage.slice(at, at + LARGE);
       const before = part.map(({ key }) => [key, writer.load(key)] as const);
       const row = (this.staged ??= new Staged(revision)).add(before);
       for (const { stored } of part) stored.revision = revision;
       if (!(await this.#writeHidden(before, [...part, { ...row, before: NOTHING }]))) return false;
     }
     const hidden = Array.from(this.staged?.parts ?? [], ([key, { row }]) => ({ key, stored: NOTHING, before: row }));
-    return writer.enqueue({ conditions, changes: late, large: { hidden, touched, revision, revealed: early } });
+    return writer.enqueue({
+      conditions,
+      changes: toWriteLast,
+      large: { hidden, touched, revision, revealed: toStage },
+    });
   }
 
   /** Writes the old value back to each staged key, and deletes the undo rows. */

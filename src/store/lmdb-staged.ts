@@ -41,7 +41,7 @@ export class Staged {
   }
 
   /** What readers see in place of a row of the file. Undefined if they see the row. */
-  cover(key: string, version: number | undefined): Stored | undefined {
+  override(key: string, version: number | undefined): Stored | undefined {
     if (version !== this.revision) return undefined;
     return this.parts.has(key) ? NOTHING : this.#before.get(key);
   }
@@ -56,8 +56,8 @@ export class Staged {
 export function* visible(rows: Iterable<Row>, staged: Staged): Generator<Row> {
   for (const row of rows) {
     const { key, version } = row;
-    const cover = staged.cover(key, version);
-    if (!cover) yield row;
-    else if (cover.json !== undefined) yield { key, value: cover.json, version: cover.revision };
+    const override = staged.override(key, version);
+    if (!override) yield row;
+    else if (override.json !== undefined) yield { key, value: override.json, version: override.revision };
   }
 }

@@ -2,19 +2,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ABSENT, StoreError } from "./contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "./contract.js";
 import { causeOf, tryDisk } from "./disk.js";
-import { Ends } from "./ends.js";
+import { KeyBounds } from "./key-bounds.js";
 import { Batch, NOTHING, REVISION_KEY, Stored, encode, withoutBatch } from "./lmdb-batch.js";
 import type { Commit, Encoded, Write } from "./lmdb-batch.js";
 import { LmdbCache } from "./lmdb-cache.js";
 import { LmdbFile, type Row } from "./lmdb-file.js";
-import { Displaced } from "./lmdb-identity.js";
+import { FileReplaced } from "./lmdb-identity.js";
 import { LARGE, LargeCommits } from "./lmdb-large.js";
 import { Staged, UNDO_PREFIX, visible } from "./lmdb-staged.js";
 
 const MAX_KEY_BYTES = 1978;
 const ABOVE_ALL = "\u{10ffff}";
 /** After a batch this large, more are surely coming, and waiting for them costs less than another sync. */
-const CROWD = 8;
+const BUSY_BATCH = 8;
 const GATHER_MS = 4;
 const STALL_S = 10;
 const PROBE_MS = 500;
@@ -42,7 +42,7 @@ export class LmdbStore implements Store {
   readonly #file: LmdbFile;
   readonly #probePath: string;
   #cache = new LmdbCache();
-  readonly #ends = new Ends((from, below) => this.#file.lastKey(from, below));
+  readonly #bounds = new KeyBounds((from, below) => this.#file.lastKey(from, below));
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
   readonly #closing = new AbortController();
@@ -80,7 +80,7 @@ export class LmdbStore implements Store {
   }
 
   *scan(prefix: string, { after, limit = Infinity }: ScanOptions = {}): Iterable<[string, Entry]> {
-    if (limit === 0 || this.#ends.isPast(prefix)) return;
+    if (limit === 0 || this.#bounds.isPast(prefix)) return;
     for (const { key, value, version } of this.#rows(prefix, after)) {
       yield [key, { value: JSON.parse(value), revision: version ?? ABSENT }];
       if (--limit === 0) return;
@@ -150,12 +150,12 @@ export class LmdbStore implements Store {
   }
 
   #load(key: string): Stored {
-    if (this.#ends.isPast(key)) return NOTHING;
+    if (this.#bounds.isPast(key)) return NOTHING;
     let stored = this.#cache.get(key) ?? this.#unconfirmed?.get(key)?.before;
     if (stored) return stored;
     const entry = fits(key) ? this.#file.get(key) : undefined;
     stored = entry
-      ? (this.#large.staged?.cover(key, entry.version) ?? new Stored(entry.value, entry.version ?? ABSENT))
+      ? (this.#large.staged?.override(key, entry.version) ?? new Stored(entry.value, entry.version ?? ABSENT))
       : NOTHING;
     this.#cache.found(key, stored);
     return stored;
@@ -167,15 +167,15 @@ export class LmdbStore implements Store {
     while (this.#queue.length > 0) {
       const batch = this.#queue.splice(0);
       await this.#writeBatch(batch);
-      if (batch.length >= CROWD) await sleep(GATHER_MS);
+      if (batch.length >= BUSY_BATCH) await sleep(GATHER_MS);
     }
     this.#writing = undefined;
   }
 
   async #writeBatch(batch: readonly Queued[]): Promise<void> {
-    let worked: Batch<Queued>;
+    let checked: Batch<Queued>;
     try {
-      worked = new Batch(
+      checked = new Batch(
         batch,
         (key) => this.#load(key),
         () => ++this.#revision,
@@ -185,7 +185,7 @@ export class LmdbStore implements Store {
         commit.reject(new StoreError(`can't write to the store: ${(error as Error).message}`));
       return;
     }
-    const { passed, failed, writes } = worked;
+    const { passed, failed, writes } = checked;
     const stall = setTimeout(() => this.#fail(`its disk hasn't answered for ${STALL_S} s`), STALL_S * 1000);
     this.#unconfirmed = writes;
     try {
@@ -196,7 +196,7 @@ export class LmdbStore implements Store {
     }
     clearTimeout(stall);
     this.#unconfirmed = undefined;
-    writes.forEach((_write, key) => this.#ends.extend(key));
+    writes.forEach((_write, key) => this.#bounds.extend(key));
     for (const commit of passed) this.#reveal(commit);
     const head = writes.get(REVISION_KEY);
     if (head) this.#cache.written(REVISION_KEY, head.stored);
@@ -236,7 +236,7 @@ export class LmdbStore implements Store {
     const undo = new Map(Array.from(writes, ([key, { before = NOTHING }]) => [key, { stored: before }]));
     // LMDB reports a write that only partly fits as an I/O error.
     const fault = this.#fail(
-      error instanceof Displaced ? error.message : causeOf((await failureOf(tryDisk(this.#probePath))) ?? error),
+      error instanceof FileReplaced ? error.message : causeOf((await failureOf(tryDisk(this.#probePath))) ?? error),
     );
     clearTimeout(stall);
     for (const commit of batch) commit.reject(fault);

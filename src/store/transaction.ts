@@ -50,7 +50,7 @@ export class Transaction extends Reader {
   }
 
   /** Whether this transaction writes a key that the other has read. */
-  spoils(other: Transaction): boolean {
+  conflictsWith(other: Transaction): boolean {
     for (const key of this.#changes.keys()) if (other.#read.has(key)) return true;
     return false;
   }

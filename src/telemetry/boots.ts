@@ -1,10 +1,10 @@
 import type { NetbootClient } from "../net/client.js";
 import type { Event } from "../resources/event-types.js";
 import type { Progress, Stage } from "../resources/status.js";
-import { Recent } from "../store/recent.js";
+import { GenerationalCache } from "../store/generational-cache.js";
 import { isoTime, type Clock } from "../store/clock.js";
 import type { Events } from "./events.js";
-import { patienceAt, wentElsewhere, type Position } from "./stalls.js";
+import { timeoutAt, wentElsewhere, type Position } from "./stalls.js";
 
 const KEPT = 16_384;
 const STALLS_AT_ONCE = 100;
@@ -41,13 +41,13 @@ export interface Reply {
 }
 
 /** Follows each MAC from stage to stage, in memory, and tells when one stalls. Nothing here decides anything. */
-export class Boots {
+export class BootTracker {
   readonly #events: Events;
   readonly #clock: Clock;
-  readonly #latest = new Recent<Boot>(KEPT, () => 1);
+  readonly #latest = new GenerationalCache<Boot>(KEPT, () => 1);
   /** The boots that are expected to reach a next stage. */
   readonly #watched = new Map<string, Boot>();
-  readonly #macs = new Recent<string>(KEPT, () => 1);
+  readonly #macs = new GenerationalCache<string>(KEPT, () => 1);
 
   constructor(events: Events, clock: Clock) {
     this.#events = events;
@@ -61,17 +61,17 @@ export class Boots {
     // A kernel, or an installed system, that asks for its address is no news.
     if (!client && before?.position.firmware) return;
     // iPXE and a Pi 3's bootcode.bin ask DHCP again. Any other client is the firmware, whose loader has failed.
-    const asksAgain = client?.agent === "ipxe" || client?.agent === "rpi";
+    const asksAgain = client?.program === "ipxe" || client?.program === "rpi";
     if (before?.position.stage === "loader" && !asksAgain) this.#stall(mac, before);
     if (client && file === undefined) return this.#reach(mac, { stage: "disk", firmware: "unknown" });
     if (client) {
       const what = [address, file || "this server's files"].filter(Boolean).join(" and ");
-      this.#events.emitSparingly({ type: "offered", mac, message: `was offered ${what}` });
+      this.#events.emitThrottled({ type: "offered", mac, message: `was offered ${what}` });
     }
     const { stage, file: earlier } = before?.position ?? {};
     if (before && stage === "offer" && earlier === file && this.#clock() - before.since < ATTEMPT_MS) return;
     // A Raspberry Pi uses an offer without asking for it.
-    this.#told(client?.agent === "rpi" ? "lease" : "offer", reply);
+    this.#told(client?.program === "rpi" ? "lease" : "offer", reply);
   }
 
   acknowledged(reply: Reply): void {
@@ -97,7 +97,7 @@ export class Boots {
   /** A boot loader was told to run a step, to poll or to boot the disk. */
   instructed(mac: string, stage: "script" | "waiting" | "disk", message: string, awaits?: Position["awaits"]): void {
     const before = this.#latest.get(mac)?.position;
-    if (before?.stage !== stage || stage === "waiting") this.#events.emitSparingly({ type: "script", mac, message });
+    if (before?.stage !== stage || stage === "waiting") this.#events.emitThrottled({ type: "script", mac, message });
     if (before?.stage !== stage) this.#reach(mac, { stage, firmware: before?.firmware ?? "unknown", awaits });
   }
 
@@ -119,7 +119,7 @@ export class Boots {
         this.#events.emit({ type: "kernel", mac, message: "was sent the discovery OS's kernel" });
       if (name === undefined || !firmware) return;
       const message = whole ? `was sent ${name}` : `stopped before ${name} was whole`;
-      this.#events.emitSparingly({ type: "file", mac, message });
+      this.#events.emitThrottled({ type: "file", mac, message });
       if (whole && this.#watched.get(mac) === boot && (stage === "offer" || stage === "lease"))
         this.#reach(mac, { stage: "loader", firmware, file: name });
     };
@@ -137,7 +137,7 @@ export class Boots {
     const now = this.#clock();
     let left = STALLS_AT_ONCE;
     for (const [mac, boot] of this.#watched) {
-      if (boot.transfers > 0 || now - boot.heard < (patienceAt(boot.position)?.seconds ?? Infinity) * 1000) continue;
+      if (boot.transfers > 0 || now - boot.heard < (timeoutAt(boot.position)?.seconds ?? Infinity) * 1000) continue;
       this.#stall(mac, boot);
       if (--left === 0) return;
     }
@@ -145,7 +145,7 @@ export class Boots {
 
   #stall(mac: string, boot: Boot, cause?: string): void {
     if (boot.stall !== undefined) return;
-    boot.stall = cause ?? patienceAt(boot.position)?.cause(boot.position) ?? "";
+    boot.stall = cause ?? timeoutAt(boot.position)?.cause(boot.position) ?? "";
     this.#watched.delete(mac);
     this.#events.emit({ type: "stalled", level: "warn", mac, message: boot.stall });
   }
@@ -165,7 +165,7 @@ export class Boots {
     const now = this.#clock();
     const boot = { position, since: now, heard: now, transfers: 0, stall: undefined };
     this.#latest.set(mac, boot);
-    if (patienceAt(position) && (this.#watched.size < KEPT || this.#watched.has(mac))) this.#watched.set(mac, boot);
+    if (timeoutAt(position) && (this.#watched.size < KEPT || this.#watched.has(mac))) this.#watched.set(mac, boot);
     else this.#watched.delete(mac);
   }
 }

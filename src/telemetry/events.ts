@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import type { Event, EventType } from "../resources/event-types.js";
-import { Recent } from "../store/recent.js";
+import { GenerationalCache } from "../store/generational-cache.js";
 import { isoTime, type Clock } from "../store/clock.js";
 import { LogQuota } from "./log-quota.js";
 import { Timelines } from "./timelines.js";
@@ -9,7 +9,7 @@ const KEPT = 10_000;
 const QUIET_MS = 30_000;
 const MAX_MESSAGE = 4000;
 
-export type Happening = Pick<Event, "message" | "machine" | "mac" | "run"> & {
+export type NewEvent = Pick<Event, "message" | "machine" | "mac" | "run"> & {
   type: EventType;
   level?: Event["level"];
   /** Keeps it out of the log, for what matters only to somebody who asks about that machine. */
@@ -31,7 +31,7 @@ export class Events {
   readonly #log: Logger;
   readonly #clock: Clock;
   readonly #listeners = new Set<(event: Event) => void>();
-  readonly #said = new Recent<number>(KEPT, () => 1);
+  readonly #said = new GenerationalCache<number>(KEPT, () => 1);
   readonly #ring: Event[] = [];
   #latest = { now: NaN, time: "" };
   #count = 0;
@@ -42,7 +42,7 @@ export class Events {
     this.#clock = clock;
   }
 
-  emit({ level = "info", type, message: whole, machine, mac, run, unlogged }: Happening): void {
+  emit({ level = "info", type, message: whole, machine, mac, run, unlogged }: NewEvent): void {
     const message = whole.length > MAX_MESSAGE ? `${whole.slice(0, MAX_MESSAGE)}...` : whole;
     const now = this.#clock();
     if (now !== this.#latest.now) this.#latest = { now, time: isoTime(now, this.#clock) };
@@ -54,12 +54,12 @@ export class Events {
   }
 
   /** Like `emit`, for what clients can cause again and again: repeats are dropped for half a minute. */
-  emitSparingly(happening: Happening): void {
-    const key = `${happening.mac ?? happening.machine ?? ""} ${happening.message.slice(0, MAX_MESSAGE)}`;
+  emitThrottled(event: NewEvent): void {
+    const key = `${event.mac ?? event.machine ?? ""} ${event.message.slice(0, MAX_MESSAGE)}`;
     const now = this.#clock();
     if (now - (this.#said.get(key) ?? -Infinity) < QUIET_MS) return;
     this.#said.set(key, now);
-    this.emit(happening);
+    this.emit(event);
   }
 
   /** The latest events, oldest first. */

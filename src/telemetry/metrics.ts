@@ -4,7 +4,7 @@ import type { Database } from "../store/database.js";
 import type { Events } from "./events.js";
 
 const REQUESTS = ["discover", "request", "decline", "release", "inform"];
-const SILENCES = ["refused", "ignored", "malformed", "overload", "routine"];
+const UNANSWERED_REASONS = ["refused", "ignored", "malformed", "overload", "routine"];
 
 /** What the daemon counts for Prometheus. No label holds anything that a machine sent. */
 export class Metrics {
@@ -15,7 +15,7 @@ export class Metrics {
     "dhcp_unanswered_total",
     "DHCP datagrams that got no reply",
     "reason",
-    SILENCES,
+    UNANSWERED_REASONS,
   );
   readonly transfers = this.#counter("transfers_total", "Files that were asked for", "protocol", "result");
   readonly transferBytes = this.#counter("transfer_bytes_total", "Bytes of the files sent whole", "protocol");

@@ -43,12 +43,12 @@ function neverReturned({ file = "", firmware }: Position): string {
 export const wentElsewhere = (server: string): string =>
   `took its address from another DHCP server, ${server}, and so won't load this one's boot file. Switch that server off, or serve this network with \`--proxy\``;
 
-interface Patience {
+interface StageTimeout {
   readonly seconds: number;
   readonly cause: (position: Position) => string;
 }
 
-const PATIENCE = {
+const TIMEOUTS = {
   proxyOffer: { seconds: 60, cause: neverAsked },
   offer: { seconds: 20, cause: ({ address = "" }) => `was offered ${address}, and never took it up. ${UNHEARD}` },
   lease: { seconds: 30, cause: neverAsked },
@@ -63,12 +63,12 @@ const PATIENCE = {
     cause: () => `was sent its kernel, and the discovery OS never asked for its step. ${NO_SYSTEM}`,
   },
   config: { seconds: 300, cause: () => `was sent its kernel, and never fetched its config. ${NO_SYSTEM}` },
-} satisfies Record<string, Patience>;
+} satisfies Record<string, StageTimeout>;
 
 /** How long the next stage may take to begin, and what it means if it doesn't. Undefined if none is expected. */
-export function patienceAt({ stage, address, file, awaits }: Position): Patience | undefined {
-  if (stage === "offer") return address === undefined ? PATIENCE.proxyOffer : PATIENCE.offer;
-  if (stage === "lease") return file === undefined ? undefined : PATIENCE.lease;
-  if (stage === "kernel") return awaits && PATIENCE[awaits];
-  return stage === "loader" || stage === "script" ? PATIENCE[stage] : undefined;
+export function timeoutAt({ stage, address, file, awaits }: Position): StageTimeout | undefined {
+  if (stage === "offer") return address === undefined ? TIMEOUTS.proxyOffer : TIMEOUTS.offer;
+  if (stage === "lease") return file === undefined ? undefined : TIMEOUTS.lease;
+  if (stage === "kernel") return awaits && TIMEOUTS[awaits];
+  return stage === "loader" || stage === "script" ? TIMEOUTS[stage] : undefined;
 }

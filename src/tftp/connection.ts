@@ -8,7 +8,7 @@ import { MAX_NETASCII_BYTES, toNetascii } from "./netascii.js";
 import { encodeError, ErrorCode, type ReadRequest } from "./packets.js";
 import type { TftpAnswer, TftpContent, TftpRequest } from "./resolver.js";
 import type { Sender } from "./sender.js";
-import { endingOf, farewellFor, Transfer, type Ending, type Sending, type TransferHost } from "./transfer.js";
+import { endingOf, errorPacketFor, Transfer, type Ending, type Sending, type TransferHost } from "./transfer.js";
 
 const RESOLVE_TIMEOUT_MS = 30_000;
 /** Roughly what a socket and a file take to open. */
@@ -37,7 +37,7 @@ export class Connection {
   private starting: "not reached" | "pending" | "settled" = "not reached";
   private released: (contentClosed: Promise<void>) => void = () => undefined;
   /** False once this thread's socket and timer are closed: the transfer has ended, or moved to the sender's thread. */
-  private isHere = true;
+  private hasSocket = true;
   private connected = false;
   private ended = false;
   private queued = 0;
@@ -63,11 +63,11 @@ export class Connection {
     this.socket.on("message", (datagram, from) => {
       // The kernel keeps strangers out, but for any that came between bind and connect.
       if (from.port !== client.port || from.address !== client.address) return;
-      if (pace.crowded && this.queued < MAX_QUEUED) {
+      if (pace.congested && this.queued < MAX_QUEUED) {
         this.queued++;
         pace.queue(() => {
           this.queued--;
-          if (this.isHere) this.step(datagram);
+          if (this.hasSocket) this.step(datagram);
         });
       } else if (this.queued === 0) {
         this.step(datagram);
@@ -118,16 +118,16 @@ export class Connection {
     if (this.ended) return;
 
     const { sender, address, mtu } = this.options;
-    const terms = negotiate(this.request.options, content.size, mtu);
+    const negotiated = negotiate(this.request.options, content.size, mtu);
     const host: TransferHost = {
       send: (packet) => this.socket.send(packet),
       setTimer: (ms) => this.setTimer(ms),
       starting: () => this.announceStart(answer),
       ended: (ending, whole) => this.release(ending, whole),
     };
-    this.transfer = sender.send(content, terms, address, this.client, host);
-    if (this.transfer) this.vacate();
-    this.transfer ??= new Transfer(content, terms, host);
+    this.transfer = sender.send(content, negotiated, address, this.client, host);
+    if (this.transfer) this.closeSocket();
+    this.transfer ??= new Transfer(content, negotiated, host);
     this.transfer.start();
   }
 
@@ -171,16 +171,16 @@ export class Connection {
     this.end({ kind: "dropped" }, encodeError(code, message));
   }
 
-  private end(ending: Ending, farewell = farewellFor(ending)): void {
-    if (this.transfer) return this.transfer.end(ending, farewell);
+  private end(ending: Ending, errorPacket = errorPacketFor(ending)): void {
+    if (this.transfer) return this.transfer.end(ending, errorPacket);
     if (this.ended) return;
-    if (farewell && this.connected) this.socket.send(farewell);
+    if (errorPacket && this.connected) this.socket.send(errorPacket);
     this.release(ending, false);
   }
 
-  private vacate(): void {
-    if (!this.isHere) return;
-    this.isHere = false;
+  private closeSocket(): void {
+    if (!this.hasSocket) return;
+    this.hasSocket = false;
     clearTimeout(this.timer);
     this.socket.close();
     this.leave();
@@ -191,7 +191,7 @@ export class Connection {
     else if (this.transfer)
       this.options.log.debug({ client: this.client.address, ending: ending.kind, whole }, "TFTP transfer ended");
     this.ended = true;
-    this.vacate();
+    this.closeSocket();
     this.released(this.attempt(() => this.answer?.content.close()));
     this.onEnd();
     if (this.starting === "settled") this.announceFinish(whole);

@@ -9,7 +9,7 @@ const MAX_WINDOW_BYTES = 65_536;
 /** RFC 2349 allows 255, with which a vanished client would hold its transfer for 25 minutes. */
 const MAX_TIMEOUT_SECONDS = 30;
 
-export interface Terms {
+export interface Negotiated {
   blockSize: number;
   windowSize: number;
   /** Set only if the client chose it. */
@@ -19,7 +19,7 @@ export interface Terms {
 }
 
 /** Settles the options of RFC 2348, 2349 and 7440. One that is unknown or has a bad value is left unacknowledged. */
-export function negotiate(asked: ReadonlyMap<string, string>, size: number, mtu: number): Terms {
+export function negotiate(asked: ReadonlyMap<string, string>, size: number, mtu: number): Negotiated {
   const numberAsked = (option: string, min: number, max = Infinity): number | undefined => {
     const text = asked.get(option) ?? "";
     return /^\d+$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : undefined;

@@ -5,7 +5,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import koffi from "koffi";
 import { contentOf } from "../assets/content.js";
 import { datagramCalls, lastError } from "../net/libc.js";
-import type { Order, Report } from "./sender.js";
+import type { Command, Report } from "./sender.js";
 import { endingOf, Transfer, type Ending } from "./transfer.js";
 
 /** How late a timeout may be. */
@@ -18,7 +18,7 @@ interface Job {
   started?: () => void;
 }
 
-const doorbell = workerData as number;
+const wakeFd = workerData as number;
 const { poll, recv, send, read } = datagramCalls();
 /** The transfers, by their sockets. */
 const jobs = new Map<number, Job>();
@@ -41,10 +41,10 @@ function receive(fd: number): void {
   if (ending) job.transfer.end(ending);
 }
 
-function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void {
+function begin({ id, fd, address, size, negotiated }: Command & { kind: "send" }): void {
   const job: Job = {
     deadline: Infinity,
-    transfer: new Transfer(contentOf(Buffer.from(koffi.view(address, size))), terms, {
+    transfer: new Transfer(contentOf(Buffer.from(koffi.view(address, size))), negotiated, {
       send(packet) {
         const ending = send(fd, packet, packet.length, 0) < 0 ? lastEnding() : undefined;
         // Any other failure, such as a link's that is down for a moment, is a lost packet.
@@ -67,20 +67,21 @@ function begin({ id, fd, address, size, terms }: Order & { kind: "send" }): void
   job.transfer.start();
 }
 
-function obey(order: Order): void {
+function execute(command: Command): void {
   now = performance.now();
-  if (order.kind === "send") return begin(order);
+  if (command.kind === "send") return begin(command);
   // What the client has said comes first.
-  if (order.kind !== "started") receive(order.fd);
-  const job = jobs.get(order.fd);
-  if (order.kind === "started") job?.started?.();
-  else if (order.kind === "end") job?.transfer.end(order.ending, order.farewell && Buffer.from(order.farewell));
-  else if (job) report({ kind: "state", id: order.id, stalled: job.transfer.stalled });
+  if (command.kind !== "started") receive(command.fd);
+  const job = jobs.get(command.fd);
+  if (command.kind === "started") job?.started?.();
+  else if (command.kind === "end")
+    job?.transfer.end(command.ending, command.errorPacket && Buffer.from(command.errorPacket));
+  else if (job) report({ kind: "state", id: command.id, stalled: job.transfer.stalled });
 }
 
-/** Serves the sockets for one tick, or until there is an order. */
+/** Serves the sockets for one tick, or until there is a command. */
 function pump(): void {
-  const fds = [doorbell, ...jobs.keys()];
+  const fds = [wakeFd, ...jobs.keys()];
   // struct pollfd { int fd; short events; short revents; }
   const list = new Int32Array(2 * fds.length);
   const halves = new Int16Array(list.buffer);
@@ -94,7 +95,7 @@ function pump(): void {
     if (ready > 0)
       for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
   }
-  if (halves[3]) read(doorbell, Buffer.alloc(8), 8);
+  if (halves[3]) read(wakeFd, Buffer.alloc(8), 8);
   for (const job of jobs.values()) if (job.deadline <= now) job.transfer.timeout();
 }
 
@@ -107,7 +108,7 @@ async function work(): Promise<void> {
   pumping = false;
 }
 
-parentPort?.on("message", (order: Order) => {
-  obey(order);
+parentPort?.on("message", (command: Command) => {
+  execute(command);
   if (!pumping) void work();
 });

@@ -2,21 +2,21 @@ import { closeSync, writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import koffi from "koffi";
 import type { Content } from "../assets/content.js";
-import { connectedUdp, openDoorbell } from "../net/libc.js";
-import type { Terms } from "./negotiate.js";
+import { connectedUdp, openEventFd } from "../net/libc.js";
+import type { Negotiated } from "./negotiate.js";
 import type { Ending, Sending, TransferHost } from "./transfer.js";
 
 /** A smaller file is sent sooner than the thread starts. */
 const MIN_BYTES = 64 * 1024;
 /** The thread takes about 10 MB. */
 const IDLE_MS = 30_000;
-const RING = Buffer.from(BigUint64Array.of(1n).buffer);
+const WAKE_UP = Buffer.from(BigUint64Array.of(1n).buffer);
 
-export type Order = { readonly id: number; readonly fd: number } & (
-  | { readonly kind: "send"; readonly address: bigint; readonly size: number; readonly terms: Terms }
+export type Command = { readonly id: number; readonly fd: number } & (
+  | { readonly kind: "send"; readonly address: bigint; readonly size: number; readonly negotiated: Negotiated }
   | { readonly kind: "started" }
   | { readonly kind: "state" }
-  | { readonly kind: "end"; readonly ending: Ending; readonly farewell?: Uint8Array }
+  | { readonly kind: "end"; readonly ending: Ending; readonly errorPacket?: Uint8Array }
 );
 
 export type Report = { readonly id: number } & (
@@ -27,7 +27,7 @@ export type Report = { readonly id: number } & (
 
 type Hooks = Pick<TransferHost, "starting" | "ended">;
 
-interface Loan {
+interface Delegated {
   readonly fd: number;
   /** The thread reads these bytes in place, so they must be kept alive until it has finished. */
   readonly bytes: Buffer;
@@ -42,8 +42,8 @@ interface Loan {
  * event loop that DHCP needs.
  */
 export class Sender {
-  readonly #loans = new Map<number, Loan>();
-  #thread: { readonly worker: Worker; readonly doorbell: number } | undefined;
+  readonly #delegated = new Map<number, Delegated>();
+  #thread: { readonly worker: Worker; readonly wakeFd: number } | undefined;
   #idle: NodeJS.Timeout | undefined;
   #count = 0;
 
@@ -52,12 +52,12 @@ export class Sender {
   /** Undefined for a transfer that isn't for this thread. `local` is the address to send from. */
   send(
     { bytes }: Content,
-    terms: Terms,
+    negotiated: Negotiated,
     local: string,
     client: { address: string; port: number },
     hooks: Hooks,
   ): Sending | undefined {
-    if (process.platform !== "linux" || !bytes || bytes.length < this.minBytes || terms.windowSize > 1)
+    if (process.platform !== "linux" || !bytes || bytes.length < this.minBytes || negotiated.windowSize > 1)
       return undefined;
     const fd = connectedUdp(local, client.address, client.port);
     try {
@@ -68,75 +68,75 @@ export class Sender {
     }
     clearTimeout(this.#idle);
     const id = ++this.#count;
-    const loan: Loan = { fd, bytes, hooks, asking: [] };
-    this.#loans.set(id, loan);
+    const delegated: Delegated = { fd, bytes, hooks, asking: [] };
+    this.#delegated.set(id, delegated);
     return {
-      start: () => this.#order({ kind: "send", id, fd, address: koffi.address(bytes), size: bytes.length, terms }),
-      end: (ending, farewell) => this.#end(id, loan, ending, farewell),
+      start: () => this.#post({ kind: "send", id, fd, address: koffi.address(bytes), size: bytes.length, negotiated }),
+      end: (ending, errorPacket) => this.#end(id, delegated, ending, errorPacket),
       isUnderWay: () =>
         new Promise((resolve) => {
-          if (!this.#loans.has(id)) return resolve(false);
-          loan.asking.push(resolve);
-          this.#order({ kind: "state", id, fd });
+          if (!this.#delegated.has(id)) return resolve(false);
+          delegated.asking.push(resolve);
+          this.#post({ kind: "state", id, fd });
         }),
     };
   }
 
-  #start(): { worker: Worker; doorbell: number } {
-    const doorbell = openDoorbell();
+  #start(): { worker: Worker; wakeFd: number } {
+    const wakeFd = openEventFd();
     const worker = new Worker(new URL("sender-thread.js", import.meta.url), {
-      workerData: doorbell,
+      workerData: wakeFd,
       resourceLimits: { maxYoungGenerationSizeMb: 4 },
     });
     let error: unknown;
     worker.on("error", (cause) => (error = cause));
     worker.on("message", (report: Report) => this.#hear(report));
     worker.on("exit", () => {
-      closeSync(doorbell);
+      closeSync(wakeFd);
       if (this.#thread?.worker !== worker) return;
       this.#thread = undefined;
-      for (const id of [...this.#loans.keys()])
+      for (const id of [...this.#delegated.keys()])
         this.#hear({ kind: "ended", id, ending: { kind: "failed", error }, whole: false });
     });
-    return { worker, doorbell };
+    return { worker, wakeFd };
   }
 
-  /** A socket is closed only here, after its last order, so the thread never takes a later one's number for it. */
-  #order(order: Order): void {
-    if (!this.#thread || !this.#loans.has(order.id)) return;
+  /** A socket is closed only here, after its last command, so the thread never takes a later one's number for it. */
+  #post(command: Command): void {
+    if (!this.#thread || !this.#delegated.has(command.id)) return;
     this.#thread.worker.ref();
-    this.#thread.worker.postMessage(order);
-    writeSync(this.#thread.doorbell, RING);
+    this.#thread.worker.postMessage(command);
+    writeSync(this.#thread.wakeFd, WAKE_UP);
   }
 
-  #end(id: number, loan: Loan, ending: Ending, farewell?: Buffer): void {
-    if (ending.kind === "failed") loan.failure = ending;
+  #end(id: number, delegated: Delegated, ending: Ending, errorPacket?: Buffer): void {
+    if (ending.kind === "failed") delegated.failure = ending;
     const told = ending.kind === "failed" ? { ...ending, error: undefined } : ending;
-    this.#order({ kind: "end", id, fd: loan.fd, ending: told, farewell });
+    this.#post({ kind: "end", id, fd: delegated.fd, ending: told, errorPacket });
   }
 
   #hear(report: Report): void {
     const { id } = report;
-    const loan = this.#loans.get(id);
-    if (!loan) return;
-    const { fd, hooks, asking } = loan;
+    const delegated = this.#delegated.get(id);
+    if (!delegated) return;
+    const { fd, hooks, asking } = delegated;
     if (report.kind === "starting") {
       hooks.starting().then(
-        () => this.#order({ kind: "started", id, fd }),
-        (error: unknown) => this.#end(id, loan, { kind: "failed", error }),
+        () => this.#post({ kind: "started", id, fd }),
+        (error: unknown) => this.#end(id, delegated, { kind: "failed", error }),
       );
     } else if (report.kind === "state") {
       asking.shift()?.(!report.stalled);
     } else {
-      this.#loans.delete(id);
+      this.#delegated.delete(id);
       closeSync(fd);
-      if (this.#loans.size === 0) this.#rest();
-      hooks.ended(loan.failure ?? report.ending, report.whole);
+      if (this.#delegated.size === 0) this.#stopWhenIdle();
+      hooks.ended(delegated.failure ?? report.ending, report.whole);
       for (const answer of asking) answer(false);
     }
   }
 
-  #rest(): void {
+  #stopWhenIdle(): void {
     this.#thread?.worker.unref();
     this.#idle = setTimeout(() => {
       void this.#thread?.worker.terminate();

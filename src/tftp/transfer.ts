@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Content } from "../assets/content.js";
 import { Blocks } from "./blocks.js";
-import type { Terms } from "./negotiate.js";
+import type { Negotiated } from "./negotiate.js";
 import { decode, encodeError, encodeOptionAck, ErrorCode } from "./packets.js";
 
 const FIRST_TIMEOUT_MS = 1000;
@@ -28,13 +28,13 @@ export function endingOf(error: NodeJS.ErrnoException): Ending | undefined {
 }
 
 /** The last packet of a transfer that ends so, if it has one. */
-export const farewellFor = ({ kind }: Ending): Buffer | undefined =>
+export const errorPacketFor = ({ kind }: Ending): Buffer | undefined =>
   kind === "failed" ? encodeError(ErrorCode.other, "The server failed to send the file: see its log") : undefined;
 
 /** A transfer, on whichever thread. */
 export interface Sending {
   start(): void;
-  end(ending: Ending, farewell?: Buffer): void;
+  end(ending: Ending, errorPacket?: Buffer): void;
   /** Whether it has neither ended nor stalled, once what its client has sent so far has been read. */
   isUnderWay(): Promise<boolean>;
 }
@@ -64,10 +64,10 @@ export class Transfer implements Sending {
 
   constructor(
     content: Content,
-    private readonly terms: Terms,
+    private readonly negotiated: Negotiated,
     private readonly host: TransferHost,
   ) {
-    this.blocks = new Blocks(content, terms.blockSize, 2 * terms.windowSize, {
+    this.blocks = new Blocks(content, negotiated.blockSize, 2 * negotiated.windowSize, {
       readable: () => this.sendWindow(),
       failed: (error) => this.end({ kind: "failed", error }),
     });
@@ -84,7 +84,7 @@ export class Transfer implements Sending {
   }
 
   start(): void {
-    if (this.terms.acknowledged.size > 0) this.offer();
+    if (this.negotiated.acknowledged.size > 0) this.offer();
     else this.startSending();
   }
 
@@ -116,17 +116,17 @@ export class Transfer implements Sending {
     }
   }
 
-  end(ending: Ending, farewell = farewellFor(ending)): void {
+  end(ending: Ending, errorPacket = errorPacketFor(ending)): void {
     if (this.phase === "ended") return;
     this.phase = "ended";
-    if (farewell) this.host.send(farewell);
+    if (errorPacket) this.host.send(errorPacket);
     // A client may boot what it has fetched before its last ACK is on the wire, and never sends that ACK again.
     const whole = ending.kind === "complete" || (ending.kind === "dropped" && this.highestSent === this.blocks.last);
     this.host.ended(ending, whole);
   }
 
   private offer(): void {
-    this.host.send(encodeOptionAck(this.terms.acknowledged));
+    this.host.send(encodeOptionAck(this.negotiated.acknowledged));
     this.wait();
   }
 
@@ -176,7 +176,7 @@ export class Transfer implements Sending {
 
   private sendWindow(): void {
     if (this.phase !== "sending") return;
-    const windowEnd = Math.min(this.acknowledged + this.terms.windowSize, this.blocks.last);
+    const windowEnd = Math.min(this.acknowledged + this.negotiated.windowSize, this.blocks.last);
     for (; this.next <= windowEnd; this.next++) {
       const packet = this.blocks.packet(this.next);
       if (!packet) return;
@@ -184,10 +184,10 @@ export class Transfer implements Sending {
       this.highestSent = Math.max(this.highestSent, this.next);
     }
     // The next window is built while the client works on this one.
-    this.blocks.prepare(windowEnd + this.terms.windowSize);
+    this.blocks.prepare(windowEnd + this.negotiated.windowSize);
   }
 
   private wait(): void {
-    this.host.setTimer(this.terms.timeoutMs ?? FIRST_TIMEOUT_MS * 2 ** this.timeouts);
+    this.host.setTimer(this.negotiated.timeoutMs ?? FIRST_TIMEOUT_MS * 2 ** this.timeouts);
   }
 }

@@ -98,7 +98,7 @@ export class EventWebhooks {
   }
 
   #warn(name: string, message: string): void {
-    this.registry.events.emitSparingly({
+    this.registry.events.emitThrottled({
       type: "webhook-failed",
       level: "warn",
       message: `Webhook "${name}" ${message}`,

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { dueFarewells, settleFarewell } from "../fleet/claims/farewells.js";
+import { dueReleaseNotices, settleReleaseNotice } from "../fleet/claims/release-notices.js";
 import { dueCalls, recordReply, type Call, type Reply } from "../fleet/claims/values.js";
-import { bindings, type FarewellRecord } from "../fleet/records/index.js";
+import { bindings, type ReleaseNotice } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { MAX_VALUES_BYTES, Values, type Provider } from "../resources/claim.js";
 import { isFinal, send, statusOf, type Request } from "./send.js";
@@ -51,13 +51,13 @@ async function ask(registry: Registry, call: Call, stop: AbortSignal): Promise<v
 }
 
 /** Tells a Provider of a release. A refusal counts as delivery, since a webhook needn't take DELETE. */
-async function tellOfRelease(registry: Registry, farewell: FarewellRecord, stop: AbortSignal): Promise<void> {
-  const provider = registry.catalog(registry.db).providers.get(farewell.provider.name) ?? farewell.provider;
-  const answer = await send(requestTo(registry, provider, "DELETE", farewell.body), stop, statusOf);
+async function tellOfRelease(registry: Registry, notice: ReleaseNotice, stop: AbortSignal): Promise<void> {
+  const provider = registry.catalog(registry.db).providers.get(notice.provider.name) ?? notice.provider;
+  const answer = await send(requestTo(registry, provider, "DELETE", notice.body), stop, statusOf);
   const isHeard = (status: number): boolean => status === 501 || (isFinal(status) && status !== 401 && status !== 403);
   const failure =
     typeof answer === "string" ? answer : isHeard(answer.status) ? undefined : `answered ${answer.status}`;
-  if (!stop.aborted) await settleFarewell(registry, farewell.id, failure);
+  if (!stop.aborted) await settleReleaseNotice(registry, notice.id, failure);
 }
 
 /** Asks Providers for the values that are due, and tells them of releases, until `stop` is aborted. What is due is in the store. */
@@ -65,7 +65,7 @@ export async function callWebhooks(registry: Registry, stop: AbortSignal): Promi
   const flying = new Map<string, { provider: string; done: Promise<void> }>();
   const warn = (what: string, failure: unknown): void => {
     const message = `${what}: ${(failure as Error).message}`;
-    if (!registry.db.fault) registry.events.emitSparingly({ type: "error", level: "warn", message });
+    if (!registry.db.fault) registry.events.emitThrottled({ type: "error", level: "warn", message });
   };
   const start = (): void => {
     const busy = new Map<string, number>();
@@ -86,10 +86,10 @@ export async function callWebhooks(registry: Registry, stop: AbortSignal): Promi
       const { binding, supply, provider } = call;
       launch([binding, supply.name, supply.key, supply.via].join(" "), provider.name, () => ask(registry, call, stop));
     }
-    for (const farewell of dueFarewells(registry)) {
+    for (const notice of dueReleaseNotices(registry)) {
       // It must not overtake the request that it takes back.
-      if ([...flying.keys()].some((key) => key.startsWith(farewell.body.binding))) continue;
-      launch(farewell.id, farewell.provider.name, () => tellOfRelease(registry, farewell, stop));
+      if ([...flying.keys()].some((key) => key.startsWith(notice.body.binding))) continue;
+      launch(notice.id, notice.provider.name, () => tellOfRelease(registry, notice, stop));
     }
   };
   let wake = (): void => undefined;

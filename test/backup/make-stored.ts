@@ -14,7 +14,7 @@ try {
   const site = await serveEveryState({ teardown: (step) => teardowns.unshift(step) });
   const backup = await backupOf(site);
   const tables = new Set(linesOf(backup).map((line) => line[0]?.split("/")[0]));
-  for (const { name } of records.PASSING) tables.add(name);
+  for (const { name } of records.EPHEMERAL_TABLES) tables.add(name);
   for (const { name, indexes } of Object.values(records))
     if (indexes && !tables.has(name)) throw new Error(`every-state.ts gives the table "${name}" no record`);
   mkdirSync(folder, { recursive: true });

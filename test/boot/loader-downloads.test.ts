@@ -36,7 +36,7 @@ t.test("a missing loader is downloaded, later if the archive is down, and the si
     (await checkFiles(assets, loaders, registry.catalog(registry.db), [], registry.discoveryBuilds))[0];
   const bootFile = async (arch) => {
     const request = {
-      client: { agent: "pxe", facts: { firmware: "uefi", arch } },
+      client: { program: "pxe", facts: { firmware: "uefi", arch } },
       order: { action: "run", loader: "ipxe" },
     };
     return Object.values(await chooseBootFile(loaders, request as never))[1];

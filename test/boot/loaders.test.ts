@@ -19,10 +19,10 @@ const profile = (fields) =>
 const loadersWith = (has) => Object.assign(new Loaders(undefined, undefined), { has, remedy: (name) => `no ${name}` });
 
 t.test("each client gets the loader that it can run, or a reason", async (t) => {
-  const choose = async (agent, firmware, arch, loader, present) => {
+  const choose = async (program, firmware, arch, loader, present) => {
     const loaders = loadersWith(async (name) => present.includes(name));
     const request = {
-      client: { agent, archCode: 99, facts: { firmware, arch } },
+      client: { program, archCode: 99, facts: { firmware, arch } },
       order: { action: "run", loader },
       mac: MAC,
       server: "http://s",
@@ -43,7 +43,7 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
   ];
   const noGrub = "GRUB has no network after UEFI HTTP boot: switch the firmware to PXE";
   const without = (...names) => all.filter((name) => !names.includes(name));
-  for (const [agent, firmware, arch, loader, present, expected] of [
+  for (const [program, firmware, arch, loader, present, expected] of [
     ["pxe", "bios", "x86_64", "ipxe", all, "undionly.kpxe"],
     ["pxe", "bios", "x86_64", "grub", all, "undionly.kpxe"],
     ["pxe", "bios", "x86_64", "pxelinux", all, "pxelinux.0"],
@@ -64,7 +64,7 @@ t.test("each client gets the loader that it can run, or a reason", async (t) => 
     ["pxe", undefined, undefined, "ipxe", all, "unbootable: its architecture (DHCP option 93: 99) is unknown"],
     ["ipxe", undefined, undefined, "ipxe", all, "unbootable: its architecture (DHCP option 93: 99) is unknown"],
   ]) {
-    t.equal(await choose(agent, firmware, arch, loader, present), expected);
+    t.equal(await choose(program, firmware, arch, loader, present), expected);
   }
 });
 
@@ -82,7 +82,7 @@ t.test("x64 UEFI gets snponly.efi, unless the assets or `loader` choose ipxe.efi
     ["ipxe-snp", ["ipxe.efi"], [], "no snponly.efi"],
   ] as [string, string[], string[], string][]) {
     const has = async (name, scope) => assets.includes(name) || (scope !== "assets" && host.includes(name));
-    const client = { agent: "pxe", facts: { firmware: "uefi", arch: "x86_64" } };
+    const client = { program: "pxe", facts: { firmware: "uefi", arch: "x86_64" } };
     const request = { client, order: { action: "run", loader } };
     const choice = await chooseBootFile(loadersWith(has), request as never);
     t.match(Object.values(choice), [String, expected], JSON.stringify({ loader, assets, host }));

@@ -28,13 +28,13 @@ t.test("a backlog is served in order, then newest first, and is bounded in age a
   for (let n = 0; n < 10_000; n++) intake.defer(nthMac(n), n);
   await turn();
   t.same([shed.length, taken[0]], [10_000 - 8192, shed.length]);
-  t.ok(pace.crowded, "bulk transfers give way meanwhile");
+  t.ok(pace.congested, "bulk transfers give way meanwhile");
   now = 1000;
   await turn();
   t.equal(taken.at(-1), 9999);
   now = 4000;
   await turn();
-  t.same([taken.length + shed.length, new Set([...taken, ...shed]).size, pace.crowded], [10_000, 10_000, false]);
+  t.same([taken.length + shed.length, new Set([...taken, ...shed]).size, pace.congested], [10_000, 10_000, false]);
 });
 
 t.test("offers pause while nothing comes in, and go on at a datagram or after the pause", async (t) => {
@@ -52,7 +52,7 @@ t.test("offers pause while nothing comes in, and go on at a datagram or after th
   const [datagram, pause] = [() => intake.count(), () => mock.timers.tick(10)];
   const counts = [];
   for (const event of [datagram, datagram, pause, pause]) counts.push(await takenAfter(event));
-  t.same([counts, pace.crowded], [[48, 96, 144, 150], false]);
+  t.same([counts, pace.congested], [[48, 96, 144, 150], false]);
 });
 
 t.test("a DISCOVER that its machine has got past is never decided, since it would look like a reboot", async (t) => {
@@ -123,11 +123,11 @@ t.test("a backlog that never clears pauses transfers for half of the time, and n
     await turn();
     return sent;
   };
-  pace.press(t, true);
+  pace.setBacklog(t, true);
   t.equal(await sentAfter(0), 0, "paused");
   t.equal(await sentAfter(1500), 2, "the pause has ended");
   t.equal(await sentAfter(1400), 3, "no new pause yet");
   t.equal(await sentAfter(200), 3, "paused again");
-  pace.press(t, false);
+  pace.setBacklog(t, false);
   t.equal(await sentAfter(0), 5, "it ends with the backlog");
 });

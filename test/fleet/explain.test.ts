@@ -1,5 +1,5 @@
 import t from "tap";
-import { patienceAt } from "../../src/telemetry/stalls.js";
+import { timeoutAt } from "../../src/telemetry/stalls.js";
 import { runOn } from "../backup/commands.js";
 import { GiB, machineOn, serveDiscovery } from "../support/agent.js";
 import { BASICS, eventually, INSTALL_ALL, serve } from "../support/daemon.js";
@@ -137,7 +137,7 @@ t.test("a Pi's bootcode.bin asks DHCP again, which is no stall", async (t) => {
   const { events, boots } = (await openRegistry(t)).registry;
   const types = [];
   events.listen(({ type }) => types.push(type));
-  const reply = { mac: A, client: { agent: "rpi", facts: { firmware: "rpi" } }, address: "127.0.0.100", file: "" };
+  const reply = { mac: A, client: { program: "rpi", facts: { firmware: "rpi" } }, address: "127.0.0.100", file: "" };
   boots.offered(reply);
   boots.transfer(A, "bootcode.bin")(true);
   t.equal(boots.progressOf([A]).stage, "loader");
@@ -147,7 +147,7 @@ t.test("a Pi's bootcode.bin asks DHCP again, which is no stall", async (t) => {
 
 t.test("a stall names port 80, which a URL leaves out", async (t) => {
   const position = { stage: "lease", address: "10.0.0.9", file: "http://10.0.0.1:80/assets/snponly.efi" } as const;
-  t.match(patienceAt(position).cause(position), /blocks TCP port 80,/);
+  t.match(timeoutAt(position).cause(position), /blocks TCP port 80,/);
 });
 
 t.test("during a Run, the Run is told apart from what a netboot would start", async (t) => {

@@ -1,6 +1,6 @@
 import t from "tap";
 import { applyDocuments } from "../../src/fleet/apply/apply.js";
-import { Site } from "../../src/fleet/machine/site.js";
+import { MachineContext } from "../../src/fleet/machine/context.js";
 import { requireMachine } from "../../src/fleet/registry.js";
 import { SettingsError, targetOf } from "../../src/fleet/switching/settings.js";
 import { serveClaims } from "../support/claims.js";
@@ -160,7 +160,7 @@ t.test("`within` takes a domain by its whole labels, and an address only as one"
   ]);
   const isLetIn = (_host, at) => {
     const machine = requireMachine(registry.db, `m${at + 1}`);
-    return !(targetOf(machine, new Site(registry, registry.db, machine)) instanceof SettingsError);
+    return !(targetOf(machine, new MachineContext(registry, registry.db, machine)) instanceof SettingsError);
   };
   t.same(hosts.filter(isLetIn), inside);
 });

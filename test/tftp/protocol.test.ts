@@ -8,7 +8,7 @@ import { Transfer } from "../../src/tftp/transfer.js";
 import { abort, ack, describe, noise, request, streamed } from "./wire.js";
 
 const seed = 1350;
-const terms = (options, size = 1000, mtu = 1500) => negotiate(new Map(Object.entries(options)), size, mtu);
+const negotiated = (options, size = 1000, mtu = 1500) => negotiate(new Map(Object.entries(options)), size, mtu);
 const read = (name, options = {}) => ({ kind: "read", name, mode: "octet", options: new Map(Object.entries(options)) });
 
 /** A transfer whose packets, timers and endings are only written down. */
@@ -16,7 +16,7 @@ async function begin(content, options = {}) {
   const outbox = [];
   const timers = [];
   const endings = [];
-  const transfer = new Transfer(content, terms(options, content.size), {
+  const transfer = new Transfer(content, negotiated(options, content.size), {
     send: (packet) => outbox.push(Buffer.from(packet)),
     setTimer: (ms) => timers.push(ms),
     starting: async () => {},
@@ -39,7 +39,7 @@ async function begin(content, options = {}) {
  */
 async function download(content, options, fate) {
   const { transfer, outbox, endings } = await begin(content, options);
-  const { blockSize, windowSize } = terms(options);
+  const { blockSize, windowSize } = negotiated(options);
   const blocks = [];
   const acks = [];
   let unacknowledged = 0;
@@ -106,7 +106,7 @@ t.test("an error message is one short line of ASCII", async (t) => {
 });
 
 t.test("only what was asked for is acknowledged, and never more", async (t) => {
-  const granted = (options, size = 1000, mtu = 1500) => Object.fromEntries(terms(options, size, mtu).acknowledged);
+  const granted = (options, size = 1000, mtu = 1500) => Object.fromEntries(negotiated(options, size, mtu).acknowledged);
   t.strictSame(granted({ tsize: "0", multicast: "", constructor: "1" }), { tsize: 1000 });
   t.strictSame(granted({ blksize: "1024", timeout: "5" }), { blksize: 1024, timeout: 5 });
   t.strictSame(granted({ blksize: "65464", windowsize: "65535" }), { blksize: 1468, windowsize: 32 });

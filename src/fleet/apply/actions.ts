@@ -2,7 +2,7 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { freshBinding } from "../claims/bind.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { after } from "../machine/transition.js";
 import { bindings, isProvisioned, machines, uuidOf, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
@@ -23,7 +23,7 @@ const CANCELLED = "somebody cancelled it";
 const approve: Action = (machine, registry, tx) => {
   const approved = after(trusting(machine), { type: "approved", approval: "approved" });
   // Approving each NIC of one new machine mustn't install it twice, so this takes a twin that has a disk to lose.
-  const { twin } = new Site(registry, tx, approved);
+  const { twin } = new MachineContext(registry, tx, approved);
   tx.put(machines, twin ? after(approved, { type: "approved", approval: "separate" }) : approved);
   return "approved";
 };

@@ -81,7 +81,7 @@ function checkRole(documents: readonly unknown[], { by, dryRun, prune }: ApplyOp
     throw new Refusal("forbidden", `the operator token can't ${what} but as a dry run: that needs the admin role`);
 }
 
-interface Worked extends Applied {
+interface AppliedWithResources extends Applied {
   readonly resources: readonly Given[];
   /** The definitions that were there, and aren't pruned. */
   readonly remaining: readonly Definition[];
@@ -94,7 +94,7 @@ function* applyIn(
   tx: Transaction,
   documents: readonly unknown[],
   { guard, site, prune = false, by, dryRun }: ApplyOptions,
-): Interruptible<Worked> {
+): Interruptible<AppliedWithResources> {
   guard?.(tx);
   const idOf = (value: unknown): string =>
     isMap(value) ? definitionId({ kind: parseKind(String(value.kind)) ?? "", name: String(value.name) }) : "";
@@ -185,17 +185,17 @@ export async function applyDocuments(
   const { db, hasAsset } = registry;
   if (options.prune && options.site === undefined) throw new Refusal("invalid", "prune: needs the name of a site");
   checkRole(documents, options);
-  const work = (tx: Transaction): Interruptible<Worked> => applyIn(registry, tx, documents, options);
+  const work = (tx: Transaction): Interruptible<AppliedWithResources> => applyIn(registry, tx, documents, options);
   const hasClaims = documents.some((value) => isMap(value) && parseKind(String(value.kind)) === "Claim");
-  const commit = (): Promise<Worked> =>
+  const commit = (): Promise<AppliedWithResources> =>
     documents.length > FEW ? db.transactInSlices(work) : db.transact((tx) => atOnce(work(tx)));
-  const rehearse = async (tx: Transaction): Promise<Worked> => {
+  const tryOut = async (tx: Transaction): Promise<AppliedWithResources> => {
     const applied = await inSlices(work(tx));
     const given = applied.resources.map(({ resource }) => resource);
     return { ...applied, provisions: await provisionsAfter(registry, tx, applied.remaining, given) };
   };
   const { resources, remaining, unseen, warnings, ...applied } = await (options.dryRun
-    ? db.preview(rehearse)
+    ? db.preview(tryOut)
     : hasClaims
       ? registry.inClaimsTurn(commit)
       : commit());

@@ -20,7 +20,7 @@ export interface Caller {
   readonly address?: string;
 }
 
-export interface Deed {
+export interface AuditedAction {
   readonly action: string;
   readonly detail?: string;
   readonly changes?: readonly AuditChange[];
@@ -34,10 +34,10 @@ function abridged(value: unknown): unknown {
 }
 
 /** Records an action in the commit that makes it. An action with no caller is the daemon's own, and isn't recorded. */
-export function audit(registry: Registry, tx: Transaction, by: Caller | undefined, deed: Deed): void {
+export function audit(registry: Registry, tx: Transaction, by: Caller | undefined, audited: AuditedAction): void {
   if (!by) return;
   let room = FIELD_BYTES;
-  const changes = (deed.changes ?? []).map(({ kind, name, result, ...rest }): AuditChange => {
+  const changes = (audited.changes ?? []).map(({ kind, name, result, ...rest }): AuditChange => {
     const fields = rest.fields
       ?.filter(() => room > 0)
       .flatMap(({ path, before, after }) => {
@@ -46,24 +46,24 @@ export function audit(registry: Registry, tx: Transaction, by: Caller | undefine
       });
     return { kind, name, result, fields: fields?.length ? fields : undefined };
   });
-  const { action, detail } = deed;
+  const { action, detail } = audited;
   const time = isoTime(registry.clock(), registry.clock);
   const about = { time, caller: by.name, role: by.role, address: by.address, action, detail };
   do {
     const some = changes.splice(0, CHANGES_PER_ENTRY);
-    tx.put(audits, { id: newId(), ...about, changes: some, class: deed.class ?? "change" });
+    tx.put(audits, { id: newId(), ...about, changes: some, class: audited.class ?? "change" });
   } while (changes.length > 0);
 }
 
 /**
  * Records an action that changes nothing. It never rejects: a backup is wanted most when the store can't be written.
  */
-export async function auditAlone(registry: Registry, by: Caller, deed: Deed): Promise<void> {
+export async function auditAlone(registry: Registry, by: Caller, audited: AuditedAction): Promise<void> {
   await registry.db
-    .transact((tx) => audit(registry, tx, by, deed))
+    .transact((tx) => audit(registry, tx, by, audited))
     .catch(() => {
-      const message = `${deed.action} by ${by.name} from ${by.address ?? "this host"} can't be put in the audit trail`;
-      registry.events.emitSparingly({ type: "error", level: "warn", message });
+      const message = `${audited.action} by ${by.name} from ${by.address ?? "this host"} can't be put in the audit trail`;
+      registry.events.emitThrottled({ type: "error", level: "warn", message });
     });
 }
 

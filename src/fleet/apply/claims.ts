@@ -8,7 +8,7 @@ import type { Transaction } from "../../store/transaction.js";
 import { newSeed, putClaim } from "../claims/bind.js";
 import { claims, machines, type ClaimRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
-import { Demand, shortfallOf } from "../rules/demand.js";
+import { CompiledClaim, shortfallOf } from "../rules/compiled-claim.js";
 import { matchRules } from "../rules/matches.js";
 import type { Result } from "./machines.js";
 import { holdsAsBefore, resumeClaim } from "./past.js";
@@ -19,10 +19,10 @@ const MAX_CLAIMS = 10_000;
 function leftOut(registry: Registry, tx: Transaction, stored: ClaimRecord, spec: Claim): string[] {
   if (JSON.stringify([stored.spec.candidates, stored.spec.match]) === JSON.stringify([spec.candidates, spec.match]))
     return [];
-  const demand = new Demand({ ...stored, spec });
+  const compiled = new CompiledClaim({ ...stored, spec });
   return stored.members
     .flatMap(({ machine }) => tx.get(machines, machine) ?? [])
-    .filter((machine) => !demand.fits(machine, matchRules(tx, machine, registry.catalog(tx)).facts))
+    .filter((machine) => !compiled.fits(machine, matchRules(tx, machine, registry.catalog(tx)).facts))
     .map((machine) => machine.spec.name);
 }
 

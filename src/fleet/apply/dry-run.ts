@@ -4,28 +4,28 @@ import type { Definition, Resource } from "../../resources/kinds.js";
 import { linksByValue, referencesOf } from "../../resources/references.js";
 import type { Provision } from "../../resources/applied.js";
 import type { Transaction } from "../../store/transaction.js";
-import { prospectOf } from "../claims/availability.js";
+import { availabilityOf } from "../claims/availability.js";
 import { Search } from "../claims/search.js";
 import { after } from "../machine/transition.js";
 import { claims, definitionId, definitions, isFree, machines, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
 import { Catalog } from "../rules/catalog.js";
-import { Demand } from "../rules/demand.js";
-import { linked } from "../runs/run.js";
+import { CompiledClaim } from "../rules/compiled-claim.js";
+import { mustExist } from "../runs/run.js";
 import { plannedInstallOf, type PlannedInstall } from "./planned-install.js";
 
 const isClaim = (resource: Resource): resource is Claim => resource.kind === "Claim";
 const isDefinition = (resource: Resource): resource is Definition => resource.kind !== "Machine" && !isClaim(resource);
 
 /** The Pending claims as `tx` leaves them, oldest first. */
-function backlogAfter(registry: Registry, tx: Transaction, given: readonly Resource[]): Demand[] {
+function backlogAfter(registry: Registry, tx: Transaction, given: readonly Resource[]): CompiledClaim[] {
   const names = [...registry.backlog(tx).map(({ claim }) => claim.spec), ...given.filter(isClaim)].map(
     ({ name }) => name,
   );
-  return Array.from(new Set(names), (name) => linked(tx.find(claims, "name", name)))
+  return Array.from(new Set(names), (name) => mustExist(tx.find(claims, "name", name)))
     .filter(({ phase }) => phase === "Pending")
     .sort((a, b) => (a.id < b.id ? -1 : 1))
-    .map((claim) => new Demand(claim));
+    .map((claim) => new CompiledClaim(claim));
 }
 
 /** Every machine as `tx` leaves it, by name. */
@@ -47,23 +47,23 @@ async function fleetAfter({ db }: Registry, tx: Transaction, given: readonly Res
 async function bindAhead(
   registry: Registry,
   tx: Transaction,
-  backlog: readonly Demand[],
+  backlog: readonly CompiledClaim[],
   fleet: readonly MachineRecord[],
-): Promise<Demand[]> {
-  const pending: Demand[] = [];
+): Promise<CompiledClaim[]> {
+  const pending: CompiledClaim[] = [];
   const pause = slices();
-  for (const demand of backlog) {
-    const search = new Search(demand, true);
-    const { id, spec } = demand.claim;
+  for (const compiled of backlog) {
+    const search = new Search(compiled, true);
+    const { id, spec } = compiled.claim;
     for (const candidate of spec.candidates?.flatMap((name) => findMachine(tx, name) ?? []) ?? fleet) {
-      const machine = linked(tx.get(machines, candidate.id));
-      if (isFree(machine)) search.consider(machine.id, prospectOf(registry, tx, machine));
+      const machine = mustExist(tx.get(machines, candidate.id));
+      if (isFree(machine)) search.consider(machine.id, availabilityOf(registry, tx, machine));
       if (search.enough) break;
       await pause();
     }
-    if (!search.enough) pending.push(demand);
+    if (!search.enough) pending.push(compiled);
     for (const chosen of search.enough ?? [])
-      tx.put(machines, after(linked(tx.get(machines, chosen)), { type: "claimed", claim: { id, index: 0 } }));
+      tx.put(machines, after(mustExist(tx.get(machines, chosen)), { type: "claimed", claim: { id, index: 0 } }));
   }
   return pending;
 }
@@ -85,7 +85,7 @@ function alteredWorkflows(before: Catalog, now: Catalog): Set<string> {
 }
 
 /** True if the machine would get the same install with nothing applied. */
-function standsAlready(registry: Registry, id: string, planned: PlannedInstall): boolean {
+function isPlannedAlready(registry: Registry, id: string, planned: PlannedInstall): boolean {
   return registry.db.preview((tx) => {
     const stored = tx.get(machines, id);
     const before = stored && plannedInstallOf(registry, tx, stored);
@@ -105,7 +105,7 @@ export async function provisionsAfter(
 ): Promise<Provision[]> {
   const all = [
     ...remaining,
-    ...given.filter(isDefinition).map((one) => linked(tx.get(definitions, definitionId(one))).resource),
+    ...given.filter(isDefinition).map((one) => mustExist(tx.get(definitions, definitionId(one))).resource),
   ];
   const catalog = new Catalog([...new Map(all.map((resource) => [definitionId(resource), resource])).values()]);
   const altered = alteredWorkflows(registry.catalog(tx), catalog);
@@ -118,11 +118,11 @@ export async function provisionsAfter(
   const pause = slices();
   for (const { id } of fleet) {
     await pause();
-    const machine = linked(tx.get(machines, id));
+    const machine = mustExist(tx.get(machines, id));
     // A phone that only ever asked for an address would fit many a rule.
     const planned = machine.declared || machine.boot ? plannedInstallOf(registry, tx, machine) : undefined;
     if (!planned) continue;
-    const already = !altered.has(planned.workflow) && standsAlready(registry, id, planned);
+    const already = !altered.has(planned.workflow) && isPlannedAlready(registry, id, planned);
     // A diskless machine that goes on as it is has nothing to lose.
     if (already && machine.lifecycle.diskless && catalog.workflows.get(planned.workflow)?.repeat === "always") continue;
     const { certain, ...provision } = planned;

@@ -11,15 +11,15 @@ import { configFormatsOf } from "../../resources/system-steps.js";
 import { validate } from "../../resources/validate.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { after } from "../machine/transition.js";
 import { workflowFor } from "../machine/work.js";
 import { hasSystem, machines, type InstallOrder, type MachineRecord } from "../records/index.js";
 import { inQuarantine } from "../records/quarantine.js";
-import { absence, findMachine, requireMachine, type Registry } from "../registry.js";
+import { notFound, findMachine, requireMachine, type Registry } from "../registry.js";
 import { Catalog } from "../rules/catalog.js";
 import { ask, refusal, stakeIn } from "../runs/ask.js";
-import { linked } from "../runs/run.js";
+import { mustExist } from "../runs/run.js";
 import { makeRoom } from "./apply.js";
 import { audit, type Caller } from "./audit.js";
 import { declareMachines } from "./machines.js";
@@ -34,7 +34,7 @@ export function requireSystem(registry: Registry, reader: Reader, name: string):
   const catalog = registry.catalog(reader);
   const os = catalog.system(name);
   if (os) return os;
-  throw absence(
+  throw notFound(
     "OperatingSystem",
     name,
     catalog.systems().map((one) => one.name),
@@ -92,7 +92,7 @@ function declare(registry: Registry, tx: Transaction, given: string, newName: st
   }
   const machine = requireMachine(tx, name);
   // A machine that has another's UUID stays stopped until somebody who has been told of that approves it.
-  const approves = !new Site(registry, tx, machine).twin;
+  const approves = !new MachineContext(registry, tx, machine).twin;
   return tx.put(machines, {
     ...(approves ? after(machine, { type: "approved", approval: "approved" }) : machine),
     confirmed: true,
@@ -126,16 +126,16 @@ function installIn(
 ): Installing {
   const install = { ...orderOf(registry, tx, request), withoutSecrets: by?.role === "operator" || undefined };
   const machine = declare(registry, tx, given, request.name);
-  const site = new Site(registry, tx, machine);
+  const context = new MachineContext(registry, tx, machine);
   const { arch } = machine.boot ?? {};
   if (arch && !systemFor(requireSystem(registry, tx, request.os), arch))
     throw refusal(machine, `is ${arch}, for which ${request.os} has nothing`);
   const work = { workflow: `install ${request.os}`, install };
-  const workflow = linked(workflowFor(site.catalog, { ...work, cause: "asked" }));
-  const stake = stakeIn(machine, site, workflow) ?? lesserStakeOf(machine);
+  const workflow = mustExist(workflowFor(context.catalog, { ...work, cause: "asked" }));
+  const stake = stakeIn(machine, context, workflow) ?? lesserStakeOf(machine);
   const tried = new Catalog(
     [
-      ...site.catalog.definitions.filter(({ kind }) => kind !== "Secret" || !install.withoutSecrets),
+      ...context.catalog.definitions.filter(({ kind }) => kind !== "Secret" || !install.withoutSecrets),
       install.config ?? [],
       { ...workflow, name: WORKFLOW, steps: [install.step] },
     ].flat(),

@@ -25,7 +25,7 @@ import type { MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { realOwnerOf } from "../runs/nics.js";
 import { retire, withRetired } from "../runs/retired.js";
-import { cancelRun, linked, openRunOf, trimRuns } from "../runs/run.js";
+import { cancelRun, mustExist, openRunOf, trimRuns } from "../runs/run.js";
 import { isNewPast, resumeMachine } from "./past.js";
 
 export type Result = Applied["results"][number]["result"];
@@ -112,7 +112,7 @@ function recordsFor(reader: Reader, { name, macs }: Machine, taken: ReadonlySet<
 /** Makes one record of several that turn out to be NICs of one machine. */
 function merge(registry: Registry, tx: Transaction, records: readonly MachineRecord[]): MachineRecord | undefined {
   if (records.length < 2) return records[0];
-  const { id } = linked(records[0]);
+  const { id } = mustExist(records[0]);
   // A Run under way goes on, unless another NIC's record says that there is a system to lose.
   const busy = records.find((record) => openRunOf(tx, record)?.state === "Running");
   // The first record's claim or release is kept, and protects the disk without the machine being marked provisioned.
@@ -125,7 +125,7 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
     record === busy && !provisioned ? record : cancelRun(registry, tx, record, "its machine was merged with another"),
   );
   const history = trimRuns(tx, settled.flatMap((record) => record.runs ?? []).sort());
-  for (const runId of history) tx.put(runs, { ...linked(tx.get(runs, runId)), machine: id });
+  for (const runId of history) tx.put(runs, { ...mustExist(tx.get(runs, runId)), machine: id });
   const defined = (record: MachineRecord): [string, unknown][] =>
     Object.entries(record).filter(([key, value]) => key !== "lifecycle" && value !== undefined);
   const strongestLast = settled
@@ -138,7 +138,7 @@ function merge(registry: Registry, tx: Transaction, records: readonly MachineRec
     ...{ id, inventory, runs: history, nics: settled.flatMap((record) => record.nics ?? []) },
   };
   const merged = settled.slice(1).reduce((sum, other) => after(sum, { type: "merged", other: other.lifecycle }), {
-    ...linked(settled[0]),
+    ...mustExist(settled[0]),
     ...fields,
   });
   return provisioned ? after(merged, { type: "declaredProvisioned" }) : merged;
@@ -219,7 +219,7 @@ export function* declareMachines(
   // All the old records go before any new one is written, so that machines can swap MACs and addresses.
   const emptied = yield* mapping(changing, (plan) => {
     const { spec } = plan;
-    const records = plan.records.map(({ id }) => linked(tx.get(machines, id)));
+    const records = plan.records.map(({ id }) => mustExist(tx.get(machines, id)));
     for (const record of records) {
       const dropped = record.spec.macs.filter((mac) => !spec.macs.includes(mac));
       retire(tx, record, dropped);
@@ -256,7 +256,7 @@ export function* declareMachines(
     yield;
   }
   for (const { spec, past } of emptied) {
-    if (past) resumeMachine(registry, tx, linked(tx.find(machines, "name", spec.name)), past);
+    if (past) resumeMachine(registry, tx, mustExist(tx.find(machines, "name", spec.name)), past);
     yield;
   }
   const added = changing.reduce((sum, { records }) => sum + 1 - records.length, 0);

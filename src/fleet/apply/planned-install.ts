@@ -4,7 +4,7 @@ import { provisions } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { mayWrite } from "../machine/may-write.js";
 import { nextBoot } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { overwrites, ruleKey, workflowFor, type Work } from "../machine/work.js";
 import { claims, isProvisioned, uuidOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -12,8 +12,8 @@ import { firstWriteOf } from "../render/writes.js";
 import type { Catalog } from "../rules/catalog.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
-import { endRun, linked, openRunOf, workflowOf } from "../runs/run.js";
-import { prospectsOf } from "./undecided.js";
+import { endRun, mustExist, openRunOf, workflowOf } from "../runs/run.js";
+import { possibleMatchesOf } from "./possible-matches.js";
 
 export interface PlannedInstall extends Omit<Provision, "already"> {
   /** False if the install depends on facts that aren't known yet. */
@@ -37,7 +37,7 @@ function afterRun(registry: Registry, tx: Transaction, machine: MachineRecord): 
 }
 
 /** What may overwrite the disk once more is known of the machine, or its Run is out of the way. */
-function sequelFor(
+function laterInstallOf(
   registry: Registry,
   tx: Transaction,
   machine: MachineRecord,
@@ -45,12 +45,13 @@ function sequelFor(
 ): (Work & { by: string }) | undefined {
   const catalog = registry.catalog(tx);
   const { facts } = matchRules(tx, machine, catalog);
-  const { mayMatch, candidates } = prospectsOf(catalog, machine, facts);
+  const { mayMatch, candidates } = possibleMatchesOf(catalog, machine, facts);
   // What fits an idle machine as it is known would have been chosen or bound by now.
   const mayCome = (matcher: Matcher): boolean => (busy || !matcher.matches(facts)) && mayMatch(matcher);
   const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec;
-  const wanted = new Site(registry, tx, machine).pendingClaims.find(
-    (demand) => writes(catalog, demand.claim.spec.workflow) && demand.admits(machine) && mayCome(demand.matcher),
+  const wanted = new MachineContext(registry, tx, machine).pendingClaims.find(
+    (compiled) =>
+      writes(catalog, compiled.claim.spec.workflow) && compiled.admits(machine) && mayCome(compiled.matcher),
   )?.claim.spec;
   const ruled = !claim && (!machine.lifecycle.release || machine.lifecycle.consent?.by === "reprovision");
   const isDue = (workflow: string | undefined, rule?: string): boolean =>
@@ -58,27 +59,34 @@ function sequelFor(
     writes(catalog, workflow) &&
     (catalog.workflows.get(workflow)?.repeat === "always" || !machine.lifecycle.rulesRun?.includes(ruleKey(rule)));
   const rule = candidates.find(({ name, workflow, matcher }) => isDue(workflow, name) && mayCome(matcher));
-  const sequels = [
+  const possible = [
     { workflow: claim?.workflow, cause: "claim", by: `for claim "${claim?.name ?? ""}"` },
     { workflow: wanted?.workflow, cause: "claim", by: `for claim "${wanted?.name ?? ""}", if it fits` },
     { workflow: rule?.workflow, cause: "rule", by: `by rule "${rule?.name ?? ""}", if it fits` },
     { workflow: busy && isDue("default") ? "default" : undefined, cause: "default", by: "if no rule fits" },
   ] as const;
-  return sequels.flatMap(({ workflow, ...rest }) => (writes(catalog, workflow) ? { workflow, ...rest } : []))[0];
+  return possible.flatMap(({ workflow, ...rest }) => (writes(catalog, workflow) ? { workflow, ...rest } : []))[0];
 }
 
-function isBarred(machine: MachineRecord, site: Site): boolean {
+function isBarred(machine: MachineRecord, context: MachineContext): boolean {
   const { spec, lifecycle } = machine;
   const { failure, claim, release } = lifecycle;
-  const unfit = hardwareOf(machine, site.matched, site.catalog)?.state === "Failed";
+  const unfit = hardwareOf(machine, context.matched, context.catalog)?.state === "Failed";
   return Boolean(
-    spec.hold || failure || claim || release?.onRelease || unfit || site.twin || site.quarantined || !site.approved,
+    spec.hold ||
+    failure ||
+    claim ||
+    release?.onRelease ||
+    unfit ||
+    context.twin ||
+    context.quarantined ||
+    !context.approved,
   );
 }
 
 /** True if the work has no right to the disk unless it is blank. */
-function needsLook(machine: MachineRecord, { catalog }: Site, work: Work): true | undefined {
-  const workflow = linked(workflowFor(catalog, work));
+function needsLook(machine: MachineRecord, { catalog }: MachineContext, work: Work): true | undefined {
+  const workflow = mustExist(workflowFor(catalog, work));
   const { answer } = mayWrite(machine.lifecycle, work, { workflow, uuid: uuidOf(machine) });
   return (answer === "look" && firstWriteOf(workflow) !== undefined) || undefined;
 }
@@ -92,23 +100,23 @@ export function plannedInstallOf(
   const machine = afterRun(registry, tx, stored);
   if (!machine) return undefined;
   const { name } = machine.spec;
-  const site = new Site(registry, tx, machine);
-  const choice = nextBoot(machine, site);
+  const context = new MachineContext(registry, tx, machine);
+  const choice = nextBoot(machine, context);
   const work = choice.action === "run" ? choice.work : undefined;
   if (work && work.cause !== "inventory" && writes(registry.catalog(tx), work.workflow))
     return {
       machine: name,
       workflow: work.workflow,
       reason: choice.reason,
-      ifBlank: needsLook(machine, site, work),
+      ifBlank: needsLook(machine, context, work),
       certain: true,
     };
   if (isProvisioned(machine.lifecycle)) return undefined;
   // One that has no work is in danger only if nothing but the lack of a match keeps work from it.
-  if (!work && isBarred(machine, site)) return undefined;
+  if (!work && isBarred(machine, context)) return undefined;
   // What only looks at the machine is followed, in the same boot, by whatever else is due.
-  const next = sequelFor(registry, tx, machine, work !== undefined || stored.openRun !== undefined);
+  const next = laterInstallOf(registry, tx, machine, work !== undefined || stored.openRun !== undefined);
   if (!next) return undefined;
   const reason = `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`;
-  return { machine: name, workflow: next.workflow, reason, ifBlank: needsLook(machine, site, next), certain: false };
+  return { machine: name, workflow: next.workflow, reason, ifBlank: needsLook(machine, context, next), certain: false };
 }

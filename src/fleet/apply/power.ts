@@ -6,11 +6,11 @@ import { secretOf } from "../../resources/power.js";
 import type { Given } from "../../resources/validate.js";
 import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { configuration, machines, powers, type MachineRecord } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
 import { refusal } from "../runs/ask.js";
-import { linked } from "../runs/run.js";
+import { mustExist } from "../runs/run.js";
 import { orderPower } from "../switching/outbox.js";
 import { canSwitchOff, SettingsError, targetOf } from "../switching/settings.js";
 import { audit, type Caller } from "./audit.js";
@@ -24,7 +24,7 @@ export function askPower(
   by: Caller | undefined,
 ): void {
   const cannot = (why: string): Refusal => refusal(machine, `can't be ${POWER_DEEDS[action]}: ${why}`);
-  const target = targetOf(machine, new Site(registry, tx, machine));
+  const target = targetOf(machine, new MachineContext(registry, tx, machine));
   if (!target) throw cannot(machine.simulated ? "it is a pretend machine" : "neither it nor a Rule gives it `power`");
   if (target instanceof SettingsError) throw cannot(target.message);
   if (action === "reboot" && machine.spec.hold) throw cannot("it is held");
@@ -61,7 +61,7 @@ export function notePowerChanges(
       const message = `the operator token can't change the \`power\` of ${titleOf(resource)}: that needs the admin role`;
       throw new Refusal("forbidden", message);
     }
-    const { id } = linked(tx.find(machines, "name", name));
+    const { id } = mustExist(tx.find(machines, "name", name));
     tx.put(powers, { id, secret: secretOf(power), pending: tx.get(powers, id)?.pending });
     // Deleting the Secret must not miss this machine, and the scheduler reads the state afresh.
     tx.put(configuration, { id: "revision" });

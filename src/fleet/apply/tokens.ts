@@ -5,7 +5,7 @@ import type { Role, Token } from "../../resources/team.js";
 import { isoTime } from "../../store/clock.js";
 import type { Reader } from "../../store/table.js";
 import { tokens, type TokenRecord } from "../records/index.js";
-import { absence, type Registry } from "../registry.js";
+import { notFound, type Registry } from "../registry.js";
 import { audit, type Caller } from "./audit.js";
 
 const MAX_TOKENS = 1000;
@@ -44,7 +44,7 @@ export function createToken(
 export function revokeToken(registry: Registry, name: string, by: Caller): Promise<void> {
   return registry.db.transact((tx) => {
     if (!tx.get(tokens, name))
-      throw absence(
+      throw notFound(
         "Token",
         name,
         listTokens(tx).map((token) => token.name),

@@ -12,11 +12,11 @@ import { renderText, UNKNOWN } from "../../template/index.js";
 import { isProvisioned, type MachineRecord, type RenderedFile } from "../records/index.js";
 import type { AttemptContext } from "../render/data.js";
 import { NotReady, Renderer, RenderError } from "../render/renderer.js";
-import { renderStep, scriptOf } from "../render/step.js";
+import { renderStep, workflowInputsOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import type { Catalog, CompiledRule } from "../rules/catalog.js";
 import { inventoryOf, matchRules, varsOf } from "../rules/matches.js";
-import { prospectsOf } from "./undecided.js";
+import { possibleMatchesOf } from "./possible-matches.js";
 
 const NAMED = 3;
 
@@ -68,7 +68,7 @@ function trialsOf(
   others: readonly Claim[],
 ): Trial[] {
   const matched = matchRules(reader, machine, catalog);
-  const { mayMatch, candidates } = prospectsOf(catalog, machine, matched.facts);
+  const { mayMatch, candidates } = possibleMatchesOf(catalog, machine, matched.facts);
   // A rule that hangs on a first netboot, or on inventory, may yet give a var or a label.
   const undecided = candidates.filter(
     (rule) => (rule.vars ?? rule.labels) && !matched.rules.includes(rule) && mayMatch(rule.matcher),
@@ -129,11 +129,11 @@ function* faultsOf(
   catalog: Catalog,
   { workflow, by, ignition, context }: Trial,
 ): Generator<[message: string, parts: string[]]> {
-  const script = scriptOf(catalog, context.machine, workflow, ignition);
+  const inputs = workflowInputsOf(catalog, context.machine, workflow, ignition);
   for (const [step, definition] of workflow.steps.entries()) {
     const renderer = new TrialRenderer(catalog.templates);
     try {
-      renderStep(script, { ...context, step }, renderer);
+      renderStep(inputs, { ...context, step }, renderer);
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       if (error instanceof NotReady) continue;

@@ -1,15 +1,15 @@
 import type { Facts } from "../../match/facts.js";
 import type { Reader } from "../../store/table.js";
 import { describeFailure } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { isProvisioned, occupiedBy, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import type { Demand } from "../rules/demand.js";
+import type { CompiledClaim } from "../rules/compiled-claim.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { describeHardware, hardwareOf } from "../rules/hardware.js";
 
 /** A machine as claims see it. */
-export interface Prospect {
+export interface Availability {
   readonly machine: MachineRecord;
   readonly facts: Facts;
   /** Why the machine isn't available, as words that follow its name. Empty if it is. */
@@ -17,8 +17,8 @@ export interface Prospect {
   readonly discoverable: boolean;
 }
 
-export function prospectOf(registry: Registry, reader: Reader, machine: MachineRecord): Prospect {
-  const { catalog, matched, twin, approved, outsider, quarantined, claim, openRun } = new Site(
+export function availabilityOf(registry: Registry, reader: Reader, machine: MachineRecord): Availability {
+  const { catalog, matched, twin, approved, outsider, quarantined, claim, openRun } = new MachineContext(
     registry,
     reader,
     machine,
@@ -45,8 +45,8 @@ export function prospectOf(registry: Registry, reader: Reader, machine: MachineR
 }
 
 /** Whether the machine fits the claim. One whose inventory is still needed to tell doesn't. */
-export const suits = (demand: Demand, { machine, facts, discoverable }: Prospect): boolean =>
-  demand.fits(machine, facts) && !(discoverable && demand.awaitsInventory(machine, facts));
+export const suits = (compiled: CompiledClaim, { machine, facts, discoverable }: Availability): boolean =>
+  compiled.fits(machine, facts) && !(discoverable && compiled.awaitsInventory(machine, facts));
 
-export const canBind = (demand: Demand, prospect: Prospect): boolean =>
-  prospect.reasons.length === 0 && suits(demand, prospect);
+export const canBind = (compiled: CompiledClaim, availability: Availability): boolean =>
+  availability.reasons.length === 0 && suits(compiled, availability);

@@ -15,9 +15,9 @@ import {
 } from "../records/index.js";
 import type { BindingRecord, ClaimRecord, FixedAddress, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import type { Demand } from "../rules/demand.js";
+import type { CompiledClaim } from "../rules/compiled-claim.js";
 import { switchOnFor } from "../switching/outbox.js";
-import { canBind, prospectOf } from "./availability.js";
+import { canBind, availabilityOf } from "./availability.js";
 
 export const newSeed = (): string => randomBytes(32).toString("hex");
 
@@ -55,12 +55,17 @@ export function addressToKeep(
 }
 
 /** Binds all of these machines, or none if the claim has changed or any of them is no longer available. */
-export function bind(registry: Registry, pool: Leases, demand: Demand, ids: readonly string[]): Promise<boolean> {
+export function bind(
+  registry: Registry,
+  pool: Leases,
+  compiled: CompiledClaim,
+  ids: readonly string[],
+): Promise<boolean> {
   return registry.changeClaims((tx) => {
-    const claim = tx.get(claims, demand.claim.id);
+    const claim = tx.get(claims, compiled.claim.id);
     const chosen = ids.flatMap((id) => tx.get(machines, id) ?? []);
-    if (claim?.version !== demand.claim.version || chosen.length !== demand.shortfall) return false;
-    if (!chosen.every((machine) => canBind(demand, prospectOf(registry, tx, machine)))) return false;
+    if (claim?.version !== compiled.claim.version || chosen.length !== compiled.shortfall) return false;
+    if (!chosen.every((machine) => canBind(compiled, availabilityOf(registry, tx, machine)))) return false;
     const added = chosen.map((machine, offset) => {
       const index = claim.nextIndex + offset;
       const address = addressToKeep(registry, tx, pool, machine);

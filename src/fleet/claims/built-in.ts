@@ -11,7 +11,7 @@ import type { Registry } from "../registry.js";
 import { inventoryOf } from "../rules/matches.js";
 
 /** A machine that is bound, and its records. */
-export interface Bound {
+export interface BoundMachine {
   readonly registry: Registry;
   readonly reader: Reader;
   readonly claim: ClaimRecord;
@@ -28,7 +28,7 @@ function specOf<T>(schema: z.ZodType<T>, { spec = {} }: ProviderUse): T {
   return check(schema, spec, []) as T;
 }
 
-function networking(use: ProviderUse, { registry, reader, machine }: Bound): Result {
+function networking(use: ProviderUse, { registry, reader, machine }: BoundMachine): Result {
   const address = intendedAddressOf(registry, reader, machine);
   if (address === undefined)
     return { state: "Pending", message: "the machine's address isn't known until it netboots" };
@@ -47,7 +47,7 @@ function networking(use: ProviderUse, { registry, reader, machine }: Bound): Res
   return ready({ ...values, proxy: true }, `the LAN's own DHCP server must keep this address for it${unknown}`);
 }
 
-function storage(use: ProviderUse, { reader, machine }: Bound): Result {
+function storage(use: ProviderUse, { reader, machine }: BoundMachine): Result {
   const disks = inventoryOf(reader, machine)?.disks;
   if (!disks) return { state: "Pending", message: "the machine has no inventory of its disks" };
   const { where } = specOf(BUILT_IN.storage, use);
@@ -64,7 +64,7 @@ function storage(use: ProviderUse, { reader, machine }: Bound): Result {
 }
 
 /** Secrets are derived from a seed that is made once, so they need no record and outlive a change to the spec. */
-function secret(use: ProviderUse, { reader, claim, binding }: Bound): Result {
+function secret(use: ProviderUse, { reader, claim, binding }: BoundMachine): Result {
   const { keys, length, scope, from } = specOf(BUILT_IN.secret, use);
   const source = from === undefined ? claim : reader.find(claims, "name", from);
   if (!source || source.phase === "Released")
@@ -81,11 +81,11 @@ function secret(use: ProviderUse, { reader, claim, binding }: Bound): Result {
   return ready(Object.fromEntries(keys.map((key) => [key, derive(key)])));
 }
 
-const PROVIDERS: Record<BuiltIn, (use: ProviderUse, bound: Bound) => Result> = {
+const PROVIDERS: Record<BuiltIn, (use: ProviderUse, bound: BoundMachine) => Result> = {
   networking,
   storage,
   static: ({ spec = {} }) => ready(spec),
   secret,
 };
 
-export const provide = (type: BuiltIn, use: ProviderUse, bound: Bound): Result => PROVIDERS[type](use, bound);
+export const provide = (type: BuiltIn, use: ProviderUse, bound: BoundMachine): Result => PROVIDERS[type](use, bound);

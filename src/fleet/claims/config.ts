@@ -6,14 +6,18 @@ import type { Frozen, MachineRecord, RenderedStep } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { renderBoot } from "../render/boot.js";
 import { ClaimData } from "../render/claims.js";
-import { machineData, subjectFor, withStandIns, type AttemptContext, type Subject } from "../render/data.js";
+import { machineData, subjectFor, withStandIns, type AttemptContext, type TemplateSubject } from "../render/data.js";
 import { NotReady, Renderer, RenderError, withMaskedErrors } from "../render/renderer.js";
-import { rehearse, scriptOf } from "../render/step.js";
+import { renderAhead, workflowInputsOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import { matchRules, varsOf } from "../rules/matches.js";
-import type { Bound } from "./built-in.js";
+import type { BoundMachine } from "./built-in.js";
 
-export function boundOf(registry: Registry, reader: Reader, machine: MachineRecord | undefined): Bound | undefined {
+export function boundMachineOf(
+  registry: Registry,
+  reader: Reader,
+  machine: MachineRecord | undefined,
+): BoundMachine | undefined {
   const claim = machine?.lifecycle.claim && reader.get(claims, machine.lifecycle.claim.id);
   const binding = claim && reader.get(bindings, machine.id);
   return binding && { registry, reader, claim, machine, binding };
@@ -30,7 +34,7 @@ function digestOf(template: Template | undefined): string | undefined {
 }
 
 /** A hash of all that a config is made from, except its providers' values and other machines. */
-function configKey({ registry, reader, claim, machine }: Bound, templates: readonly Template[]): string {
+function configKey({ registry, reader, claim, machine }: BoundMachine, templates: readonly Template[]): string {
   const { workflow: name = "", ignition, providers, vars } = claim.spec;
   const catalog = registry.catalog(reader);
   const workflow = catalog.workflows.get(name);
@@ -55,7 +59,7 @@ function membershipOf(reader: Reader, name: string): string | undefined {
     : undefined;
 }
 
-function isCurrent(bound: Bound, { key, templates, memberships = {} }: Frozen): boolean {
+function isCurrent(bound: BoundMachine, { key, templates, memberships = {} }: Frozen): boolean {
   const samePeers = Object.entries(memberships).every(
     ([name, was]) => (membershipOf(bound.reader, name) ?? was) === was,
   );
@@ -63,7 +67,7 @@ function isCurrent(bound: Bound, { key, templates, memberships = {} }: Frozen): 
 }
 
 /** The config, if it is frozen and either is up to date or has been used. */
-export function frozenOf(bound: Bound): Frozen | undefined {
+export function frozenOf(bound: BoundMachine): Frozen | undefined {
   const { reader, claim, machine, binding } = bound;
   const run = machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
   const inUse = run?.cause === "claim" && reader.get(runSecrets, run.id)?.plan.settled;
@@ -73,13 +77,13 @@ export function frozenOf(bound: Bound): Frozen | undefined {
 }
 
 /** Why the config isn't frozen, to follow "can't go on yet". */
-export function whyUnready({ binding: { config } }: Bound): RenderError {
+export function whyUnready({ binding: { config } }: BoundMachine): RenderError {
   const { state, message = "its claim's config is being made" } = config;
   return state === "Failed" ? new RenderError(message) : new NotReady(message);
 }
 
 /** What templates see on a claimed machine: what was frozen, and for the rest, how things are now. */
-export function claimedSubject(bound: Bound, frozen?: Frozen): Subject {
+export function claimedSubject(bound: BoundMachine, frozen?: Frozen): TemplateSubject {
   const { registry, reader, claim, machine, binding } = bound;
   const data = new ClaimData(registry, reader, frozen?.peers);
   const matched = matchRules(reader, machine, registry.catalog(reader));
@@ -96,8 +100,8 @@ export function claimedSubject(bound: Bound, frozen?: Frozen): Subject {
 
 /** Renders all that the claim's workflow would serve, with stand-ins in the URLs. Returns the last step first. */
 function render(
-  bound: Bound,
-  subject: Subject,
+  bound: BoundMachine,
+  subject: TemplateSubject,
   renderer: Renderer,
   ignition: string | undefined,
   server: string,
@@ -105,17 +109,17 @@ function render(
   const catalog = bound.registry.catalog(bound.reader);
   const workflow = catalog.workflows.get(bound.claim.spec.workflow ?? "");
   const context: AttemptContext = { ...subject, server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
-  const script = workflow && scriptOf(catalog, bound.machine, workflow, ignition);
-  // With no inventory, a rehearsal ends at the step that takes it, and a leading one is taken before any config is needed.
+  const inputs = workflow && workflowInputsOf(catalog, bound.machine, workflow, ignition);
+  // With no inventory, rendering ahead ends at the step that takes it, and a leading one is taken before any config is needed.
   const first = workflow?.steps.findIndex((step) => step.do !== "inventory" && step.do !== "assert") ?? 0;
-  const steps = script ? rehearse(script, context, renderer, Math.max(first, 0)) : [];
+  const steps = inputs ? renderAhead(inputs, context, renderer, Math.max(first, 0)) : [];
   const served = [...renderer.used].some(({ name }) => name === ignition);
   if (ignition === undefined || served) return steps.reverse();
   return [renderBoot({ kind: "BootProfile", name: "", ignition }, context, renderer)];
 }
 
 /** Throws a RenderError unless everything renders and is valid. Only URLs are left to fill in later. */
-export function freeze(bound: Bound): Frozen {
+export function freeze(bound: BoundMachine): Frozen {
   const { registry, reader, claim } = bound;
   const subject = claimedSubject(bound);
   const renderer = new Renderer(registry.catalog(reader).templates);
@@ -129,7 +133,7 @@ export function freeze(bound: Bound): Frozen {
 }
 
 /** The frozen steps, as `render` shows them. */
-export function frozenSteps(bound: Bound, server: string): RenderedStep[] {
+export function frozenSteps(bound: BoundMachine, server: string): RenderedStep[] {
   const frozen = frozenOf(bound);
   if (!frozen) throw whyUnready(bound);
   const renderer = new Renderer(bound.registry.catalog(bound.reader).templates, frozen.templates);

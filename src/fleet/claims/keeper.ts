@@ -2,11 +2,11 @@ import { setImmediate as yieldToPackets } from "node:timers/promises";
 import type { Leases } from "../leases/leases.js";
 import { bindings, claims, configuration, isFree, machines } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { prospectOf } from "./availability.js";
+import { availabilityOf } from "./availability.js";
 import { bind } from "./bind.js";
 import { reconcile } from "./reconcile.js";
 import { Search, SLICE } from "./search.js";
-import { noteUnbound, noteUnkept } from "./too-large.js";
+import { noteClaimTooLarge, noteConfigTooLarge } from "./too-large.js";
 
 /** Bindings that are rendered in one turn of the event loop, and share a sync. */
 const RENDERED_AT_ONCE = 10;
@@ -131,7 +131,7 @@ export class ClaimKeeper {
         this.#searches = new Map();
         if (this.#registry.db.fault) return;
         const message = `claims can't be acted on: ${(error as Error).message}`;
-        this.#registry.events.emitSparingly({ type: "error", level: "warn", message });
+        this.#registry.events.emitThrottled({ type: "error", level: "warn", message });
         setTimeout(() => this.start(), 1000).unref();
       }
     });
@@ -145,14 +145,14 @@ export class ClaimKeeper {
       this.#searches = new Map(
         registry
           .backlog(db)
-          .map((demand) => [demand.claim.version, known.get(demand.claim.version) ?? new Search(demand)]),
+          .map((compiled) => [compiled.claim.version, known.get(compiled.claim.version) ?? new Search(compiled)]),
       );
       // First, so that a machine which has just become free goes to the oldest claim that wants it.
       for (let left = this.#changed.size; left > 0; left -= SLICE) {
         for (const id of takeSome(this.#changed, SLICE)) {
           const machine = db.get(machines, id);
-          const prospect = machine && isFree(machine) ? prospectOf(registry, db, machine) : undefined;
-          for (const search of this.#searches.values()) search.consider(id, prospect);
+          const availability = machine && isFree(machine) ? availabilityOf(registry, db, machine) : undefined;
+          for (const search of this.#searches.values()) search.consider(id, availability);
         }
         if (left > SLICE) await yieldToPackets();
       }
@@ -165,11 +165,11 @@ export class ClaimKeeper {
   }
 
   async #bind(search: Search, ids: readonly string[]): Promise<void> {
-    const { demand } = search;
+    const { compiled } = search;
     try {
-      if (!(await bind(this.#registry, this.#pool, demand, ids))) this.#searches.delete(demand.claim.version);
+      if (!(await bind(this.#registry, this.#pool, compiled, ids))) this.#searches.delete(compiled.claim.version);
     } catch (error) {
-      await noteUnbound(this.#registry, demand.claim, error);
+      await noteClaimTooLarge(this.#registry, compiled.claim, error);
       search.abandon();
     }
   }
@@ -187,7 +187,7 @@ export class ClaimKeeper {
       const reconciled = (id: string): Promise<void> =>
         registry.db
           .transact((tx) => reconcile(registry, tx, this.#pool, id))
-          .catch((error: unknown) => noteUnkept(registry, id, error));
+          .catch((error: unknown) => noteConfigTooLarge(registry, id, error));
       await Promise.all(some.map(reconciled));
       if (left > RENDERED_AT_ONCE) await yieldToPackets();
     }

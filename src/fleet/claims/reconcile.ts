@@ -8,10 +8,10 @@ import { bindings, machines, runs, type BindingRecord, type Supply } from "../re
 import type { Registry } from "../registry.js";
 import { NotReady, RenderError } from "../render/renderer.js";
 import { addressToKeep } from "./bind.js";
-import { provide, type Bound } from "./built-in.js";
-import { boundOf, fingerprint, freeze, frozenOf } from "./config.js";
+import { provide, type BoundMachine } from "./built-in.js";
+import { boundMachineOf, fingerprint, freeze, frozenOf } from "./config.js";
 
-function supplyFor(use: ProviderUse, bound: Bound): Supply {
+function supplyFor(use: ProviderUse, bound: BoundMachine): Supply {
   const { registry, reader, binding } = bound;
   const { name, spec } = use;
   const type = typeOf(use);
@@ -27,7 +27,7 @@ function supplyFor(use: ProviderUse, bound: Bound): Supply {
     : { name, key, state: "Pending", message: "waits for its values to be PUT" };
 }
 
-function outcomeFor(bound: Bound): Pick<BindingRecord, "config" | "frozen"> {
+function outcomeFor(bound: BoundMachine): Pick<BindingRecord, "config" | "frozen"> {
   const lacking = bound.binding.supplies.filter(({ state }) => state !== "Ready");
   if (lacking.length > 0) {
     const each = lacking.map(({ name, state, message = "" }) => `provider "${name}" is ${state}: ${message}`);
@@ -48,7 +48,7 @@ export function reconcile(registry: Registry, tx: Transaction, pool: Leases, id:
   const claim = machine?.lifecycle.claim;
   const address = machine && claim && !claim.address ? addressToKeep(registry, tx, pool, machine) : undefined;
   if (machine && address) machine = tx.put(machines, after(machine, { type: "addressKept", address }));
-  const bound = boundOf(registry, tx, machine);
+  const bound = boundMachineOf(registry, tx, machine);
   if (!bound || frozenOf(bound)) return;
 
   const before = bound.binding;

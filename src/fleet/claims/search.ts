@@ -1,8 +1,8 @@
 import { setImmediate as yieldToPackets } from "node:timers/promises";
 import { machines, NO_UUID, uuidOf, type MachineRecord } from "../records/index.js";
 import { findMachine, type Registry } from "../registry.js";
-import type { Demand } from "../rules/demand.js";
-import { canBind, prospectOf, type Prospect } from "./availability.js";
+import type { CompiledClaim } from "../rules/compiled-claim.js";
+import { canBind, availabilityOf, type Availability } from "./availability.js";
 
 /** How many machines are looked at before DHCP has its turn again. */
 export const SLICE = 50;
@@ -23,7 +23,7 @@ export class Search {
 
   /** `begun` is for a caller that goes through the machines itself. */
   constructor(
-    readonly demand: Demand,
+    readonly compiled: CompiledClaim,
     begun = false,
   ) {
     this.#begun = begun;
@@ -31,7 +31,7 @@ export class Search {
 
   /** As many machines as the claim lacks, or undefined if there aren't that many. */
   get enough(): string[] | undefined {
-    const { shortfall } = this.demand;
+    const { shortfall } = this.compiled;
     if (this.#found.size < shortfall) return undefined;
     const byKey = new Map<string, string>();
     for (const [id, key] of this.#found) if (!byKey.has(key)) byKey.set(key, id);
@@ -47,9 +47,10 @@ export class Search {
     this.#abandoned = true;
   }
 
-  /** `prospect` is absent for a machine that is plainly not available. */
-  consider(id: string, prospect: Prospect | undefined): void {
-    if (this.#begun && prospect && canBind(this.demand, prospect)) this.#found.set(id, hardwareKey(prospect.machine));
+  /** `availability` is absent for a machine that is plainly not available. */
+  consider(id: string, availability: Availability | undefined): void {
+    if (this.#begun && availability && canBind(this.compiled, availability))
+      this.#found.set(id, hardwareKey(availability.machine));
     else this.#found.delete(id);
   }
 
@@ -59,7 +60,7 @@ export class Search {
     this.#begun = true;
     for (const slice of this.#slices(registry)) {
       for (const machine of slice) {
-        this.consider(machine.id, prospectOf(registry, registry.db, machine));
+        this.consider(machine.id, availabilityOf(registry, registry.db, machine));
         if (this.enough) return;
       }
       await yieldToPackets(undefined, { signal: stop });
@@ -68,7 +69,7 @@ export class Search {
   }
 
   *#slices({ db }: Registry): Generator<MachineRecord[]> {
-    const { candidates } = this.demand.claim.spec;
+    const { candidates } = this.compiled.claim.spec;
     for (let at = 0; candidates && at < candidates.length; at += SLICE)
       yield candidates.slice(at, at + SLICE).flatMap((name) => findMachine(db, name) ?? []);
     for (let after: string | undefined; !candidates;) {

@@ -5,7 +5,7 @@ import { bindings, claims, type ClaimRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 
 /** Records that the claim is too large to bind. Any other error is thrown again. */
-export async function noteUnbound(registry: Registry, tried: ClaimRecord, error: unknown): Promise<void> {
+export async function noteClaimTooLarge(registry: Registry, tried: ClaimRecord, error: unknown): Promise<void> {
   if (!(error instanceof TooLarge)) throw error;
   const obstacle = `it can't be bound: ${error.message}`;
   await registry.changeClaims((tx) => {
@@ -19,10 +19,10 @@ export async function noteUnbound(registry: Registry, tried: ClaimRecord, error:
 }
 
 /** Records that a machine's config is too large to store. Any other error is thrown again. */
-export async function noteUnkept({ db, events }: Registry, id: string, error: unknown): Promise<void> {
+export async function noteConfigTooLarge({ db, events }: Registry, id: string, error: unknown): Promise<void> {
   if (!(error instanceof TooLarge)) throw error;
   const message = `a claimed machine's config can't be kept: ${error.message}`;
-  events.emitSparingly({ type: "limit", level: "warn", message });
+  events.emitThrottled({ type: "limit", level: "warn", message });
   await db.transact((tx) => {
     const binding = tx.get(bindings, id);
     if (binding && binding.config.message !== message)

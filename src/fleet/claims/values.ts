@@ -9,8 +9,8 @@ import { bindings, claims, machines, type ClaimRecord, type Supply } from "../re
 import { requireMachine, type Registry } from "../registry.js";
 import { machineData, subjectFor } from "../render/data.js";
 import { matchRules } from "../rules/matches.js";
-import type { Bound } from "./built-in.js";
-import { boundOf, fingerprint, frozenOf } from "./config.js";
+import type { BoundMachine } from "./built-in.js";
+import { boundMachineOf, fingerprint, frozenOf } from "./config.js";
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 60_000;
@@ -24,38 +24,42 @@ export function requireClaim(reader: Reader, name: string): ClaimRecord {
 }
 
 /** One provider of a claim, for one of its machines or for all. */
-export interface Slot {
+export interface ProviderRef {
   readonly claim: string;
   readonly machine?: string;
   readonly provider: string;
 }
 
-function targetsOf(registry: Registry, reader: Reader, slot: Slot): { key: string; type: string; targets: Bound[] } {
-  const { spec, members, id } = requireClaim(reader, slot.claim);
-  const use = spec.providers?.find(({ name }) => name === slot.provider);
+function targetsOf(
+  registry: Registry,
+  reader: Reader,
+  ref: ProviderRef,
+): { key: string; type: string; targets: BoundMachine[] } {
+  const { spec, members, id } = requireClaim(reader, ref.claim);
+  const use = spec.providers?.find(({ name }) => name === ref.provider);
   if (!use) {
-    const hint = didYouMean(slot.provider, spec.providers?.map(({ name }) => name) ?? []);
-    throw new Refusal("missing", `Claim "${spec.name}" has no provider "${slot.provider}".${hint}`);
+    const hint = didYouMean(ref.provider, spec.providers?.map(({ name }) => name) ?? []);
+    throw new Refusal("missing", `Claim "${spec.name}" has no provider "${ref.provider}".${hint}`);
   }
-  const named = slot.machine === undefined ? undefined : requireMachine(reader, slot.machine);
+  const named = ref.machine === undefined ? undefined : requireMachine(reader, ref.machine);
   if (named && named.lifecycle.claim?.id !== id)
     throw new Refusal("conflict", `Machine "${named.spec.name}" isn't bound to claim "${spec.name}"`);
   const held = named ? [named] : members.map(({ machine }) => reader.get(machines, machine));
-  const targets = held.flatMap((machine) => boundOf(registry, reader, machine) ?? []);
+  const targets = held.flatMap((machine) => boundMachineOf(registry, reader, machine) ?? []);
   return { key: fingerprint(typeOf(use), use.spec), type: typeOf(use), targets };
 }
 
-const supplyOf = ({ binding }: Bound, name: string): Supply | undefined =>
+const supplyOf = ({ binding }: BoundMachine, name: string): Supply | undefined =>
   binding.supplies.find((supply) => supply.name === name);
 
-export function getValues(registry: Registry, slot: Slot): ProviderValues[] {
-  return targetsOf(registry, registry.db, slot).targets.map((bound) => {
-    const { state = "Pending", message, values } = supplyOf(bound, slot.provider) ?? {};
+export function getValues(registry: Registry, ref: ProviderRef): ProviderValues[] {
+  return targetsOf(registry, registry.db, ref).targets.map((bound) => {
+    const { state = "Pending", message, values } = supplyOf(bound, ref.provider) ?? {};
     return { machine: bound.machine.spec.name, binding: bound.binding.binding, state, message, values };
   });
 }
 
-function store(tx: Transaction, bound: Bound, supply: Supply): void {
+function store(tx: Transaction, bound: BoundMachine, supply: Supply): void {
   const { registry, machine, claim, binding } = bound;
   const before = supplyOf(bound, supply.name);
   const supplies = before
@@ -74,24 +78,24 @@ function store(tx: Transaction, bound: Bound, supply: Supply): void {
 /** Stores values that were PUT. With `binding`, only the binding that asked for them takes them. */
 export function putValues(
   registry: Registry,
-  slot: Slot,
+  ref: ProviderRef,
   values: Record<string, unknown>,
   binding: string | undefined,
   record?: (tx: Transaction) => void,
 ): Promise<void> {
   return registry.db.transact((tx) => {
     record?.(tx);
-    const { key, type, targets } = targetsOf(registry, tx, slot);
-    const refusal = (why: string): Refusal => new Refusal("conflict", `Claim "${slot.claim}": ${why}`);
-    if (isBuiltIn(type)) throw refusal(`provider "${slot.provider}" is built in, and makes its own values`);
+    const { key, type, targets } = targetsOf(registry, tx, ref);
+    const refusal = (why: string): Refusal => new Refusal("conflict", `Claim "${ref.claim}": ${why}`);
+    if (isBuiltIn(type)) throw refusal(`provider "${ref.provider}" is built in, and makes its own values`);
     if (targets.length === 0) throw refusal("it has no machines, and values belong to a machine");
     const meant = targets.filter((bound) => (binding ?? bound.binding.binding) === bound.binding.binding);
     if (meant.length === 0) throw refusal("that binding has ended");
-    const changing = meant.filter((bound) => !isDeepStrictEqual(supplyOf(bound, slot.provider)?.values, values));
+    const changing = meant.filter((bound) => !isDeepStrictEqual(supplyOf(bound, ref.provider)?.values, values));
     const open = changing.filter((bound) => !frozenOf(bound));
     if (open.length === 0 && changing.length > 0)
       throw refusal("the config is frozen with other values; `bootsmith reprovision` asks for them again");
-    for (const bound of open) store(tx, bound, { name: slot.provider, key, state: "Ready", values });
+    for (const bound of open) store(tx, bound, { name: ref.provider, key, state: "Ready", values });
   });
 }
 
@@ -105,7 +109,7 @@ export interface Call {
 }
 
 export function bodyFor(
-  { registry, reader, machine, claim, binding }: Bound,
+  { registry, reader, machine, claim, binding }: BoundMachine,
   use: ProviderUse,
 ): Record<string, unknown> & { binding: string } {
   const subject = subjectFor(registry, reader, machine, matchRules(reader, machine, registry.catalog(reader)));
@@ -125,7 +129,7 @@ export function* dueCalls(registry: Registry): Generator<Call> {
   for (const { id, binding, supplies } of db.list(bindings, { index: "due" })) {
     const due = supplies.filter((supply) => (supply.due ?? Infinity) <= clock());
     if (due.length === 0) return;
-    const bound = boundOf(registry, db, db.get(machines, id));
+    const bound = boundMachineOf(registry, db, db.get(machines, id));
     for (const supply of due) {
       const use = bound?.claim.spec.providers?.find(({ name }) => name === supply.name);
       const provider = use && catalog.providers.get(typeOf(use));
@@ -145,7 +149,7 @@ export type Reply =
 /** A reply to a question that is no longer open is dropped. */
 export function recordReply(registry: Registry, call: Call, reply: Reply): Promise<void> {
   return registry.db.transact((tx) => {
-    const bound = boundOf(registry, tx, tx.get(machines, call.machine));
+    const bound = boundMachineOf(registry, tx, tx.get(machines, call.machine));
     const supply = bound?.binding.binding === call.binding ? supplyOf(bound, call.supply.name) : undefined;
     if (!bound || !supply || supply.state === "Ready") return;
     const { name, key, via, failures = 0 } = supply;

@@ -81,16 +81,18 @@ export class Leases {
     const { db } = this.#registry;
     const holder = holderKey(mac, network.subnet.cidr);
     const { address, own, known } = this.#choose(network, mac, requested);
-    if (address === undefined || !(known || this.#spares(network, address))) return undefined;
+    if (address === undefined || !(known || this.#allowsStranger(network, address))) return undefined;
     const fresh = !own && this.#holdOn(address)?.holder !== holder;
-    this.#promise(holder, address, known);
+    this.#holdFor(holder, address, known);
     return { address, fresh, lastHolder: network.probe ? db.get(leases, leaseId(address))?.mac : undefined };
   }
 
   /** Why a DISCOVER from this MAC would get no offer now. Nothing is held for it. */
   whyNone(network: Network, mac: string): string | undefined {
     const { address, known } = this.#choose(network, mac, undefined);
-    return address !== undefined && (known || this.#spares(network, address)) ? undefined : noAddressIn(network);
+    return address !== undefined && (known || this.#allowsStranger(network, address))
+      ? undefined
+      : noAddressIn(network);
   }
 
   use(): PoolUse[] {
@@ -150,10 +152,10 @@ export class Leases {
       const refusal = this.#refusal(tx, network, mac, address, stage, own, machine);
       if (refusal) return refusal;
       const known = isKnown(machine) || undefined;
-      if (!known && !this.#spares(network, address))
+      if (!known && !this.#allowsStranger(network, address))
         return { kind: "nak", reason: `${address} is kept for known machines` };
       // Reads don't see this commit while it is in flight, and the client may have no offer that covers it.
-      this.#promise(holder, address, Boolean(known));
+      this.#holdFor(holder, address, Boolean(known));
       if (own && own.ip !== address) tx.delete(leases, own.id);
       const expires = clock() + network.leaseMs;
       tx.put(leases, {
@@ -243,7 +245,7 @@ export class Leases {
     const obstacle = this.#obstacle(reader, network, mac, ip);
     if (obstacle === undefined) return ip;
     const message = `can't have its fixed address yet: ${ip} ${obstacle}`;
-    this.#registry.events.emitSparingly({ type: "address-taken", level: "warn", mac, message });
+    this.#registry.events.emitThrottled({ type: "address-taken", level: "warn", mac, message });
     return undefined;
   }
 
@@ -298,14 +300,14 @@ export class Leases {
   }
 
   /** Whether a stranger may have this free address, given those that are kept for known machines. */
-  #spares(network: Network, address: string): boolean {
+  #allowsStranger(network: Network, address: string): boolean {
     const { clock, events } = this.#registry;
     const { cidr } = network.subnet;
     const pool = this.#poolOf(network);
     const known = (this.#pooled.get(cidr) ?? 0) + (this.#pooled.get(ANYWHERE) ?? 0);
-    if (!pool || pool.spares(toNumber(address), known, clock())) return true;
+    if (!pool || pool.allowsStranger(toNumber(address), known, clock())) return true;
     const message = `the free addresses of ${cidr} are kept for known machines, so new MACs get none`;
-    events.emitSparingly({ type: "limit", level: "warn", message });
+    events.emitThrottled({ type: "limit", level: "warn", message });
     return false;
   }
 
@@ -348,7 +350,7 @@ export class Leases {
     return hold && hold.until > this.#registry.clock() ? hold : undefined;
   }
 
-  #promise(holder: string, address: string, known: boolean): void {
+  #holdFor(holder: string, address: string, known: boolean): void {
     this.#markKnown(address, known);
     const earlier = this.#offers.get(holder);
     if (earlier !== undefined && earlier !== address) this.#hold(earlier, undefined);

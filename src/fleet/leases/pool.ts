@@ -61,7 +61,7 @@ export class Pool {
    * Whether a stranger may have this address, with one kept for each of the known `machines`, up to half of the range. A
    * lease in force can't be taken back, so strangers must be stopped before they have them all.
    */
-  spares(address: number, machines: number, now: number): boolean {
+  allowsStranger(address: number, machines: number, now: number): boolean {
     const allowed = this.#usable - Math.min(machines, this.#usable >> 1);
     while (this.#strangers >= allowed) {
       const lapsed = this.#strangersUntil.earliest(now);

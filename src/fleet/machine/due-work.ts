@@ -7,34 +7,38 @@ import type { MachineRecord } from "../records/index.js";
 import { compareRules, type CompiledRule } from "../rules/catalog.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { awaitsInventory, hardwareOf } from "../rules/hardware.js";
-import type { Site } from "./site.js";
+import type { MachineContext } from "./context.js";
 import { INVENTORY, overwrites, ruleKey, workflowFor, type Work } from "./work.js";
 
 /** Whether there is a rule that `matters`, and that inventory may show to match. */
-function hasUndecided(machine: MachineRecord, site: Site, matters: (rule: CompiledRule) => boolean): boolean {
-  const { inquiring } = site.catalog;
+function hasUndecided(
+  machine: MachineRecord,
+  context: MachineContext,
+  matters: (rule: CompiledRule) => boolean,
+): boolean {
+  const { inquiring } = context.catalog;
   if (inquiring.items.length === 0 || machine.inventory?.by === "agent") return false;
-  const { facts } = site.matched;
+  const { facts } = context.matched;
   return inquiring
     .candidates(facts, (fact) => isInventoryFact(fact) && facts(fact) === undefined)
     .some((rule) => matters(rule) && awaitsInventory(machine, rule.matcher, facts));
 }
 
 /** Adds the hardware check to work that provisions, and to any with which a rule or a claim would write a disk. */
-export function checked(machine: MachineRecord, site: Site, work: Work): Work {
-  const { catalog } = site;
+export function checked(machine: MachineRecord, context: MachineContext, work: Work): Work {
+  const { catalog } = context;
   const workflow = workflowFor(catalog, work);
   if (!workflow || !(work.cause === "asked" || work.cause === "release" ? provisions(workflow) : overwrites(workflow)))
     return work;
-  const { hardwareProfile } = site.matched;
+  const { hardwareProfile } = context.matched;
   const mayGiveOne = (rule: CompiledRule): boolean => Boolean(rule.hardwareProfile ?? rule.labels);
-  const inventoryFirst = (catalog.hardwareProfiles.size > 0 && hasUndecided(machine, site, mayGiveOne)) || undefined;
+  const inventoryFirst = (catalog.hardwareProfiles.size > 0 && hasUndecided(machine, context, mayGiveOne)) || undefined;
   return hardwareProfile === undefined && !inventoryFirst ? work : changed(work, { hardwareProfile, inventoryFirst });
 }
 
 /** The first rule that has work for the machine, after inventory if any that could come before it needs that. */
-export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean): Work | undefined {
-  const { catalog, matched } = site;
+export function ruleWork(machine: MachineRecord, context: MachineContext, reserved: boolean): Work | undefined {
+  const { catalog, matched } = context;
   const isDue = (name: string, rule?: string): boolean => {
     const workflow = catalog.workflows.get(name);
     if (!workflow) return false;
@@ -50,14 +54,14 @@ export function ruleWork(machine: MachineRecord, site: Site, reserved: boolean):
     rule.workflow === undefined ||
     (precedes(rule) && isDue(rule.workflow, rule.name));
   // A Pi with boot files of its own mustn't stop for a rule that is probably meant for PCs.
-  if (hasUndecided(machine, site, couldMatter) && isDiscoverable(catalog, machine) && !site.lacksPiImage)
+  if (hasUndecided(machine, context, couldMatter) && isDiscoverable(catalog, machine) && !context.lacksPiImage)
     return { workflow: INVENTORY.name, cause: "inventory" };
-  if (first?.workflow) return checked(machine, site, { workflow: first.workflow, cause: "rule", rule: first.name });
-  return isDue("default") ? checked(machine, site, { workflow: "default", cause: "default" }) : undefined;
+  if (first?.workflow) return checked(machine, context, { workflow: first.workflow, cause: "rule", rule: first.name });
+  return isDue("default") ? checked(machine, context, { workflow: "default", cause: "default" }) : undefined;
 }
 
 /** A machine that is thought to fail its profile is looked at again, so that `retry` finds what was repaired. */
-export function hardwareWork(machine: MachineRecord, { catalog, matched }: Site): Work | undefined {
+export function hardwareWork(machine: MachineRecord, { catalog, matched }: MachineContext): Work | undefined {
   const { state, profile } = hardwareOf(machine, matched, catalog) ?? {};
   return (state === "Unknown" || state === "Failed") && isDiscoverable(catalog, machine)
     ? { workflow: INVENTORY.name, cause: "inventory", hardwareProfile: profile }
@@ -74,12 +78,12 @@ interface ClaimWork {
   readonly reserved?: string;
 }
 
-export function claimWork(machine: MachineRecord, site: Site): ClaimWork {
+export function claimWork(machine: MachineRecord, context: MachineContext): ClaimWork {
   const inventoryFor = (claim: string | undefined): Work | undefined =>
-    claim !== undefined && isDiscoverable(site.catalog, machine)
+    claim !== undefined && isDiscoverable(context.catalog, machine)
       ? { workflow: INVENTORY.name, cause: "inventory", claim }
       : undefined;
-  const { claim, matched } = site;
+  const { claim, matched } = context;
   if (claim) {
     const { name, workflow, providers = [] } = claim;
     const reserved = `it is claimed by "${name}"`;
@@ -87,12 +91,13 @@ export function claimWork(machine: MachineRecord, site: Site): ClaimWork {
       return { reserved: `${reserved}, whose workflow has run` };
     const needsDisks =
       providers.map(typeOf).includes("storage") && machine.inventory?.by !== "agent" && !matched.facts("disks");
-    const last = workflow === undefined ? undefined : checked(machine, site, { workflow, cause: "claim", claim: name });
+    const last =
+      workflow === undefined ? undefined : checked(machine, context, { workflow, cause: "claim", claim: name });
     return { first: inventoryFor(needsDisks ? name : undefined), last, reserved };
   }
-  const pending = site.pendingClaims;
-  const unsure = pending.find((demand) => demand.awaitsInventory(machine, matched.facts));
-  const fitting = pending.find((demand) => demand.fits(machine, matched.facts));
+  const pending = context.pendingClaims;
+  const unsure = pending.find((compiled) => compiled.awaitsInventory(machine, matched.facts));
+  const fitting = pending.find((compiled) => compiled.fits(machine, matched.facts));
   return {
     first: inventoryFor(unsure?.claim.spec.name),
     reserved: fitting && `it fits claim "${fitting.claim.spec.name}", which is Pending`,

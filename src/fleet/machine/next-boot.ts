@@ -1,7 +1,7 @@
 import { hasSystem, isProvisioned, type Failure, type MachineRecord } from "../records/index.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { checked, claimWork, hardwareWork, ruleWork } from "./due-work.js";
-import type { Site } from "./site.js";
+import type { MachineContext } from "./context.js";
 import { describeWork, INVENTORY, overwrites, workflowFor, type Work } from "./work.js";
 
 /** The machine is to poll, or to boot its disk. */
@@ -15,33 +15,33 @@ const command = (verb: string, { spec }: MachineRecord): string => `\`bootsmith 
 const disk = (reason: string): NoStep => ({ action: "disk", reason });
 
 /** A held machine never polls, and nor does one that may be somebody else's. */
-export const waitOrDisk = (machine: MachineRecord, site: Site, reason: string): NoStep => ({
-  action: machine.spec.hold || site.outsider ? "disk" : "wait",
+export const waitOrDisk = (machine: MachineRecord, context: MachineContext, reason: string): NoStep => ({
+  action: machine.spec.hold || context.outsider ? "disk" : "wait",
   reason,
 });
 
 /** With nothing to run, a machine that has something to boot isn't kept from it. */
-function idle(machine: MachineRecord, site: Site, reason: string, expected: boolean): NoStep {
+function idle(machine: MachineRecord, context: MachineContext, reason: string, expected: boolean): NoStep {
   const { lifecycle } = machine;
   const boots = (lifecycle.disk === "occupied" || hasSystem(lifecycle)) && !lifecycle.consent && !lifecycle.claim;
-  return expected && !boots ? waitOrDisk(machine, site, reason) : disk(reason);
+  return expected && !boots ? waitOrDisk(machine, context, reason) : disk(reason);
 }
 
 /** Why overwriting the machine's disk takes --force, to follow its name. */
-export function whyForce({ lifecycle }: MachineRecord, site: Site): string | undefined {
+export function whyForce({ lifecycle }: MachineRecord, context: MachineContext): string | undefined {
   if (lifecycle.claim) return "is claimed";
-  if (site.quarantined) return "is quarantined, so it may have a system newer than the backup";
+  if (context.quarantined) return "is quarantined, so it may have a system newer than the backup";
   if (lifecycle.consent && !lifecycle.failure) return undefined;
   return hasSystem(lifecycle) || lifecycle.release ? "has a system" : undefined;
 }
 
 /** The work of an open Run that somebody asked for, unless its workflow has since become more than they agreed to. */
-function askedWork(machine: MachineRecord, site: Site): Work | undefined {
-  const run = site.openRun;
-  const workflow = run?.cause === "asked" ? workflowFor(site.catalog, run) : undefined;
+function askedWork(machine: MachineRecord, context: MachineContext): Work | undefined {
+  const run = context.openRun;
+  const workflow = run?.cause === "asked" ? workflowFor(context.catalog, run) : undefined;
   if (!run || !workflow || machine.spec.hold) return undefined;
-  if (!run.forced && overwrites(workflow) && (whyForce(machine, site) ?? site.twin)) return undefined;
-  return checked(machine, site, {
+  if (!run.forced && overwrites(workflow) && (whyForce(machine, context) ?? context.twin)) return undefined;
+  return checked(machine, context, {
     workflow: run.workflow,
     cause: run.cause,
     forced: run.forced,
@@ -54,20 +54,20 @@ function askedWork(machine: MachineRecord, site: Site): Work | undefined {
 export const describeFailure = ({ message, earlier }: Failure): string =>
   earlier ? `${describeFailure(earlier)}; then ${message}` : message;
 
-function skipsLook(machine: MachineRecord, site: Site, { rerun }: Failure): boolean {
-  const work = rerun ? ({ ...rerun, cause: "asked" } as const) : dueWork(machine, site);
-  return !hasSystem(machine.lifecycle) && "cause" in work && Boolean(workflowFor(site.catalog, work)?.overwrite);
+function skipsLook(machine: MachineRecord, context: MachineContext, { rerun }: Failure): boolean {
+  const work = rerun ? ({ ...rerun, cause: "asked" } as const) : dueWork(machine, context);
+  return !hasSystem(machine.lifecycle) && "cause" in work && Boolean(workflowFor(context.catalog, work)?.overwrite);
 }
 
 /** What follows a failure, and the ways on. */
-function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
+function stopped(machine: MachineRecord, context: MachineContext, failure: Failure): NoStep {
   const { lifecycle } = machine;
   const [what, retry, reprovision] = [
     describeFailure(failure),
     command("retry", machine),
     command(failure.rerun?.install ? `install ${failure.rerun.install.step.os}` : "reprovision", machine),
   ];
-  if (failure.kind !== "run" && skipsLook(machine, site, failure))
+  if (failure.kind !== "run" && skipsLook(machine, context, failure))
     return disk(`${what}; ${retry} erases it, since its workflow now has \`overwrite: true\``);
   if (failure.kind === "occupied") return disk(`${what}; ${retry} looks again, and ${reprovision} erases it`);
   if (failure.kind === "look")
@@ -80,7 +80,7 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
     if (lifecycle.disk !== "probablyInstalled" || !failure.wrote)
       return idle(
         machine,
-        site,
+        context,
         again,
         lifecycle.disk !== "probablyInstalled" && (failure.earlier?.kind ?? "run") === "run",
       );
@@ -90,90 +90,93 @@ function stopped(machine: MachineRecord, site: Site, failure: Failure): NoStep {
     return disk(`${what}. It had its config, so it may have a system: ${ways}`);
   }
   const reason = `${what}; ${retry} starts again`;
-  return lifecycle.disk === "occupied" || isProvisioned(lifecycle) ? disk(reason) : waitOrDisk(machine, site, reason);
+  return lifecycle.disk === "occupied" || isProvisioned(lifecycle)
+    ? disk(reason)
+    : waitOrDisk(machine, context, reason);
 }
 
 /** Why neither rules nor claims may touch the machine, or the inventory that must come first. */
-function barrier(machine: MachineRecord, site: Site): Work | NoStep | undefined {
+function barrier(machine: MachineRecord, context: MachineContext): Work | NoStep | undefined {
   const { lifecycle, spec } = machine;
-  if (lifecycle.failure) return stopped(machine, site, lifecycle.failure);
+  if (lifecycle.failure) return stopped(machine, context, lifecycle.failure);
   if (isProvisioned(lifecycle)) return disk(`it is provisioned; ${command("reprovision", machine)} changes that`);
   if (spec.hold) return disk("it is held");
-  const { twin } = site;
+  const { twin } = context;
   if (twin === undefined) return undefined;
-  if (twin.inventoryMayTell && site.approved && !site.outsider && isDiscoverable(site.catalog, machine))
+  if (twin.inventoryMayTell && context.approved && !context.outsider && isDiscoverable(context.catalog, machine))
     return { workflow: INVENTORY.name, cause: "inventory", twin: twin.name };
   const way = `if it isn't, ${command("approve", machine)}`;
   return disk(`it has the UUID of ${twin.name}, so it is probably that machine's second NIC; ${way}`);
 }
 
-function dueWork(machine: MachineRecord, site: Site): Work | NoStep {
+function dueWork(machine: MachineRecord, context: MachineContext): Work | NoStep {
   const { release, consent, claim, chosen = false, rulesRun, disk: held } = machine.lifecycle;
   if (release?.onRelease) {
     const { workflow, claim } = release.onRelease;
-    return checked(machine, site, { workflow, cause: "release", claim });
+    return checked(machine, context, { workflow, cause: "release", claim });
   }
-  const { first, last, reserved } = claimWork(machine, site);
+  const { first, last, reserved } = claimWork(machine, context);
   if (first) return first;
   if ((release || (claim && held === "leftByClaim")) && consent?.by !== "reprovision") {
     const way = `${command("reprovision", machine)} hands it back to the rules`;
     return last ?? disk((claim && reserved) ?? `a claim released it, and another may have it; ${way}`);
   }
-  const ruled = ruleWork(machine, site, reserved !== undefined);
-  const withheld = ruled?.cause === "default" && site.outsider;
-  const work = (withheld ? undefined : ruled) ?? last ?? hardwareWork(machine, site);
+  const ruled = ruleWork(machine, context, reserved !== undefined);
+  const withheld = ruled?.cause === "default" && context.outsider;
+  const work = (withheld ? undefined : ruled) ?? last ?? hardwareWork(machine, context);
   if (work) return work;
   const approve = command("approve", machine);
   if (reserved !== undefined)
-    return idle(machine, site, reserved + (site.approved ? "" : `, and needs ${approve}`), true);
+    return idle(machine, context, reserved + (context.approved ? "" : `, and needs ${approve}`), true);
   if (withheld) return disk(`no rule matches, and on a proxy network the default workflow needs ${approve}`);
   return idle(
     machine,
-    site,
+    context,
     rulesRun?.length ? "every rule that matches has run" : "no rule with a workflow matches",
     chosen,
   );
 }
 
 /** A machine that was diskless before a restore goes on as it was. */
-const staysDiskless = ({ lifecycle }: MachineRecord, site: Site, work: Work): boolean =>
-  Boolean(lifecycle.diskless) && (work.cause === "inventory" || workflowFor(site.catalog, work)?.repeat === "always");
+const staysDiskless = ({ lifecycle }: MachineRecord, context: MachineContext, work: Work): boolean =>
+  Boolean(lifecycle.diskless) &&
+  (work.cause === "inventory" || workflowFor(context.catalog, work)?.repeat === "always");
 
 /** A machine that may be somebody else's waits this long, which leaves it time to restart within a minute. */
-const OUTSIDER_OFFER_MS = 55_000;
+const OUTSIDER_WAIT_MS = 55_000;
 
 /** What a new machine with nothing to run does while `bootsmith install` waits for one. */
-function onOffer(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> | undefined {
-  const { offer } = site;
-  if (!offer || offer.declined || site.twin) return undefined;
+function asCandidate(machine: MachineRecord, context: MachineContext): BootDecision<{ work: Work }> | undefined {
+  const { candidate } = context;
+  if (!candidate || candidate.declined || context.twin) return undefined;
   const { inventory, lifecycle } = machine;
-  const isSeen = inventory?.by === "agent" && inventory.taken >= offer.since;
-  const isLooking = site.openRun?.state === "Running";
-  if (site.outsider && offer.age > OUTSIDER_OFFER_MS && !isLooking && !(isSeen && lifecycle.disk === "blank"))
+  const isSeen = inventory?.by === "agent" && inventory.taken >= candidate.since;
+  const isLooking = context.openRun?.state === "Running";
+  if (context.outsider && candidate.age > OUTSIDER_WAIT_MS && !isLooking && !(isSeen && lifecycle.disk === "blank"))
     return undefined;
-  if (isSeen || lifecycle.failure || !site.approved || !isDiscoverable(site.catalog, machine))
+  if (isSeen || lifecycle.failure || !context.approved || !isDiscoverable(context.catalog, machine))
     return { action: "wait", reason: "somebody is being asked whether to install it" };
   const work = { workflow: INVENTORY.name, cause: "inventory", offered: true } as const;
   return { action: "run", reason: describeWork(work), work };
 }
 
 /** Which workflow a machine should start now. Whether its steps may write a disk is for `mayWrite` to say. */
-export function nextBoot(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> {
-  const decision = usualBoot(machine, site);
-  return decision.action === "run" ? decision : (onOffer(machine, site) ?? decision);
+export function nextBoot(machine: MachineRecord, context: MachineContext): BootDecision<{ work: Work }> {
+  const decision = usualBoot(machine, context);
+  return decision.action === "run" ? decision : (asCandidate(machine, context) ?? decision);
 }
 
-function usualBoot(machine: MachineRecord, site: Site): BootDecision<{ work: Work }> {
-  const asked = askedWork(machine, site);
+function usualBoot(machine: MachineRecord, context: MachineContext): BootDecision<{ work: Work }> {
+  const asked = askedWork(machine, context);
   if (asked) return { action: "run", reason: describeWork(asked), work: asked };
-  const work = barrier(machine, site) ?? dueWork(machine, site);
+  const work = barrier(machine, context) ?? dueWork(machine, context);
   if ("action" in work) return work;
   const reason = describeWork(work);
-  if (site.quarantined && !staysDiskless(machine, site, work)) {
+  if (context.quarantined && !staysDiskless(machine, context, work)) {
     const ways = `if it was, declare it with \`provisioned: true\`; ${command("approve", machine)} starts ${reason}`;
     return disk(`it is quarantined, since it may have been installed after the backup that was restored: ${ways}`);
   }
-  return site.approved
+  return context.approved
     ? { action: "run", reason, work }
-    : idle(machine, site, `${reason} needs ${command("approve", machine)}`, true);
+    : idle(machine, context, `${reason} needs ${command("approve", machine)}`, true);
 }

@@ -19,11 +19,11 @@ import { dispatch, isPausing, type StepClient } from "../runs/dispatch.js";
 import { beginAct } from "../runs/guard.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
 import { upcomingStep } from "../runs/plan.js";
-import { currentStep, linked, machineOf, mayBeInstalled, openRunOf, previousRun, withStep } from "../runs/run.js";
+import { currentStep, mustExist, machineOf, mayBeInstalled, openRunOf, previousRun, withStep } from "../runs/run.js";
 import { announce, failStep, stepOf } from "../runs/steps.js";
 import { forConsole } from "./boot-script.js";
-import { attemptOf, CLOSED, isShutOut, recordDhcpRequest } from "./dhcp-request.js";
-import { isAt } from "./whereabouts.js";
+import { attemptOf, CLOSED, isRefusedByEnrollment, recordDhcpRequest } from "./dhcp-request.js";
+import { isFromMachine } from "./requester.js";
 
 /** An agent with nothing to do asks for a step. */
 export interface Poll extends Pick<StepClient, "server" | "obstacle"> {
@@ -75,12 +75,12 @@ function declines(
 async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<Assignment> {
   const { mac, address, session, server } = poll;
   const machine = tx.find(machines, "mac", mac);
-  if (isShutOut(registry, machine, mac)) return { action: "refuse", reason: CLOSED };
+  if (isRefusedByEnrollment(registry, machine, mac)) return { action: "refuse", reason: CLOSED };
   if (!machine)
     return { action: "refuse", reason: `${mac} hasn't asked the daemon for an address, and no Machine declares it` };
   if (isUnproven(machine, mac))
     return { action: "reboot", reason: forConsole(registry, machine, unprovenReason(machine, mac)) };
-  if (!(await isAt(registry, tx, machine, poll)) && !isAtFixedAddress(registry, tx, machine, poll))
+  if (!(await isFromMachine(registry, tx, machine, poll)) && !isAtFixedAddress(registry, tx, machine, poll))
     return { action: "refuse", reason: `${address} isn't this machine's address` };
 
   const interrupted = openRunOf(tx, machine);
@@ -93,7 +93,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
   )
     failStep(registry, tx, interrupted, "reboot", "the agent started over before the step ended");
 
-  registry.offers.notice(machine);
+  registry.installCandidates.notice(machine);
   const result = await dispatch(registry, tx, machine.id, {
     ...poll,
     declines: (run, ready) => declines(registry, tx, run, session, ready),
@@ -104,7 +104,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
       reason: forConsole(registry, machine, result.reason),
     };
   const { id, token, rendered } = result.secrets;
-  const open = linked(tx.get(runs, id));
+  const open = mustExist(tx.get(runs, id));
   const step = currentStep(open);
   const run = step.do === "script" ? beginAct(registry, tx, open) : open;
   if (!run) return { action: "wait", reason: "its Run has ended" };
@@ -118,7 +118,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
   return {
     action: "step",
     url: server + attemptPath(token, run.step, step.attempts),
-    task: linked(rendered.task),
+    task: mustExist(rendered.task),
     system: rendered.system,
   };
 }

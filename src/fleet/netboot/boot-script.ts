@@ -3,15 +3,15 @@ import type { NetworkConfig } from "../../resources/config.js";
 import { changed } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { BootDecision } from "../machine/next-boot.js";
-import { isOutsider } from "../machine/site.js";
+import { isOutsider } from "../machine/context.js";
 import { machines, type MachineRecord, type RenderedStep } from "../records/index.js";
-import { subjectOf, type Registry } from "../registry.js";
+import { eventSubjectOf, type Registry } from "../registry.js";
 import { dispatch, type StepClient } from "../runs/dispatch.js";
 import { isUnproven, unprovenReason } from "../runs/nics.js";
-import { linked } from "../runs/run.js";
-import { CLOSED, isShutOut, isStranger } from "./dhcp-request.js";
+import { mustExist } from "../runs/run.js";
+import { CLOSED, isRefusedByEnrollment, isUninstalledOutsider } from "./dhcp-request.js";
 import { choose, menuOf } from "./menu.js";
-import { isAt, type Requester } from "./whereabouts.js";
+import { isFromMachine, type Requester } from "./requester.js";
 
 /** A boot loader asks what to boot. */
 export interface ScriptRequest extends StepClient, Requester {
@@ -50,7 +50,7 @@ export const forConsole = (registry: Registry, machine: MachineRecord, reason: s
 async function instruct(registry: Registry, tx: Transaction, request: ScriptRequest): Promise<Instruction> {
   const machine = tx.find(machines, "mac", request.mac);
   const network = machine && registry.networkOf(machine);
-  if (isShutOut(registry, machine, request.mac)) return { action: "refuse", reason: CLOSED };
+  if (isRefusedByEnrollment(registry, machine, request.mac)) return { action: "refuse", reason: CLOSED };
   if (!machine?.boot || !network)
     return { action: "refuse", reason: "no netboot request from this MAC has reached the daemon by DHCP" };
   const localBoot = machine.spec.localBoot ?? network.localBoot;
@@ -58,10 +58,10 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     const reason = forConsole(registry, machine, unprovenReason(machine, request.mac));
     return { machine: machine.spec.name, boot: machine.boot, action: "disk", reason, localBoot };
   }
-  if (!(await isAt(registry, tx, machine, request))) {
+  if (!(await isFromMachine(registry, tx, machine, request))) {
     const message = `its boot script was refused to ${request.address}, which isn't its address`;
     tx.afterCommit(() =>
-      registry.events.emitSparingly({ ...subjectOf(machine), type: "script-refused", level: "warn", message }),
+      registry.events.emitThrottled({ ...eventSubjectOf(machine), type: "script-refused", level: "warn", message }),
     );
     return { action: "refuse", reason: `${request.address} isn't this machine's address` };
   }
@@ -70,7 +70,7 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   if (!machine.confirmed || address !== machine.address || boot !== machine.boot)
     tx.put(machines, changed(machine, { address, boot, confirmed: true }));
 
-  const current = linked(tx.get(machines, machine.id));
+  const current = mustExist(tx.get(machines, machine.id));
   const { menu } = request;
   const workflows = menu ? menuOf(registry, tx, current) : [];
   if (menu && workflows.length > 0) {
@@ -78,7 +78,7 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     const refused = isChosen ? choose(registry, tx, current, menu.choice) : undefined;
     if (!isChosen || refused) return { action: "menu", machine: machine.spec.name, workflows, refused };
   }
-  registry.offers.notice(current);
+  registry.installCandidates.notice(current);
 
   const about = { machine: machine.spec.name, boot, localBoot };
   const result = await dispatch(registry, tx, machine.id, request);
@@ -88,7 +88,7 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
   // With its Run still open, DHCP would give it a boot file again. An outsider may have its boot file from another
   // server.
   const open = tx.get(machines, machine.id)?.openRun !== undefined;
-  const mayLoop = open || (localBoot === "auto" && isStranger(registry, machine));
+  const mayLoop = open || (localBoot === "auto" && isUninstalledOutsider(registry, machine));
   return { ...about, action, reason: forConsole(registry, machine, reason), mayLoop };
 }
 
@@ -96,7 +96,7 @@ function putOnTimeline({ boots, events }: Registry, mac: string, instruction: In
   switch (instruction.action) {
     case "refuse": {
       const message = `was refused its boot script: ${instruction.reason}`;
-      return events.emitSparingly({ type: "unanswered", mac, message, unlogged: true });
+      return events.emitThrottled({ type: "unanswered", mac, message, unlogged: true });
     }
     case "menu":
       return boots.instructed(mac, "waiting", "was shown its menu");

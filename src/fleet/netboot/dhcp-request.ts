@@ -7,7 +7,7 @@ import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
 import type { BootDecision } from "../machine/next-boot.js";
-import { isOutsider } from "../machine/site.js";
+import { isOutsider } from "../machine/context.js";
 import { after, newMachine } from "../machine/transition.js";
 import { hasSystem, machines, retiredMacs, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -44,7 +44,7 @@ export interface DhcpRequest {
 
 export type BootOrder = BootDecision & Pick<NetworkConfig, "loader" | "localBoot"> & { readonly machine: string };
 
-export type Reception =
+export type DhcpOutcome =
   | { readonly kind: "refused"; readonly reason: string }
   | { readonly kind: "served"; readonly hostname?: string; readonly order?: BootOrder };
 
@@ -52,7 +52,7 @@ export const CLOSED = "enrollment is closed, and no Machine declares this MAC";
 
 const REAL = "a pretend machine has asked with the MAC of a real one";
 
-export function isShutOut(registry: Registry, machine: MachineRecord | undefined, mac: string): boolean {
+export function isRefusedByEnrollment(registry: Registry, machine: MachineRecord | undefined, mac: string): boolean {
   return registry.settings.enrollment === "closed" && (!machine?.declared || isUnproven(machine, mac));
 }
 
@@ -60,7 +60,7 @@ export function isShutOut(registry: Registry, machine: MachineRecord | undefined
  * Such a machine gets no answer unless it has work: even one with no file would keep it from its owner's netboot
  * server.
  */
-export const isStranger = (registry: Registry, machine: MachineRecord): boolean =>
+export const isUninstalledOutsider = (registry: Registry, machine: MachineRecord): boolean =>
   isOutsider(registry, machine) && !hasSystem(machine.lifecycle);
 
 /** The machine's own choice of loader comes first, then its rules', then its network's. */
@@ -77,14 +77,14 @@ export function preferencesOf(
   const localBoot = machine.spec.localBoot ?? network.localBoot;
   return {
     loader: machine.spec.loader ?? byRule?.loader ?? network.loader,
-    localBoot: localBoot === "auto" && isStranger(registry, machine) ? "none" : localBoot,
+    localBoot: localBoot === "auto" && isUninstalledOutsider(registry, machine) ? "none" : localBoot,
   };
 }
 
 function register(registry: Registry, tx: Transaction, { mac, simulated }: DhcpRequest): MachineRecord | undefined {
   if (!registry.admit(tx, mac)) {
     const message = `new MACs aren't registered: the limit of ${registry.settings.limits.machines} machines (limits.machines) is reached`;
-    registry.events.emitSparingly({ type: "limit", level: "warn", message });
+    registry.events.emitThrottled({ type: "limit", level: "warn", message });
     return undefined;
   }
   const retired = tx.get(retiredMacs, mac);
@@ -143,12 +143,12 @@ export function attemptOf(reader: Reader, mac: string): string | undefined {
     : undefined;
 }
 
-function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebooted: boolean): Reception {
+function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebooted: boolean): DhcpOutcome {
   const { mac, network, client, discover } = request;
   const known = request.simulated ? tx.find(machines, "mac", mac) : ownerOf(registry, tx, mac, client?.facts);
   if (request.simulated && (known ? !known.simulated : tx.get(retiredMacs, mac)))
     return { kind: "refused", reason: REAL };
-  if (isShutOut(registry, known, mac)) return { kind: "refused", reason: CLOSED };
+  if (isRefusedByEnrollment(registry, known, mac)) return { kind: "refused", reason: CLOSED };
   const found = known ?? (discover || client ? register(registry, tx, request) : undefined);
   if (!found) return { kind: "served" };
   // The NIC's own firmware bears the report out if it gives the same UUID.
@@ -157,7 +157,7 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
     if (!client) return { kind: "served" };
     const reason = unprovenReason(found, mac);
     const message = `netboots and is sent to its disk: ${reason}`;
-    tx.afterCommit(() => registry.events.emitSparingly({ machine: found.spec.name, mac, type: "netboot", message }));
+    tx.afterCommit(() => registry.events.emitThrottled({ machine: found.spec.name, mac, type: "netboot", message }));
     const preferences = preferencesOf(registry, tx, found, network);
     return { kind: "served", order: { action: "disk", reason, machine: found.spec.name, ...preferences } };
   }
@@ -166,19 +166,19 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
   const served = { kind: "served", hostname: machine.declared ? hostname : undefined } as const;
   if (!client) return served;
 
-  registry.offers.notice(machine);
+  registry.installCandidates.notice(machine);
   const { action, reason } = advanceRun(registry, tx, machine.id, rebooted);
   if (discover) {
     const { firmware = "unknown firmware", arch } = client.facts;
     const message = `netboots (${arch ? `${firmware} ${arch}` : firmware}) and ${DOES[action]} ${reason}`;
-    tx.afterCommit(() => registry.events.emitSparingly({ type: "netboot", message, machine: name, mac }));
+    tx.afterCommit(() => registry.events.emitThrottled({ type: "netboot", message, machine: name, mac }));
   }
   const { loader, localBoot } = preferencesOf(registry, tx, machine, network);
   // Only iPXE shows a menu, and for that the machine needs its boot file.
   const hasMenu =
     action === "disk" &&
     loader.startsWith("ipxe") &&
-    (client.agent === "ipxe" || client.facts.firmware === "bios" || client.facts.firmware === "uefi") &&
+    (client.program === "ipxe" || client.facts.firmware === "bios" || client.facts.firmware === "uefi") &&
     menuOf(registry, tx, tx.get(machines, machine.id) ?? machine).length > 0;
   const order = { action: hasMenu ? "wait" : action, reason, machine: name, loader, localBoot } as const;
   return { kind: "served", hostname: served.hostname, order };
@@ -188,7 +188,7 @@ function receive(registry: Registry, tx: Transaction, request: DhcpRequest, rebo
 export function recordDhcpRequest(
   registry: Registry,
   request: DhcpRequest,
-): { reception: Reception; saved: Promise<Reception> } {
+): { outcome: DhcpOutcome; saved: Promise<DhcpOutcome> } {
   const { db } = registry;
   const { discover, mac } = request;
   // Another daemon may have answered this DISCOVER and begun an attempt by the time that it is taken up here.
@@ -196,5 +196,5 @@ export function recordDhcpRequest(
   const { result, saved } = db.draft((tx) => receive(registry, tx, request, rebooted(tx)));
   const arrived = (): void => registry.arrived(mac);
   saved.then(arrived, arrived);
-  return { reception: result, saved };
+  return { outcome: result, saved };
 }

@@ -9,12 +9,12 @@ import { currentStep, withStep } from "../runs/run.js";
 import { announce, failStep, succeedStep } from "../runs/steps.js";
 
 /** The Run that a token gives access to, as it was when the request came. */
-export interface Access {
+export interface RunAccess {
   readonly secrets: RunSecrets;
   readonly run: RunRecord;
 }
 
-export function holderOf(registry: Registry, token: string, reader: Reader): Access | undefined {
+export function runWithToken(registry: Registry, token: string, reader: Reader): RunAccess | undefined {
   const secrets = reader.find(runSecrets, "token", token);
   const run = secrets && reader.get(runs, secrets.id);
   if (!secrets || !run || (run.ended !== undefined && registry.clock() >= (run.due ?? 0))) return undefined;
@@ -25,8 +25,8 @@ export function holderOf(registry: Registry, token: string, reader: Reader): Acc
  * Nothing is served that would begin an install which no Run records: between a failed attempt and its retry, or after
  * a Run has failed before its kernel was sent.
  */
-export function accessOf(registry: Registry, token: string): Access | undefined {
-  const access = holderOf(registry, token, registry.db);
+export function accessOf(registry: Registry, token: string): RunAccess | undefined {
+  const access = runWithToken(registry, token, registry.db);
   if (!access) return undefined;
   const { state, attempts, kernel } = currentStep(access.run);
   return (state === "Pending" && attempts > 0) || (access.run.state === "Failed" && !kernel) ? undefined : access;
@@ -38,7 +38,7 @@ export function accessOf(registry: Registry, token: string): Access | undefined 
  */
 async function duringAttempt(
   registry: Registry,
-  { run: seen }: Access,
+  { run: seen }: RunAccess,
   change: (tx: Transaction, run: RunRecord) => boolean,
 ): Promise<boolean> {
   if (currentStep(seen).state !== "Running" || currentStep(seen).do !== "boot") return true;
@@ -53,7 +53,7 @@ async function duringAttempt(
 /** Like `duringAttempt`, for a file with which the machine may begin to write. */
 const acting = (
   registry: Registry,
-  access: Access,
+  access: RunAccess,
   change: (tx: Transaction, run: RunRecord) => void,
 ): Promise<boolean> =>
   duringAttempt(registry, access, (tx, open) => {
@@ -63,14 +63,14 @@ const acting = (
   });
 
 /** Must be durable before the kernel's first byte leaves: after a crash, nobody knows whether its last did. */
-export async function kernelStarting(registry: Registry, access: Access): Promise<boolean> {
+export async function kernelStarting(registry: Registry, access: RunAccess): Promise<boolean> {
   if (access.run.state === "Failed") return false;
   return acting(registry, access, (tx, run) => {
     if (!currentStep(run).kernel) tx.put(runs, withStep(run, { kernel: "sending" }));
   });
 }
 
-export function kernelFinished(registry: Registry, access: Access, whole: boolean): Promise<boolean> {
+export function kernelFinished(registry: Registry, access: RunAccess, whole: boolean): Promise<boolean> {
   return acting(registry, access, (tx, run) => {
     const { kernel, until } = currentStep(run);
     if (kernel === "sent") return;
@@ -88,7 +88,7 @@ const mayBeAnswerFile = ({ args, files }: RenderedStep, path: string): boolean =
   (ANSWER_FILE.exec(args)?.[1] ?? (USER_DATA in files ? USER_DATA : path)) === path;
 
 /** Must be durable before the file is sent: with it the machine may install, and then must not be installed again. */
-export function fileFetched(registry: Registry, access: Access, path: string): Promise<boolean> {
+export function fileFetched(registry: Registry, access: RunAccess, path: string): Promise<boolean> {
   const { until } = currentStep(access.run);
   const { rendered } = access.secrets;
   const awaited = until === "ignition" && IGNITION in rendered.files ? IGNITION : INSTALL_IGNITION;
@@ -104,7 +104,7 @@ export function fileFetched(registry: Registry, access: Access, path: string): P
   });
 }
 
-export function failAttempt(registry: Registry, access: Access, why: string): Promise<boolean> {
+export function failAttempt(registry: Registry, access: RunAccess, why: string): Promise<boolean> {
   return duringAttempt(registry, access, (tx, run) => {
     failStep(registry, tx, run, "report", why);
     return false;

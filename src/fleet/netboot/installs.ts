@@ -3,14 +3,14 @@ import type { Registry } from "../registry.js";
 import { runs } from "../records/index.js";
 import { currentStep, withStep } from "../runs/run.js";
 import { announce } from "../runs/steps.js";
-import type { Access } from "./downloads.js";
-import { ACCEPTED, duringAttempt, refused, type Addressee, type Answer } from "./reports.js";
+import type { RunAccess } from "./downloads.js";
+import { ACCEPTED, duringAttempt, refused, type AttemptRef, type ReportResult } from "./reports.js";
 
 const NO_DISK = refused("that step hasn't been given a disk to install on");
 
 /** The attempt, if it has been given its disk and is still writing it. */
-export async function writingAttempt(registry: Registry, to: Addressee): Promise<Access | Answer> {
-  let found: Access | undefined;
+export async function writingAttempt(registry: Registry, to: AttemptRef): Promise<RunAccess | ReportResult> {
+  let found: RunAccess | undefined;
   const answer = await duringAttempt(registry, to, undefined, (_tx, access) => {
     const { diskSize, configFetched } = currentStep(access.run);
     found = diskSize === undefined || configFetched ? undefined : access;
@@ -19,7 +19,7 @@ export async function writingAttempt(registry: Registry, to: Addressee): Promise
   return found ?? answer;
 }
 
-export function reportProgress(registry: Registry, to: Addressee, bytes: number, size: number): Promise<Answer> {
+export function reportProgress(registry: Registry, to: AttemptRef, bytes: number, size: number): Promise<ReportResult> {
   return duringAttempt(registry, to, undefined, (tx, { run }) => {
     tx.put(runs, withStep(run, { progress: { bytes, size } }));
     return ACCEPTED;
@@ -27,7 +27,7 @@ export function reportProgress(registry: Registry, to: Addressee, bytes: number,
 }
 
 /** From now on the machine boots its disk, and the step waits for that system as it would for any installer's. */
-export function reportWritten(registry: Registry, to: Addressee): Promise<Answer> {
+export function reportWritten(registry: Registry, to: AttemptRef): Promise<ReportResult> {
   return duringAttempt(registry, to, "success", (tx, { run }) => {
     const { diskSize, configFetched } = currentStep(run);
     if (diskSize === undefined) return NO_DISK;

@@ -2,7 +2,7 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { overwrites, workflowFor } from "../machine/work.js";
 import type { MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -11,10 +11,10 @@ import { ask, refusal } from "../runs/ask.js";
 /** The workflows of every rule that matches. A machine that is on its way through a Run isn't stopped for them. */
 export function menuOf(registry: Registry, reader: Reader, machine: MachineRecord): string[] {
   if (!registry.catalog(reader).givesMenus || machine.spec.hold) return [];
-  const site = new Site(registry, reader, machine);
-  const run = site.openRun;
-  if (run?.state === "Running" || run?.cause === "asked" || !site.approved || site.twin) return [];
-  return [...new Set(site.matched.rules.flatMap(({ menu = [] }) => menu))];
+  const context = new MachineContext(registry, reader, machine);
+  const run = context.openRun;
+  if (run?.state === "Running" || run?.cause === "asked" || !context.approved || context.twin) return [];
+  return [...new Set(context.matched.rules.flatMap(({ menu = [] }) => menu))];
 }
 
 /** A choice is a `run` without `--force`. Returns why it can't be had. */

@@ -13,10 +13,10 @@ import { currentStep, machineOf, withStep } from "../runs/run.js";
 import { strayDisk } from "../runs/same-disk.js";
 import { announce, failStep, succeedStep, type Login } from "../runs/steps.js";
 import { targetsOf, type WritingTask } from "./disks.js";
-import { holderOf, type Access } from "./downloads.js";
+import { runWithToken, type RunAccess } from "./downloads.js";
 
 /** The attempt that a report's URL names. */
-export interface Addressee {
+export interface AttemptRef {
   readonly token: string;
   /** Counted from 0. */
   readonly step: number;
@@ -24,14 +24,14 @@ export interface Addressee {
 }
 
 /** `refused` is for a report that doesn't fit its attempt as that stands. Only `accepted` changes the Run. */
-export interface Answer {
+export interface ReportResult {
   readonly result: "accepted" | "duplicate" | "refused" | "unknown";
   readonly text: string;
 }
 
-export const ACCEPTED: Answer = { result: "accepted", text: "accepted" };
-export const refused = (why: string): Answer => ({ result: "refused", text: `${why}; nothing changed` });
-export const UNKNOWN: Answer = { result: "unknown", text: "this token is unknown, or has ended" };
+export const ACCEPTED: ReportResult = { result: "accepted", text: "accepted" };
+export const refused = (why: string): ReportResult => ({ result: "refused", text: `${why}; nothing changed` });
+export const UNKNOWN: ReportResult = { result: "unknown", text: "this token is unknown, or has ended" };
 const LATE = refused("that attempt isn't under way");
 
 /**
@@ -40,12 +40,12 @@ const LATE = refused("that attempt isn't under way");
  */
 export function duringAttempt(
   registry: Registry,
-  { token, step: index, attempt }: Addressee,
+  { token, step: index, attempt }: AttemptRef,
   means: "success" | "failure" | undefined,
-  act: (tx: Transaction, access: Access) => Answer | Promise<Answer>,
-): Promise<Answer> {
-  return registry.db.transact((tx): Answer | Promise<Answer> => {
-    const access = holderOf(registry, token, tx);
+  act: (tx: Transaction, access: RunAccess) => ReportResult | Promise<ReportResult>,
+): Promise<ReportResult> {
+  return registry.db.transact((tx): ReportResult | Promise<ReportResult> => {
+    const access = runWithToken(registry, token, tx);
     if (!access) return UNKNOWN;
     const step = access.run.steps[index];
     if (step?.attempts !== attempt || attempt === 0 || step.state === "Cancelled") return LATE;
@@ -57,7 +57,7 @@ export function duringAttempt(
 }
 
 /** `login` is used only if the caller is the system that the step installed. */
-export function reportDone(registry: Registry, to: Addressee, login: Login): Promise<Answer> {
+export function reportDone(registry: Registry, to: AttemptRef, login: Login): Promise<ReportResult> {
   return duringAttempt(registry, to, "success", (tx, { run }) => {
     const step = currentStep(run);
     if (step.do === "inventory") return refused("an inventory step ends with its inventory");
@@ -67,7 +67,12 @@ export function reportDone(registry: Registry, to: Addressee, login: Login): Pro
   });
 }
 
-export function reportFailure(registry: Registry, to: Addressee, message: string, exitCode?: number): Promise<Answer> {
+export function reportFailure(
+  registry: Registry,
+  to: AttemptRef,
+  message: string,
+  exitCode?: number,
+): Promise<ReportResult> {
   return duringAttempt(registry, to, "failure", (tx, { run }) => {
     const detail = printable(masked(registry.catalog(tx), message.replaceAll(to.token, "TOKEN")));
     const what = exitCode === undefined ? "the machine reported a failure" : `it exited with ${exitCode}`;
@@ -76,7 +81,12 @@ export function reportFailure(registry: Registry, to: Addressee, message: string
   });
 }
 
-export async function reportLog(registry: Registry, to: Addressee, offset: number, chunk: Buffer): Promise<Answer> {
+export async function reportLog(
+  registry: Registry,
+  to: AttemptRef,
+  offset: number,
+  chunk: Buffer,
+): Promise<ReportResult> {
   const answer = await duringAttempt(registry, to, undefined, (tx, { run }) => {
     appendLog(tx, run, { chunk, offset, token: to.token, catalog: registry.catalog(tx) }, bytesKept(registry));
     return ACCEPTED;
@@ -85,7 +95,7 @@ export async function reportLog(registry: Registry, to: Addressee, offset: numbe
   return answer;
 }
 
-export function reportInventory(registry: Registry, to: Addressee, inventory: Inventory): Promise<Answer> {
+export function reportInventory(registry: Registry, to: AttemptRef, inventory: Inventory): Promise<ReportResult> {
   return duringAttempt(registry, to, "success", (tx, { run }) => {
     if (currentStep(run).do !== "inventory") return refused("that step doesn't take inventory");
     takeInventory(registry, tx, run, inventory);
@@ -96,19 +106,24 @@ export function reportInventory(registry: Registry, to: Addressee, inventory: In
 const writes = (task: Task | undefined): task is WritingTask => task !== undefined && writesDisk(task);
 
 /** Says why the step's image can't go on that disk. The fleet can't read the image, so its caller supplies this. */
-export type Misfit = (rendered: RenderedStep, target: Target, firmware?: Firmware) => Promise<string | undefined>;
+export type ImageCheck = (rendered: RenderedStep, target: Target, firmware?: Firmware) => Promise<string | undefined>;
 
 /**
  * Chooses the disks to write from the inventory just sent. The start of the write is durable before the answer leaves.
  */
-export function chooseDisks(registry: Registry, to: Addressee, inventory: Inventory, misfit: Misfit): Promise<Answer> {
+export function chooseDisks(
+  registry: Registry,
+  to: AttemptRef,
+  inventory: Inventory,
+  checkImage: ImageCheck,
+): Promise<ReportResult> {
   return duringAttempt(registry, to, undefined, async (tx, { run: open, secrets: { rendered } }) => {
     const { task } = rendered;
     if (!writes(task)) return refused("that step writes no disk");
     const chosen = targetsOf(inventory, task);
     const only = task.do === "install" && typeof chosen !== "string" ? chosen[0] : undefined;
     const stray = typeof chosen === "string" ? undefined : strayDisk(tx, open, chosen);
-    const targets = (only && (await misfit(rendered, only, machineOf(tx, open).boot?.firmware))) ?? stray ?? chosen;
+    const targets = (only && (await checkImage(rendered, only, machineOf(tx, open).boot?.firmware))) ?? stray ?? chosen;
     if (typeof targets === "string") {
       const why = `${targets}; nothing was written`;
       failStep(registry, tx, open, "report", why);

@@ -89,7 +89,7 @@ export const bindings: Table<BindingRecord, "unfrozen" | "peered" | "due"> = {
 };
 
 /** A Provider has yet to hear that a binding which it was asked about has been released. */
-export interface FarewellRecord {
+export interface ReleaseNotice {
   readonly id: string;
   /** As it was then, in case it is deleted together with the claim. */
   readonly provider: Provider;
@@ -98,7 +98,7 @@ export interface FarewellRecord {
   readonly failures: number;
 }
 
-export const farewells: Table<FarewellRecord, "due"> = {
+export const releaseNotices: Table<ReleaseNotice, "due"> = {
   name: "farewell",
   indexes: { due: ({ id, due }) => byTime(due, id) },
 };

@@ -3,7 +3,7 @@ import { HIDDEN } from "../../resources/hidden-fields.js";
 import { BootProfile } from "../../resources/kinds.js";
 import type { Reader } from "../../store/table.js";
 import { intendedAddressOf } from "../leases/address.js";
-import { isOutsider } from "../machine/site.js";
+import { isOutsider } from "../machine/context.js";
 import { bootMacOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { inventoryOf, type RuleMatches } from "../rules/matches.js";
@@ -13,7 +13,7 @@ import { ASSETS_PATH, attemptPath, IGNITION, INSTALL_IGNITION, NOCLOUD, runPath,
 type Dict = Readonly<Record<string, unknown>>;
 
 /** Everything about one machine that a template may ask for. */
-export interface Subject {
+export interface TemplateSubject {
   readonly machine: MachineRecord;
   readonly inventory: Inventory | undefined;
   readonly address: string | undefined;
@@ -33,7 +33,7 @@ export function subjectFor(
   reader: Reader,
   machine: MachineRecord,
   { labels }: RuleMatches,
-): Subject {
+): TemplateSubject {
   const address = intendedAddressOf(registry, reader, machine);
   const claims = new ClaimData(registry, reader);
   return {
@@ -49,7 +49,7 @@ export function subjectFor(
 }
 
 /** Template data for one attempt at a step. */
-export interface AttemptContext extends Omit<Subject, "claims"> {
+export interface AttemptContext extends Omit<TemplateSubject, "claims"> {
   readonly claims: Pick<ClaimData, "all">;
   /** The daemon as the machine reaches it, such as http://10.0.0.1:8080. */
   readonly server: string;
@@ -68,7 +68,7 @@ export function machineData({
   address,
   labels,
   frozen,
-}: Omit<Subject, "claims">): Record<string, unknown> {
+}: Omit<TemplateSubject, "claims">): Record<string, unknown> {
   const { name, hostname = name } = machine.spec;
   return known({ name, hostname, mac: bootMacOf(machine), ip: address, labels, ...machine.boot, inventory, ...frozen });
 }
@@ -77,7 +77,7 @@ export function machineData({
  * Hides the Secrets, for a render that people will see. Masking afterwards would miss a value that a template had
  * encoded.
  */
-export const withStandIns = <S extends Subject>(subject: S): S => ({
+export const withStandIns = <S extends TemplateSubject>(subject: S): S => ({
   ...subject,
   secrets: Object.fromEntries(Object.keys(subject.secrets).map((name) => [name, HIDDEN])),
 });

@@ -14,7 +14,7 @@ export class RenderError extends Error {}
 export class NotReady extends RenderError {}
 
 /** No correction of a resource would help this Run, so it ends. */
-export class Hopeless extends RenderError {}
+export class FatalRenderError extends RenderError {}
 
 /** A check of a config may quote the value that it refuses. */
 export function withMaskedErrors<R>(catalog: Catalog, render: () => R): R {

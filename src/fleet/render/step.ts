@@ -11,7 +11,7 @@ import { renderDiskless, renderImageInstall, renderSystemBoot, systemsOf } from 
 import { FieldRenderer, renderTask } from "./task.js";
 
 /** What the steps of one workflow are rendered from. */
-export interface Script {
+export interface WorkflowInputs {
   readonly workflow: Workflow;
   readonly profiles: readonly BootProfile[];
   readonly systems?: readonly PlannedSystem[];
@@ -21,7 +21,12 @@ export interface Script {
 }
 
 /** From today's definitions, for a rendering that is only checked or shown. */
-export const scriptOf = (catalog: Catalog, machine: MachineRecord, workflow: Workflow, ignition?: string): Script => ({
+export const workflowInputsOf = (
+  catalog: Catalog,
+  machine: MachineRecord,
+  workflow: Workflow,
+  ignition?: string,
+): WorkflowInputs => ({
   workflow,
   profiles: [...catalog.profiles.values()],
   systems: systemsOf(catalog, machine, workflow),
@@ -32,7 +37,7 @@ export const scriptOf = (catalog: Catalog, machine: MachineRecord, workflow: Wor
 const NOTHING: RenderedStep = { profile: "", initrd: [], args: "", files: {} };
 
 function profileAt(
-  { workflow, profiles }: Script,
+  { workflow, profiles }: WorkflowInputs,
   index: number,
   { machine }: AttemptContext,
 ): BootProfile | undefined {
@@ -44,10 +49,10 @@ function profileAt(
 }
 
 /** Of several boot steps, the claim's config is for the last that installs one, else the last that applies one. */
-function withClaimConfig(script: Script, profile: BootProfile, context: AttemptContext): BootProfile {
-  const { workflow, ignition } = script;
+function withClaimConfig(workflowInputs: WorkflowInputs, profile: BootProfile, context: AttemptContext): BootProfile {
+  const { workflow, ignition } = workflowInputs;
   if (ignition === undefined) return profile;
-  const booted = workflow.steps.map((_step, index) => profileAt(script, index, context));
+  const booted = workflow.steps.map((_step, index) => profileAt(workflowInputs, index, context));
   const last = [
     booted.findLastIndex((other) => other?.installIgnition),
     booted.findLastIndex((other) => other?.ignition),
@@ -57,19 +62,19 @@ function withClaimConfig(script: Script, profile: BootProfile, context: AttemptC
   return profile.installIgnition ? { ...profile, installIgnition: ignition } : { ...profile, ignition };
 }
 
-export function renderStep(script: Script, context: AttemptContext, renderer: Renderer): RenderedStep {
-  const { workflow, discovery, ignition } = script;
-  const profile = profileAt(script, context.step, context);
-  if (profile) return renderBoot(withClaimConfig(script, profile, context), context, renderer);
+export function renderStep(workflowInputs: WorkflowInputs, context: AttemptContext, renderer: Renderer): RenderedStep {
+  const { workflow, discovery, ignition } = workflowInputs;
+  const profile = profileAt(workflowInputs, context.step, context);
+  if (profile) return renderBoot(withClaimConfig(workflowInputs, profile, context), context, renderer);
   const step = workflow.steps[context.step];
   if (!step || step.do === "assert") return NOTHING;
   const place = `${workflow.name} ${step.name ?? step.do}`;
-  const agentsOs = variantFor(discovery, context.machine.boot);
+  const discoveryVariant = variantFor(discovery, context.machine.boot);
   if (step.do === "boot" || step.do === "install" || step.do === "diskless") {
-    const system = script.systems?.find(({ os, version }) => os.name === step.os && version === step.version);
+    const system = workflowInputs.systems?.find(({ os, version }) => os.name === step.os && version === step.version);
     if (!system) throw new RenderError(`${step.os ?? ""} has nothing for this machine's architecture`);
     const diskless = disklessOf(step);
-    const inputs = { system, discovery: agentsOs, context, renderer, place };
+    const inputs = { system, discovery: discoveryVariant, context, renderer, place };
     if (diskless) return renderDiskless(diskless, inputs);
     if (step.do !== "install") return renderSystemBoot(installOf(step), inputs);
     const config = (system.os.configure === "ignition" && ignition) || step.config;
@@ -77,16 +82,21 @@ export function renderStep(script: Script, context: AttemptContext, renderer: Re
   }
   // A script may put the claim's config where the image that was written looks for it.
   const offered = step.do === "script" && ignition !== undefined && { installIgnition: ignition };
-  return renderBoot({ ...agentsOs, ...offered }, context, renderer, (data) => ({
+  return renderBoot({ ...discoveryVariant, ...offered }, context, renderer, (data) => ({
     task: renderTask(step, new FieldRenderer(place, data, renderer)),
   }));
 }
 
 /** Renders the steps from `first` on, for their faults, as far as that can be done with the inventory that there is. */
-export function rehearse(script: Script, context: AttemptContext, renderer: Renderer, first: number): RenderedStep[] {
-  const { steps } = script.workflow;
+export function renderAhead(
+  workflowInputs: WorkflowInputs,
+  context: AttemptContext,
+  renderer: Renderer,
+  first: number,
+): RenderedStep[] {
+  const { steps } = workflowInputs.workflow;
   const taking = context.inventory ? -1 : steps.findIndex((step, index) => index >= first && step.do === "inventory");
   return steps
     .slice(first, taking < 0 ? undefined : taking)
-    .map((_step, index) => renderStep(script, { ...context, step: first + index }, renderer));
+    .map((_step, index) => renderStep(workflowInputs, { ...context, step: first + index }, renderer));
 }

@@ -12,7 +12,7 @@ import { systemsIn, UserName, type StepOf } from "../../resources/steps.js";
 import type { DiskChoice, MachineRecord, PlannedSystem, RenderedFile, RenderedStep, Target } from "../records/index.js";
 import { bootMacOf, isPi } from "../records/index.js";
 import type { Catalog } from "../rules/catalog.js";
-import { kitFolder } from "../rules/roots.js";
+import { bootFilesFolder } from "../rules/roots.js";
 import { renderBoot, type Additions } from "./boot.js";
 import { attemptUrl, fileUrl, type AttemptContext } from "./data.js";
 import {
@@ -23,8 +23,8 @@ import {
   type FirstBoot,
 } from "./first-boot.js";
 import { noCloudFiles } from "./nocloud.js";
-import { Hopeless, RenderError, type Renderer } from "./renderer.js";
-import { targetOf } from "./target.js";
+import { FatalRenderError, RenderError, type Renderer } from "./renderer.js";
+import { diskTargetOf } from "./target.js";
 import { FieldRenderer } from "./task.js";
 import { ANSWERS, assetUrl, INSTALL_IGNITION, NOCLOUD, STAND_IN_TOKEN } from "./urls.js";
 
@@ -126,9 +126,11 @@ export function renderDiskless(step: StepOf<"diskless">, inputs: SystemInputs): 
     `bootsmith.attempt=${attemptUrl(context)}`,
   ];
   const platform = platformOf(machine.boot);
-  const kit = kitFolder(image, platform);
+  const folder = bootFilesFolder(image, platform);
   const files =
-    platform === "rpi" ? { rpi: { firmware: kit } } : { kernel: `${kit}/vmlinuz`, initrd: [`${kit}/initrd.img`] };
+    platform === "rpi"
+      ? { rpi: { firmware: folder } }
+      : { kernel: `${folder}/vmlinuz`, initrd: [`${folder}/initrd.img`] };
   const profile = { kind: "BootProfile" as const, name: os.name, ...files, args: [...(discovery.args ?? []), ...own] };
   return renderBoot(profile, context, renderer, (data) => {
     const login = loginOf(step, new FieldRenderer(place, data, renderer));
@@ -166,8 +168,8 @@ function installerDisk(
     throw new RenderError("the machine has no inventory to choose a disk from: give the step a path as its `disk`");
   }
   const disk = chooseDisk(context.inventory.disks ?? [], choice);
-  if (typeof disk === "string") throw new Hopeless(`${disk}; nothing was written`);
-  return { disk: disk.path ?? `/dev/${disk.name ?? ""}`, diskName: disk.name, target: targetOf(disk) };
+  if (typeof disk === "string") throw new FatalRenderError(`${disk}; nothing was written`);
+  return { disk: disk.path ?? `/dev/${disk.name ?? ""}`, diskName: disk.name, target: diskTargetOf(disk) };
 }
 
 function answerFiles(

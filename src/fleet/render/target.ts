@@ -2,7 +2,7 @@ import type { Disk } from "../../inventory/inventory.js";
 import { describeDisk } from "../../match/disk.js";
 import type { Target } from "../records/index.js";
 
-export const targetOf = (disk: Disk): Target => ({
+export const diskTargetOf = (disk: Disk): Target => ({
   path: `/dev/${disk.name ?? ""}`,
   size: disk.size ?? 0,
   sectorSize: disk.sectorSize,

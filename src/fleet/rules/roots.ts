@@ -1,7 +1,7 @@
 import type { Platform } from "../../net/client.js";
 
 /** A machine's persistent root: what it lies over, its size, and the bytes that it takes on this daemon's disk. */
-export interface KeptRoot {
+export interface PersistentRoot {
   readonly os: string;
   readonly version: string;
   readonly image: string;
@@ -12,20 +12,20 @@ export interface KeptRoot {
 }
 
 /** The folder under assets that has an image's own kernel, and an initrd made for it. */
-export const kitFolder = (image: string, platform?: Platform): string =>
+export const bootFilesFolder = (image: string, platform?: Platform): string =>
   `diskless/${image}${platform === "rpi" ? "-rpi" : ""}`;
 
 /** What this daemon has for diskless machines. */
 export interface Diskless {
   /** The persistent root of the machine with these MACs. A string says why it can't be used. */
-  keptOf(macs: readonly string[]): KeptRoot | string | undefined;
+  persistentRootOf(macs: readonly string[]): PersistentRoot | string | undefined;
   imagesInUse(): string[];
   /** Why that image can't be booted yet. It starts whatever that takes. */
   awaited(image: string, platform: Platform): string | undefined;
 }
 
 export const NO_DISKLESS: Diskless = {
-  keptOf: () => undefined,
+  persistentRootOf: () => undefined,
   imagesInUse: () => [],
   awaited: () => "this daemon serves no roots",
 };

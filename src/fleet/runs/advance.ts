@@ -1,6 +1,6 @@
 import type { Transaction } from "../../store/transaction.js";
 import { nextBoot, type BootDecision } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { describeWork, isSameWork, withChecks, workflowFor } from "../machine/work.js";
 import { machines, runs, runSecrets, type MachineRecord, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -12,7 +12,7 @@ import { isPlanStale } from "./plan.js";
 import {
   cancelRun,
   currentStep,
-  linked,
+  mustExist,
   machineOf,
   mayBeInstalled,
   openRun,
@@ -30,8 +30,8 @@ const running = (run: RunRecord): Decision => ({ action: "run", reason: describe
 function isOutdated(registry: Registry, tx: Transaction, run: RunRecord, rebooted: boolean): boolean {
   const machine = machineOf(tx, run);
   if (!isWanted(registry, tx, machine, run)) return true;
-  const { catalog, matched } = new Site(registry, tx, machine);
-  const today = withChecks(catalog, machine, linked(workflowFor(catalog, run)), run);
+  const { catalog, matched } = new MachineContext(registry, tx, machine);
+  const today = withChecks(catalog, machine, mustExist(workflowFor(catalog, run)), run);
   if (JSON.stringify(today) !== JSON.stringify(workflowOf(tx, run))) return true;
   if (rebooted && isPlanStale(registry, tx, machine, run)) return true;
   const done = run.steps.slice(0, run.step).map((step) => step.do);
@@ -46,7 +46,7 @@ function isOutdated(registry: Registry, tx: Transaction, run: RunRecord, reboote
 function isOrphaned(registry: Registry, tx: Transaction, run: RunRecord): boolean {
   const { kernel, configFetched, until } = currentStep(run);
   if (!registry.db.shared || !kernel || configFetched || until === "kernel") return false;
-  const { server, rendered } = linked(tx.get(runSecrets, run.id));
+  const { server, rendered } = mustExist(tx.get(runSecrets, run.id));
   return IGNITION in rendered.files && !registry.isOurs(new URL(server).hostname);
 }
 
@@ -59,7 +59,7 @@ function noteReboot(registry: Registry, tx: Transaction, machine: MachineRecord,
   if (step.do === "boot" ? step.kernel : step.session) return failStep(registry, tx, run, "reboot", why);
   // The discovery OS has given up on reaching us, and another try would keep somebody's PC from its disk again.
   const gaveUp = step.do === "inventory" && registry.clock() - (run.started ?? 0) > OUTSIDER_PATIENCE_S * 1000;
-  if (gaveUp && new Site(registry, tx, machine).outsider) return stopRun(registry, tx, run, why);
+  if (gaveUp && new MachineContext(registry, tx, machine).outsider) return stopRun(registry, tx, run, why);
   if (workflowOf(tx, run).repeat === "always" && !isChained(tx, machine, run) && run.cause !== "asked")
     cancelRun(registry, tx, machine, "the machine netbooted again");
 }
@@ -86,13 +86,13 @@ function continueRun(registry: Registry, tx: Transaction, run: RunRecord, reboot
  * it has started over since it was last told, rather than come to a later stage of the same boot.
  */
 export function advanceRun(registry: Registry, tx: Transaction, id: string, rebooted: boolean): Decision {
-  const started = openRunOf(tx, linked(tx.get(machines, id)));
+  const started = openRunOf(tx, mustExist(tx.get(machines, id)));
   const continued = started?.state === "Running" ? continueRun(registry, tx, started, rebooted) : undefined;
   if (continued) return continued;
 
   // Until a Run has changed something, the rules as they are now decide.
-  const machine = linked(tx.get(machines, id));
-  const decision = nextBoot(machine, new Site(registry, tx, machine));
+  const machine = mustExist(tx.get(machines, id));
+  const decision = nextBoot(machine, new MachineContext(registry, tx, machine));
   const open = openRunOf(tx, machine);
   const same = open && decision.action === "run" && isSameWork(decision.work, open);
   if (same && open.state === "Pending") return running(open);

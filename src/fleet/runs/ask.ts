@@ -6,7 +6,7 @@ import { didYouMean } from "../../text/spelling.js";
 import { checked } from "../machine/due-work.js";
 import { hardwareMeant } from "../machine/may-write.js";
 import { whyForce } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { overwrites, workflowFor, type Work } from "../machine/work.js";
 import { occupiedBy, uuidOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -21,9 +21,9 @@ const mayNeedForce = (workflow: Workflow): boolean =>
   overwrites(workflow) || workflow.steps.some((step) => step.do === "boot" && step.bootProfile !== undefined);
 
 /** What the workflow could cost the machine, to follow its name. */
-export function stakeIn(machine: MachineRecord, site: Site, workflow: Workflow): string | undefined {
+export function stakeIn(machine: MachineRecord, context: MachineContext, workflow: Workflow): string | undefined {
   if (occupiedBy(machine.lifecycle.failure) && firstWriteOf(workflow) !== undefined) return "is Occupied";
-  return overwrites(workflow) ? whyForce(machine, site) : undefined;
+  return overwrites(workflow) ? whyForce(machine, context) : undefined;
 }
 
 /** Opens a Run that no rule chose, and returns the machine as it then is. If it refuses, it has changed nothing. */
@@ -33,25 +33,25 @@ export function ask(
   machine: MachineRecord,
   asked: Pick<Work, "workflow" | "forced" | "install" | "retried">,
 ): MachineRecord {
-  const site = new Site(registry, tx, machine);
+  const context = new MachineContext(registry, tx, machine);
   const work = { ...asked, cause: "asked" } as const;
-  const workflow = workflowFor(site.catalog, work);
+  const workflow = workflowFor(context.catalog, work);
   if (!workflow) {
     const { workflow: name, install } = asked;
-    const hint = site.catalog.system(name)
+    const hint = context.catalog.system(name)
       ? ` \`bootsmith install ${name}\` installs that system.`
-      : didYouMean(name, site.catalog.workflows.keys());
+      : didYouMean(name, context.catalog.workflows.keys());
     const absent = install ? `OperatingSystem "${install.step.os}"` : `Workflow "${name}"`;
     throw new Refusal("missing", `${absent} doesn't exist.${hint}`);
   }
   const { name, hold } = machine.spec;
-  const open = site.openRun;
+  const open = context.openRun;
   if (hold) throw refusal(machine, "is held");
-  if (!site.approved || site.twin) throw refusal(machine, `needs \`bootsmith approve ${name}\` first`);
+  if (!context.approved || context.twin) throw refusal(machine, `needs \`bootsmith approve ${name}\` first`);
   // The inventory that shows it to whoever installs it gives way.
   if (open?.state === "Running" && !open.offered)
     throw refusal(machine, `is running workflow "${open.workflow}": wait for that, or \`bootsmith cancel ${name}\``);
-  const stake = stakeIn(machine, site, workflow);
+  const stake = stakeIn(machine, context, workflow);
   const way = asked.install ? `give \`bootsmith install ${asked.install.step.os} ${name}\` again` : "use --force";
   if (stake && !asked.forced)
     throw refusal(
@@ -61,5 +61,5 @@ export function ask(
   const free = cancelRun(registry, tx, machine, `workflow "${workflow.name}" was asked for`);
   const forced = (asked.forced && mayNeedForce(workflow)) || undefined;
   const forcedFor = forced && hardwareMeant(free.lifecycle, uuidOf(free));
-  return machineOf(tx, openRun(registry, tx, free, checked(free, site, { ...work, forced, forcedFor })));
+  return machineOf(tx, openRun(registry, tx, free, checked(free, context, { ...work, forced, forcedFor })));
 }

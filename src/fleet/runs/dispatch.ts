@@ -1,7 +1,7 @@
 import { platformOf } from "../../net/client.js";
 import type { Transaction } from "../../store/transaction.js";
 import { waitOrDisk, type BootDecision, type NoStep } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import {
   bootMacOf,
   machines,
@@ -11,13 +11,13 @@ import {
   type RunRecord,
   type RunSecrets,
 } from "../records/index.js";
-import { subjectOf, type Registry } from "../registry.js";
-import { Hopeless, NotReady, RenderError } from "../render/renderer.js";
+import { eventSubjectOf, type Registry } from "../registry.js";
+import { FatalRenderError, NotReady, RenderError } from "../render/renderer.js";
 import { firstWriteOf } from "../render/writes.js";
 import { advanceRun } from "./advance.js";
-import { guardRun, withoutLook, type Ruling } from "./guard.js";
+import { guardRun, withoutLook, type GuardDecision } from "./guard.js";
 import { prepare, stepsOf } from "./plan.js";
-import { currentStep, linked, machineOf, openRunOf, previousRun } from "./run.js";
+import { currentStep, mustExist, machineOf, openRunOf, previousRun } from "./run.js";
 import { strayDisk } from "./same-disk.js";
 import { startStep, stopRun } from "./steps.js";
 import { awaitedRelease } from "./systems.js";
@@ -43,24 +43,24 @@ export const isPausing = (registry: Registry, { ended = 0 }: RunRecord): boolean
 
 /** Puts on the Run why it can't go on, where people look for that. */
 function notReady(registry: Registry, tx: Transaction, { id }: RunRecord, decision: NoStep): NoStep {
-  const run = linked(tx.get(runs, id));
+  const run = mustExist(tx.get(runs, id));
   if (run.ended === undefined && run.message !== decision.reason) tx.put(runs, { ...run, message: decision.reason });
-  const happening = { type: "not-ready", level: "warn", message: `can't go on yet: ${decision.reason}` } as const;
-  const subject = subjectOf(machineOf(tx, run));
-  tx.afterCommit(() => registry.events.emitSparingly({ ...subject, ...happening }));
+  const event = { type: "not-ready", level: "warn", message: `can't go on yet: ${decision.reason}` } as const;
+  const subject = eventSubjectOf(machineOf(tx, run));
+  tx.afterCommit(() => registry.events.emitThrottled({ ...subject, ...event }));
   return decision;
 }
 
 /** A machine waits for what its step lacks. For its look, it waits only while the discovery OS is being built. */
 function blocked(registry: Registry, tx: Transaction, run: RunRecord, obstacle: string): NoStep {
   const machine = machineOf(tx, run);
-  const workflow = linked(stepsOf(registry, tx, run));
+  const workflow = mustExist(stepsOf(registry, tx, run));
   const looks = run.looks && workflow.steps[run.step]?.do === "inventory";
   const building = registry.discoveryBuilds.status(platformOf(machine.boot))?.state === "Building";
   const decision: NoStep =
     looks && !building
       ? { action: "disk", reason: withoutLook(registry, tx, run, workflow, obstacle) }
-      : waitOrDisk(machine, new Site(registry, tx, machine), obstacle);
+      : waitOrDisk(machine, new MachineContext(registry, tx, machine), obstacle);
   return notReady(registry, tx, run, decision);
 }
 
@@ -71,7 +71,7 @@ function render(registry: Registry, tx: Transaction, run: RunRecord, server: str
   if (machine.boot?.firmware && !machine.boot.arch)
     return new RenderError("its architecture is unknown, so no kernel is sure to run on it");
   const { state, attempts } = currentStep(run);
-  const earlier = state === "Running" ? linked(tx.get(runSecrets, run.id)) : undefined;
+  const earlier = state === "Running" ? mustExist(tx.get(runSecrets, run.id)) : undefined;
   // The same attempt by way of another daemon, another address or another NIC needs URLs and arguments to suit.
   if (earlier?.server === server && (earlier.mac ?? bootMacOf(machine)) === bootMacOf(machine)) return earlier;
   try {
@@ -84,9 +84,9 @@ function render(registry: Registry, tx: Transaction, run: RunRecord, server: str
 }
 
 /** What no waiting would cure. The `install` command's config is the Run's own, so nobody can correct that. */
-function whyHopeless(tx: Transaction, run: RunRecord, rendering: RunSecrets | RenderError): string | undefined {
+function whyFatal(tx: Transaction, run: RunRecord, rendering: RunSecrets | RenderError): string | undefined {
   if (rendering instanceof RenderError)
-    return rendering instanceof Hopeless || (run.install && !(rendering instanceof NotReady))
+    return rendering instanceof FatalRenderError || (run.install && !(rendering instanceof NotReady))
       ? rendering.message
       : undefined;
   const { target } = rendering.rendered;
@@ -101,15 +101,15 @@ async function takeStep(
   run: RunRecord,
   client: StepClient,
 ): Promise<NoStep | RunSecrets | undefined> {
-  const workflow = linked(stepsOf(registry, tx, run));
-  const obey = (ruling: Ruling): ReturnType<typeof takeStep> | NoStep | undefined => {
-    if ("reason" in ruling) return notReady(registry, tx, run, ruling);
-    return ruling.action === "look" ? takeStep(registry, tx, { ...run, looks: true }, client) : undefined;
+  const workflow = mustExist(stepsOf(registry, tx, run));
+  const follow = (decision: GuardDecision): ReturnType<typeof takeStep> | NoStep | undefined => {
+    if ("reason" in decision) return notReady(registry, tx, run, decision);
+    return decision.action === "look" ? takeStep(registry, tx, { ...run, looks: true }, client) : undefined;
   };
 
   // Before anything is rendered, since the look's inventory may be what a template needs.
   const plain = guardRun(registry, tx, run, workflow, firstWriteOf(workflow));
-  if (plain.action !== "go") return obey(plain);
+  if (plain.action !== "go") return follow(plain);
   const judged = workflow.steps[run.step]?.do === "assert";
   const last = judged && workflow.repeat === "always" ? previousRun(tx, run) : undefined;
   if (last && currentStep(last).do === "assert" && isPausing(registry, last))
@@ -119,17 +119,18 @@ async function takeStep(
 
   const machine = machineOf(tx, run);
   const awaited = awaitedRelease(registry, tx, machine, run, workflow);
-  if (awaited) return notReady(registry, tx, run, waitOrDisk(machine, new Site(registry, tx, machine), awaited));
+  if (awaited)
+    return notReady(registry, tx, run, waitOrDisk(machine, new MachineContext(registry, tx, machine), awaited));
   const secrets = render(registry, tx, run, client.server);
-  const hopeless = run.state === "Running" ? whyHopeless(tx, run, secrets) : undefined;
-  if (hopeless) {
-    stopRun(registry, tx, run, hopeless);
+  const fatal = run.state === "Running" ? whyFatal(tx, run, secrets) : undefined;
+  if (fatal) {
+    stopRun(registry, tx, run, fatal);
     return undefined;
   }
   if (secrets instanceof RenderError) return blocked(registry, tx, run, secrets.message);
   // Only now is it known whether a config partitions.
   const byConfig = guardRun(registry, tx, run, workflow, secrets.plan.firstWrite);
-  if (byConfig.action !== "go") return obey(byConfig);
+  if (byConfig.action !== "go") return follow(byConfig);
   const obstacle = judged ? undefined : await client.obstacle(secrets.rendered);
   if (obstacle !== undefined) return blocked(registry, tx, run, obstacle);
   const passedOn = judged ? undefined : client.declines?.(run, true);
@@ -137,7 +138,7 @@ async function takeStep(
   if (currentStep(run).state === "Running") return tx.put(runSecrets, secrets);
   startStep(registry, tx, run, secrets);
   if (!judged) return secrets;
-  const { ended, message = "its workflow has ended" } = linked(tx.get(runs, run.id));
+  const { ended, message = "its workflow has ended" } = mustExist(tx.get(runs, run.id));
   return ended !== undefined && workflow.repeat === "always" && !machineOf(tx, run).lifecycle.failure
     ? { action: "wait", reason: message }
     : undefined;
@@ -155,7 +156,7 @@ export async function dispatch(
     const taken = decision.action === "run" ? await takeStep(registry, tx, decision.run, client) : decision;
     if (!taken) continue;
     if (!("action" in taken)) return { action: "run", reason: decision.reason, secrets: taken };
-    const open = taken.action === "wait" ? openRunOf(tx, linked(tx.get(machines, id))) : undefined;
+    const open = taken.action === "wait" ? openRunOf(tx, mustExist(tx.get(machines, id))) : undefined;
     // The machine has come for its step. That it must wait isn't its silence.
     if (open?.due !== undefined && currentStep(open).state === "Pending") tx.put(runs, { ...open, due: undefined });
     return taken;

@@ -4,7 +4,7 @@ import { onlyLooks, writesDisk } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
 import { mayWrite, type Permission } from "../machine/may-write.js";
 import { nextBoot, type NoStep } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { after } from "../machine/transition.js";
 import { isSameWork, TAKE_INVENTORY, workflowFor } from "../machine/work.js";
 import { machines, runs, runSecrets, uuidOf, type MachineRecord, type RunRecord } from "../records/index.js";
@@ -12,7 +12,7 @@ import type { Registry } from "../registry.js";
 import { stepWrites } from "../render/writes.js";
 import { isDiscoverable } from "../rules/discovery.js";
 import { closeLog } from "./logs.js";
-import { cancelRun, closeRun, currentStep, factsOf, linked, machineOf, pendingSteps, restartRun } from "./run.js";
+import { cancelRun, closeRun, currentStep, factsOf, mustExist, machineOf, pendingSteps, restartRun } from "./run.js";
 
 const LAPSED = "the look at its disks is over 15 minutes old, or was at other hardware";
 
@@ -65,7 +65,7 @@ export function withoutLook(
 
 /** Puts a look before the current step, which hasn't been tried yet. */
 function lookAgain(tx: Transaction, run: RunRecord): void {
-  const secrets = linked(tx.get(runSecrets, run.id));
+  const secrets = mustExist(tx.get(runSecrets, run.id));
   const { workflow: before, firstWrite } = secrets.plan;
   const workflow = { ...before, steps: before.steps.toSpliced(run.step, 0, TAKE_INVENTORY) };
   const plan = { ...secrets.plan, workflow, firstWrite: firstWrite === undefined ? undefined : firstWrite + 1 };
@@ -75,7 +75,7 @@ function lookAgain(tx: Transaction, run: RunRecord): void {
 }
 
 /** `look`: the caller is to start the Run with a look. `again`: the Run has changed or ended, so decide afresh. */
-export type Ruling = NoStep | { readonly action: "go" | "look" | "again" };
+export type GuardDecision = NoStep | { readonly action: "go" | "look" | "again" };
 
 /** Decides on a Run whose step `firstWrite` may write a disk, before its current step is handed out. */
 export function guardRun(
@@ -84,7 +84,7 @@ export function guardRun(
   run: RunRecord,
   workflow: Workflow,
   firstWrite: number | undefined,
-): Ruling {
+): GuardDecision {
   if (firstWrite === undefined) return { action: "go" };
   const permission = permissionOf(registry, tx, run, workflow, registry.clock());
   if (permission.answer === "yes") return { action: "go" };
@@ -118,7 +118,7 @@ export function isWanted(registry: Registry, tx: Transaction, stored: MachineRec
   const machine = isChained(tx, stored, run)
     ? { ...stored, boot: { ...stored.boot, firmware: "rpi" as const } }
     : stored;
-  const decision = nextBoot(machine, new Site(registry, tx, machine));
+  const decision = nextBoot(machine, new MachineContext(registry, tx, machine));
   return decision.action === "run" && isSameWork(decision.work, run);
 }
 
@@ -127,7 +127,7 @@ export function isWanted(registry: Registry, tx: Transaction, stored: MachineRec
  * names of disks. Returns the Run as it then is, or if the step may write a disk and mustn't, ends it.
  */
 export function beginAct(registry: Registry, tx: Transaction, run: RunRecord): RunRecord | undefined {
-  const { plan, rendered } = linked(tx.get(runSecrets, run.id));
+  const { plan, rendered } = mustExist(tx.get(runSecrets, run.id));
   const { workflow } = plan;
   if (run.wrote || !stepWrites(workflow, run.step, rendered))
     return run.acted ? run : tx.put(runs, { ...run, acted: true });

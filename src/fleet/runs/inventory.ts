@@ -5,7 +5,7 @@ import { inventoryChanges } from "../../match/changes.js";
 import { compileMatch, describeMismatch } from "../../match/matcher.js";
 import { equalsStored } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { after } from "../machine/transition.js";
 import { inventories, isInUse, machines, runs, uuidOf, type MachineRecord, type RunRecord } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
@@ -14,8 +14,8 @@ import { describeHardware, hardwareOf } from "../rules/hardware.js";
 import { inventoryOf, matchRules } from "../rules/matches.js";
 import { advanceRun } from "./advance.js";
 import { guardRun } from "./guard.js";
-import { joinNics, yieldTo, type Rival } from "./nics.js";
-import { cancelRun, currentStep, linked, machineOf, openRunOf, withStep, workflowOf } from "./run.js";
+import { joinNics, yieldTo, type NicConflict } from "./nics.js";
+import { cancelRun, currentStep, mustExist, machineOf, openRunOf, withStep, workflowOf } from "./run.js";
 import { stopRun, succeedStep } from "./steps.js";
 
 const CHANGES_SHOWN = 20;
@@ -53,7 +53,7 @@ function store(
   registry.announce(tx, stored, { type: "hardware", level, message: describeHardware(hardware) });
 }
 
-const conflictWith = ({ mac, owner }: Rival): string =>
+const conflictWith = ({ mac, owner }: NicConflict): string =>
   `its NIC ${mac} belongs to Machine "${owner.spec.name}"; if they are one machine, list both MACs in one Machine`;
 
 /** Inventory from elsewhere, on an administrator's word. */
@@ -67,14 +67,14 @@ export function putInventory(
     record?.(tx);
     const machine = requireMachine(tx, name);
     store(registry, tx, machine, inventory, "api");
-    const rival = joinNics(registry, tx, machine.id, inventory, true);
-    if (rival) throw new Refusal("conflict", `Machine "${machine.spec.name}": ${conflictWith(rival)}`);
+    const conflict = joinNics(registry, tx, machine.id, inventory, true);
+    if (conflict) throw new Refusal("conflict", `Machine "${machine.spec.name}": ${conflictWith(conflict)}`);
   });
 }
 
 /** Why the machine isn't what its claim asked for, now that the claim's Run has looked at it. */
 function misfit(registry: Registry, tx: Transaction, machine: MachineRecord, run: RunRecord): string | undefined {
-  const { claim, matched } = new Site(registry, tx, machine);
+  const { claim, matched } = new MachineContext(registry, tx, machine);
   if (run.cause !== "claim" || !claim?.match) return undefined;
   const mismatches = compileMatch(claim.match).mismatches(matched.facts);
   if (mismatches.length === 0) return undefined;
@@ -83,18 +83,23 @@ function misfit(registry: Registry, tx: Transaction, machine: MachineRecord, run
 
 /** Ends the Run's inventory step with what the agent found. */
 export function takeInventory(registry: Registry, tx: Transaction, open: RunRecord, inventory: Inventory): void {
-  const read = (): MachineRecord => linked(tx.get(machines, open.machine));
+  const read = (): MachineRecord => mustExist(tx.get(machines, open.machine));
   store(registry, tx, read(), inventory, "agent");
-  const rival = joinNics(registry, tx, open.machine, inventory);
-  if (rival && yieldTo(registry, tx, read(), rival)) return;
-  if (rival && isInUse(read().lifecycle) && !isInUse(rival.owner.lifecycle) && !rival.owner.lifecycle.failure) {
+  const conflict = joinNics(registry, tx, open.machine, inventory);
+  if (conflict && yieldTo(registry, tx, read(), conflict)) return;
+  if (
+    conflict &&
+    isInUse(read().lifecycle) &&
+    !isInUse(conflict.owner.lifecycle) &&
+    !conflict.owner.lifecycle.failure
+  ) {
     // Or the other record would install the same disk at its own first netboot.
-    const message = conflictWith({ mac: rival.mac, owner: read() });
-    tx.put(machines, after(cancelRun(registry, tx, rival.owner, message), { type: "conflictFound", message }));
+    const message = conflictWith({ mac: conflict.mac, owner: read() });
+    tx.put(machines, after(cancelRun(registry, tx, conflict.owner, message), { type: "conflictFound", message }));
   }
-  const run = linked(tx.get(runs, open.id));
+  const run = mustExist(tx.get(runs, open.id));
   if (currentStep(run).state !== "Running") return;
-  const objection = rival ? conflictWith(rival) : misfit(registry, tx, read(), run);
+  const objection = conflict ? conflictWith(conflict) : misfit(registry, tx, read(), run);
   const looked = withLook(registry, tx, run, inventory);
   if (objection) return stopRun(registry, tx, looked, objection);
   succeedStep(registry, tx, withStep(looked, { exitCode: 0 }));
@@ -108,7 +113,7 @@ export const withLook = (registry: Registry, tx: Transaction, run: RunRecord, in
 
 /** Tells of a refusal at once, rather than when the machine next asks, unless its inventory has changed the rules' choice. */
 function judgeLook(registry: Registry, tx: Transaction, id: string): void {
-  if (!openRunOf(tx, linked(tx.get(machines, id)))?.looks) return;
+  if (!openRunOf(tx, mustExist(tx.get(machines, id)))?.looks) return;
   const decision = advanceRun(registry, tx, id, false);
   if (decision.action !== "run" || !decision.run.look) return;
   const workflow = workflowOf(tx, decision.run);

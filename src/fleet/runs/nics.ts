@@ -5,7 +5,7 @@ import type { JoinedNic, MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { release } from "./release.js";
 import { withRetired } from "./retired.js";
-import { cancelRun, linked, openRunOf, trimRuns } from "./run.js";
+import { cancelRun, mustExist, openRunOf, trimRuns } from "./run.js";
 
 const MAX_JOINED = 64;
 
@@ -44,7 +44,7 @@ export function realOwnerOf(registry: Registry, tx: Transaction, mac: string): M
   if (!owner?.simulated) return owner;
   const claim = owner.lifecycle.claim && tx.get(claims, owner.lifecycle.claim.id);
   if (claim) release(registry, tx, claim, { machine: owner.spec.name, replace: true });
-  deleteMachine(tx, linked(tx.get(machines, owner.id)));
+  deleteMachine(tx, mustExist(tx.get(machines, owner.id)));
   registry.announce(tx, owner, {
     type: "deleted",
     message: "was a pretend machine, and is dropped for a real one with its MAC",
@@ -70,7 +70,7 @@ function isCoincidence(machine: MachineRecord, owner: MachineRecord, mac: string
 }
 
 function join(tx: Transaction, id: string, added: readonly JoinedNic[]): MachineRecord {
-  const machine = linked(tx.get(machines, id));
+  const machine = mustExist(tx.get(machines, id));
   return tx.put(machines, { ...machine, nics: [...(machine.nics ?? []), ...added].slice(0, MAX_JOINED) });
 }
 
@@ -83,7 +83,7 @@ function fold(registry: Registry, tx: Transaction, from: MachineRecord, into: Ma
 }
 
 /** A NIC that the inventory shares with a machine whose record must stay. */
-export interface Rival {
+export interface NicConflict {
   readonly mac: string;
   readonly owner: MachineRecord;
 }
@@ -98,10 +98,10 @@ export function joinNics(
   id: string,
   { nics = [] }: Inventory,
   trusted?: true,
-): Rival | undefined {
-  const read = (): MachineRecord => linked(tx.get(machines, id));
+): NicConflict | undefined {
+  const read = (): MachineRecord => mustExist(tx.get(machines, id));
   const macs = [...new Set(nics.flatMap(({ mac }) => mac ?? []))];
-  let rival: Rival | undefined;
+  let conflict: NicConflict | undefined;
   if (read().simulated) return undefined;
   for (const mac of macs) {
     const owner = realOwnerOf(registry, tx, mac);
@@ -122,15 +122,15 @@ export function joinNics(
       registry.announce(tx, read(), { type: "nic-shared", level: "warn", message });
     } else if (isDisposable(owner) && openRunOf(tx, owner)?.state !== "Running") {
       fold(registry, tx, owner, read(), trusted);
-    } else if (!rival || isInUse(owner.lifecycle)) {
-      rival = { mac, owner };
+    } else if (!conflict || isInUse(owner.lifecycle)) {
+      conflict = { mac, owner };
     }
   }
-  return rival;
+  return conflict;
 }
 
 /** Folds the machine into the one that owns the NIC. False if its own record must stay too. */
-export function yieldTo(registry: Registry, tx: Transaction, machine: MachineRecord, { owner }: Rival): boolean {
+export function yieldTo(registry: Registry, tx: Transaction, machine: MachineRecord, { owner }: NicConflict): boolean {
   if (!isDisposable(machine)) return false;
   fold(registry, tx, machine, owner);
   return true;

@@ -2,21 +2,21 @@ import { randomBytes } from "node:crypto";
 import type { Workflow } from "../../resources/kinds.js";
 import { disklessOf, onlyLooks, type Step } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
-import { boundOf, claimedSubject, frozenOf, whyUnready } from "../claims/config.js";
+import { boundMachineOf, claimedSubject, frozenOf, whyUnready } from "../claims/config.js";
 import { INVENTORY, withChecks, workflowFor } from "../machine/work.js";
 import { machines, runSecrets } from "../records/index.js";
 import type { Frozen, MachineRecord, Plan, RenderedStep, RunRecord, RunSecrets } from "../records/index.js";
 import type { Registry } from "../registry.js";
-import { subjectFor, withStandIns, type Subject } from "../render/data.js";
+import { subjectFor, withStandIns, type TemplateSubject } from "../render/data.js";
 import { Renderer, withMaskedErrors } from "../render/renderer.js";
-import { rehearse, renderStep, scriptOf } from "../render/step.js";
+import { renderAhead, renderStep, workflowInputsOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import { firstWriteOf } from "../render/writes.js";
 import type { Catalog } from "../rules/catalog.js";
 import { discoveryProfile } from "../rules/discovery.js";
 import { matchRules, varsOf } from "../rules/matches.js";
-import { kitFolder } from "../rules/roots.js";
-import { linked, openRunOf } from "./run.js";
+import { bootFilesFolder } from "../rules/roots.js";
+import { mustExist, openRunOf } from "./run.js";
 import { plannedSystems } from "./systems.js";
 
 export interface Attempt {
@@ -34,7 +34,7 @@ export function stepsOf(registry: Registry, reader: Reader, run: RunRecord): Wor
   if (started) return started;
   const catalog = registry.catalog(reader);
   const workflow = workflowFor(catalog, run);
-  return workflow && withChecks(catalog, linked(reader.get(machines, run.machine)), workflow, run);
+  return workflow && withChecks(catalog, mustExist(reader.get(machines, run.machine)), workflow, run);
 }
 
 export const upcomingStep = (registry: Registry, reader: Reader, run: RunRecord): Step | undefined =>
@@ -46,7 +46,7 @@ function latest<T extends { name: string }>(
   today: ReadonlyMap<string, T>,
   kept: readonly T[] = [],
 ): T[] {
-  return Array.from(new Set(names), (name) => linked(today.get(name) ?? kept.find((old) => old.name === name)));
+  return Array.from(new Set(names), (name) => mustExist(today.get(name) ?? kept.find((old) => old.name === name)));
 }
 
 function planFor(catalog: Catalog, workflow: Workflow, vars: Plan["vars"], earlier: Plan | undefined): Plan {
@@ -66,14 +66,14 @@ function planFor(catalog: Catalog, workflow: Workflow, vars: Plan["vars"], earli
  * Only a claim's Runs, and Runs that somebody asks for, see the claim's values. A claim's Run acts only on a frozen
  * config.
  */
-function subjectOf(
+function templateSubjectOf(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,
   { cause, rule }: RunRecord,
   step: Step,
-): { subject: Subject; frozen?: Frozen } {
-  const bound = cause === "claim" || cause === "asked" ? boundOf(registry, reader, machine) : undefined;
+): { subject: TemplateSubject; frozen?: Frozen } {
+  const bound = cause === "claim" || cause === "asked" ? boundMachineOf(registry, reader, machine) : undefined;
   const frozen = bound && cause === "claim" ? frozenOf(bound) : undefined;
   if (bound && cause === "claim" && !frozen && !onlyLooks(step)) throw whyUnready(bound);
   if (bound) return { subject: claimedSubject(bound, frozen), frozen };
@@ -100,9 +100,9 @@ function renderAttempt(
 ): RunSecrets {
   const catalog = registry.catalog(reader);
   const held = reader.get(runSecrets, run.id);
-  const workflow = linked(stepsOf(registry, reader, run));
-  const current = linked(workflow.steps[run.step]);
-  const { subject, frozen } = subjectOf(registry, reader, machine, run, current);
+  const workflow = mustExist(stepsOf(registry, reader, run));
+  const current = mustExist(workflow.steps[run.step]);
+  const { subject, frozen } = templateSubjectOf(registry, reader, machine, run, current);
   const plan = held?.plan.settled
     ? held.plan
     : {
@@ -115,30 +115,34 @@ function renderAttempt(
     catalog.templates,
     [frozen?.templates ?? [], plan.templates, run.install?.config ?? []].flat(),
   );
-  const script = { ...plan, discovery: discoveryProfile(catalog, machine.boot), ignition: frozen?.ignition };
+  const inputs = { ...plan, discovery: discoveryProfile(catalog, machine.boot), ignition: frozen?.ignition };
   const secrets = run.install?.withoutSecrets ? {} : (standIn ? withStandIns(subject) : subject).secrets;
   const context = { ...subject, secrets, vars: plan.vars, server, token, attempt, step: run.step };
-  const rendered = renderStep(script, context, renderer);
+  const rendered = renderStep(inputs, context, renderer);
   if (onlyLooks(current)) return { id: run.id, token, server, plan, rendered };
   if (plan.settled) {
     // A step that follows an inventory couldn't be rendered when the plan was settled.
     const firstWrite = rendered.writes ? Math.min(plan.firstWrite ?? Infinity, run.step) : plan.firstWrite;
     return { id: run.id, token, server, plan: { ...plan, firstWrite }, rendered };
   }
-  const firstWrite = firstWriteOf(workflow, [rendered, ...rehearse(script, context, renderer, run.step + 1)], run.step);
+  const firstWrite = firstWriteOf(
+    workflow,
+    [rendered, ...renderAhead(inputs, context, renderer, run.step + 1)],
+    run.step,
+  );
   const settled = { ...plan, settled: true, firstWrite, templates: [...renderer.used] };
   return { id: run.id, token, server, plan: settled, rendered };
 }
 
 /** Whether a profile, a Template or a var has changed since the Run took them. */
 export function isPlanStale(registry: Registry, reader: Reader, machine: MachineRecord, run: RunRecord): boolean {
-  const { settled, profiles, templates, vars } = linked(reader.get(runSecrets, run.id)).plan;
+  const { settled, profiles, templates, vars } = mustExist(reader.get(runSecrets, run.id)).plan;
   if (!settled) return false;
   const catalog = registry.catalog(reader);
-  const bound = run.cause === "claim" ? boundOf(registry, reader, machine) : undefined;
+  const bound = run.cause === "claim" ? boundMachineOf(registry, reader, machine) : undefined;
   const subject = bound
     ? claimedSubject(bound)
-    : subjectOf(registry, reader, machine, run, linked(upcomingStep(registry, reader, run))).subject;
+    : templateSubjectOf(registry, reader, machine, run, mustExist(upcomingStep(registry, reader, run))).subject;
   const today = [
     profiles.map(({ name }) => catalog.profiles.get(name)),
     templates.map(({ name }) =>
@@ -161,7 +165,7 @@ export function upcomingPiFolder(registry: Registry, machine: MachineRecord): st
   if (disklessOf(step)) {
     const systems = plan?.settled ? plan.systems : plannedSystems(registry, db, machine, run, workflow);
     const image = systems?.find(({ os }) => os.name === step.os)?.release?.image?.id;
-    return image && kitFolder(image, "rpi");
+    return image && bootFilesFolder(image, "rpi");
   }
   const profiles = plan?.settled ? plan.profiles : [...catalog.profiles.values()];
   return profiles.find(({ name }) => name === step.bootProfile)?.rpi?.firmware;
@@ -174,5 +178,5 @@ export function renderWaiting(registry: Registry, machine: MachineRecord, server
   const matched = matchRules(db, machine, catalog);
   const subject = { ...subjectFor(registry, db, machine, matched), vars: varsOf(machine, matched, undefined) };
   const context = { ...withStandIns(subject), server, token: STAND_IN_TOKEN, step: 0, attempt: 1 };
-  return renderStep(scriptOf(catalog, machine, INVENTORY), context, new Renderer(catalog.templates));
+  return renderStep(workflowInputsOf(catalog, machine, INVENTORY), context, new Renderer(catalog.templates));
 }

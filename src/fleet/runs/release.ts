@@ -1,16 +1,16 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Transaction } from "../../store/transaction.js";
 import { putClaim } from "../claims/bind.js";
-import { bidFarewell } from "../claims/farewells.js";
+import { queueReleaseNotices } from "../claims/release-notices.js";
 import { requireClaim } from "../claims/values.js";
 import { after } from "../machine/transition.js";
 import { bindings, machines, type ClaimRecord, type MachineRecord } from "../records/index.js";
 import { requireMachine, type Registry } from "../registry.js";
-import { shortfallOf } from "../rules/demand.js";
-import { cancelRun, endToken, linked } from "./run.js";
+import { shortfallOf } from "../rules/compiled-claim.js";
+import { cancelRun, endToken, mustExist } from "./run.js";
 
 /** One machine of a claim. With `replace`, the claim takes another in its place. */
-export interface Leaver {
+export interface MachineToRelease {
   readonly machine: string;
   readonly replace?: boolean;
 }
@@ -24,9 +24,9 @@ export function releasedBy({ spec }: ClaimRecord, machine: MachineRecord): Machi
 
 function releaseMachine(registry: Registry, tx: Transaction, claim: ClaimRecord, id: string): void {
   const { name } = claim.spec;
-  bidFarewell(registry, tx, id);
+  queueReleaseNotices(registry, tx, id);
   // First, so that an install which this cuts short counts as what the claim left, and not as a failure.
-  const released = tx.put(machines, releasedBy(claim, linked(tx.get(machines, id))));
+  const released = tx.put(machines, releasedBy(claim, mustExist(tx.get(machines, id))));
   const machine = cancelRun(registry, tx, released, `claim "${name}" released the machine`);
   if (machine.tokenRun !== undefined) endToken(tx, machine.tokenRun);
   tx.delete(bindings, id);
@@ -37,15 +37,15 @@ function releaseMachine(registry: Registry, tx: Transaction, claim: ClaimRecord,
 }
 
 /** Releases one machine, or all. A claim whose last machine goes is Released. */
-export function release(registry: Registry, tx: Transaction, claim: ClaimRecord, leaver?: Leaver): ClaimRecord {
-  const named = leaver && requireMachine(tx, leaver.machine);
+export function release(registry: Registry, tx: Transaction, claim: ClaimRecord, only?: MachineToRelease): ClaimRecord {
+  const named = only && requireMachine(tx, only.machine);
   if (named && named.lifecycle.claim?.id !== claim.id)
     throw new Refusal("conflict", `Machine "${named.spec.name}" isn't bound to claim "${claim.spec.name}"`);
   if (claim.phase === "Released") return claim;
   const members = claim.members.filter(({ machine }) => named && machine !== named.id);
   for (const member of claim.members)
     if (!members.includes(member)) releaseMachine(registry, tx, claim, member.machine);
-  if (named && leaver.replace)
+  if (named && only.replace)
     return putClaim(tx, { ...claim, phase: "Pending", members, replaced: [...(claim.replaced ?? []), named.id] });
   const rest = named && { ...claim, members, vacated: [...claim.vacated, named.id] };
   if (rest && members.length + shortfallOf(rest) > 0) return putClaim(tx, rest);
@@ -57,11 +57,11 @@ export function release(registry: Registry, tx: Transaction, claim: ClaimRecord,
 export function releaseClaim(
   registry: Registry,
   name: string,
-  leaver: Leaver | undefined,
+  only: MachineToRelease | undefined,
   record?: (tx: Transaction) => void,
 ): Promise<ClaimRecord> {
   return registry.changeClaims((tx) => {
     record?.(tx);
-    return release(registry, tx, requireClaim(tx, name), leaver);
+    return release(registry, tx, requireClaim(tx, name), only);
   });
 }

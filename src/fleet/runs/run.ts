@@ -3,7 +3,7 @@ import { installs, onlyLooks, provisions, stepName } from "../../resources/steps
 import { newId } from "../../store/database.js";
 import { changed, type Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { isOutsider } from "../machine/site.js";
+import { isOutsider } from "../machine/context.js";
 import { after, type RunFacts } from "../machine/transition.js";
 import { describeWork, ruleKey, withChecks, workflowFor, type Work } from "../machine/work.js";
 import { machines, runs, runSecrets, uuidOf } from "../records/index.js";
@@ -15,18 +15,19 @@ const RUNS_KEPT = 20;
 const TOKEN_GRACE_MS = 3_600_000;
 
 /** For a record that must exist, since its id was written in the same commit. */
-export function linked<T>(record: T | undefined): T {
+export function mustExist<T>(record: T | undefined): T {
   if (record === undefined) throw new Error("a record that another refers to is missing");
   return record;
 }
 
-export const currentStep = (run: RunRecord): StepRecord => linked(run.steps[run.step]);
+export const currentStep = (run: RunRecord): StepRecord => mustExist(run.steps[run.step]);
 
 /** The installer has its config, and what the step still waits for may come from the system that it writes. */
 export const mayBeInstalled = ({ configFetched, until }: StepRecord): boolean =>
   Boolean(configFetched) && (until === "callback" || until === "installIgnition");
 
-export const machineOf = (reader: Reader, run: RunRecord): MachineRecord => linked(reader.get(machines, run.machine));
+export const machineOf = (reader: Reader, run: RunRecord): MachineRecord =>
+  mustExist(reader.get(machines, run.machine));
 
 export function openRunOf(reader: Reader, machine: MachineRecord): RunRecord | undefined {
   return machine.openRun === undefined ? undefined : reader.get(runs, machine.openRun);
@@ -42,7 +43,7 @@ export function previousRun(reader: Reader, run: RunRecord): RunRecord | undefin
 
 /** The workflow as it was when the Run started. */
 export const workflowOf = (reader: Reader, run: RunRecord): Workflow =>
-  linked(reader.get(runSecrets, run.id)).plan.workflow;
+  mustExist(reader.get(runSecrets, run.id)).plan.workflow;
 
 export function pendingSteps(workflow: Workflow): StepRecord[] {
   return workflow.steps.map((step) => ({ name: stepName(step), do: step.do, state: "Pending", attempts: 0 }));
@@ -56,7 +57,7 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
   const catalog = registry.catalog(tx);
   const { workflow, cause, rule, claim, twin, hardwareProfile, inventoryFirst, forced, forcedFor, install, offered } =
     work;
-  const steps = pendingSteps(withChecks(catalog, machine, linked(workflowFor(catalog, work)), work));
+  const steps = pendingSteps(withChecks(catalog, machine, mustExist(workflowFor(catalog, work)), work));
   const run = tx.put(runs, {
     id: newId(),
     machine: machine.id,
@@ -86,7 +87,7 @@ export function openRun(registry: Registry, tx: Transaction, machine: MachineRec
 export function trimRuns(tx: Transaction, ids: readonly string[], keep = RUNS_KEPT): string[] {
   const kept = ids.slice(Math.max(ids.length - keep, 0));
   for (const id of ids.slice(0, ids.length - kept.length)) {
-    deleteLogs(tx, linked(tx.get(runs, id)));
+    deleteLogs(tx, mustExist(tx.get(runs, id)));
     tx.delete(runs, id);
     tx.delete(runSecrets, id);
   }
@@ -171,7 +172,7 @@ export function endRun(
 export function cancelRun(registry: Registry, tx: Transaction, machine: MachineRecord, why: string): MachineRecord {
   const run = openRunOf(tx, machine);
   if (run && currentStep(run).state === "Running") closeLog(tx, run, `Cancelled: ${why}`);
-  return run ? endRun(registry, tx, run, "Cancelled", why) : linked(tx.get(machines, machine.id));
+  return run ? endRun(registry, tx, run, "Cancelled", why) : mustExist(tx.get(machines, machine.id));
 }
 
 /** Cancels a Run that has only looked at its machine, and opens the same work again. */

@@ -19,12 +19,12 @@ import { ANSWERS, IGNITION, INSTALL_IGNITION, runPath, templateFile, USER_DATA }
 import { describeHardware, judge } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
 import { closeLog } from "./logs.js";
-import { currentStep, endRun, endToken, linked, machineOf, pendingSteps, withStep, workflowOf } from "./run.js";
+import { currentStep, endRun, endToken, mustExist, machineOf, pendingSteps, withStep, workflowOf } from "./run.js";
 
 /** How long a machine has to come for a step. Inventory takes no time of its own, so its timeout is for this. */
 export const arrivalTime = (step: Step): string => (step.do === "inventory" ? step.timeout : "15m");
 
-export const stepOf = (reader: Reader, run: RunRecord): Step => linked(workflowOf(reader, run).steps[run.step]);
+export const stepOf = (reader: Reader, run: RunRecord): Step => mustExist(workflowOf(reader, run).steps[run.step]);
 
 const titleOf = (run: RunRecord): string => `step ${run.step + 1} (${currentStep(run).name})`;
 
@@ -36,7 +36,7 @@ export function announce(
   message: string,
   level: "info" | "warn" = "info",
 ): void {
-  registry.announce(tx, linked(tx.get(machines, run.machine)), { type, level, run: run.id, message });
+  registry.announce(tx, mustExist(tx.get(machines, run.machine)), { type, level, run: run.id, message });
 }
 
 /** What ends a boot step. By default, that is the last thing that the machine must fetch in order to install. */
@@ -59,7 +59,7 @@ function untilOf(
 export function startStep(registry: Registry, tx: Transaction, open: RunRecord, secrets: RunSecrets): void {
   const now = registry.clock();
   const { workflow } = secrets.plan;
-  const machine = linked(tx.get(machines, open.machine));
+  const machine = mustExist(tx.get(machines, open.machine));
   if (machine.tokenRun !== undefined && machine.tokenRun !== open.id) endToken(tx, machine.tokenRun);
   tx.put(runSecrets, secrets);
   tx.put(machines, { ...after(machine, { type: "runStarted", cause: open.cause }), tokenRun: open.id });
@@ -94,7 +94,7 @@ export function startStep(registry: Registry, tx: Transaction, open: RunRecord, 
 function assertHardware(registry: Registry, tx: Transaction, open: RunRecord, step: StepOf<"assert">): void {
   const run = withStep(open, { state: "Running", attempts: 1 });
   const catalog = registry.catalog(tx);
-  const { facts, hardwareProfile } = matchRules(tx, linked(tx.get(machines, run.machine)), catalog);
+  const { facts, hardwareProfile } = matchRules(tx, mustExist(tx.get(machines, run.machine)), catalog);
   const name = step.hardwareProfile ?? hardwareProfile;
   if (name === undefined) {
     // The inventory just taken may have shown that the rule which gave it one no longer fits.
@@ -102,9 +102,9 @@ function assertHardware(registry: Registry, tx: Transaction, open: RunRecord, st
       ? stopRun(registry, tx, run, "the machine has no hardware profile, and the step names none")
       : succeedStep(registry, tx, run, "the machine has no hardware profile any more");
   }
-  const { settled, hardwareProfiles } = linked(tx.get(runSecrets, run.id)).plan;
+  const { settled, hardwareProfiles } = mustExist(tx.get(runSecrets, run.id)).plan;
   const kept = hardwareProfiles.find((profile) => profile.name === name);
-  const profile = (settled ? kept : undefined) ?? catalog.hardwareProfiles.get(name) ?? linked(kept);
+  const profile = (settled ? kept : undefined) ?? catalog.hardwareProfiles.get(name) ?? mustExist(kept);
   const result = judge(profile, facts);
   const verdict = `the machine ${describeHardware(result)}`;
   if (result.state === "Failed") return stopRun(registry, tx, run, verdict);

@@ -6,7 +6,7 @@ import type { Reader } from "../../store/table.js";
 import { runSecrets, trustedMacsOf, type MachineRecord, type PlannedSystem, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { archOf, systemsOf } from "../render/system.js";
-import type { KeptRoot } from "../rules/roots.js";
+import type { PersistentRoot } from "../rules/roots.js";
 import type { ReleaseStatus } from "../rules/systems.js";
 
 /** `reprovision` is for the rules' work, and isn't used up by a Run that somebody asked for. */
@@ -14,16 +14,16 @@ export const resetsRoot = ({ lifecycle }: MachineRecord, { cause }: RunRecord): 
   lifecycle.consent?.by === "reprovision" && cause !== "asked";
 
 /** The persistent root that the workflow's last step is to boot, or why it can't. */
-function keptRootOf(
+function rootToBoot(
   registry: Registry,
   machine: MachineRecord,
   run: RunRecord,
   { steps }: Workflow,
-): KeptRoot | string | undefined {
+): PersistentRoot | string | undefined {
   const step = steps.map(disklessOf).at(-1);
   if (!step?.persistent) return undefined;
   if (registry.db.shared) return "a persistent root is one daemon's file, so it can't be had with etcd";
-  const kept = resetsRoot(machine, run) ? undefined : registry.diskless.keptOf(trustedMacsOf(machine));
+  const kept = resetsRoot(machine, run) ? undefined : registry.diskless.persistentRootOf(trustedMacsOf(machine));
   const unusable = (why: string): string => `${why}: \`bootsmith reprovision ${machine.spec.name}\` erases it`;
   if (typeof kept === "string") return unusable(kept);
   if (kept && kept.os !== step.os) return unusable(`its persistent root is of ${kept.os}`);
@@ -38,7 +38,7 @@ function statusOf(
   { releases }: Registry,
   machine: MachineRecord,
   system: PlannedSystem,
-  kept?: KeptRoot | string,
+  kept?: PersistentRoot | string,
 ): ReleaseStatus {
   if (typeof kept === "string") return { state: "Failed", message: kept };
   if (kept?.os !== system.os.name)
@@ -56,7 +56,7 @@ export function plannedSystems(
 ): PlannedSystem[] {
   const earlier = reader.get(runSecrets, run.id)?.plan.systems;
   return systemsOf(registry.catalog(reader), machine, workflow, earlier).map((system) => {
-    const status = statusOf(registry, machine, system, keptRootOf(registry, machine, run, workflow));
+    const status = statusOf(registry, machine, system, rootToBoot(registry, machine, run, workflow));
     return status.state === "Ready" ? { ...system, release: status.release } : system;
   });
 }
@@ -76,7 +76,7 @@ export function awaitedRelease(
   for (const { os: name, version } of left) {
     const system = systems?.find((one) => one.os.name === name && one.version === version);
     if (!system) return `${name} has nothing for ${archOf(machine)}`;
-    const status = statusOf(registry, machine, system, keptRootOf(registry, machine, run, workflow));
+    const status = statusOf(registry, machine, system, rootToBoot(registry, machine, run, workflow));
     if (status.state !== "Ready") return `${name} isn't ready: ${status.message}`;
     const isRoot = workflow.steps.some((step) => disklessOf(step)?.os === name);
     const lacking = isRoot

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { describePowerFailure, POWER_DEEDS, type PowerStatus } from "../../resources/power-status.js";
 import type { Transaction } from "../../store/transaction.js";
 import { printable } from "../../telemetry/events.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { machines, powers, refusedLogins } from "../records/index.js";
 import type { MachineRecord, PowerFailure, PowerOrder, PowerRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -58,7 +58,7 @@ export class Attempt {
       if (!order || (request === "off" && order.starting)) return false;
       const now = registry.clock();
       const why =
-        whyObsolete(tx, order, machine, new Site(registry, tx, machine), request === "off") ??
+        whyObsolete(tx, order, machine, new MachineContext(registry, tx, machine), request === "off") ??
         (request === "off" ? whyNotOffAgain(order, now) : undefined);
       if (why === undefined) {
         if (request) this.#put(tx, { ...record, pending: marked(order, request, now) });
@@ -173,7 +173,7 @@ export class Attempt {
 
   #within<R>(tx: Transaction, work: Change<R>): R | undefined {
     const machine = tx.get(machines, this.id);
-    if (!machine || !givenPower(machine, new Site(this.registry, tx, machine))) {
+    if (!machine || !givenPower(machine, new MachineContext(this.registry, tx, machine))) {
       tx.delete(powers, this.id);
       return undefined;
     }

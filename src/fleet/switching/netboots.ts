@@ -2,7 +2,7 @@
 import { provisions } from "../../resources/steps.js";
 import type { Reader } from "../../store/table.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { machines, powers, runSecrets, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { newOrder } from "./outbox.js";
@@ -29,10 +29,10 @@ export function armNextNetboot(registry: Registry, tx: Transaction, id: string):
   const record = tx.get(powers, id);
   const machine = record && !record.pending ? tx.get(machines, id) : undefined;
   if (!record || machine?.openRun === undefined) return;
-  const site = new Site(registry, tx, machine);
-  const armed = netbootPointOf(tx, site.openRun);
+  const context = new MachineContext(registry, tx, machine);
+  const armed = netbootPointOf(tx, context.openRun);
   if (armed === undefined || armed === record.armed) return;
   // libvirt's order lasts until the domain stops, and the other ways have none.
-  const via = givenPower(machine, site)?.power.via;
+  const via = givenPower(machine, context)?.power.via;
   if (via === "ipmi" || via === "redfish") tx.put(powers, { ...record, armed, pending: newOrder(registry, "netboot") });
 }

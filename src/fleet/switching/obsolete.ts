@@ -1,5 +1,5 @@
 import type { Reader } from "../../store/table.js";
-import type { Site } from "../machine/site.js";
+import type { MachineContext } from "../machine/context.js";
 import type { MachineRecord, PowerOrder } from "../records/index.js";
 import { netbootPointOf } from "./netboots.js";
 
@@ -23,7 +23,7 @@ export function whyObsolete(
   reader: Reader,
   order: PowerOrder,
   machine: MachineRecord,
-  { openRun }: Site,
+  { openRun }: MachineContext,
   isCutting: boolean,
 ): string | undefined {
   const { spec, lifecycle } = machine;

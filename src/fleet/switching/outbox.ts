@@ -2,7 +2,7 @@
 import { POWER_DEEDS, type PowerAction } from "../../resources/power-status.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { powers, type ClaimRecord, type MachineRecord, type PowerOrder } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { givenPower } from "./settings.js";
@@ -45,7 +45,7 @@ export function orderPower(
 
 /** A claim only ever switches on, and leaves alone a person's order that ends with the machine on. */
 export function switchOnFor(registry: Registry, tx: Transaction, machine: MachineRecord, claim: ClaimRecord): void {
-  if (!givenPower(machine, new Site(registry, tx, machine))) return;
+  if (!givenPower(machine, new MachineContext(registry, tx, machine))) return;
   const record = tx.get(powers, machine.id) ?? { id: machine.id };
   if (record.pending?.action === "cycle" || record.pending?.action === "reboot") return;
   const about = { claim: claim.id, by: `claim "${claim.spec.name}"`, cut: record.pending?.cut };

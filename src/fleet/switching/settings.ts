@@ -13,15 +13,18 @@ import {
   type RulePower,
 } from "../../resources/power.js";
 import { parseTemplate, renderWords, TemplateError } from "../../template/index.js";
-import type { Site } from "../machine/site.js";
+import type { MachineContext } from "../machine/context.js";
 import type { MachineRecord } from "../records/index.js";
 import { varsOf } from "../rules/matches.js";
 
 /** A machine's own comes before a Rule's. A pretend machine has none, or it could switch a real one. */
-export function givenPower(machine: MachineRecord, site: Site): { power: RulePower; rule?: string } | undefined {
+export function givenPower(
+  machine: MachineRecord,
+  context: MachineContext,
+): { power: RulePower; rule?: string } | undefined {
   if (machine.simulated) return undefined;
   if (machine.spec.power) return { power: machine.spec.power };
-  const rule = site.matched.rules.find(({ power }) => power);
+  const rule = context.matched.rules.find(({ power }) => power);
   return rule?.power && { power: rule.power, rule: rule.name };
 }
 
@@ -32,7 +35,7 @@ export const canSwitchOff = (power: Power): boolean =>
 export class SettingsError extends Error {}
 
 /** Only what people wrote. What a machine says of itself could lead to another machine's switch. */
-function dataOf(machine: MachineRecord, { matched }: Site): object {
+function dataOf(machine: MachineRecord, { matched }: MachineContext): object {
   const { name, hostname = name, macs, ip, serial } = machine.spec;
   const fields = Object.entries({ name, hostname, mac: macs[0], ip, serial, labels: matched.labels });
   return {
@@ -97,19 +100,19 @@ export interface PowerTarget {
 const hash = (...parts: unknown[]): string => createHash("sha256").update(JSON.stringify(parts)).digest("hex");
 
 /** Undefined if the machine has no `power`. */
-export function targetOf(machine: MachineRecord, site: Site): PowerTarget | SettingsError | undefined {
-  const given = givenPower(machine, site);
+export function targetOf(machine: MachineRecord, context: MachineContext): PowerTarget | SettingsError | undefined {
+  const given = givenPower(machine, context);
   if (!given) return undefined;
   let settings: Power;
   try {
-    settings = machine.spec.power ?? fromRule(given.power, dataOf(machine, site));
+    settings = machine.spec.power ?? fromRule(given.power, dataOf(machine, context));
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
     return new SettingsError(`Rule "${given.rule ?? ""}": ${error.message}`);
   }
   const secret = secretOf(settings);
   // As `echo` and editors leave it.
-  const password = secret === undefined ? undefined : site.catalog.secrets.get(secret)?.replace(/\r?\n$/, "");
+  const password = secret === undefined ? undefined : context.catalog.secrets.get(secret)?.replace(/\r?\n$/, "");
   if (secret !== undefined && password === undefined) return new SettingsError(`Secret "${secret}" doesn't exist`);
   const [, destination] = destinationsOf(settings)[0] ?? [];
   const endpoint = destination === undefined ? undefined : endpointOf(destination);

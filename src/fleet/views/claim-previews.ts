@@ -5,14 +5,14 @@ import type { Claim } from "../../resources/claim.js";
 import type { Workflow } from "../../resources/kinds.js";
 import type { ClaimPreview, ReleasePreview } from "../../resources/surveys.js";
 import type { Reader } from "../../store/table.js";
-import { prospectOf, suits } from "../claims/availability.js";
+import { availabilityOf, suits } from "../claims/availability.js";
 import { hardwareKey } from "../claims/search.js";
 import { requireClaim } from "../claims/values.js";
 import { mayWrite } from "../machine/may-write.js";
 import { overwrites } from "../machine/work.js";
 import { hasSystem, machines, runs, uuidOf, type MachineRecord } from "../records/index.js";
-import { absence, findMachine, requireMachine, type Registry } from "../registry.js";
-import { Demand } from "../rules/demand.js";
+import { notFound, findMachine, requireMachine, type Registry } from "../registry.js";
+import { CompiledClaim } from "../rules/compiled-claim.js";
 import { inventoryOf } from "../rules/matches.js";
 import { releasedBy } from "../runs/release.js";
 import { everyMachine } from "./every-machine.js";
@@ -38,9 +38,9 @@ export function* previewClaim(registry: Registry, spec: Claim): Interruptible<Cl
   const { db } = registry;
   const { workflows } = registry.catalog(db);
   const workflow = spec.workflow === undefined ? undefined : workflows.get(spec.workflow);
-  if (spec.workflow !== undefined && !workflow) throw absence("Workflow", spec.workflow, [...workflows.keys()]);
-  const unborn = { id: "", version: "", seed: "", members: [], vacated: [], nextIndex: 0 };
-  const demand = new Demand({ ...unborn, spec, phase: "Pending" });
+  if (spec.workflow !== undefined && !workflow) throw notFound("Workflow", spec.workflow, [...workflows.keys()]);
+  const unsaved = { id: "", version: "", seed: "", members: [], vacated: [], nextIndex: 0 };
+  const compiled = new CompiledClaim({ ...unsaved, spec, phase: "Pending" });
   const preview: ClaimPreview = {
     ...{ machines: 0, fit: 0, available: 0, undecided: 0 },
     ...{ takes: [], unavailable: [], unknown: [] },
@@ -54,15 +54,15 @@ export function* previewClaim(registry: Registry, spec: Claim): Interruptible<Cl
   for (const machine of spec.candidates ? named.values() : everyMachine(db)) {
     yield;
     preview.machines++;
-    const prospect = prospectOf(registry, db, machine);
-    if (!suits(demand, prospect)) {
-      preview.undecided += Number(prospect.discoverable && demand.awaitsInventory(machine, prospect.facts));
+    const availability = availabilityOf(registry, db, machine);
+    if (!suits(compiled, availability)) {
+      preview.undecided += Number(availability.discoverable && compiled.awaitsInventory(machine, availability.facts));
       continue;
     }
     preview.fit++;
     const { name } = machine.spec;
-    const isSecondNic = prospect.reasons.length === 0 && counted.has(hardwareKey(machine));
-    const reasons = isSecondNic ? ["has the UUID of another that fits"] : prospect.reasons;
+    const isSecondNic = availability.reasons.length === 0 && counted.has(hardwareKey(machine));
+    const reasons = isSecondNic ? ["has the UUID of another that fits"] : availability.reasons;
     if (reasons.length > 0) {
       if (preview.unavailable.length < NAMED) preview.unavailable.push({ name, reasons });
       continue;
@@ -78,11 +78,11 @@ export function* previewClaim(registry: Registry, spec: Claim): Interruptible<Cl
 export function* previewRelease(registry: Registry, name: string, only?: string): Interruptible<ReleasePreview> {
   const { db } = registry;
   const claim = requireClaim(db, name);
-  const leaver = only === undefined ? undefined : requireMachine(db, only);
-  if (leaver && leaver.lifecycle.claim?.id !== claim.id)
-    throw new Refusal("conflict", `Machine "${leaver.spec.name}" isn't bound to claim "${name}"`);
+  const released = only === undefined ? undefined : requireMachine(db, only);
+  if (released && released.lifecycle.claim?.id !== claim.id)
+    throw new Refusal("conflict", `Machine "${released.spec.name}" isn't bound to claim "${name}"`);
   const items: ReleasePreview["items"] = [];
-  for (const id of leaver ? [leaver.id] : claim.members.map(({ machine }) => machine)) {
+  for (const id of released ? [released.id] : claim.members.map(({ machine }) => machine)) {
     yield;
     const bound = db.get(machines, id);
     if (!bound) continue;

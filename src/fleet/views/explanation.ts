@@ -4,9 +4,9 @@ import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
 import { plannedInstallOf } from "../apply/planned-install.js";
-import { prospectOf } from "../claims/availability.js";
+import { availabilityOf } from "../claims/availability.js";
 import type { Leases } from "../leases/leases.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { after, newMachine } from "../machine/transition.js";
 import { bootMacOf, machines, macsOf, retiredMacs, type MachineRecord, type RunRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
@@ -16,7 +16,7 @@ import { checksOf, describeHardware, hardwareOf } from "../rules/hardware.js";
 import type { StepClient } from "../runs/dispatch.js";
 import { prepare } from "../runs/plan.js";
 import { withRetired } from "../runs/retired.js";
-import { currentStep, linked, machineOf, openRunOf } from "../runs/run.js";
+import { currentStep, mustExist, machineOf, openRunOf } from "../runs/run.js";
 import { forecast, type BootFiles, type Forecast } from "./forecast.js";
 import { powerProblem, powerView } from "./power.js";
 
@@ -29,7 +29,7 @@ function recordFor(tx: Transaction, name: string): MachineRecord {
   return retired ? withRetired(machine, retired) : machine;
 }
 
-function rulesFor({ catalog, matched }: Site): Explanation["rules"] {
+function rulesFor({ catalog, matched }: MachineContext): Explanation["rules"] {
   return catalog.rules.map((rule) => {
     const { name, workflow, enabled } = rule;
     const mismatches = matched.rules.includes(rule) ? [] : rule.matcher.mismatches(matched.facts);
@@ -37,7 +37,7 @@ function rulesFor({ catalog, matched }: Site): Explanation["rules"] {
   });
 }
 
-function riskyActions({ lifecycle }: MachineRecord, { quarantined, twin }: Site): Explanation["risky"] {
+function riskyActions({ lifecycle }: MachineRecord, { quarantined, twin }: MachineContext): Explanation["risky"] {
   const { failure, disk, consent } = lifecycle;
   // Either action lifts a quarantine.
   const risky: Explanation["risky"] = quarantined || twin ? ["approve"] : [];
@@ -95,7 +95,7 @@ async function planOf(
     problem,
   ];
   if (order.action !== "run") return { problems };
-  const run = openRunOf(tx, linked(tx.get(machines, machine.id)));
+  const run = openRunOf(tx, mustExist(tx.get(machines, machine.id)));
   const plan = run && { workflow: run.workflow, steps: run.steps.map(({ name }) => name), loader: file };
   const obstacle =
     run && nextBoot.action === "run" ? await problemAfterLook(registry, tx, run, client) : nextBoot.reason;
@@ -113,14 +113,14 @@ export function explain(
   return registry.db.preview(async (tx) => {
     const stored = recordFor(tx, name);
     const known = tx.get(machines, stored.id) !== undefined;
-    const site = new Site(registry, tx, stored);
-    const hardware = hardwareOf(stored, site.matched, site.catalog);
-    const { reasons } = prospectOf(registry, tx, stored);
-    const open = site.openRun;
+    const context = new MachineContext(registry, tx, stored);
+    const hardware = hardwareOf(stored, context.matched, context.catalog);
+    const { reasons } = availabilityOf(registry, tx, stored);
+    const open = context.openRun;
     const running = open?.state === "Running" ? { workflow: open.workflow, step: currentStep(open).name } : undefined;
-    const risky = riskyActions(stored, site);
+    const risky = riskyActions(stored, context);
     const overwrittenBy = registry.db.preview((other) => overwriterOf(registry, other, stored));
-    const [power, powerFault] = [powerView(registry, stored, site), powerProblem(registry, stored, site)];
+    const [power, powerFault] = [powerView(registry, stored, context), powerProblem(registry, stored, context)];
 
     const boot = await forecast(registry, tx, stored, files, given);
     const { plan, problems: obstacles } = await planOf(registry, tx, boot, files, leases);
@@ -134,14 +134,14 @@ export function explain(
       ...obstacles,
     ].filter((problem) => problem !== undefined);
     const { assumed, nextBoot } = boot;
-    const rules = rulesFor(new Site(registry, tx, boot.machine));
+    const rules = rulesFor(new MachineContext(registry, tx, boot.machine));
     return {
       ...{ machine: stored.spec.name, known, assumed, running, risky, nextBoot, plan, problems, progress, hardware },
       ...{
         overwrittenBy,
         power,
         rules,
-        checks: checksOf(site.matched, site.catalog),
+        checks: checksOf(context.matched, context.catalog),
         available: reasons.length === 0,
         reasons,
         events: registry.events.timelines.of(registry.db, macsOf(stored)),

@@ -5,7 +5,7 @@ import type { Assumptions } from "../../resources/explanation.js";
 import type { Transaction } from "../../store/transaction.js";
 import type { Network } from "../leases/networks.js";
 import type { BootDecision } from "../machine/next-boot.js";
-import { CLOSED, isShutOut, preferencesOf, type BootOrder } from "../netboot/dhcp-request.js";
+import { CLOSED, isRefusedByEnrollment, preferencesOf, type BootOrder } from "../netboot/dhcp-request.js";
 import {
   bootMacOf,
   fixedAddressesOf,
@@ -73,7 +73,7 @@ export async function forecast(
 ): Promise<Forecast> {
   const network = networkFor(registry, stored, given.subnet);
   const { machine, assumed } = asIfSeen(stored, network, given);
-  const shutOut = isShutOut(registry, stored, bootMacOf(stored));
+  const shutOut = isRefusedByEnrollment(registry, stored, bootMacOf(stored));
   if (shutOut || !network || network.mode === "waiting")
     return { machine, assumed, nextBoot: { action: "disk", reason: shutOut ? CLOSED : "no network is being served" } };
 

@@ -1,12 +1,16 @@
 import { describePowerFailure, type PowerStatus } from "../../resources/power-status.js";
 import { isoTime } from "../../store/clock.js";
-import type { Site } from "../machine/site.js";
+import type { MachineContext } from "../machine/context.js";
 import { powers, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { canSwitchOff, givenPower, SettingsError, targetOf } from "../switching/settings.js";
 
-export function powerView({ db, clock }: Registry, machine: MachineRecord, site: Site): PowerStatus | undefined {
-  const given = givenPower(machine, site);
+export function powerView(
+  { db, clock }: Registry,
+  machine: MachineRecord,
+  context: MachineContext,
+): PowerStatus | undefined {
+  const given = givenPower(machine, context);
   if (!given) return undefined;
   const { state, since, pending, failure } = db.get(powers, machine.id) ?? {};
   return {
@@ -26,8 +30,8 @@ export function powerView({ db, clock }: Registry, machine: MachineRecord, site:
 }
 
 /** For `explain`, which also tells of settings that nothing has tried yet. */
-export function powerProblem({ db }: Registry, machine: MachineRecord, site: Site): string | undefined {
-  const target = targetOf(machine, site);
+export function powerProblem({ db }: Registry, machine: MachineRecord, context: MachineContext): string | undefined {
+  const target = targetOf(machine, context);
   if (target instanceof SettingsError) return `its power can't be switched: ${target.message}`;
   const failure = target && db.get(powers, machine.id)?.failure;
   return failure && describePowerFailure(failure);

@@ -2,7 +2,7 @@
 import { Refusal } from "../../documents/problems.js";
 import type { Preview } from "../../resources/run-status.js";
 import type { Transaction } from "../../store/transaction.js";
-import { boundOf, frozenSteps } from "../claims/config.js";
+import { boundMachineOf, frozenSteps } from "../claims/config.js";
 import { runs, runSecrets, type MachineRecord, type RenderedStep } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
@@ -32,7 +32,7 @@ function preview<R>(
 ): R {
   try {
     return registry.db.preview((tx) => {
-      const bound = boundOf(registry, tx, machine);
+      const bound = boundMachineOf(registry, tx, machine);
       return bound
         ? choose(frozenSteps(bound, server), "claim")
         : choose([stepOfRun(registry, tx, machine, server)], "boot profile");

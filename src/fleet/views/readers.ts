@@ -6,9 +6,9 @@ import type { OperatingSystem } from "../../resources/operating-system.js";
 import { withoutCredentials } from "../../resources/hidden-fields.js";
 import type { MachineStatus } from "../../resources/status.js";
 import type { Reader } from "../../store/table.js";
-import { prospectOf } from "../claims/availability.js";
+import { availabilityOf } from "../claims/availability.js";
 import { ClaimViews } from "../claims/views.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { claims, definitionId, definitions, holderKey, leaseId, leases, machines, runs } from "../records/index.js";
 import type { MachineRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
@@ -71,8 +71,8 @@ function machineReader(registry: Registry, files: BootFiles): ResourceReader {
       const matcher = match && compileMatch(match);
       const fits = (machine: MachineRecord): boolean =>
         (matcher?.matches(matchRules(db, machine, registry.catalog(db)).facts) ?? true) &&
-        (state?.includes(stateOf(machine, new Site(registry, db, machine))) ?? true) &&
-        (available === undefined || available === (prospectOf(registry, db, machine).reasons.length === 0));
+        (state?.includes(stateOf(machine, new MachineContext(registry, db, machine))) ?? true) &&
+        (available === undefined || available === (availabilityOf(registry, db, machine).reasons.length === 0));
       const found = [...db.list(machines, { index: available ? "free" : "name", after, limit: limit + 1 })];
       const items: Shown[] = [];
       // Each takes a forecast of its boot, so packets go in between, and each is read again at its turn.

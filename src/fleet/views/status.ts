@@ -5,10 +5,10 @@ import type { Lease } from "../../resources/address-status.js";
 import type { Run } from "../../resources/run-status.js";
 import type { MachineStatus } from "../../resources/status.js";
 import { isoTime, type Clock } from "../../store/clock.js";
-import { prospectOf } from "../claims/availability.js";
+import { availabilityOf } from "../claims/availability.js";
 import { addressOf } from "../leases/address.js";
 import { inForce } from "../leases/leases.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { isProvisioned, machines, macsOf, occupiedBy, trustedMacsOf } from "../records/index.js";
 import type { LeaseRecord, MachineRecord, RunRecord, StepRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -21,22 +21,22 @@ import { lastSeenOf } from "./presence.js";
 const optionalTime = (time: number | undefined, clock: Clock): string | undefined =>
   time === undefined ? undefined : isoTime(time, clock);
 
-export function stateOf(machine: MachineRecord, site: Site): MachineStatus["state"] {
+export function stateOf(machine: MachineRecord, context: MachineContext): MachineStatus["state"] {
   const { lifecycle } = machine;
-  const open = site.openRun;
+  const open = context.openRun;
   if (open?.state === "Running") return "Running";
   if (open?.cause === "asked") return "Pending";
   if (lifecycle.failure) return occupiedBy(lifecycle.failure) ? "Occupied" : "Failed";
   if (isProvisioned(lifecycle)) return "Provisioned";
   if (machine.spec.hold) return "Held";
   if (open) return "Pending";
-  if (!site.approved || site.twin) return "Unapproved";
+  if (!context.approved || context.twin) return "Unapproved";
   if (lifecycle.diskless) return "Diskless";
   return lifecycle.claim ? "Claimed" : lifecycle.release && !lifecycle.consent ? "Released" : "Idle";
 }
 
-export const consentOf = ({ lifecycle }: MachineRecord, site: Site): MachineStatus["consent"] =>
-  site.openRun?.forced ? "force" : lifecycle.consent?.by;
+export const consentOf = ({ lifecycle }: MachineRecord, context: MachineContext): MachineStatus["consent"] =>
+  context.openRun?.forced ? "force" : lifecycle.consent?.by;
 
 function hostKeyView(line: string): { type: string; fingerprint: string; key: string } {
   const [type = "", key = ""] = line.split(" ");
@@ -50,20 +50,20 @@ export async function machineView(
 ): Promise<Machine & { status: MachineStatus }> {
   const { db, clock } = registry;
   const { spec, boot, presence, lifecycle } = machine;
-  const site = new Site(registry, db, machine);
-  const { catalog, matched } = site;
-  const { reasons } = prospectOf(registry, db, machine);
-  const kept = registry.diskless.keptOf(trustedMacsOf(machine));
+  const context = new MachineContext(registry, db, machine);
+  const { catalog, matched } = context;
+  const { reasons } = availabilityOf(registry, db, machine);
+  const kept = registry.diskless.persistentRootOf(trustedMacsOf(machine));
   const status = {
-    state: stateOf(machine, site),
+    state: stateOf(machine, context),
     available: reasons.length === 0,
     reasons,
-    claim: site.claim?.name,
+    claim: context.claim?.name,
     declared: Boolean(machine.declared),
-    approved: site.approved && !site.twin,
+    approved: context.approved && !context.twin,
     provisioned: isProvisioned(lifecycle),
     disk: lifecycle.disk,
-    consent: consentOf(machine, site),
+    consent: consentOf(machine, context),
     system: machine.system && { ...machine.system, hostKeys: machine.system.hostKeys.map(hostKeyView) },
     root:
       typeof kept === "object" ? { os: kept.os, version: kept.version, size: kept.size, used: kept.used } : undefined,
@@ -79,7 +79,7 @@ export async function machineView(
     circuitId: presence?.circuitId,
     run: machine.runs?.at(-1),
     progress: registry.boots.progressOf(macsOf(machine)),
-    power: powerView(registry, machine, site),
+    power: powerView(registry, machine, context),
     firstSeen: optionalTime(machine.firstSeen, clock),
     lastSeen: lastSeenOf(registry, machine),
     hardware: hardwareOf(machine, matched, catalog),

@@ -3,7 +3,7 @@ import { describePowerFailure } from "../../resources/power-status.js";
 import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
-import { Site } from "../machine/site.js";
+import { MachineContext } from "../machine/context.js";
 import { macsOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { describeHardware, hardwareOf } from "../rules/hardware.js";
@@ -21,11 +21,11 @@ export function summaryOf(
 ): MachineSummary {
   const { db, boots } = registry;
   const { spec, boot } = machine;
-  const site = new Site(registry, db, machine);
-  const { catalog, matched, openRun: run } = site;
+  const context = new MachineContext(registry, db, machine);
+  const { catalog, matched, openRun: run } = context;
   const hardware = hardwareOf(machine, matched, catalog);
   const progress = boots.progressOf(macsOf(machine));
-  const power = powerView(registry, machine, site);
+  const power = powerView(registry, machine, context);
   // While a Run that somebody asked for is open, the failure before it is beside the point.
   const failure = run ? undefined : machine.lifecycle.failure;
   return {
@@ -33,7 +33,7 @@ export function summaryOf(
     hostname: spec.hostname,
     hold: spec.hold,
     site: machine.declared ? sites.get(spec.name) : undefined,
-    consent: consentOf(machine, site),
+    consent: consentOf(machine, context),
     problem:
       (failure && describeFailure(failure)) ??
       run?.message ??
@@ -41,7 +41,7 @@ export function summaryOf(
       (progress?.stall && `it ${progress.stall}`) ??
       (hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined),
     addresses: addressesOf(registry, machine),
-    state: stateOf(machine, site),
+    state: stateOf(machine, context),
     macs: [...macsOf(machine)],
     ip: addressOf(registry, db, machine),
     vendor: spec.macs.map(vendorOf).find(Boolean),
@@ -49,7 +49,7 @@ export function summaryOf(
     reportedHostname: machine.hostname,
     arch: boot?.arch,
     labels: matched.labels,
-    claim: site.claim?.name,
+    claim: context.claim?.name,
     simulated: machine.simulated,
     hardware: hardware?.state,
     progress,

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { IKeyValue, IWatchResponse } from "etcd3";
 import sortedBtree from "sorted-btree";
 import { ABSENT, type Change } from "../contract.js";
-import type { Link, Session } from "./link.js";
+import type { Connection, Session } from "./connection.js";
 
 const BTree = sortedBtree.default;
 
@@ -47,20 +47,20 @@ export class Mirror {
   foreign = new Set<string>();
   /** How often everything has been read. A load skips over commits, so after one `seen` proves nothing. */
   loads = 0;
-  readonly #link: Link;
+  readonly #connection: Connection;
   readonly #prefix: string;
   readonly #range: { key: Buffer; range_end: Buffer };
-  readonly #tell: (change: Change) => void;
+  readonly #notify: (change: Change) => void;
   readonly #waiting = new Set<{ revision: number; resolve(): void }>();
   #revision = 0;
   #stale = true;
 
   /** `prefix` ends with a slash. */
-  constructor(link: Link, prefix: string, tell: (change: Change) => void) {
-    this.#link = link;
+  constructor(connection: Connection, prefix: string, tell: (change: Change) => void) {
+    this.#connection = connection;
     this.#prefix = prefix;
     this.#range = { key: Buffer.from(prefix), range_end: Buffer.from(prefix.replace(/\/$/, "0")) };
-    this.#tell = tell;
+    this.#notify = tell;
   }
 
   /** True if the mirror must be loaded again. Until then its revision doesn't advance. */
@@ -74,7 +74,7 @@ export class Mirror {
 
   discard(): void {
     this.#stale = true;
-    this.#link.leave(this.#link.session, new Error("its data is being read again"));
+    this.#connection.leave(this.#connection.session, new Error("its data is being read again"));
   }
 
   /** Resolves when the mirror has that revision. It never settles if `signal` is aborted first. */
@@ -97,12 +97,12 @@ export class Mirror {
   /** Keeps the mirror up to date until `stop` is aborted. */
   async follow(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
-      const { session } = this.#link;
+      const { session } = this.#connection;
       try {
         if (this.#stale) await this.load();
         await this.#watch(session);
       } catch (error) {
-        this.#link.leave(session, error);
+        this.#connection.leave(session, error);
         await sleep(RETRY_MS, undefined, { signal: stop }).catch(() => undefined);
       }
     }
@@ -115,7 +115,7 @@ export class Mirror {
     const foreign = new Set<string>();
     let revision = "0";
     for (let { key } = this.#range, more = true; more;) {
-      const page = await this.#link.call(PAGE_MS, (client, options) =>
+      const page = await this.#connection.call(PAGE_MS, (client, options) =>
         client.kv.range({ ...this.#range, key, revision, limit: PAGE_KEYS }, options),
       );
       if (revision === "0") revision = page.header.revision;
@@ -133,11 +133,11 @@ export class Mirror {
     for (const name of [HEAD, FENCE]) this.marks.set(name, marks.get(name)?.revision ?? ABSENT);
     this.paused = marks.get(FENCE)?.json === PAUSE;
     if (this.loads++ > 0) {
-      for (const key of before.keys()) if (!rows.has(key)) this.#tell({ key, value: undefined, existed: true });
+      for (const key of before.keys()) if (!rows.has(key)) this.#notify({ key, value: undefined, existed: true });
       for (const [key, { json, revision: now }] of rows.entries()) {
         const old = before.get(key);
         if (old?.revision !== now || old.json !== json)
-          this.#tell({ key, value: JSON.parse(json), existed: old !== undefined });
+          this.#notify({ key, value: JSON.parse(json), existed: old !== undefined });
       }
     }
     this.#arrive(Number(revision));
@@ -149,7 +149,7 @@ export class Mirror {
 
   /** Resolves if etcd has compacted away what the mirror lacks, and otherwise only ever rejects. */
   async #watch({ client, signal }: Session): Promise<void> {
-    const stream = await this.#link.call(PAGE_MS, () => client.watchClient.watch());
+    const stream = await this.#connection.call(PAGE_MS, () => client.watchClient.watch());
     await new Promise<void>((resolve, reject) => {
       stream.on("error", reject).on("end", () => reject(new Error("its watch has ended")));
       if (signal.aborted) reject(signal.reason as Error);
@@ -182,7 +182,7 @@ export class Mirror {
       else if (value === undefined) this.foreign.add(key);
       else changes.push({ key, value, existed: !this.rows.set(key, row) });
       if (events[index + 1]?.kv.mod_revision === kv.mod_revision) return;
-      for (const change of changes) this.#tell(change);
+      for (const change of changes) this.#notify(change);
       changes = [];
       this.#revision = row.revision;
     });

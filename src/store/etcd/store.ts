@@ -5,15 +5,15 @@ import { ABSENT, StoreError } from "../contract.js";
 import type { Change, Changes, Conditions, Entry, ScanOptions, Store } from "../contract.js";
 import { KeyedQueue } from "../keyed-queue.js";
 import { MAX_OPERATIONS, nested, tooLarge } from "./limits.js";
-import { causeOf, isRefusal, Link, type EtcdSettings } from "./link.js";
+import { causeOf, isRefusal, Connection, type EtcdSettings } from "./connection.js";
 import { FENCE, HEAD, Mirror, PAUSE, type Row } from "./mirror.js";
 
 const READ_MS = 1500;
 const WRITE_MS = 3000;
 /** Enough for an election, with etcd's default timing. After this the daemon counts as cut off. */
-const PATIENCE_MS = 4000;
+const ELECTION_MS = 4000;
 const RETRY_MS = 100;
-const PULSE_MS = 500;
+const MONITOR_MS = 500;
 const COMMIT_MS = 30_000;
 /** A daemon that has paused the others for this long has probably died. A leader's term outlasts it. */
 const PAUSE_MS = 2000;
@@ -37,7 +37,7 @@ const entryOf = ({ json, revision }: Row): Entry => ({ value: JSON.parse(json), 
 export class EtcdStore implements Store {
   readonly shared = true;
   readonly #prefix: string;
-  readonly #link: Link;
+  readonly #connection: Connection;
   readonly #mirror: Mirror;
   readonly #listeners: ((change: Change) => void)[] = [];
   readonly #faultListeners: (() => void)[] = [];
@@ -55,8 +55,8 @@ export class EtcdStore implements Store {
 
   private constructor(settings: EtcdSettings) {
     this.#prefix = settings.prefix.replace(/\/*$/, "/");
-    this.#link = new Link(settings);
-    this.#mirror = new Mirror(this.#link, this.#prefix, (change) =>
+    this.#connection = new Connection(settings);
+    this.#mirror = new Mirror(this.#connection, this.#prefix, (change) =>
       this.#listeners.forEach((listener) => listener(change)),
     );
   }
@@ -64,18 +64,18 @@ export class EtcdStore implements Store {
   static async open(settings: EtcdSettings): Promise<EtcdStore> {
     const store = new EtcdStore(settings);
     try {
-      await store.#persist(() => store.#head());
-      const outer = await store.#persist(() => store.#outerSite());
+      await store.#withRetries(() => store.#head());
+      const outer = await store.#withRetries(() => store.#outerSite());
       if (outer !== undefined)
         throw new StoreError(`the prefix lies inside another site's, ${outer}. Choose one beside it`);
       await store.#mirror.load();
       const foreign = store.#foreign();
       if (foreign !== undefined) throw new StoreError(foreign);
     } catch (error) {
-      store.#link.close();
+      store.#connection.close();
       throw error;
     }
-    store.#background = Promise.all([store.#mirror.follow(store.#stop.signal), store.#pulse()]);
+    store.#background = Promise.all([store.#mirror.follow(store.#stop.signal), store.#monitor()]);
     return store;
   }
 
@@ -124,7 +124,7 @@ export class EtcdStore implements Store {
     return (this.#nextSync ??= this.#syncing.then(() => {
       this.#nextSync = undefined;
       this.#checkReadable();
-      const syncing = this.#persist(() => this.#catchUp()).then(() => this.#checkReadable());
+      const syncing = this.#withRetries(() => this.#catchUp()).then(() => this.#checkReadable());
       this.#syncing = syncing.catch(() => undefined);
       return syncing;
     }));
@@ -151,7 +151,7 @@ export class EtcdStore implements Store {
     this.#closing = true;
     await Promise.allSettled(this.#committing);
     this.#stop.abort();
-    this.#link.close();
+    this.#connection.close();
     await this.#background;
   }
 
@@ -170,7 +170,7 @@ export class EtcdStore implements Store {
   async #outerSite(): Promise<string | undefined> {
     for (const { index } of this.#prefix.slice(0, -1).matchAll(/\//g)) {
       const outer = this.#prefix.slice(0, index + 1);
-      const found = await this.#link
+      const found = await this.#connection
         .call(READ_MS, (client, options) => client.kv.range({ key: Buffer.from(outer + HEAD) }, options))
         // A user may be allowed no more than its own prefix.
         .catch((error: unknown) => (isRefusal(error) ? undefined : Promise.reject(error as Error)));
@@ -227,7 +227,7 @@ export class EtcdStore implements Store {
       if (!(await this.#attempt([], [this.#write(FENCE, PAUSE)]))) return false;
       if (this.#holds(conditions) && (await this.#attempt(unchanged(), [...writes, this.#write(FENCE, "")])))
         return true;
-      await this.#persist(() => this.#fence());
+      await this.#withRetries(() => this.#fence());
       return false;
     });
   }
@@ -249,7 +249,7 @@ export class EtcdStore implements Store {
     try {
       const written = this.#mirror.reach(this.#mirror.revision + 1, over.signal);
       const late = await Promise.race([written, sleep(PAUSE_MS, true, { signal: over.signal })]);
-      if (late) await this.#persist(() => this.#fence());
+      if (late) await this.#withRetries(() => this.#fence());
     } finally {
       over.abort();
       this.#awaitingResume = undefined;
@@ -269,12 +269,12 @@ export class EtcdStore implements Store {
     mirror.seen.set(id, false);
     let response: ITxnResponse;
     try {
-      response = await this.#link.call(WRITE_MS, (client, options) => client.kv.txn(request, options));
+      response = await this.#connection.call(WRITE_MS, (client, options) => client.kv.txn(request, options));
     } catch (error) {
       if (isRefusal(error))
         throw tooLarge(error, writes) ?? this.#fail("writing", `etcd refuses to write: ${causeOf(error)}`);
       // It may have been applied, or may yet be. Once the mirror has a later fence, it has seen it or never will.
-      await this.#persist(async () => {
+      await this.#withRetries(async () => {
         while (mirror.marks.get(FENCE) === fence && !mirror.seen.get(id)) await this.#fence();
       });
       if (mirror.seen.get(id) || mirror.loads === loads) return mirror.seen.get(id) ?? false;
@@ -284,13 +284,13 @@ export class EtcdStore implements Store {
     }
     const { succeeded, header, responses } = response;
     const revision = succeeded ? header.revision : (responses[0]?.response_range.kvs[0]?.mod_revision ?? 0);
-    await this.#persist(() => this.#reach(Number(revision)));
+    await this.#withRetries(() => this.#reach(Number(revision)));
     return succeeded;
   }
 
   #fence(): Promise<void> {
     const success = [FENCE, HEAD].map((key) => this.#write(key, ""));
-    return (this.#fencing ??= this.#link
+    return (this.#fencing ??= this.#connection
       .call(WRITE_MS, (client, options) => client.kv.txn({ success }, options))
       .then(({ header }) => this.#reach(Number(header.revision)))
       .finally(() => (this.#fencing = undefined)));
@@ -298,7 +298,7 @@ export class EtcdStore implements Store {
 
   /** A read that only a member with a quorum answers. */
   async #head(): Promise<number> {
-    const { kvs } = await this.#link.call(READ_MS, (client, options) =>
+    const { kvs } = await this.#connection.call(READ_MS, (client, options) =>
       client.kv.range({ key: this.#key(HEAD), keys_only: true }, options),
     );
     return Number(kvs[0]?.mod_revision ?? ABSENT);
@@ -318,18 +318,18 @@ export class EtcdStore implements Store {
     // Waiting for it could time out, and so end the very connection by which it is being read.
     if (mirror.stale) return Promise.reject(new Error("its data is being read again"));
     if (this.#revisionOf(HEAD) >= revision) return Promise.resolve();
-    return this.#link.call(READ_MS, () => mirror.reach(revision, this.#link.session.signal));
+    return this.#connection.call(READ_MS, () => mirror.reach(revision, this.#connection.session.signal));
   }
 
   /** Tries `work` on one member after another, until the time allowed for an election has passed. */
-  async #persist<R>(work: () => Promise<R>): Promise<R> {
+  async #withRetries<R>(work: () => Promise<R>): Promise<R> {
     for (const start = performance.now(); ;) {
       try {
         return await work();
       } catch (error) {
         if (this.#stop.signal.aborted) throw new StoreError("the store is closed");
         await sleep(RETRY_MS);
-        if (performance.now() - start > PATIENCE_MS)
+        if (performance.now() - start > ELECTION_MS)
           throw this.#fail(
             "contact",
             this.#faults.contact ?? `no member of etcd that has a quorum answers: ${causeOf(error)}`,
@@ -339,10 +339,10 @@ export class EtcdStore implements Store {
   }
 
   /** Polls etcd, so that losing and regaining contact are noticed even when no client is asking. */
-  async #pulse(): Promise<void> {
-    while (await sleep(PULSE_MS, true, { signal: this.#stop.signal }).catch(() => false)) {
+  async #monitor(): Promise<void> {
+    while (await sleep(MONITOR_MS, true, { signal: this.#stop.signal }).catch(() => false)) {
       try {
-        await this.#persist(() => this.#catchUp());
+        await this.#withRetries(() => this.#catchUp());
         this.#setFaults({ contact: undefined, foreign: this.#foreign() });
         if (this.#faults.writing === undefined || this.#unreadable !== undefined) continue;
         await this.#fence();

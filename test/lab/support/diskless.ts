@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { DisklessInitrds } from "../../../src/discovery/diskless-initrds.js";
-import { kitFolder } from "../../../src/fleet/rules/roots.js";
+import { bootFilesFolder } from "../../../src/fleet/rules/roots.js";
 import { imagePath } from "../../../src/fleet/rules/systems.js";
 import type { Platform } from "../../../src/net/client.js";
 import { Config } from "../../../src/resources/config.js";
@@ -27,5 +27,5 @@ export async function assetsWithKits(t, lab: Lab, raw: string, platforms: Platfo
   });
   for (const platform of platforms)
     await until("the initrd", () => !t.passing() || initrds.awaited(image.id, platform) === undefined);
-  return { assets, kitOf: (platform: Platform) => join(assets, kitFolder(image.id, platform)) };
+  return { assets, kitOf: (platform: Platform) => join(assets, bootFilesFolder(image.id, platform)) };
 }

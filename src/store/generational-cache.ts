@@ -2,7 +2,7 @@
  * A cache of the entries that were used lately, in two generations, of which the older is dropped whole. An exact LRU
  * would cost more than the lookups that it saves.
  */
-export class Recent<V> {
+export class GenerationalCache<V> {
   #young = new Map<string, V>();
   #old = new Map<string, V>();
   #weight = 0;

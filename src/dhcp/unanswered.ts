@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import type { Registry } from "../fleet/registry.js";
 
 /** Counts the requests that get no reply, and tells why. */
-export class Silences {
+export class UnansweredRequests {
   constructor(
     private readonly registry: Pick<Registry, "events" | "metrics">,
     private readonly log: Logger,
@@ -12,7 +12,7 @@ export class Silences {
   refused(mac: string, reason: string): void {
     const { events, metrics } = this.registry;
     metrics.dhcpUnanswered("refused");
-    events.emitSparingly({ type: "unanswered", mac, message: `isn't answered: ${reason}` });
+    events.emitThrottled({ type: "unanswered", mac, message: `isn't answered: ${reason}` });
   }
 
   ignored(mac: string | undefined, reason: string, kind?: "malformed" | "overload" | "routine"): void {
@@ -20,7 +20,7 @@ export class Silences {
     metrics.dhcpUnanswered(kind ?? "ignored");
     this.log.debug({ mac }, "no DHCP reply: %s", reason);
     if (mac !== undefined && kind !== "routine")
-      events.emitSparingly({ type: "unanswered", mac, message: `isn't answered: ${reason}`, unlogged: true });
+      events.emitThrottled({ type: "unanswered", mac, message: `isn't answered: ${reason}`, unlogged: true });
   }
 
   shed(mac: string): void {
@@ -36,6 +36,6 @@ export class Silences {
   }
 
   #overloaded(message: string): void {
-    this.registry.events.emitSparingly({ type: "overloaded", level: "warn", message });
+    this.registry.events.emitThrottled({ type: "overloaded", level: "warn", message });
   }
 }

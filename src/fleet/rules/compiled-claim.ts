@@ -5,7 +5,7 @@ import { trustedMacsOf, type ClaimRecord, type MachineRecord } from "../records/
 import { awaitsInventory } from "./hardware.js";
 
 /** Which machines a claim would take, ready for use on a packet's path. */
-export class Demand {
+export class CompiledClaim {
   readonly matcher: Matcher;
   readonly #candidates: ReadonlySet<string> | undefined;
 

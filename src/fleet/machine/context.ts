@@ -4,9 +4,9 @@ import { claims, runs, type MachineRecord, type RunRecord } from "../records/ind
 import { isQuarantined } from "../records/quarantine.js";
 import type { Registry } from "../registry.js";
 import type { Catalog } from "../rules/catalog.js";
-import type { Demand } from "../rules/demand.js";
+import type { CompiledClaim } from "../rules/compiled-claim.js";
 import { matchRules, type RuleMatches } from "../rules/matches.js";
-import type { Offer } from "./offers.js";
+import type { InstallCandidate } from "./install-candidates.js";
 import { twinOf, type Twin } from "./twins.js";
 
 /** Whether the rules may run on the machine. Open enrollment approves every machine. */
@@ -18,7 +18,7 @@ export const isOutsider = (registry: Pick<Registry, "networkOf">, machine: Machi
   machine.lifecycle.approval === "none" && registry.networkOf(machine)?.mode === "proxy";
 
 /** All that the choice of one machine's next boot depends on besides its record. Each part is read only if it is needed. */
-export class Site {
+export class MachineContext {
   #matched: RuleMatches | undefined;
 
   constructor(
@@ -47,7 +47,7 @@ export class Site {
   }
 
   /** The Pending claims that could come to have it. None can have an outsider, or a machine in diskless service. */
-  get pendingClaims(): readonly Demand[] {
+  get pendingClaims(): readonly CompiledClaim[] {
     return this.machine.lifecycle.diskless || this.outsider ? [] : this.registry.backlog(this.reader);
   }
 
@@ -56,9 +56,9 @@ export class Site {
   }
 
   /** Defined while `bootsmith install` proposes this machine. `age` is the time since it came. */
-  get offer(): (Offer & { age: number }) | undefined {
-    const offer = this.registry.offers.of(this.machine);
-    return offer && { ...offer, age: this.registry.clock() - offer.since };
+  get candidate(): (InstallCandidate & { age: number }) | undefined {
+    const candidate = this.registry.installCandidates.of(this.machine);
+    return candidate && { ...candidate, age: this.registry.clock() - candidate.since };
   }
 
   /** It is a Raspberry Pi, and the daemon has found no way to the image that its discovery OS is made from. */

@@ -53,7 +53,7 @@ function optionsOf({ tls, username, passwordFile }: EtcdSettings): Omit<IOptions
 }
 
 /** Talks to one member at a time, and goes on to the next whenever that one fails. */
-export class Link {
+export class Connection {
   readonly #settings: EtcdSettings;
   #options: Omit<IOptions, "hosts">;
   #at: number;

@@ -14,14 +14,14 @@ function isToCome(machine: MachineRecord, facts: Facts, fact: string): boolean {
   return isInventoryFact(fact) && machine.inventory?.by !== "agent" && facts(fact) === undefined;
 }
 
-interface Prospects {
+interface PossibleMatches {
   /** Whether a match holds, or may once the machine has netbooted and its inventory has been taken. */
   readonly mayMatch: (matcher: Matcher) => boolean;
   /** In priority order: every enabled rule that may match, and perhaps some that can't. */
   readonly candidates: readonly CompiledRule[];
 }
 
-export function prospectsOf(catalog: Catalog, machine: MachineRecord, facts: Facts): Prospects {
+export function possibleMatchesOf(catalog: Catalog, machine: MachineRecord, facts: Facts): PossibleMatches {
   const isOpen = (fact: string): boolean =>
     isToCome(machine, facts, fact) || (catalog.givenLabels.has(fact) && facts(fact) === undefined);
   const labelling = new Set<CompiledRule>();

@@ -14,7 +14,7 @@ export interface Requester {
 }
 
 /** Whether the request comes from the machine's own address. Nothing with a Run's token in it goes to any other. */
-export async function isAt(
+export async function isFromMachine(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,

@@ -4,17 +4,17 @@ import { hasSystem, type MachineRecord } from "../records/index.js";
 /** How long machines are collected after a call of `watch`, which `bootsmith install` makes every second. */
 const WATCH_MS = 10_000;
 /** Any device can make up MACs, and one person is asked about each. */
-const MAX_OFFERS = 100;
+const MAX_CANDIDATES = 100;
 
-export interface Offer {
+export interface InstallCandidate {
   /** When the machine came. */
   readonly since: number;
   readonly declined?: boolean;
 }
 
 /** The new machines that have netbooted while `bootsmith install` waits for one. They are in this daemon's memory. */
-export class Offers {
-  readonly #offers = new Map<string, Offer>();
+export class InstallCandidates {
+  readonly #candidates = new Map<string, InstallCandidate>();
   #until = -Infinity;
 
   constructor(private readonly clock: Clock) {}
@@ -29,25 +29,26 @@ export class Offers {
    * they came.
    */
   watch(declined: readonly string[]): string[] {
-    const earlier = this.#isWatched ? [...this.#offers] : [];
+    const earlier = this.#isWatched ? [...this.#candidates] : [];
     this.#until = this.clock() + WATCH_MS;
-    for (const [id, { since }] of earlier) if (declined.includes(id)) this.#offers.set(id, { since, declined: true });
-    return [...this.#offers].flatMap(([id, offer]) => (offer.declined ? [] : id));
+    for (const [id, { since }] of earlier)
+      if (declined.includes(id)) this.#candidates.set(id, { since, declined: true });
+    return [...this.#candidates].flatMap(([id, candidate]) => (candidate.declined ? [] : id));
   }
 
   end(): void {
     this.#until = -Infinity;
-    this.#offers.clear();
+    this.#candidates.clear();
   }
 
   /** Call it when a machine netboots, or polls for something to do. */
   notice(machine: MachineRecord): void {
-    const isFirst = this.#isWatched && !this.#offers.has(machine.id) && this.#offers.size < MAX_OFFERS;
-    if (isFirst && isNew(machine)) this.#offers.set(machine.id, { since: this.clock() });
+    const isFirst = this.#isWatched && !this.#candidates.has(machine.id) && this.#candidates.size < MAX_CANDIDATES;
+    if (isFirst && isNew(machine)) this.#candidates.set(machine.id, { since: this.clock() });
   }
 
-  of(machine: MachineRecord): Offer | undefined {
-    return this.#isWatched && isNew(machine) ? this.#offers.get(machine.id) : undefined;
+  of(machine: MachineRecord): InstallCandidate | undefined {
+    return this.#isWatched && isNew(machine) ? this.#candidates.get(machine.id) : undefined;
   }
 }
 
