@@ -185,6 +185,8 @@ const walks: Record<string, (t, page: string) => Promise<void>> = {
         ["Switch `nuc-2` on", () => bad.powerOn()],
         ["Switch it off, repair it", () => bad.powerOff().then(() => Object.assign(faulty, nuc(16)))],
         ["Switch it on again", () => bad.powerOn()],
+        // It polls in the discovery OS, and the daemon is the first to be stopped.
+        ["The check is repeated", bad.powerOff],
       ],
     });
   },
