@@ -26,6 +26,7 @@ t.test("a column that looks like a secret is left out, unless it is asked for", 
     ...headers.map((one) => [one, "hunter2"]),
     ...cells.map((one) => ["Notes", one]),
     ["BMC Login", "admin/hunter2"],
+    ["BMC User", "admin/hunter2"],
   ]) {
     const { resources, stderr } = await sheet(t, `MAC,${header}`, `${A},${cell}`);
     t.strictSame(resources, [DB], header);

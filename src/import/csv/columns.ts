@@ -46,7 +46,7 @@ const SECRET_WORD =
 const SECRET_CELL =
   /^\$(\d[a-z]?|g?y|argon2\w*)\$|PRIVATE KEY-----|:\/\/[^\s/:@]*:[^\s/@]+@|\b(pass(w(or)?d)?|pwd?)\s*[:=]|\bpassword is\b/i;
 /** A column of these may hold only names, or `admin/hunter2`. */
-const LOGIN_WORD = /\b(log ?[io]ns?|auth|accounts?)\b/;
+const LOGIN_WORD = /\b(log ?[io]ns?|auth|accounts?|user ?(name|id)?s?)\b/;
 const PUBLIC_KEY = /^(ssh|ecdsa|sk)-/;
 /** Broad enough for a MAC that is mistyped, or that a spreadsheet has turned into a number. */
 const LIKE_A_MAC = /([\da-f]{1,4}[:.-]){2}[\da-f]|[\da-f]{10}|\dE\+\d/i;
