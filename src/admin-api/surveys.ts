@@ -28,7 +28,10 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   const api = app.withTypeProvider<ZodTypeProvider>();
 
   const claim = {
-    ...{ tags: ["claims"], operationId: "previewClaim", consumes: BODY_TYPES, body: Wanted },
+    tags: ["claims"],
+    operationId: "previewClaim",
+    consumes: BODY_TYPES,
+    body: Wanted,
     summary: "Count the machines that would fit a claim, and tell which it would take",
     response: { 200: ClaimPreview, ...FAILURES },
   };
@@ -39,7 +42,9 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   });
 
   const release = {
-    ...{ tags: ["claims"], operationId: "previewRelease", params: z.object({ name: z.string() }) },
+    tags: ["claims"],
+    operationId: "previewRelease",
+    params: z.object({ name: z.string() }),
     summary: "What releasing a claim would do to each machine and its disk",
     querystring: z.strictObject({ machine: z.string().optional().describe("Only this machine, by name or MAC") }),
     response: { 200: ReleasePreview, ...FAILURES },
@@ -50,7 +55,9 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   });
 
   const address = {
-    ...{ tags: ["leases"], operationId: "getAddress", summary: "Who has an address, or why nobody does" },
+    tags: ["leases"],
+    operationId: "getAddress",
+    summary: "Who has an address, or why nobody does",
     params: z.object({ address: field.address }),
     response: { 200: AddressUse, ...FAILURES },
   };
@@ -60,7 +67,8 @@ export function addSurveyRoutes(app: FastifyInstance, registry: Registry, leases
   });
 
   const rules = {
-    ...{ tags: ["rules"], operationId: "surveyRules" },
+    tags: ["rules"],
+    operationId: "surveyRules",
     summary: "The rules in their order, with the machines that each matches, and those that no rule gives a workflow",
     querystring: z.strictObject({
       rule: z.string().optional().describe("Only this rule, with all its machines named"),

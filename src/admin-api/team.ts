@@ -20,20 +20,27 @@ export function addTeamRoutes(app: FastifyInstance, registry: Registry): void {
   const api = app.withTypeProvider<ZodTypeProvider>();
   const tags = ["team"];
   const list = {
-    ...{ tags, operationId: "listTokens", summary: "List the named tokens" },
+    tags,
+    operationId: "listTokens",
+    summary: "List the named tokens",
     response: { 200: z.object({ items: z.array(Token) }), ...FAILURES },
   };
   api.get("/tokens", { schema: list }, () => ({ items: listTokens(registry.db) }));
   const create = {
-    ...{ tags, operationId: "createToken", summary: "Make a token, which is shown only in this reply" },
-    ...{ consumes: BODY_TYPES, body: NewToken },
+    tags,
+    operationId: "createToken",
+    summary: "Make a token, which is shown only in this reply",
+    consumes: BODY_TYPES,
+    body: NewToken,
     response: { 200: Token.extend({ token: z.string() }), ...FAILURES },
   };
   api.post("/tokens", { schema: create }, (request) =>
     createToken(registry, parseBody(NewToken, request.body), callerOf(request)),
   );
   const revoke = {
-    ...{ tags, operationId: "revokeToken", summary: "Revoke a token, and end its requests that are under way" },
+    tags,
+    operationId: "revokeToken",
+    summary: "Revoke a token, and end its requests that are under way",
     params: z.object({ name: z.string() }),
     response: { 200: z.object({ revoked: z.string() }), ...FAILURES },
   };
@@ -42,7 +49,9 @@ export function addTeamRoutes(app: FastifyInstance, registry: Registry): void {
     return { revoked: request.params.name };
   });
   const audit = {
-    ...{ tags, operationId: "listAudit", summary: "Who changed what, when and from where, oldest first" },
+    tags,
+    operationId: "listAudit",
+    summary: "Who changed what, when and from where, oldest first",
     querystring: Page.extend({
       limit: z.coerce.number().int().min(1).max(200).default(200).describe("The most entries on a page"),
       newest: flag("Newest first"),

@@ -4,7 +4,7 @@ import { printable } from "../../telemetry/events.js";
 import type { Draft } from "../../import/results.js";
 import { decode } from "../../documents/documents.js";
 import { formatProblem, Refusal, type Problem } from "../../documents/problems.js";
-import { readInput, readText } from "../site/files.js";
+import { collect, readInput, readText } from "../site/files.js";
 import { toYaml } from "../client/output.js";
 
 /** What is said of many lines of one file is said once, with all their numbers. */
@@ -58,7 +58,7 @@ export const importCommand = new Command("import")
   .option(
     "--column <header=role>",
     "what a CSV's column holds: mac, serial, ip, name, hostname, provisioned, hold, label, var, labels.KEY, vars.KEY, bmc, bmcUser, bmcPassword, bmcProtocol, bmcFingerprint or skip",
-    (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
+    collect,
   )
   .option("--secrets <file>", "import BMCs too, and write their passwords to this new file, as Secrets")
   .addOption(new Option("-o, --output <format>", "the format").choices(["yaml", "json"]).default("yaml"))
