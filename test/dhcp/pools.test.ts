@@ -95,7 +95,7 @@ t.test("strangers hold exactly their share of a pool, whatever has happened to i
       const allowed = usable.length - Math.min(machines, Math.floor(usable.length / 2));
       const due = taken.length < usable.length && taken.filter(({ markKnown }) => !markKnown).length < allowed;
       const free = pool.pick(now);
-      if ((free !== undefined && pool.spares(toNumber(free), machines, now)) !== due) wrong.push({ size, now });
+      if ((free !== undefined && pool.allowsStranger(toNumber(free), machines, now)) !== due) wrong.push({ size, now });
     }
   }
   t.same(wrong, []);
