@@ -57,7 +57,7 @@ export async function loadDialog(news: News): Promise<void> {
   const mine = open;
   if (!mine) return;
   const failure = await mine.dialog.load?.(news).catch((error: unknown) => error as Error);
-  mine.loadError = failure?.message;
+  mine.loadError = failure instanceof Error ? failure.message : undefined;
 }
 
 /**
