@@ -37,12 +37,8 @@ t.test("at ten times its pace, the demo goes on by itself, lets a visitor work, 
     ),
   ]);
 
-  t.equal(computers.get("3c:ec:ef:00:02:01").isOn, false);
-  await client.call("POST", "machines/spare-1/install?reboot=true", {
-    os: "debian-13",
-    disk: { name: "nvme0n1" },
-    ...LOGIN,
-  });
+  t.equal(computers.get("52:54:00:00:02:01").isOn, false);
+  await client.call("POST", "machines/spare-1/install?reboot=true", { os: "debian-13", ...LOGIN });
   await client.call("DELETE", "claims/gpu-training");
   await comes("a visitor installs a spare", async () => (await statusOf("machines/spare-1")).state === "Provisioned");
 

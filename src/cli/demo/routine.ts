@@ -1,6 +1,7 @@
 // What goes on in the demo after its story, so that the dashboard has something to show. It uses a fixed set of
 // machines and deletes its old claims, so nothing grows.
 import { Refusal } from "../../documents/problems.js";
+import { USUAL_HARDWARE } from "../../simulate/agent.js";
 import { Client } from "../client/client.js";
 import type { ShownClaim, ShownMachine } from "../client/tables.js";
 import { Computer, type ComputerSpec } from "./computer.js";
@@ -16,10 +17,17 @@ const server = (group: number, number: number): ComputerSpec => ({
 const BUILDERS = ["build-1", "build-2"];
 const OLD_NAS = "old-nas";
 
+/** It has one disk and no hardware profile, so that a visitor's install needs no choice of disk. */
+const spare = (number: number): ComputerSpec => ({
+  mac: `52:54:00:00:02:0${number}`,
+  platform: "uefi",
+  hardware: USUAL_HARDWARE,
+});
+
 /** They start off. The spares are the visitor's. */
 const RACK: (ComputerSpec & { name: string; labels: Record<string, string> })[] = [
   ...BUILDERS.map((name, at) => ({ ...server(1, at + 1), name, labels: { rack: "r1", pool: "build" } })),
-  ...[1, 2, 3].map((at) => ({ ...server(2, at), name: `spare-${at}`, labels: { rack: "r2", pool: "spare" } })),
+  ...[1, 2, 3].map((at) => ({ ...spare(at), name: `spare-${at}`, labels: { rack: "r2", pool: "spare" } })),
   { ...server(3, 1), name: OLD_NAS, hardware: { ...SERVER, used: true }, labels: { rack: "r2", pool: "storage" } },
 ];
 
