@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { launch } from "../../cli/process.js";
-import { BASICS, eventually } from "../../support/daemon.js";
+import { BASICS } from "../../support/daemon.js";
 import { dhcpClient, ipxe } from "../../support/dhcp-client.js";
 import { folderWith } from "../../support/folder.js";
 import { bootsmithCommand } from "./daemon.js";
+import { until } from "./wait.js";
 
 /** What a machine does depends on how its MAC starts. */
 const KINDS = { plain: "02:00", installs: "02:01", works: "02:02", claimable: "02:03" };
@@ -46,7 +47,8 @@ export async function serveOnLoopback(t, folder, wrapper = []) {
   const read = (name) => existsSync(join(data, name)) && readFileSync(join(data, name), "utf8").trim();
   const unlessEnded = <T>(work: Promise<T>) =>
     Promise.race([work, program.ended.then(({ stderr }) => Promise.reject(new Error(`the daemon ended: ${stderr}`)))]);
-  const admin = await unlessEnded(eventually(() => program.child.exitCode !== null || read("admin.url")));
+  const hasStarted = () => program.child.exitCode !== null || program.child.signalCode !== null || read("admin.url");
+  const admin = await unlessEnded(until("the daemon to start", hasStarted));
   const headers = { authorization: `Bearer ${read("admin.token")}` };
 
   const answer = async (url, request = {}) => {
