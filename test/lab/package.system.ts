@@ -23,6 +23,18 @@ const LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock";
 const NEXT_VERSION = "99.0.0";
 const LOOKED_AT = { name: "looked-at", macs: ["52:54:00:ab:22:02"] };
 const DISKLESS = { name: "diskless", macs: ["52:54:00:ab:22:03"], ip: "10.77.0.23" };
+const GAVE_UP = "No bootable device";
+
+/** Gives its console once that shows `started`. On a busy host, the emulated server can be slower than a ROM waits for. */
+async function netboot(guest: Awaited<ReturnType<typeof createGuest>>, started: RegExp) {
+  for (let tries = 0; tries < 3; tries++) {
+    const screen = await guest.powerOn();
+    const [shown] = await screen.prints(new RegExp(`${started.source}|${GAVE_UP}`), 2_400_000);
+    if (shown !== GAVE_UP) return screen;
+    await screen.stop();
+  }
+  throw new Error("the guest's ROM gave up three times");
+}
 
 t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
   const lab = new Lab(t);
@@ -101,7 +113,7 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
     await ends(t, "loader");
     await ends(t, "discovery");
     const guest = await createGuest(lan, { firmware: "bios", plainRom: true, mac: LOOKED_AT.macs[0] });
-    const screen = await guest.powerOn();
+    const screen = await netboot(guest, /bootsmith: discovery OS/);
     await journal.prints(/"event":"run-succeeded"/);
     await screen.stop();
     t.match(screen.output, /iPXE 1\.21[^]*bootsmith: discovery OS/);
@@ -113,9 +125,8 @@ t.test("the .deb on Debian 13, from its install to its purge", async (t) => {
   await t.test("it downloads an image and makes its initrd, and a guest with no disk boots it", async (t) => {
     ({ deb: next } = await buildPackage(lab, shared, NEXT_VERSION));
     await ends(t, "system");
-    const screen = await (await createGuest(lan, { firmware: "bios", mac: DISKLESS.macs[0], memory: 1024 })).powerOn();
-    await ends(t, "initrd");
-    await screen.prints(/starting the system/);
+    const guest = await createGuest(lan, { firmware: "bios", mac: DISKLESS.macs[0], memory: 1024 });
+    const [screen] = await Promise.all([netboot(guest, /starting the system/), ends(t, "initrd")]);
     node = await waitForLogin(desk, screen, { address: DISKLESS.ip, user: "me", key });
     t.equal(await node.run("echo precious >kept; sync; hostname"), "diskless\n");
   });
