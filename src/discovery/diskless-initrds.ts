@@ -82,7 +82,6 @@ export class DisklessInitrds {
     const { assets, pathOf, settings, events, clock } = this.options;
     const work = join(assets, bootFilesFolder(".partial"));
     const [scratch, draft] = [join(work, "scratch"), join(work, "draft")];
-    const warn = (message: string): void => events.emit({ type: "initrd-failed", level: "warn", message });
     try {
       await remove(work, folder);
       await mkdir(scratch, { recursive: true });
@@ -97,7 +96,7 @@ export class DisklessInitrds {
       await runSubprocess(CHILD, task, {
         signal,
         say: (line) => this.#show(folder, line),
-        warn: (line) => warn(printable(line)),
+        warn: (line) => events.emit({ type: "initrd-build", level: "warn", message: printable(line) }),
       });
       await rename(draft, folder);
       this.#builds.delete(folder);
@@ -105,7 +104,8 @@ export class DisklessInitrds {
     } catch (error) {
       const message = `its initrd couldn't be made: ${printable((error as Error).message)}. The next try is after 5 min`;
       this.#builds.set(folder, { message, retryAt: clock() + RETRY_MS });
-      if (!this.#stop.signal.aborted) warn(`a diskless system can't boot: ${message}`);
+      if (!this.#stop.signal.aborted)
+        events.emit({ type: "initrd-failed", level: "warn", message: `a diskless system can't boot: ${message}` });
     } finally {
       await remove(work).catch(() => undefined);
     }

@@ -21,7 +21,7 @@ export const EVENT_TYPES = [
   // Downloads and builds.
   "asset-download", "asset-progress", "asset-ready", "asset-mismatch", "asset-failed",
   "system-progress", "system-ready", "system-removed", "system-failed",
-  "loader-download", "loader-failed", "loader-ready", "initrd-failed", "initrd-ready",
+  "loader-download", "loader-failed", "loader-ready", "initrd-build", "initrd-failed", "initrd-ready",
   "discovery-build", "discovery-cancelled", "discovery-failed", "discovery-ready",
   // The daemon.
   "fault", "recovered", "error", "limit", "clock", "daemon", "elected", "webhook-failed",
