@@ -53,6 +53,8 @@ Vagrant.configure("2") do |config|
       machine.ssh.private_key_path = lab.key
       machine.ssh.insert_key = false
       machine.vm.communicator = :bootsmith_node
+      # Vagrant would otherwise try each system that it knows over SSH, before every halt.
+      machine.vm.guest = :debian
       machine.trigger.before(:up, :reload) { |trigger| trigger.ruby { |_, vm| Bootsmith::Node.declare(vm, node, lab.public_key) } }
       # vagrant-libvirt doesn't wait for a machine that has no box. Provisioners after this one find a system.
       machine.vm.provision :bootsmith_node, run: "always"
