@@ -216,11 +216,12 @@ async function installNext(client: Client, board: Board, request: Request, { yes
       "conflict",
       "there is no terminal to ask on: name the machine, or give --yes to take the next blank one",
     );
+  console.error(`Preparing ${os}. Until that is done, a machine that netboots is sent to its disk.`);
   await awaitFiles(client, board, request);
   const declined: string[] = [];
   const watch = (): Promise<{ items: ShownMachine[] }> => client.call("POST", "installs/offers", { declined });
   await watch();
-  console.error("Waiting for a new machine. Switch it on, with the network first in its boot order.");
+  console.error("Waiting for a new machine. Switch it on or restart it, with the network first in its boot order.");
   // The daemon stops waiting soon after this command does, so it must hear from it during a question too.
   const heartbeat = setInterval(() => void watch().catch(() => undefined), 2000);
   try {
