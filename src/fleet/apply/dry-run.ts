@@ -12,7 +12,7 @@ import { findMachine, type Registry } from "../registry.js";
 import { Catalog } from "../rules/catalog.js";
 import { CompiledClaim } from "../rules/compiled-claim.js";
 import { mustExist } from "../runs/run.js";
-import { plannedInstallOf, type PlannedInstall } from "./planned-install.js";
+import { plannedInstallOf, type PlannedInstall } from "../views/planned-install.js";
 
 const isClaim = (resource: Resource): resource is Claim => resource.kind === "Claim";
 const isDefinition = (resource: Resource): resource is Definition => resource.kind !== "Machine" && !isClaim(resource);

@@ -16,7 +16,7 @@ import { renderStep, workflowInputsOf } from "../render/step.js";
 import { STAND_IN_TOKEN } from "../render/urls.js";
 import type { Catalog, CompiledRule } from "../rules/catalog.js";
 import { inventoryOf, matchRules, varsOf } from "../rules/matches.js";
-import { possibleMatchesOf } from "./possible-matches.js";
+import { possibleMatchesOf } from "../rules/possible-matches.js";
 
 const NAMED = 3;
 

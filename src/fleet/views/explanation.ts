@@ -3,7 +3,7 @@ import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { plannedInstallOf } from "../apply/planned-install.js";
+import { plannedInstallOf } from "./planned-install.js";
 import { availabilityOf } from "../claims/availability.js";
 import type { Leases } from "../leases/leases.js";
 import { MachineContext } from "../machine/context.js";

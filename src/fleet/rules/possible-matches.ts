@@ -1,7 +1,7 @@
 import { isInventoryFact, type Facts } from "../../match/facts.js";
 import type { Matcher, Mismatch } from "../../match/matcher.js";
 import type { MachineRecord } from "../records/index.js";
-import type { Catalog, CompiledRule } from "../rules/catalog.js";
+import type { Catalog, CompiledRule } from "./catalog.js";
 
 /** What a netboot tells of a machine. */
 const BOOT_FACTS = new Set(["arch", "firmware", "subnet", "circuitId", "uuid", "model", "serial"]);

@@ -13,7 +13,7 @@ import type { Catalog } from "../rules/catalog.js";
 import { hardwareOf } from "../rules/hardware.js";
 import { matchRules } from "../rules/matches.js";
 import { endRun, mustExist, openRunOf, workflowOf } from "../runs/run.js";
-import { possibleMatchesOf } from "./possible-matches.js";
+import { possibleMatchesOf } from "../rules/possible-matches.js";
 
 export interface PlannedInstall extends Omit<Provision, "already"> {
   /** False if the install depends on facts that aren't known yet. */
