@@ -21,7 +21,7 @@ export function settingsOf({ networks, links }: Topology): Pick<Settings, "netwo
 const sameSockets = (a: Link, b: Link): boolean => a.name === b.name && a.index === b.index && a.address === b.address;
 
 function describe({ subnet, mode, relayed }: Network, { name, address }: Link): string {
-  const beside = mode === "proxy" ? ", beside its own DHCP server" : "";
+  const beside = mode === "proxy" ? ", while another DHCP server gives out the addresses" : "";
   return `serving ${subnet.cidr} ${relayed ? "through a relay " : ""}on ${name} as ${address}${beside}`;
 }
 
