@@ -114,7 +114,7 @@ export const MachineStatus = z.object({
   progress: Progress.optional(),
   power: PowerStatus.optional(),
   firstSeen: time.optional().describe("When it was first seen"),
-  lastSeen: time.optional().describe("When it was last seen, in steps of ten minutes"),
+  lastSeen: time.optional().describe("When it was last seen"),
   hardware: HardwareStatus.optional(),
   inventoried: time.optional().describe("When its latest inventory was taken"),
   inventory: Inventory.optional().describe("Its latest inventory"),

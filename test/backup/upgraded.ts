@@ -1,4 +1,5 @@
 // Compares a daemon that has upgraded a stored site with what the release of format 1 said of that site.
+import { LAST_SEEN_STEP_MS } from "../../src/fleet/netboot/dhcp-request.js";
 import { machineOn, send, uuidOption } from "../support/agent.js";
 import { eventually } from "../support/daemon.js";
 import { DISCOVER, ipxe } from "../support/dhcp-client.js";
@@ -57,7 +58,10 @@ export async function checkAnswers(t, site, name, { restored = false } = {}) {
   // The status has gained it since.
   for (const { status } of leases) delete status.hostname;
   t.strictSame(leases, before.leases, "leases");
-  t.strictSame(withoutMessages(await list("claims")), withoutMessages(before.claims), "claims");
+  const claims = await list("claims");
+  // The status has gained it since.
+  for (const { status } of claims) for (const member of status.machines) delete member.failure;
+  t.strictSame(withoutMessages(claims), withoutMessages(before.claims), "claims");
   const runs = byName(await list("runs"));
   // It changes whenever the webhook is asked again.
   for (const run of [...before.runs, ...Object.values(runs)])
@@ -77,6 +81,9 @@ export async function checkAnswers(t, site, name, { restored = false } = {}) {
     const role = Object.keys(before.roles).find((role) => before.roles[role].mac === spec.macs[0]);
     const now = machines[spec.name];
     const expected = { ...status, ...CHANGED[name][role], ...ended[role] };
+    // It now moves on to the ACK that followed the recorded request.
+    const later = Date.parse(now.status.lastSeen) - Date.parse(status.lastSeen);
+    if (later > 0 && later < LAST_SEEN_STEP_MS) expected.lastSeen = now.status.lastSeen;
     t.strictSame({ ...now, status: pick(now.status, expected) }, { ...spec, status: expected }, role);
   }
 

@@ -59,7 +59,8 @@ t.test("with the disk slowed down, no reply leaves before its commit is synced",
   for (const name of Object.keys(requests)) {
     // A claim is written, then bound, then frozen.
     t.match(before.shift(), name === "a claim" ? /^(w+sm)+$/ : /^w+sm$/, name);
-    t.match(before.shift(), /^(w+sm)?$/, "only its timeline was left to write");
+    // Timelines are saved once a second, which may fall between the events of a claim's commits.
+    t.match(before.shift(), name === "a claim" ? /^(w+sm){0,2}$/ : /^(w+sm)?$/, "only its timeline was left to write");
   }
   t.same(before, [""]);
 });
