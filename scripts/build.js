@@ -21,7 +21,7 @@ const filesIn = (folder) =>
   existsSync(folder) ? readdirSync(folder, { recursive: true }).map((name) => join(folder, name)) : [];
 
 // To prepare a git URL, npm runs a second npm in a temporary clone. That one inherits --global, and so replaces the folder
-// that the first is filling with a link to the clone. A failure here makes both put back what was installed before.
+// that the first is filling with a link to the clone. Without this, npm would report success.
 const globalFolder = join(process.env.npm_config_global_prefix ?? "", "lib/node_modules/bootsmith");
 if (process.env._PACOTE_NO_PREPARE_ && existsSync(globalFolder) && realpathSync(globalFolder) === process.cwd()) {
   console.error("npm can't install this git URL globally without --install-links. Add that flag, and run it again.");

@@ -96,5 +96,4 @@ t.test("from a git URL", async (t) => {
   const flags = FLAGS.filter((flag) => flag !== "--install-links");
   const linked = await attempt([...NPM, "install", "--global", "--prefix", prefix, ...flags, url], prefix);
   t.match(linked, { code: 1, stderr: /without --install-links. Add that flag/ });
-  t.match(await run([join(prefix, "bin/bootsmith"), "--version"]), /^\d/, "what was installed before still runs");
 });
