@@ -94,7 +94,8 @@ export class List<Row extends object> {
       if (searchable) this.#searchables.set(row, searchable);
       return !searchable || test(searchable);
     };
-    const found = param("q") ? rows.filter(fits) : rows;
+    // Even with no search: rows are then indexed as they arrive, and not all at the first key.
+    const found = rows.filter(fits);
     return { found, counts: Object.entries(filters).map(([name, has]) => [name, found.filter(has).length]) };
   }
 
