@@ -31,12 +31,16 @@ export class Program {
 
   /** Resolves with the first truthy result of `check`, and fails at once if the program ends without one. */
   until<T>(what: string, check: () => T | Promise<T>, deadlineMs?: number) {
-    return until(`${this.#name}: ${what}`, async () => {
-      const ended = this.#ended;
-      const result = await check();
-      if (!result && ended) throw new Error(`${this.#name} ended while the test waited for ${what}`);
-      return result;
-    }, deadlineMs);
+    return until(
+      `${this.#name}: ${what}`,
+      async () => {
+        const ended = this.#ended;
+        const result = await check();
+        if (!result && ended) throw new Error(`${this.#name} ended while the test waited for ${what}`);
+        return result;
+      },
+      deadlineMs,
+    );
   }
 
   prints(pattern: RegExp, deadlineMs?: number) {

@@ -41,7 +41,8 @@ export async function waitForLogin(host: Host, serial: Program, { address, user,
     run: (line: string) => host.run([...ssh, line]),
     attempt: (line: string) => host.attempt([...ssh, line]),
     /** Runs it beside the test. `flags` are for ssh. */
-    start: (title: string, line: string, flags: string[] = []) => host.start(title, [...ssh.toSpliced(1, 0, ...flags), line]),
+    start: (title: string, line: string, flags: string[] = []) =>
+      host.start(title, [...ssh.toSpliced(1, 0, ...flags), line]),
   };
 }
 
