@@ -72,13 +72,14 @@ function hardwareCell({ simulated, vendor, model, arch, hardware }: MachineSumma
     ${differs ? badge(hardware, `Hardware ${hardware.toLowerCase()}`) : nothing}`;
 }
 
-function activityCell({ progress, run, name, problem, state }: MachineSummary): unknown {
+function activityCell({ progress, run, name, problem, awaitsSystem, state }: MachineSummary): unknown {
   if (problem !== undefined)
     return html`<div class="problem ${state === "Failed" ? "bad" : "warn"}" title=${problem}>
       ${sentence(problem)}
     </div>`;
   const [share = 0, text = ""] = progress ? STAGES[progress.stage] : [];
   if (!run) return html`<div class="quiet sentence">${text}</div>`;
+  if (awaitsSystem) return html`${run.workflow} <small>waits for its system to be prepared</small>`;
   if (state === "Pending") return html`${run.workflow} <small>at its next netboot</small>`;
   return html`${run.workflow} <small>step ${run.step} of ${run.steps}${text && `, ${text}`}</small>
     <progress max=${run.steps} value=${run.step - 1 + share / 7} aria-label="Progress of ${name}"></progress>`;

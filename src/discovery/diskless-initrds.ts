@@ -7,6 +7,7 @@ import { unlessMissing } from "../assets/disk-file.js";
 import type { ArchiveSettings } from "../debian/archive.js";
 import { runSubprocess } from "../debian/subprocess.js";
 import { bootFilesFolder } from "../fleet/rules/roots.js";
+import type { Unready } from "../fleet/rules/systems.js";
 import type { Platform } from "../net/client.js";
 import { printable, type Events } from "../telemetry/events.js";
 import { imageFilesOf, TARGETS, type Target } from "./architecture.js";
@@ -39,24 +40,24 @@ const remove = (...folders: string[]): Promise<unknown> => runTool("remove a fol
 /** Builds the kernel and initrd of each image and platform when they are first needed, one build at a time. */
 export class DisklessInitrds {
   /** By folder: how far its build is, or why it failed. */
-  readonly #builds = new Map<string, { message: string; retryAt: number }>();
+  readonly #builds = new Map<string, { status: Unready; retryAt: number }>();
   readonly #queue = new PQueue({ concurrency: 1 });
   readonly #stop = new AbortController();
 
   constructor(private readonly options: Options) {}
 
   /** Why the image can't be booted yet. It starts the build that is lacking. */
-  awaited(image: string, platform: Platform): string | undefined {
+  awaited(image: string, platform: Platform): Unready | undefined {
     const { assets, clock } = this.options;
     const target = TARGETS.find((name) => name === platform);
-    if (!target) return `nothing boots without a disk on ${platform}`;
+    if (!target) return { state: "Failed", message: `nothing boots without a disk on ${platform}` };
     const folder = join(assets, bootFilesFolder(image, target));
     if (imageFilesOf(target).every((name) => existsSync(join(folder, name)))) return undefined;
     if (clock() >= (this.#builds.get(folder)?.retryAt ?? -Infinity) && !this.#stop.signal.aborted) {
       this.#show(folder, "waiting for its turn");
       void this.#queue.add(() => this.#build(image, target, folder));
     }
-    return this.#builds.get(folder)?.message ?? "the daemon is stopping";
+    return this.#builds.get(folder)?.status ?? { state: "Failed", message: "the daemon is stopping" };
   }
 
   /** Removes the initrds of images that are gone. */
@@ -75,7 +76,8 @@ export class DisklessInitrds {
   }
 
   #show(folder: string, progress: string): void {
-    this.#builds.set(folder, { message: `its initrd is being made: ${printable(progress)}`, retryAt: Infinity });
+    const message = `its initrd is being made: ${printable(progress)}`;
+    this.#builds.set(folder, { status: { state: "Preparing", message }, retryAt: Infinity });
   }
 
   async #build(image: string, target: Target, folder: string): Promise<void> {
@@ -103,7 +105,7 @@ export class DisklessInitrds {
       events.emit({ type: "initrd-ready", message: `an image is ready to boot without a disk on ${target}` });
     } catch (error) {
       const message = `its initrd couldn't be made: ${printable((error as Error).message)}. The next try is after 5 min`;
-      this.#builds.set(folder, { message, retryAt: clock() + RETRY_MS });
+      this.#builds.set(folder, { status: { state: "Failed", message }, retryAt: clock() + RETRY_MS });
       if (!this.#stop.signal.aborted)
         events.emit({ type: "initrd-failed", level: "warn", message: `a diskless system can't boot: ${message}` });
     } finally {

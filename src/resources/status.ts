@@ -141,6 +141,7 @@ export const MachineSummary = MachineStatus.pick({
   hold: z.boolean().optional(),
   site: z.string().optional().describe("The site whose files declare it"),
   problem: z.string().optional().describe("Why it has failed, or what its Run, its power or its boot is stuck on"),
+  awaitsSystem: z.boolean().optional().describe("Its Run waits for a system that the daemon is still preparing"),
   addresses: z.array(
     z.object({
       ip: z.string(),

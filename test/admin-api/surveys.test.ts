@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import { everyMachine, serveDiscovery } from "../support/agent.js";
@@ -5,7 +7,7 @@ import { pool, serveClaims } from "../support/claims.js";
 import { eventually, serve } from "../support/daemon.js";
 import { DECLINE, DISCOVER, ip, nthMac, pxe, RELEASE, REQUEST } from "../support/dhcp-client.js";
 import { diskImage } from "../support/disk-image.js";
-import { MINE } from "../support/install.js";
+import { MINE, targetOn } from "../support/install.js";
 
 const preview = async (site, wanted) => (await site.api("POST", "claims/preview", wanted)).body;
 const namesOf = (items) => items.map(({ name }) => name);
@@ -158,4 +160,27 @@ t.test("a system can be downloaded before a machine needs it", async (t) => {
   t.has(body.status.downloads, [{ arch: "arm64", state: "Preparing" }]);
   await eventually(async () => (await site.get("operatingsystems/mine")).status.downloads[0].state === "Ready");
   t.equal((await site.api("POST", "operatingsystems/none/download", {})).status, 404);
+});
+
+t.test("waiting for a download is no problem until it fails, though the machine doesn't ask again", async (t) => {
+  let answer;
+  const answering = new Promise((resolve) => (answer = resolve));
+  const upstream = createServer((_request, response) => void answering.then(() => response.writeHead(404).end()));
+  await once(upstream.listen(0, "127.0.0.1"), "listening");
+  t.teardown(() => upstream.close().closeAllConnections());
+  const mirrors = { "https://example.test": `http://127.0.0.1:${upstream.address().port}` };
+  const site = await serveDiscovery(t, "", { config: { mirrors } });
+  await site.apply([
+    { ...MINE, image: { url: "https://example.test/mine.raw", sha256: "0".repeat(64) } },
+    { kind: "Machine", name: "m1", macs: [nthMac(1)] },
+  ]);
+  const target = targetOn(site, nthMac(1));
+  await target.install();
+  t.match((await target.netboot()).waits, "looking up mine");
+  const row = async () => (await site.get("fleet")).items[0];
+  t.has(await row(), { awaitsSystem: true, problem: undefined });
+
+  answer();
+  t.match(await eventually(async () => (await row()).problem), /^mine isn't ready: .*404/);
+  t.notOk((await row()).awaitsSystem);
 });

@@ -1,4 +1,5 @@
 import type { Platform } from "../../net/client.js";
+import type { Unready } from "./systems.js";
 
 /** A machine's persistent root: what it lies over, its size, and the bytes that it takes on this daemon's disk. */
 export interface PersistentRoot {
@@ -21,11 +22,11 @@ export interface Diskless {
   persistentRootOf(macs: readonly string[]): PersistentRoot | string | undefined;
   imagesInUse(): string[];
   /** Why that image can't be booted yet. It starts whatever that takes. */
-  awaited(image: string, platform: Platform): string | undefined;
+  awaited(image: string, platform: Platform): Unready | undefined;
 }
 
 export const NO_DISKLESS: Diskless = {
   persistentRootOf: () => undefined,
   imagesInUse: () => [],
-  awaited: () => "this daemon serves no roots",
+  awaited: () => ({ state: "Failed", message: "this daemon serves no roots" }),
 };

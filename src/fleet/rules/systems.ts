@@ -10,10 +10,11 @@ export const IMAGES = ".systems/images";
 export const imagePath = (id: string): string => `${IMAGES}/${id}.raw`;
 
 /** `message` is for people. `bytes` and `size` are the progress of what it names. */
-export type ReleaseStatus =
-  | { readonly state: "Ready"; readonly release: Release }
+export type Unready =
   | { readonly state: "Preparing"; readonly message: string; readonly bytes?: number; readonly size?: number }
   | { readonly state: "Failed"; readonly message: string };
+
+export type ReleaseStatus = { readonly state: "Ready"; readonly release: Release } | Unready;
 
 /** The daemon's downloads of operating systems. */
 export interface Releases {

@@ -120,7 +120,7 @@ async function takeStep(
   const machine = machineOf(tx, run);
   const awaited = awaitedRelease(registry, tx, machine, run, workflow);
   if (awaited)
-    return notReady(registry, tx, run, waitOrDisk(machine, new MachineContext(registry, tx, machine), awaited));
+    return notReady(registry, tx, run, waitOrDisk(machine, new MachineContext(registry, tx, machine), awaited.message));
   const secrets = render(registry, tx, run, client.server);
   const fatal = run.state === "Running" ? whyFatal(tx, run, secrets) : undefined;
   if (fatal) {

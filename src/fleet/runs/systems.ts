@@ -7,7 +7,7 @@ import { runSecrets, trustedMacsOf, type MachineRecord, type PlannedSystem, type
 import type { Registry } from "../registry.js";
 import { archOf, systemsOf } from "../render/system.js";
 import type { PersistentRoot } from "../rules/roots.js";
-import type { ReleaseStatus } from "../rules/systems.js";
+import type { ReleaseStatus, Unready } from "../rules/systems.js";
 
 /** `reprovision` is for the rules' work, and isn't used up by a Run that somebody asked for. */
 export const resetsRoot = ({ lifecycle }: MachineRecord, { cause }: RunRecord): boolean =>
@@ -61,6 +61,14 @@ export function plannedSystems(
   });
 }
 
+const unready = (os: string, { state, message }: Unready): Unready => ({
+  state,
+  message: `${os} isn't ready: ${message}`,
+});
+
+/** Whether the machine was told to wait for a system when it last asked for its step. */
+export const wasToldToAwaitRelease = ({ message = "" }: RunRecord): boolean => /^\S+ isn't ready: /.test(message);
+
 /** What the Run must wait for. No machine is booted for a system until all of its files are here and verified. */
 export function awaitedRelease(
   registry: Registry,
@@ -68,21 +76,21 @@ export function awaitedRelease(
   machine: MachineRecord,
   run: RunRecord,
   workflow: Workflow,
-): string | undefined {
+): Unready | undefined {
   const left = systemsIn({ steps: workflow.steps.slice(run.step) });
   if (left.length === 0) return undefined;
   const plan = reader.get(runSecrets, run.id)?.plan;
   const systems = plan?.settled ? plan.systems : systemsOf(registry.catalog(reader), machine, workflow, plan?.systems);
   for (const { os: name, version } of left) {
     const system = systems?.find((one) => one.os.name === name && one.version === version);
-    if (!system) return `${name} has nothing for ${archOf(machine)}`;
+    if (!system) return { state: "Failed", message: `${name} has nothing for ${archOf(machine)}` };
     const status = statusOf(registry, machine, system, rootToBoot(registry, machine, run, workflow));
-    if (status.state !== "Ready") return `${name} isn't ready: ${status.message}`;
+    if (status.state !== "Ready") return unready(name, status);
     const isRoot = workflow.steps.some((step) => disklessOf(step)?.os === name);
     const lacking = isRoot
       ? registry.diskless.awaited(status.release.image?.id ?? "", platformOf(machine.boot))
       : undefined;
-    if (lacking) return `${name} isn't ready: ${lacking}`;
+    if (lacking) return unready(name, lacking);
   }
   return undefined;
 }

@@ -4,14 +4,24 @@ import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
 import { MachineContext } from "../machine/context.js";
-import { macsOf, type MachineRecord } from "../records/index.js";
+import { macsOf, type MachineRecord, type RunRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
 import { describeHardware, hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
+import type { Unready } from "../rules/systems.js";
+import { stepsOf } from "../runs/plan.js";
 import { currentStep } from "../runs/run.js";
+import { awaitedRelease, wasToldToAwaitRelease } from "../runs/systems.js";
 import { powerView } from "./power.js";
 import { addressesOf } from "./presence.js";
 import { consentOf, stateOf } from "./status.js";
+
+/** A Run's message is as old as its machine's last request, and a download goes on without the machine. */
+function obstacleOf(registry: Registry, machine: MachineRecord, run: RunRecord): Unready | undefined {
+  const workflow = wasToldToAwaitRelease(run) ? stepsOf(registry, registry.db, run) : undefined;
+  if (workflow) return awaitedRelease(registry, registry.db, machine, run, workflow);
+  return run.message === undefined ? undefined : { state: "Failed", message: run.message };
+}
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
 export function summaryOf(
@@ -28,6 +38,7 @@ export function summaryOf(
   const power = powerView(registry, machine, context);
   // While a Run that somebody asked for is open, the failure before it is beside the point.
   const failure = run ? undefined : machine.lifecycle.failure;
+  const obstacle = run && obstacleOf(registry, machine, run);
   return {
     name: spec.name,
     hostname: spec.hostname,
@@ -36,10 +47,11 @@ export function summaryOf(
     consent: consentOf(machine, context),
     problem:
       (failure && describeFailure(failure)) ??
-      run?.message ??
+      (obstacle?.state === "Failed" ? obstacle.message : undefined) ??
       (power?.failure && describePowerFailure(power.failure)) ??
       (progress?.stall && `it ${progress.stall}`) ??
       (hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined),
+    awaitsSystem: obstacle?.state === "Preparing" || undefined,
     addresses: addressesOf(registry, machine),
     state: stateOf(machine, context),
     macs: [...macsOf(machine)],
