@@ -11,7 +11,7 @@ import { editDialog, labelDialog } from "./edit.js";
 import { InstallForm } from "./install.js";
 import { PowerDialog } from "./power.js";
 import { doToAll, fetchSummary, keyOf, pathOf, type Named, type ShownMachine } from "./requests.js";
-import { Review } from "./review.js";
+import { MAY_OVERWRITE, Review, unlookedNote } from "./review.js";
 
 const post = (verb: string) => (machine: Named) => call("POST", `${pathOf(machine)}/${verb}`);
 const setHold = (hold: boolean) => (machine: Named) => call("PATCH", pathOf(machine), { hold });
@@ -53,13 +53,15 @@ function reprovisionReview(machines: readonly Named[]): Dialog {
 function resumeReview(resume: Resume, machines: readonly Named[]): Dialog {
   return new Review(machines, {
     ...RESUMES[resume],
-    warning: html`If you go on, a workflow <strong>may overwrite these disks</strong> at the next netboot.`,
+    warning: MAY_OVERWRITE,
     reassurance: "Nothing is erased: a workflow writes a disk only if it finds every disk blank.",
     async inspect(machine) {
       const explanation = await fetchExplanation(machine);
       const { risky, overwrittenBy, nextBoot } = explanation;
-      const unlooked = overwrittenBy && `workflow "${overwrittenBy}" then writes its disks without a look`;
-      return { erases: mayErase(resume, explanation), note: risky.length > 0 ? nextBoot.reason : unlooked };
+      return {
+        erases: mayErase(resume, explanation),
+        note: risky.length > 0 ? nextBoot.reason : unlookedNote(overwrittenBy),
+      };
     },
   });
 }

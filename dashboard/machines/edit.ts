@@ -1,10 +1,12 @@
 // A machine's name, fixed address and labels.
 import { html, nothing } from "lit-html";
+import type { EditPreview } from "../../src/resources/explanation.js";
 import type { MachineSummary } from "../../src/resources/status.js";
 import { call } from "../frame/api.js";
 import { field, textOf, type Dialog } from "../parts/dialog.js";
 import { notice } from "../parts/text.js";
-import { doToAll, pathOf, titleOf, type ShownMachine } from "./requests.js";
+import { doToAll, forEach, pathOf, titleOf, type Named, type ShownMachine } from "./requests.js";
+import { MAY_OVERWRITE, Review, unlookedNote, type Effect } from "./review.js";
 
 const ONE_A_LINE = html`One <code>key=value</code> a line.`;
 
@@ -19,6 +21,26 @@ function parseLabels(text: string): Map<string, string> {
     labels.set(key, value);
   }
   return labels;
+}
+
+/** A name or a label can bring a rule whose workflow skips the look. Resolves to the review that is then needed first. */
+async function reviewOf(
+  machines: readonly Named[],
+  edit: object,
+  words: { verb: string; done: string },
+  closed: AbortSignal,
+): Promise<Review | undefined> {
+  const inspect = async (machine: Named): Promise<Effect> => {
+    const { overwrittenBy } = await call<EditPreview>("POST", `${pathOf(machine)}/preview`, edit);
+    return { erases: overwrittenBy !== undefined, note: unlookedNote(overwrittenBy) };
+  };
+  const effects = await forEach(machines, inspect, closed);
+  const errors = effects.filter((effect) => effect instanceof Error);
+  // Then the fault is most likely in the form, which stays open.
+  if (errors[0] && errors.length === machines.length) throw errors[0];
+  if (effects.every((effect) => !(effect instanceof Error || effect.erases))) return undefined;
+  const act = (machine: Named): Promise<unknown> => call("PATCH", pathOf(machine), edit);
+  return new Review(machines, { ...words, warning: MAY_OVERWRITE, reassurance: "This erases nothing.", inspect, act });
 }
 
 export function editDialog(machine: ShownMachine, { site, addresses }: MachineSummary): Dialog {
@@ -54,15 +76,19 @@ export function editDialog(machine: ShownMachine, { site, addresses }: MachineSu
       )}`,
     confirm: () => ({ label: "Save" }),
     // Only what was changed here is sent, so that somebody else's change meanwhile stays.
-    async run(form) {
+    async run(form, closed) {
       const [before, after] = [parseLabels(text), parseLabels(textOf(form, "labels"))];
       const changed = [...before.keys(), ...after.keys()].filter((key) => before.get(key) !== after.get(key));
       const [newName, newIp] = [textOf(form, "name"), textOf(form, "ip")];
-      await call("PATCH", pathOf(machine), {
+      const edit = {
         ...(newName !== name && { name: newName }),
         ...(newIp !== ip && { ip: newIp || null }),
         ...(changed.length > 0 && { labels: Object.fromEntries(changed.map((key) => [key, after.get(key) ?? null])) }),
-      });
+      };
+      const review = await reviewOf([machine], edit, { verb: "Change", done: "Changed" }, closed);
+      if (review) return review;
+      closed.throwIfAborted();
+      await call("PATCH", pathOf(machine), edit);
       return `Saved ${newName}.`;
     },
   };
@@ -85,7 +111,8 @@ export function labelDialog(machines: readonly MachineSummary[]): Dialog {
       );
       const labels = Object.fromEntries<string | null>([...removed, ...parseLabels(textOf(form, "set"))]);
       if (Object.keys(labels).length === 0) throw new Error("Give a label to set, or a key to remove.");
-      return doToAll("Labelled", machines, (machine) => call("PATCH", pathOf(machine), { labels }), closed);
+      const review = await reviewOf(machines, { labels }, { verb: "Label", done: "Labelled" }, closed);
+      return review ?? doToAll("Labelled", machines, (machine) => call("PATCH", pathOf(machine), { labels }), closed);
     },
   };
 }

@@ -11,6 +11,12 @@ import { failuresOf, fetchSummary, forEach, pathOf, titleOf, type Named, type Sh
 /** More than anybody reads through. */
 const MAX_MACHINES = 500;
 
+export const MAY_OVERWRITE = html`If you go on, a workflow <strong>may overwrite these disks</strong> at the next
+  netboot.`;
+
+export const unlookedNote = (workflow: string | undefined): string | undefined =>
+  workflow && `workflow "${workflow}" then writes its disks without a look`;
+
 /** What the action would do to one machine. */
 export interface Effect {
   /** Whether something may be lost. */

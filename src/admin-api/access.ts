@@ -27,7 +27,7 @@ const OPEN_TO: Record<"viewer" | "operator", readonly string[]> = {
     ),
     ...["runWorkflow", "prepareInstall", "watchOffers", "getLogs", "putInventory", "listAudit"],
     ...["putClaim", "deleteClaim", "releaseClaim", "putClaimValues", "putMachineValues"],
-    ...["previewClaim", "previewRelease", "downloadSystem"],
+    ...["previewEdit", "previewClaim", "previewRelease", "downloadSystem"],
     // `apply` refuses an operator any kind but Machine and Claim, unless it is a dry run.
     "apply",
   ],

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { Refusal } from "../documents/problems.js";
 import { act, ACTION_NAMES, runWorkflow, type ActionName } from "../fleet/apply/actions.js";
 import { audit, auditAlone } from "../fleet/apply/audit.js";
-import { editMachine } from "../fleet/apply/edit.js";
+import { editMachine, previewEdit } from "../fleet/apply/edit.js";
 import { switchPower } from "../fleet/apply/power.js";
 import type { MachineRecord } from "../fleet/records/index.js";
 import type { Leases } from "../fleet/leases/leases.js";
@@ -19,7 +19,7 @@ import { machineView } from "../fleet/views/status.js";
 import * as field from "../resources/fields.js";
 import { Inventory } from "../resources/inventory.js";
 import { POWER_VERBS } from "../resources/power-status.js";
-import { Assumptions, Explanation } from "../resources/explanation.js";
+import { Assumptions, EditPreview, Explanation } from "../resources/explanation.js";
 import { Logs, Preview } from "../resources/run-status.js";
 import { callerOf } from "./access.js";
 import { BODY_TYPES, parseBody } from "./body.js";
@@ -138,6 +138,20 @@ export function addMachineRoutes(app: FastifyInstance, registry: Registry, files
       const edit = parseBody(Edit, request.body);
       return machineView(registry, await editMachine(registry, request.params.name, edit, callerOf(request)), files);
     },
+  );
+  api.post(
+    "/machines/:name/preview",
+    {
+      schema: {
+        ...common,
+        operationId: "previewEdit",
+        summary: "Check a PATCH of a machine without making it, and tell whether it may cost the machine its disks",
+        consumes: BODY_TYPES,
+        body: Edit,
+        response: { 200: EditPreview, ...FAILURES },
+      },
+    },
+    (request) => previewEdit(registry, request.params.name, parseBody(Edit, request.body)),
   );
   api.get(
     "/machines/:name/logs",

@@ -48,3 +48,11 @@ export const Explanation = z.object({
   events: z.array(Event).describe("Its timeline: its latest events"),
 });
 export type Explanation = z.output<typeof Explanation>;
+
+export const EditPreview = z.object({
+  overwrittenBy: z
+    .string()
+    .optional()
+    .describe("The workflow that, because of this edit, may write the machine's disks without a look"),
+});
+export type EditPreview = z.output<typeof EditPreview>;

@@ -1,5 +1,6 @@
 // The dashboard erases no disk and cuts no power but as it has shown, whatever changes while a dialog is open.
 import t from "tap";
+import { serveDiscovery } from "../support/agent.js";
 import { pool, serveClaims } from "../support/claims.js";
 import { BASICS, serve } from "../support/daemon.js";
 import { nthMac } from "../support/dhcp-client.js";
@@ -69,6 +70,47 @@ t.test("Retry and Unhold show the disks first if the workflow would skip the loo
   await button("Unhold held").click();
   await see("Unheld held.");
   t.equal((await site.get("machines/held")).hold, undefined);
+  t.same(faults, []);
+});
+
+t.test("a label or a name that brings a workflow without a look shows the disks first", async (t) => {
+  const site = await serveDiscovery(t, BASICS);
+  await site.apply([
+    { kind: "Workflow", name: "wipes", overwrite: true, steps: [BOOT] },
+    { kind: "Workflow", name: "looks", steps: [BOOT] },
+    { kind: "Rule", name: "scratch", match: { "labels.use": "scratch" }, workflow: "wipes" },
+    { kind: "Rule", name: "named", match: { name: "scratch" }, workflow: "wipes" },
+    { kind: "Rule", name: "careful", match: { "labels.use": "web" }, workflow: "looks" },
+    { kind: "Machine", name: "a", macs: [A] },
+    { kind: "Machine", name: "b", macs: [B], provisioned: true },
+    { kind: "Machine", name: "c", macs: [C] },
+  ]);
+  await site.api("PUT", "machines/a/inventory", { disks: [{ name: "sda", size: 1e12, holds: "ext4" }] });
+  const uses = async () => (await site.get("machines")).items.map(({ labels }) => labels?.use);
+  const { page, go, see, button, dialog, accessible, faults } = await open(t, site);
+  const label = async (text) => {
+    for (const name of ["a", "b"]) await page.getByLabel(`Select ${name}`, { exact: true }).check();
+    await button("Label...").click();
+    await page.getByLabel("Labels to set").fill(text);
+    await button("Save").click();
+  };
+  await label("use=web");
+  await see("Labelled 2 machines.");
+  await label("use=scratch");
+  await see("Holds ext4");
+  t.equal((await dialog.innerText()).match(/"wipes" then writes its disks without a look/g).length, 1, "b is safe");
+  await accessible("the review of a label");
+  t.same(await uses(), ["web", "web", undefined]);
+  await button("Label 2 machines").click();
+  await until("the labels", async () => (await uses()).join() === "scratch,scratch,");
+
+  await go("machines/c");
+  await button("Edit...").click();
+  await page.getByLabel("Name", { exact: true }).fill("scratch");
+  await button("Save").click();
+  await see("may overwrite these disks");
+  await button("Cancel").click();
+  t.equal((await site.get(`machines/${C}`)).name, "c");
   t.same(faults, []);
 });
 

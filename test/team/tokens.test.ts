@@ -83,7 +83,7 @@ t.test("an operator acts on machines and claims, and every change is recorded wi
       verb !== "get" && security.some((one) => one.operator) ? operationId : [],
     ),
   );
-  const storingNothing = ["prepareInstall", "watchOffers", "previewClaim", "downloadSystem"];
+  const storingNothing = ["prepareInstall", "watchOffers", "previewEdit", "previewClaim", "downloadSystem"];
   t.same(writes.sort(), [...new Set([...CHANGES.map(([id]) => id), ...storingNothing])].sort());
 
   const before = (await auditOf(site)).length;

@@ -3,7 +3,7 @@ import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { plannedInstallOf } from "./planned-install.js";
+import { overwriterOf } from "./planned-install.js";
 import { availabilityOf } from "../claims/availability.js";
 import type { Leases } from "../leases/leases.js";
 import { MachineContext } from "../machine/context.js";
@@ -11,7 +11,6 @@ import { after, newMachine } from "../machine/transition.js";
 import { bootMacOf, machines, macsOf, retiredMacs, type MachineRecord, type RunRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { RenderError } from "../render/renderer.js";
-import { firstWriteOf } from "../render/writes.js";
 import { checksOf, describeHardware, hardwareOf } from "../rules/hardware.js";
 import type { StepClient } from "../runs/dispatch.js";
 import { prepare } from "../runs/plan.js";
@@ -46,20 +45,13 @@ function riskyActions({ lifecycle }: MachineRecord, { quarantined, twin }: Machi
 }
 
 /** The workflow that would write without a look, if nothing stopped the machine. `tx` must be one that is thrown away. */
-function overwriterOf(registry: Registry, tx: Transaction, stored: MachineRecord): string | undefined {
+function overwriterIfResumed(registry: Registry, tx: Transaction, stored: MachineRecord): string | undefined {
   const { failure } = stored.lifecycle;
   const { workflows } = registry.catalog(tx);
   if (failure?.rerun && workflows.get(failure.rerun.workflow)?.overwrite) return failure.rerun.workflow;
   const approved = after(stored, { type: "approved", approval: "approved" });
   const cleared = failure ? after(approved, { type: "retried" }) : approved;
-  const planned = plannedInstallOf(
-    registry,
-    tx,
-    tx.put(machines, { ...cleared, spec: { ...stored.spec, hold: undefined } }),
-  );
-  const workflow = planned && !planned.ifBlank ? workflows.get(planned.workflow) : undefined;
-  // One that runs from memory needs no look either.
-  return workflow && (workflow.overwrite || firstWriteOf(workflow) !== undefined) ? workflow.name : undefined;
+  return overwriterOf(registry, tx, tx.put(machines, { ...cleared, spec: { ...stored.spec, hold: undefined } }));
 }
 
 /** What would stop the step that follows the look, unless the look's inventory may cure it. */
@@ -119,7 +111,7 @@ export function explain(
     const open = context.openRun;
     const running = open?.state === "Running" ? { workflow: open.workflow, step: currentStep(open).name } : undefined;
     const risky = riskyActions(stored, context);
-    const overwrittenBy = registry.db.preview((other) => overwriterOf(registry, other, stored));
+    const overwrittenBy = registry.db.preview((other) => overwriterIfResumed(registry, other, stored));
     const [power, powerFault] = [powerView(registry, stored, context), powerProblem(registry, stored, context)];
 
     const boot = await forecast(registry, tx, stored, files, given);

@@ -120,3 +120,11 @@ export function plannedInstallOf(
   const reason = `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`;
   return { machine: name, workflow: next.workflow, reason, ifBlank: needsLook(machine, context, next), certain: false };
 }
+
+/** The workflow that may write the machine's disks without a look. `tx` must be one that is thrown away. */
+export function overwriterOf(registry: Registry, tx: Transaction, machine: MachineRecord): string | undefined {
+  const planned = plannedInstallOf(registry, tx, machine);
+  const workflow = planned && !planned.ifBlank ? registry.catalog(tx).workflows.get(planned.workflow) : undefined;
+  // One that runs from memory needs no look either.
+  return workflow && (workflow.overwrite || firstWriteOf(workflow) !== undefined) ? workflow.name : undefined;
+}
