@@ -1,8 +1,8 @@
-// Long work shares the one event loop with packets, a few milliseconds at a time.
+// Long work shares the one event loop with packets, a slice at a time.
 import { setImmediate } from "node:timers/promises";
 
-/** A lease takes about six turns of the event loop. */
-const SLICE_MS = 2;
+/** A new client's ACK takes two commits and many turns of the event loop, and waits for a slice in each turn. */
+const SLICE_MS = 0.5;
 
 /** Work that may be interrupted wherever it yields. */
 export type Interruptible<R> = Generator<void, R, void>;
