@@ -5,7 +5,7 @@ import type { MachineSummary } from "../../src/resources/status.js";
 import { call } from "../frame/api.js";
 import { field, textOf, type Dialog } from "../parts/dialog.js";
 import { notice } from "../parts/text.js";
-import { doToAll, forEach, pathOf, titleOf, type Named, type ShownMachine } from "./requests.js";
+import { doToAll, failuresOf, forEach, pathOf, titleOf, type Named, type ShownMachine } from "./requests.js";
 import { MAY_OVERWRITE, Review, unlookedNote, type Effect } from "./review.js";
 
 const ONE_A_LINE = html`One <code>key=value</code> a line.`;
@@ -35,10 +35,10 @@ async function reviewOf(
     return { erases: overwrittenBy !== undefined, note: unlookedNote(overwrittenBy) };
   };
   const effects = await forEach(machines, inspect, closed);
-  const errors = effects.filter((effect) => effect instanceof Error);
-  // Then the fault is most likely in the form, which stays open.
-  if (errors[0] && errors.length === machines.length) throw errors[0];
-  if (effects.every((effect) => !(effect instanceof Error || effect.erases))) return undefined;
+  // The form stays open, since the fault may be in it.
+  const [failure] = failuresOf(machines, effects, machines.length > 1);
+  if (failure !== undefined) throw new Error(`Nothing was changed. ${failure}`);
+  if (!effects.some((effect) => !(effect instanceof Error) && effect.erases)) return undefined;
   const act = (machine: Named): Promise<unknown> => call("PATCH", pathOf(machine), edit);
   return new Review(machines, { ...words, warning: MAY_OVERWRITE, reassurance: "This erases nothing.", inspect, act });
 }
@@ -87,7 +87,7 @@ export function editDialog(machine: ShownMachine, { site, addresses }: MachineSu
       };
       const review = await reviewOf([machine], edit, { verb: "Change", done: "Changed" }, closed);
       if (review) return review;
-      closed.throwIfAborted();
+      if (closed.aborted) return undefined;
       await call("PATCH", pathOf(machine), edit);
       return `Saved ${newName}.`;
     },

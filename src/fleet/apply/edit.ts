@@ -11,7 +11,7 @@ import { claims, machines, type MachineRecord } from "../records/index.js";
 import { findMachine, requireMachine, type Registry } from "../registry.js";
 import { refusal } from "../runs/ask.js";
 import { cancelRun, openRunOf } from "../runs/run.js";
-import { overwriterOf } from "../views/planned-install.js";
+import { overwritesOf } from "../views/planned-install.js";
 import { audit, type Caller } from "./audit.js";
 
 export interface MachineEdit {
@@ -91,9 +91,9 @@ export const editMachine = (registry: Registry, name: string, edit: MachineEdit,
 /** Refuses what `editMachine` would. A name or a label can bring a machine under another rule or claim. */
 export function previewEdit(registry: Registry, name: string, edit: MachineEdit): EditPreview {
   const { db } = registry;
-  const before = db.preview((tx) => overwriterOf(registry, tx, requireMachine(tx, name)));
-  const after = db.preview((tx) => overwriterOf(registry, tx, putEdit(registry, tx, name, edit)));
-  return { overwrittenBy: after === before ? undefined : after };
+  const before = db.preview((tx) => overwritesOf(registry, tx, requireMachine(tx, name)));
+  const after = db.preview((tx) => overwritesOf(registry, tx, putEdit(registry, tx, name, edit)));
+  return { overwrittenBy: after.find(({ reason }) => !before.some((known) => known.reason === reason))?.workflow };
 }
 
 /** A declaration that doesn't mention `hold` leaves one that was set by hand. */

@@ -3,7 +3,7 @@ import type { Assumptions, Explanation } from "../../resources/explanation.js";
 import { onlyLooks } from "../../resources/steps.js";
 import { newId } from "../../store/database.js";
 import type { Transaction } from "../../store/transaction.js";
-import { overwriterOf } from "./planned-install.js";
+import { overwritesOf } from "./planned-install.js";
 import { availabilityOf } from "../claims/availability.js";
 import type { Leases } from "../leases/leases.js";
 import { MachineContext } from "../machine/context.js";
@@ -51,7 +51,8 @@ function overwriterIfResumed(registry: Registry, tx: Transaction, stored: Machin
   if (failure?.rerun && workflows.get(failure.rerun.workflow)?.overwrite) return failure.rerun.workflow;
   const approved = after(stored, { type: "approved", approval: "approved" });
   const cleared = failure ? after(approved, { type: "retried" }) : approved;
-  return overwriterOf(registry, tx, tx.put(machines, { ...cleared, spec: { ...stored.spec, hold: undefined } }));
+  const resumed = tx.put(machines, { ...cleared, spec: { ...stored.spec, hold: undefined } });
+  return overwritesOf(registry, tx, resumed)[0]?.workflow;
 }
 
 /** What would stop the step that follows the look, unless the look's inventory may cure it. */

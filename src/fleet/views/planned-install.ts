@@ -2,9 +2,11 @@ import type { Matcher } from "../../match/matcher.js";
 import type { Provision } from "../../resources/applied.js";
 import { provisions } from "../../resources/steps.js";
 import type { Transaction } from "../../store/transaction.js";
+import { availabilityOf, canBind } from "../claims/availability.js";
 import { mayWrite } from "../machine/may-write.js";
 import { nextBoot } from "../machine/next-boot.js";
 import { MachineContext } from "../machine/context.js";
+import { after } from "../machine/transition.js";
 import { overwrites, ruleKey, workflowFor, type Work } from "../machine/work.js";
 import { claims, isProvisioned, uuidOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
@@ -36,36 +38,37 @@ function afterRun(registry: Registry, tx: Transaction, machine: MachineRecord): 
   return endRun(registry, tx, run, repeats ? "Cancelled" : "Succeeded");
 }
 
-/** What may overwrite the disk once more is known of the machine, or its Run is out of the way. */
-function laterInstallOf(
+/** What may overwrite the disk once more is known of the machine, or its Run is out of the way. The likeliest is first. */
+function* laterInstallsOf(
   registry: Registry,
   tx: Transaction,
   machine: MachineRecord,
   busy: boolean,
-): (Work & { by: string }) | undefined {
+): Generator<Work & { by: string }> {
   const catalog = registry.catalog(tx);
   const { facts } = matchRules(tx, machine, catalog);
   const { mayMatch, candidates } = possibleMatchesOf(catalog, machine, facts);
   // What fits an idle machine as it is known would have been chosen or bound by now.
   const mayCome = (matcher: Matcher): boolean => (busy || !matcher.matches(facts)) && mayMatch(matcher);
   const claim = machine.lifecycle.claim && tx.get(claims, machine.lifecycle.claim.id)?.spec;
-  const wanted = new MachineContext(registry, tx, machine).pendingClaims.find(
-    (compiled) =>
-      writes(catalog, compiled.claim.spec.workflow) && compiled.admits(machine) && mayCome(compiled.matcher),
-  )?.claim.spec;
+  if (claim && writes(catalog, claim.workflow))
+    yield { workflow: claim.workflow, cause: "claim", by: `for claim "${claim.name}"` };
+  for (const compiled of new MachineContext(registry, tx, machine).pendingClaims) {
+    const { name, workflow } = compiled.claim.spec;
+    if (writes(catalog, workflow) && compiled.admits(machine) && mayCome(compiled.matcher))
+      yield { workflow, cause: "claim", by: `for claim "${name}", if it fits` };
+  }
   const ruled = !claim && (!machine.lifecycle.release || machine.lifecycle.consent?.by === "reprovision");
-  const isDue = (workflow: string | undefined, rule?: string): boolean =>
+  const isDue = (workflow: string | undefined, rule?: string): workflow is string =>
     ruled &&
     writes(catalog, workflow) &&
     (catalog.workflows.get(workflow)?.repeat === "always" || !machine.lifecycle.rulesRun?.includes(ruleKey(rule)));
-  const rule = candidates.find(({ name, workflow, matcher }) => isDue(workflow, name) && mayCome(matcher));
-  const possible = [
-    { workflow: claim?.workflow, cause: "claim", by: `for claim "${claim?.name ?? ""}"` },
-    { workflow: wanted?.workflow, cause: "claim", by: `for claim "${wanted?.name ?? ""}", if it fits` },
-    { workflow: rule?.workflow, cause: "rule", by: `by rule "${rule?.name ?? ""}", if it fits` },
-    { workflow: busy && isDue("default") ? "default" : undefined, cause: "default", by: "if no rule fits" },
-  ] as const;
-  return possible.flatMap(({ workflow, ...rest }) => (writes(catalog, workflow) ? { workflow, ...rest } : []))[0];
+  for (const { name, workflow, matcher } of candidates) {
+    if (!isDue(workflow, name) || !mayCome(matcher)) continue;
+    yield { workflow, cause: "rule", by: `by rule "${name}", if it fits` };
+    if (matcher.matches(facts)) return;
+  }
+  if (busy && isDue("default")) yield { workflow: "default", cause: "default", by: "if no rule fits" };
 }
 
 function isBarred(machine: MachineRecord, context: MachineContext): boolean {
@@ -91,40 +94,54 @@ function needsLook(machine: MachineRecord, { catalog }: MachineContext, work: Wo
   return (answer === "look" && firstWriteOf(workflow) !== undefined) || undefined;
 }
 
-/** The workflow that may overwrite the machine's disk at its next netboot. `tx` must be one that is thrown away. */
+/** Each workflow that may overwrite the machine's disk at its next netboot. `tx` must be one that is thrown away. */
+function* plannedInstallsOf(registry: Registry, tx: Transaction, stored: MachineRecord): Generator<PlannedInstall> {
+  const machine = afterRun(registry, tx, stored);
+  if (!machine) return;
+  const context = new MachineContext(registry, tx, machine);
+  const planned = (work: Work, reason: string, certain: boolean): PlannedInstall => {
+    const ifBlank = needsLook(machine, context, work);
+    return { machine: machine.spec.name, workflow: work.workflow, reason, ifBlank, certain };
+  };
+  const choice = nextBoot(machine, context);
+  const work = choice.action === "run" ? choice.work : undefined;
+  if (work && work.cause !== "inventory" && writes(registry.catalog(tx), work.workflow)) {
+    yield planned(work, choice.reason, true);
+    return;
+  }
+  if (isProvisioned(machine.lifecycle)) return;
+  // One that has no work is in danger only if nothing but the lack of a match keeps work from it.
+  if (!work && isBarred(machine, context)) return;
+  // What only looks at the machine is followed, in the same boot, by whatever else is due.
+  for (const next of laterInstallsOf(registry, tx, machine, work !== undefined || stored.openRun !== undefined))
+    yield planned(next, `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`, false);
+}
+
+/** The likeliest of them. `tx` must be one that is thrown away. */
 export function plannedInstallOf(
   registry: Registry,
   tx: Transaction,
-  stored: MachineRecord,
+  machine: MachineRecord,
 ): PlannedInstall | undefined {
-  const machine = afterRun(registry, tx, stored);
-  if (!machine) return undefined;
-  const { name } = machine.spec;
-  const context = new MachineContext(registry, tx, machine);
-  const choice = nextBoot(machine, context);
-  const work = choice.action === "run" ? choice.work : undefined;
-  if (work && work.cause !== "inventory" && writes(registry.catalog(tx), work.workflow))
-    return {
-      machine: name,
-      workflow: work.workflow,
-      reason: choice.reason,
-      ifBlank: needsLook(machine, context, work),
-      certain: true,
-    };
-  if (isProvisioned(machine.lifecycle)) return undefined;
-  // One that has no work is in danger only if nothing but the lack of a match keeps work from it.
-  if (!work && isBarred(machine, context)) return undefined;
-  // What only looks at the machine is followed, in the same boot, by whatever else is due.
-  const next = laterInstallOf(registry, tx, machine, work !== undefined || stored.openRun !== undefined);
-  if (!next) return undefined;
-  const reason = `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`;
-  return { machine: name, workflow: next.workflow, reason, ifBlank: needsLook(machine, context, next), certain: false };
+  const [first] = plannedInstallsOf(registry, tx, machine);
+  return first;
 }
 
-/** The workflow that may write the machine's disks without a look. `tx` must be one that is thrown away. */
-export function overwriterOf(registry: Registry, tx: Transaction, machine: MachineRecord): string | undefined {
-  const planned = plannedInstallOf(registry, tx, machine);
-  const workflow = planned && !planned.ifBlank ? registry.catalog(tx).workflows.get(planned.workflow) : undefined;
-  // One that runs from memory needs no look either.
-  return workflow && (workflow.overwrite || firstWriteOf(workflow) !== undefined) ? workflow.name : undefined;
+/**
+ * Every install that may write the machine's disks without a look, with those of the Pending claims that it fits. `tx` must
+ * be one that is thrown away.
+ */
+export function overwritesOf(registry: Registry, tx: Transaction, machine: MachineRecord): PlannedInstall[] {
+  const { pendingClaims, catalog } = new MachineContext(registry, tx, machine);
+  const availability = availabilityOf(registry, tx, machine);
+  const asClaimed = pendingClaims
+    .filter((compiled) => canBind(compiled, availability))
+    .map(({ claim: { id } }) => after(machine, { type: "claimed", claim: { id, index: 0 } }));
+  return [machine, ...asClaimed]
+    .flatMap((one) => [...plannedInstallsOf(registry, tx, one)])
+    .filter(({ workflow: name, ifBlank }) => {
+      const workflow = catalog.workflows.get(name);
+      // One that runs from memory needs no look either.
+      return !ifBlank && workflow && (workflow.overwrite || firstWriteOf(workflow) !== undefined);
+    });
 }
