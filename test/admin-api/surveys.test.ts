@@ -4,10 +4,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import { everyMachine, serveDiscovery } from "../support/agent.js";
 import { pool, serveClaims } from "../support/claims.js";
-import { eventually, serve } from "../support/daemon.js";
+import { BASICS, eventually, serve } from "../support/daemon.js";
 import { DECLINE, DISCOVER, ip, nthMac, pxe, RELEASE, REQUEST } from "../support/dhcp-client.js";
 import { diskImage } from "../support/disk-image.js";
 import { MINE, targetOn } from "../support/install.js";
+import { BOOT } from "../support/pc.js";
 
 const preview = async (site, wanted) => (await site.api("POST", "claims/preview", wanted)).body;
 const namesOf = (items) => items.map(({ name }) => name);
@@ -181,6 +182,38 @@ t.test("waiting for a download is no problem until it fails, though the machine 
   t.has(await row(), { awaitsSystem: true, problem: undefined });
 
   answer();
-  t.match(await eventually(async () => (await row()).problem), /^mine isn't ready: .*404/);
-  t.notOk((await row()).awaitsSystem);
+  t.match(await eventually(async () => (await row()).problem), /^mine for x86_64: .*404/);
+  site.advance(3_600_000);
+  t.match(await row(), { awaitsSystem: undefined, problem: /404/ }, "a listing doesn't try again");
+});
+
+t.test("an edit's preview names a workflow that it brings and that skips the look", async (t) => {
+  const site = await serveDiscovery(t, BASICS);
+  const rule = (name, priority, match, workflow) => ({ kind: "Rule", name, priority, match, workflow });
+  const wipes = async (edit) => (await site.api("POST", "machines/m/preview", edit)).body.overwrittenBy;
+  await site.apply([
+    { kind: "Workflow", name: "wipes", overwrite: true, steps: [BOOT] },
+    { kind: "Workflow", name: "looks", steps: [BOOT] },
+    { kind: "Machine", name: "m", macs: [nthMac(1)] },
+    rule("scratch", 0, { "labels.use": "scratch" }, "wipes"),
+    rule("web", 0, { "labels.use": "web" }, "looks"),
+  ]);
+  await site.api("PUT", "claims/pool", { count: 2, match: { "labels.pool": "x" }, workflow: "wipes" });
+  const scratch = { labels: { use: "scratch" } };
+  t.equal(await wipes(scratch), "wipes");
+  t.equal(await wipes({ labels: { use: "web" } }), undefined);
+  t.equal(await wipes({ labels: { pool: "x" } }), "wipes", "by a claim that waits");
+  t.equal(await wipes({ ...scratch, hold: true }), undefined);
+
+  for (const workflow of ["looks", "wipes"]) {
+    await site.apply([rule("large", 9, { memory: { min: "64GiB" } }, workflow)]);
+    t.equal(await wipes(scratch), "wipes", `behind a rule that ${workflow} and that inventory may rule out`);
+    t.equal(await wipes({ name: "other" }), undefined);
+  }
+  t.equal((await site.api("POST", "machines/m/preview", { ip: "10.9.9.9" })).status, 400);
+  t.has(await site.get("machines/m"), { labels: undefined, hold: undefined });
+
+  await site.api("DELETE", "rules/large");
+  await site.api("PATCH", "machines/m", { labels: { pool: "x" }, hold: true });
+  t.equal((await site.get("machines/m/explain")).overwrittenBy, "wipes", "so does the warning before an unhold");
 });

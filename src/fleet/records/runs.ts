@@ -72,6 +72,8 @@ export interface RunRecord {
   readonly forcedFor?: readonly string[];
   readonly state: RunState;
   readonly message?: string;
+  /** While it has a `message`: the system that this says is being prepared. */
+  readonly preparing?: string;
   readonly opened: number;
   readonly started?: number;
   readonly ended?: number;

@@ -42,9 +42,16 @@ const MAX_TURNS = 1000;
 export const isPausing = (registry: Registry, { ended = 0 }: RunRecord): boolean => registry.clock() - ended < PAUSE_MS;
 
 /** Puts on the Run why it can't go on, where people look for that. */
-function notReady(registry: Registry, tx: Transaction, { id }: RunRecord, decision: NoStep): NoStep {
+function notReady(
+  registry: Registry,
+  tx: Transaction,
+  { id }: RunRecord,
+  decision: NoStep,
+  preparing?: string,
+): NoStep {
   const run = mustExist(tx.get(runs, id));
-  if (run.ended === undefined && run.message !== decision.reason) tx.put(runs, { ...run, message: decision.reason });
+  if (run.ended === undefined && run.message !== decision.reason)
+    tx.put(runs, { ...run, message: decision.reason, preparing });
   const event = { type: "not-ready", level: "warn", message: `can't go on yet: ${decision.reason}` } as const;
   const subject = eventSubjectOf(machineOf(tx, run));
   tx.afterCommit(() => registry.events.emitThrottled({ ...subject, ...event }));
@@ -119,8 +126,10 @@ async function takeStep(
 
   const machine = machineOf(tx, run);
   const awaited = awaitedRelease(registry, tx, machine, run, workflow);
-  if (awaited)
-    return notReady(registry, tx, run, waitOrDisk(machine, new MachineContext(registry, tx, machine), awaited.message));
+  if (awaited) {
+    const decision = waitOrDisk(machine, new MachineContext(registry, tx, machine), awaited.reason);
+    return notReady(registry, tx, run, decision, awaited.preparing);
+  }
   const secrets = render(registry, tx, run, client.server);
   const fatal = run.state === "Running" ? whyFatal(tx, run, secrets) : undefined;
   if (fatal) {

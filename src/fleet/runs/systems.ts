@@ -61,13 +61,16 @@ export function plannedSystems(
   });
 }
 
-const unready = (os: string, { state, message }: Unready): Unready => ({
-  state,
-  message: `${os} isn't ready: ${message}`,
-});
+/** `preparing` names the system, if the daemon is at work on it. */
+interface Awaited {
+  readonly reason: string;
+  readonly preparing?: string;
+}
 
-/** Whether the machine was told to wait for a system when it last asked for its step. */
-export const wasToldToAwaitRelease = ({ message = "" }: RunRecord): boolean => /^\S+ isn't ready: /.test(message);
+const unready = (os: string, { state, message }: Unready): Awaited => ({
+  reason: `${os} isn't ready: ${message}`,
+  preparing: state === "Preparing" ? os : undefined,
+});
 
 /** What the Run must wait for. No machine is booted for a system until all of its files are here and verified. */
 export function awaitedRelease(
@@ -76,14 +79,14 @@ export function awaitedRelease(
   machine: MachineRecord,
   run: RunRecord,
   workflow: Workflow,
-): Unready | undefined {
+): Awaited | undefined {
   const left = systemsIn({ steps: workflow.steps.slice(run.step) });
   if (left.length === 0) return undefined;
   const plan = reader.get(runSecrets, run.id)?.plan;
   const systems = plan?.settled ? plan.systems : systemsOf(registry.catalog(reader), machine, workflow, plan?.systems);
   for (const { os: name, version } of left) {
     const system = systems?.find((one) => one.os.name === name && one.version === version);
-    if (!system) return { state: "Failed", message: `${name} has nothing for ${archOf(machine)}` };
+    if (!system) return { reason: `${name} has nothing for ${archOf(machine)}` };
     const status = statusOf(registry, machine, system, rootToBoot(registry, machine, run, workflow));
     if (status.state !== "Ready") return unready(name, status);
     const isRoot = workflow.steps.some((step) => disklessOf(step)?.os === name);

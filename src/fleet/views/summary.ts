@@ -4,23 +4,29 @@ import type { MachineSummary } from "../../resources/status.js";
 import { addressOf } from "../leases/address.js";
 import { describeFailure } from "../machine/next-boot.js";
 import { MachineContext } from "../machine/context.js";
-import { macsOf, type MachineRecord, type RunRecord } from "../records/index.js";
+import { macsOf, type MachineRecord } from "../records/index.js";
 import type { Registry } from "../registry.js";
+import { archOf } from "../render/system.js";
 import { describeHardware, hardwareOf } from "../rules/hardware.js";
 import { inventoryOf } from "../rules/matches.js";
-import type { Unready } from "../rules/systems.js";
-import { stepsOf } from "../runs/plan.js";
 import { currentStep } from "../runs/run.js";
-import { awaitedRelease, wasToldToAwaitRelease } from "../runs/systems.js";
 import { powerView } from "./power.js";
 import { addressesOf } from "./presence.js";
 import { consentOf, stateOf } from "./status.js";
 
 /** A Run's message is as old as its machine's last request, and a download goes on without the machine. */
-function obstacleOf(registry: Registry, machine: MachineRecord, run: RunRecord): Unready | undefined {
-  const workflow = wasToldToAwaitRelease(run) ? stepsOf(registry, registry.db, run) : undefined;
-  if (workflow) return awaitedRelease(registry, registry.db, machine, run, workflow);
-  return run.message === undefined ? undefined : { state: "Failed", message: run.message };
+function obstacleOf(
+  { releases }: Registry,
+  machine: MachineRecord,
+  { catalog, openRun }: MachineContext,
+): Pick<MachineSummary, "problem" | "awaitsSystem"> {
+  const { message, preparing } = openRun ?? {};
+  const os = message === undefined || preparing === undefined ? undefined : catalog.system(preparing);
+  if (!os) return { problem: message };
+  const downloads = releases.describe(os)?.downloads.filter(({ arch }) => arch === archOf(machine)) ?? [];
+  if (downloads.some(({ state }) => state === "Preparing")) return { awaitsSystem: true };
+  const failed = downloads.find(({ state }) => state === "Failed");
+  return { problem: failed?.message };
 }
 
 /** A machine in one row. It leaves out what is dear to work out or to send, so that a whole fleet can be listed. */
@@ -38,7 +44,7 @@ export function summaryOf(
   const power = powerView(registry, machine, context);
   // While a Run that somebody asked for is open, the failure before it is beside the point.
   const failure = run ? undefined : machine.lifecycle.failure;
-  const obstacle = run && obstacleOf(registry, machine, run);
+  const obstacle = obstacleOf(registry, machine, context);
   return {
     name: spec.name,
     hostname: spec.hostname,
@@ -47,11 +53,11 @@ export function summaryOf(
     consent: consentOf(machine, context),
     problem:
       (failure && describeFailure(failure)) ??
-      (obstacle?.state === "Failed" ? obstacle.message : undefined) ??
+      obstacle.problem ??
       (power?.failure && describePowerFailure(power.failure)) ??
       (progress?.stall && `it ${progress.stall}`) ??
       (hardware?.state === "Failed" ? `it ${describeHardware(hardware)}` : undefined),
-    awaitsSystem: obstacle?.state === "Preparing" || undefined,
+    awaitsSystem: obstacle.awaitsSystem,
     addresses: addressesOf(registry, machine),
     state: stateOf(machine, context),
     macs: [...macsOf(machine)],
