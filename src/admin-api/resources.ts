@@ -169,6 +169,7 @@ function addWriteRoutes(
     const { results, warnings } = await applySources(registry, [source], {
       guard: guardOf(request, resources, name),
       by: callerOf(request),
+      quiet: !request.query.warnings,
     });
     await keeper.settled();
     const shown = await show(

@@ -191,3 +191,6 @@ export function parseKind(text: string): Kind | undefined {
   if (word === "os") return "OperatingSystem";
   return KINDS.find((kind) => word === kind.toLowerCase() || word === pluralOf(kind));
 }
+
+export const isDefinition = (resource: Resource): resource is Definition =>
+  resource.kind !== "Machine" && resource.kind !== "Claim";

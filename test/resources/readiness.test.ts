@@ -62,6 +62,15 @@ t.test("a machine is also tried with the rules and claims that it may come to ma
     });
 });
 
+t.test("a claim or a machine alone is warned of its own faults, and not of the rules'", async (t) => {
+  const site = await serve(t, { site: around(butane('contents: { inline: "{{ .vars.tokn }}" }'), RULE, machine()) });
+  const warnings = async (path, body) => (await site.api("PUT", `${path}?warnings=true`, body)).body.warnings;
+  const unmet = { count: 2, match: {} };
+  t.same(await warnings("claims/idle", unmet), []);
+  t.match(await warnings("claims/any", { ...unmet, workflow: "install" }), [{ message: /^m1 can't be served.*tokn/ }]);
+  t.match(await warnings("machines/m2", { macs: [nthMac(2)] }), [{ message: /^m2 can't be served.*tokn/ }]);
+});
+
 t.test("apply says what is missing, and what can't work on the machines that a rule matches", async (t) => {
   const site = await serve(t, { site: BASICS });
   const apply = (...documents) => runOn(site, "apply", "-f", fileOf(t, documents.join("\n---\n")));

@@ -36,6 +36,8 @@ export interface ApplyOptions {
   readonly site?: string;
   readonly prune?: boolean;
   readonly by?: Caller;
+  /** Nobody reads the warnings, which can take a render for each of many machines. */
+  readonly quiet?: boolean;
   /** Runs first in the same transaction, and throws to stop it. */
   readonly guard?: (tx: Transaction) => void;
 }
@@ -202,6 +204,7 @@ export async function applyDocuments(
   // A Pi that first netbooted during the commit got a record of its own, which the commit missed. Apply it again.
   const arrived = options.dryRun ? [] : unseen.filter((spec) => withKnownMacs(db, spec).macs.length > 0);
   if (arrived.length > 0) await db.transactInSlices((tx) => applyIn(registry, tx, arrived, { by: options.by }));
+  if (options.quiet) return { ...applied, warnings };
   const existing = { reader: db, definitions: remaining, hasAsset };
   return { ...applied, warnings: [...warnings, ...(await readinessWarnings(resources, existing))] };
 }

@@ -1,6 +1,6 @@
 import { slices } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
-import type { Definition, Resource } from "../../resources/kinds.js";
+import { isDefinition, type Definition, type Resource } from "../../resources/kinds.js";
 import { linksByValue, referencesOf } from "../../resources/references.js";
 import type { Provision } from "../../resources/applied.js";
 import type { Transaction } from "../../store/transaction.js";
@@ -15,7 +15,6 @@ import { mustExist } from "../runs/run.js";
 import { plannedInstallOf, type PlannedInstall } from "../views/planned-install.js";
 
 const isClaim = (resource: Resource): resource is Claim => resource.kind === "Claim";
-const isDefinition = (resource: Resource): resource is Definition => resource.kind !== "Machine" && !isClaim(resource);
 
 /** The Pending claims as `tx` leaves them, oldest first. */
 function backlogAfter(registry: Registry, tx: Transaction, given: readonly Resource[]): CompiledClaim[] {

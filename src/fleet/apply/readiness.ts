@@ -2,7 +2,7 @@
 import type { Problem } from "../../documents/problems.js";
 import { parseMac } from "../../net/mac.js";
 import { inSlices, mapping, slices } from "../../net/slices.js";
-import { titleOf, type Definition, type Machine } from "../../resources/kinds.js";
+import { isDefinition, titleOf, type Definition, type Machine } from "../../resources/kinds.js";
 import { filesOf, referencesOf } from "../../resources/references.js";
 import { problemIn, type Given } from "../../resources/validate.js";
 import type { Entry } from "../../store/contract.js";
@@ -74,7 +74,7 @@ export async function readinessWarnings(
   await inSlices(mapping(given, (one) => byTitle.set(titleOf(one.resource), one)));
   const pause = slices();
   const resources = given.map(({ resource }) => resource);
-  const defined = resources.filter((one): one is Definition => one.kind !== "Machine" && one.kind !== "Claim");
+  const defined = resources.filter(isDefinition);
   const catalog = new Catalog([
     ...new Map([...existing.definitions, ...defined].map((one) => [definitionId(one), one])).values(),
   ]);

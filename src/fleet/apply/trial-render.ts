@@ -4,7 +4,7 @@ import { abridge } from "../../match/devices.js";
 import { compileMatch } from "../../match/matcher.js";
 import type { Interruptible } from "../../net/slices.js";
 import type { Claim } from "../../resources/claim.js";
-import { titleOf, type Workflow } from "../../resources/kinds.js";
+import { isDefinition, titleOf, type Workflow } from "../../resources/kinds.js";
 import { isIgnition } from "../../resources/template.js";
 import type { Given } from "../../resources/validate.js";
 import type { Reader } from "../../store/table.js";
@@ -159,6 +159,7 @@ export function faultOn(
 /** Gathers the render faults that the given resources have a part in, one for all the machines that share it. */
 export class TrialRenders {
   readonly #claims: Claim[] = [];
+  readonly #hasDefinitions: boolean;
   readonly #found = new Map<string, { given: Given; machines: Set<string>; sure: boolean }>();
 
   constructor(
@@ -169,6 +170,7 @@ export class TrialRenders {
   ) {
     for (const { resource } of given.values())
       if (resource.kind === "Claim" && !resource.candidates) this.#claims.push(resource);
+    this.#hasDefinitions = [...given.values()].some(({ resource }) => isDefinition(resource));
   }
 
   /** Yields after each render. With `onlySure`, it leaves out what the machine only may be given. */
@@ -176,7 +178,9 @@ export class TrialRenders {
     const { lifecycle, spec } = machine;
     if (isProvisioned(lifecycle) || spec.hold || spec.provisioned || (lifecycle.release && !lifecycle.consent)) return;
     for (const trial of trialsOf(this.reader, this.catalog, machine, claim, this.#claims)) {
-      if (onlySure && !trial.sure) continue;
+      // Only a render shows which definitions have a part in it, but its claim and its machine are known.
+      const mayConcern = this.#hasDefinitions || [...trial.by, titleOf(spec)].some((title) => this.given.has(title));
+      if (!mayConcern || (onlySure && !trial.sure)) continue;
       for (const [message, parts] of faultsOf(this.catalog, trial)) {
         const given = parts.flatMap((title) => this.given.get(title) ?? [])[0];
         if (!given) continue;
