@@ -36,7 +36,7 @@ export interface ApplyOptions {
   readonly site?: string;
   readonly prune?: boolean;
   readonly by?: Caller;
-  /** Nobody reads the warnings, which can take a render for each of many machines. */
+  /** Leaves out the readiness warnings, which can take a render for each of 1,000 machines. */
   readonly quiet?: boolean;
   /** Runs first in the same transaction, and throws to stop it. */
   readonly guard?: (tx: Transaction) => void;

@@ -72,7 +72,7 @@ export interface RunRecord {
   readonly forcedFor?: readonly string[];
   readonly state: RunState;
   readonly message?: string;
-  /** While it has a `message`: the system that this says is being prepared. */
+  /** The name of a system, if `message` says that the Run waits for the daemon to prepare it. */
   readonly preparing?: string;
   readonly opened: number;
   readonly started?: number;

@@ -61,13 +61,13 @@ export function plannedSystems(
   });
 }
 
-/** `preparing` names the system, if the daemon is at work on it. */
-interface Awaited {
+/** Why a Run must wait for a system. `preparing` is its name, while the daemon downloads it or makes its initrd. */
+interface SystemWait {
   readonly reason: string;
   readonly preparing?: string;
 }
 
-const unready = (os: string, { state, message }: Unready): Awaited => ({
+const unready = (os: string, { state, message }: Unready): SystemWait => ({
   reason: `${os} isn't ready: ${message}`,
   preparing: state === "Preparing" ? os : undefined,
 });
@@ -79,7 +79,7 @@ export function awaitedRelease(
   machine: MachineRecord,
   run: RunRecord,
   workflow: Workflow,
-): Awaited | undefined {
+): SystemWait | undefined {
   const left = systemsIn({ steps: workflow.steps.slice(run.step) });
   if (left.length === 0) return undefined;
   const plan = reader.get(runSecrets, run.id)?.plan;

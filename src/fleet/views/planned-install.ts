@@ -117,7 +117,7 @@ function* plannedInstallsOf(registry: Registry, tx: Transaction, stored: Machine
     yield planned(next, `${work ? `${choice.reason}, and then ` : ""}workflow "${next.workflow}" ${next.by}`, false);
 }
 
-/** The likeliest of them. `tx` must be one that is thrown away. */
+/** The install that is likeliest to overwrite the machine's disk. `tx` must be one that is thrown away. */
 export function plannedInstallOf(
   registry: Registry,
   tx: Transaction,
