@@ -79,9 +79,10 @@ end_attempt() {
     [ -s "$job/exit" ] || kill_tree "$supervisor" $(cat "$job/leader")
     wait "$supervisor"
   fi 2>/dev/null
+  supervisor=''
   [ -z "$scratch" ] || remove_scratch
+  scratch=''
   rm -rf "$job"
-  supervisor='' scratch=''
 }
 
 run_attempt() {

@@ -11,12 +11,13 @@ nap() {
 
 # kill_tree PID...: also their descendants, and the orphans in any session that one of them leads.
 # Each is stopped when found, so that it can neither fork nor orphan its children while the search goes on.
+# The given ones die last, since whoever waits for them may then kill the caller.
 kill_tree() {
   tree='' found=$*
   # shellcheck disable=SC2086
   while [ -n "$found" ]; do
     kill -STOP $found
-    tree="$tree $found"
+    tree=" ${found% }$tree"
     found=$(cat /proc/[0-9]*/stat | awk -v tree="$tree " '
       { pid = $1; sub(/.*\) /, "") }
       !index(tree, " " pid " ") && (index(tree, " " $2 " ") || index(tree, " " $4 " ")) { printf "%s ", pid }')

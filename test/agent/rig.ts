@@ -84,10 +84,11 @@ export async function startAgent(t, shell, files = {}, env = {}) {
   const child = spawn(shell.command[0], shell.command.slice(1), {
     env: { PATH: shell.path, TMPDIR: temporary, BOOTSMITH_ROOT: root, ...env },
   });
-  child.stdin.end(agentScript(agent.server));
+  child.stdin.end((shell.prelude ?? "") + agentScript(agent.server));
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (agent.console += text));
   agent.exited = once(child, "close").then(([code]) => code);
-  agent.kill = (signal?) => (child.kill(signal), agent.exited);
+  child.on("close", () => (agent.closed = true));
+  agent.kill = (signal?) => (child.kill(signal), until(() => agent.closed).then(() => agent.exited));
   t.teardown(() => (answers.push(orders({ action: "reboot" })), agent.kill()));
 
   agent.begin = ({ disks = [], ...fields }) => {

@@ -118,6 +118,15 @@ export const slowStepCases = {
     t.ok(process.kill(pidsIn(attempt)[0]));
   },
 
+  async "leaves nothing of its own stopped, however slowly its signals go out"(t, shell) {
+    const prelude = 'kill() { signal=$1; shift; for pid; do command kill "$signal" "$pid"; sleep 0.2; done; }\n';
+    const agent = await startAgent(t, { ...shell, prelude });
+    t.equal((await agent.run(script("setsid sleep 10 &"))).verb, "done");
+    agent.answers.push(orders({ action: "reboot" }));
+    // A process that is left holds the agent's console open.
+    await until(() => agent.closed);
+  },
+
   async "obeys no answer that is cut off, and waits when told to"(t, shell) {
     const agent = await startAgent(t, shell);
     agent.answers.push("action=reboot\n", "action=reboot\nscript='\ncomplete=1\n");
