@@ -9,6 +9,12 @@ import type { Program } from "./program.js";
 /** Debian's U-Boot for QEMU uses this MAC, whatever the NIC's is. */
 export const U_BOOT_MAC = "52:52:52:52:52:52";
 
+/**
+ * QEMU writes its serial port a byte at a time. The socket that Node gives a child is full after some 270 writes, and
+ * Linux drops what a port hasn't taken in 10 ms. A pipe holds 64 KiB.
+ */
+export const withSerialPipe = (qemu: string[]) => ["bash", "-c", 'exec "$@" > >(cat)', "bash", ...qemu];
+
 /** A raw image, which the guest may write. `boots: false` leaves it out of the boot order. */
 type Disk = { file: string; bus: "virtio" | "sata" | "nvme"; serial?: string; boots?: boolean };
 
@@ -75,7 +81,10 @@ export async function createGuest(lan: Lan, options: Options) {
     /** The program's output and input are the guest's serial console. */
     async powerOn() {
       const extra = options.plainRom ? await plainRom(lab, "lan0") : [];
-      const serial = lan.hub.start(`${options.firmware} guest, power-on ${++powerOns}`, [...command, ...extra]);
+      const serial = lan.hub.start(
+        `${options.firmware} guest, power-on ${++powerOns}`,
+        withSerialPipe([...command, ...extra]),
+      );
       if (options.firmware === "u-boot") await netbootUBoot(serial);
       return serial;
     },

@@ -8,6 +8,7 @@ import { raspberryPiOs, standIn } from "../../systems/upstream.js";
 import { cached } from "./cache.js";
 import { run } from "./command.js";
 import { debianRoot, digestOf } from "./debian-image.js";
+import { withSerialPipe } from "./guest.js";
 import type { Lan } from "./lan.js";
 import { supportFile } from "./paths.js";
 import { SERVER } from "./site.js";
@@ -163,12 +164,13 @@ export async function startKernel(lan: Lan, board: "raspi3b" | "virt", mac: stri
     : ["-cpu", "cortex-a57", "-m", "1024", "-device", `virtio-net-pci,netdev=lan,mac=${mac},romfile=`];
   // The firmware puts the port's own name in the place of serial0, and the lab has no screen.
   const line = args.replace(" console=tty1", "").replace("serial0", isPi ? "ttyS1" : "ttyAMA0");
-  return lan.hub.start(`${board} guest`, [
+  const qemu = [
     ...["qemu-system-aarch64", "-machine", board, "-accel", "tcg", "-nodefaults", "-display", "none", "-no-reboot"],
     ...["-netdev", `tap,id=lan,ifname=${await lan.addTap()},script=no,downscript=no,vnet_hdr=off`],
     ...[...hardware, "-serial", "stdio", "-kernel", kernel, "-initrd", initrd, "-append", line],
     ...(card ? ["-drive", `if=${isPi ? "sd" : "virtio"},format=raw,file=${card}`] : []),
-  ]);
+  ];
+  return lan.hub.start(`${board} guest`, withSerialPipe(qemu));
 }
 
 export const copyPiFiles = (site, assets: string) =>
