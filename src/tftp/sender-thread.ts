@@ -10,21 +10,28 @@ import { endingOf, Transfer, type Ending } from "./transfer.js";
 
 /** How late a timeout may be. */
 const TICK_MS = 50;
+/**
+ * Being woken takes longer than sending a block. So the thread stays awake for the next ACK of a client that answers
+ * within this, as a guest on the same host does.
+ */
+const AWAKE_MS = 0.1;
 const POLLIN = 1;
 
 interface Job {
   readonly transfer: Transfer;
   deadline: number;
+  heard: number;
   started?: () => void;
 }
 
 const wakeFd = workerData as number;
-const { poll, recv, send, read } = datagramCalls();
+const { poll, recv, send, read, giveWay } = datagramCalls();
 /** The transfers, by their sockets. */
 const jobs = new Map<number, Job>();
 /** Only the first bytes of a client's packet tell anything. */
 const inbox = Buffer.alloc(4);
 let now = 0;
+let awakeUntil = 0;
 let pumping = false;
 
 const report = (message: Report): void => parentPort?.postMessage(message);
@@ -35,6 +42,8 @@ const lastEnding = (): Ending | undefined => endingOf(lastError("a TFTP socket")
 function receive(fd: number): void {
   const job = jobs.get(fd);
   if (!job) return;
+  if (now - job.heard < AWAKE_MS) awakeUntil = now + AWAKE_MS;
+  job.heard = now;
   const length = recv(fd, inbox, inbox.length, 0);
   if (length >= 0) return job.transfer.receive(length === inbox.length ? inbox : inbox.subarray(0, length));
   const ending = lastEnding();
@@ -44,6 +53,7 @@ function receive(fd: number): void {
 function begin({ id, fd, address, size, negotiated }: Command & { kind: "send" }): void {
   const job: Job = {
     deadline: Infinity,
+    heard: -Infinity,
     transfer: new Transfer(contentOf(Buffer.from(koffi.view(address, size))), negotiated, {
       send(packet) {
         const ending = send(fd, packet, packet.length, 0) < 0 ? lastEnding() : undefined;
@@ -90,10 +100,10 @@ function pump(): void {
     halves[4 * index + 2] = POLLIN;
   });
   for (const end = now + TICK_MS, count = jobs.size; now < end && !halves[3] && jobs.size === count;) {
-    const ready = poll(list, fds.length, TICK_MS);
+    const ready = poll(list, fds.length, now < awakeUntil ? 0 : TICK_MS);
     now = performance.now();
-    if (ready > 0)
-      for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
+    if (ready <= 0) giveWay();
+    else for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
   }
   if (halves[3]) read(wakeFd, Buffer.alloc(8), 8);
   for (const job of jobs.values()) if (job.deadline <= now) job.transfer.timeout();
