@@ -41,6 +41,7 @@ supervise() {
   wait "$spooler"
   kill -KILL "$timer"
   kill -KILL "-$leader"
+  rm -f "$job/reserve"
   echo "$code" >"$job/exit"
   kill -USR1 $$
 }
@@ -88,6 +89,8 @@ end_attempt() {
 run_attempt() {
   say "$step: started"
   mkdir "$job" && mkfifo "$job/output" || exit
+  # The room in which to report a step that has filled the file system.
+  head -c 262144 /dev/zero >"$job/reserve"
   if [ "$step" = script ]; then scratch=$(mktemp -d "${TMPDIR:-/tmp}/bootsmith-script.XXXXXX") || exit; fi
   supervise >/dev/null 2>&1 &
   supervisor=$!

@@ -101,6 +101,14 @@ export const slowStepCases = {
     t.match(agent.console, "since something is mounted in it");
   },
 
+  async "reports a script that has filled the temporary folder"(t, shell) {
+    const small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$TMPDIR" && exec "$@"', "sh"];
+    const agent = await startAgent(t, { ...shell, command: [...small, ...shell.command] });
+    const attempt = await agent.run(script("echo filling; sleep 0.2; cat /dev/zero >big || { sleep 2; exit 7; }"));
+    t.match(attempt, { verb: "fail", exit: 7, log: /^filling\n.*No space left/ });
+    t.match(await agent.run(script("true")), { verb: "done" });
+  },
+
   async "sends a long log whole, and only the end of a flood"(t, shell) {
     const agent = await startAgent(t, shell);
     const long = await agent.run(script("seq 40000"));
