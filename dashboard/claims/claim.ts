@@ -99,11 +99,11 @@ export class ClaimView implements View {
       title: `Delete claim ${this.title}?`,
       body: () => html`<p>It holds no machine. If a site's files still have it, their next apply claims again.</p>`,
       confirm: () => (this.#claim?.status.phase === "Released" ? { label: "Delete", danger: true } : undefined),
-      run: async () => {
+      run: async (_form, closed) => {
         if ((await get<ShownClaim>(this.#path)).status.phase !== "Released")
           throw new Error("It has been claimed again meanwhile, and wasn't deleted.");
         await call("DELETE", this.#path);
-        navigate(href("claims"));
+        if (!closed.aborted) navigate(href("claims"));
         return undefined;
       },
     };

@@ -118,6 +118,6 @@ export class NewClaim implements Dialog {
       if (error instanceof ApiError && error.status === 412) throw new Error(`There is a claim named ${name} already.`);
       throw new Error(withoutLines((error as Error).message));
     });
-    navigate(href("claims", name));
+    if (!closed.aborted) navigate(href("claims", name));
   }
 }

@@ -65,7 +65,9 @@ export class Release implements Dialog {
 
   /** Only once, so that nothing changes under the reader's eyes. */
   async load(): Promise<void> {
-    this.#shown ??= await this.#preview();
+    const preview = this.#shown ?? (await this.#preview());
+    // Another load may have ended meanwhile.
+    this.#shown ??= preview;
   }
 
   #summary(items: readonly Item[]): string {
