@@ -18,6 +18,7 @@ async function claimInBrowser({ page, go, see, button, dialog }, name, takes) {
   await page.getByLabel("Name", { exact: true }).fill(name);
   await see(`It would take ${takes}.`);
   await button("Claim", dialog).click();
+  await page.getByRole("heading", { level: 1, name }).waitFor();
   await see("1 machine reserved");
 }
 

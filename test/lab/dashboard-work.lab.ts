@@ -32,7 +32,7 @@ t.test("an operator approves, names and installs a new machine, stage by stage t
   const { address } = await pc.netboot();
   await page.getByRole("link", { name: NAME }).click();
   await button("Approve").click();
-  await see("Approved");
+  await see(`Approved ${NAME}.`);
   await fillInstall(tab);
   await page.getByLabel("Name").fill("nas");
   await accessible("the install form");

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import { machineOn } from "../support/agent.js";
+import { eventually } from "../support/daemon.js";
 import { DISCOVER, ip, REQUEST } from "../support/dhcp-client.js";
 import { macOf, serveOnLoopback, siteFolder } from "./support/loopback.js";
 import { strace, syncingDescriptor } from "./support/strace.js";
@@ -51,11 +52,16 @@ t.test("with the disk slowed down, no reply leaves before its commit is synced",
     ...["--inject=fdatasync,fsync:delay_enter=100ms", "--inject=pwrite64:delay_enter=20ms"],
   );
   // Timelines are saved a moment later. Waiting for that keeps their commits from passing for a request's own.
-  const settle = () => sleep(2500).then(daemon.health);
+  const syncing = syncingDescriptor(pid, "registry.mdb");
+  const settle = async () => {
+    await sleep(2500);
+    await eventually(() => /^$|[mR]$/.test(lettersOf(detach.soFar(), syncing)));
+    await daemon.health();
+  };
   await settle();
   for (const request of Object.values(requests)) await request().then(settle);
 
-  const [, ...before] = lettersOf(await detach(), syncingDescriptor(pid, "registry.mdb")).split("R");
+  const [, ...before] = lettersOf(await detach(), syncing).split("R");
   for (const name of Object.keys(requests)) {
     // A claim is written, then bound, then frozen.
     t.match(before.shift(), name === "a claim" ? /^(w+sm)+$/ : /^w+sm$/, name);

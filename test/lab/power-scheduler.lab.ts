@@ -353,6 +353,7 @@ t.test("each netboot of an install has its one-time override, and the last boot 
   system.boot.BootSourceOverrideEnabled = "Disabled";
   t.equal(await pc.powerOn(), "installed");
   await sleep(QUIET_MS);
+  await eventually(() => bmc.sessions.size === 0);
   t.notOk(isArmed());
-  t.same([system.resets, bmc.sessions.size], [["ForceOff", "On"], 0]);
+  t.same(system.resets, ["ForceOff", "On"]);
 });

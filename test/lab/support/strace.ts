@@ -4,7 +4,10 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { constants } from "node:fs/promises";
 import { eventually } from "../../support/daemon.js";
 
-/** Traces every thread of a process that the test started. Resolves to the way to let go, which gives the trace. */
+/**
+ * Traces every thread of a process that the test started. Resolves to the way to let go, which gives the trace. Its
+ * `soFar` gives that without letting go.
+ */
 export async function strace(t, pid, ...options) {
   const tracer = spawn("setpriv", ["--pdeathsig", "KILL", "strace", "-f", "-p", String(pid), ...options]);
   t.teardown(() => tracer.kill("SIGKILL"));
@@ -15,11 +18,12 @@ export async function strace(t, pid, ...options) {
     if (tracer.exitCode !== null) throw new Error(`strace ended: ${trace}`);
     return trace.includes(" attached");
   });
-  return async (signal: NodeJS.Signals = "SIGTERM") => {
+  const detach = async (signal: NodeJS.Signals = "SIGTERM") => {
     tracer.kill(signal);
     await closed;
     return trace;
   };
+  return Object.assign(detach, { soFar: () => trace });
 }
 
 /** The descriptor through which LMDB writes its meta pages: a write to it returns only once it is on disk. */
