@@ -15,6 +15,11 @@ const TICK_MS = 50;
  * within this, as a guest on the same host does.
  */
 const AWAKE_MS = 0.1;
+/**
+ * An ACK can't wake a thread that is waiting for a core. So after other work has had its core, it goes back to sleeping
+ * between ACKs for this many times as long.
+ */
+const CROWDED_FACTOR = 20;
 const POLLIN = 1;
 
 interface Job {
@@ -32,6 +37,7 @@ const jobs = new Map<number, Job>();
 const inbox = Buffer.alloc(4);
 let now = 0;
 let awakeUntil = 0;
+let crowdedUntil = 0;
 let pumping = false;
 
 const report = (message: Report): void => parentPort?.postMessage(message);
@@ -42,7 +48,7 @@ const lastEnding = (): Ending | undefined => endingOf(lastError("a TFTP socket")
 function receive(fd: number): void {
   const job = jobs.get(fd);
   if (!job) return;
-  if (now - job.heard < AWAKE_MS) awakeUntil = now + AWAKE_MS;
+  if (now - job.heard < AWAKE_MS && now > crowdedUntil) awakeUntil = now + AWAKE_MS;
   job.heard = now;
   const length = recv(fd, inbox, inbox.length, 0);
   if (length >= 0) return job.transfer.receive(length === inbox.length ? inbox : inbox.subarray(0, length));
@@ -89,6 +95,12 @@ function execute(command: Command): void {
   else if (job) report({ kind: "state", id: command.id, stalled: job.transfer.stalled });
 }
 
+function stayAwake(): void {
+  giveWay();
+  const away = performance.now() - now;
+  if (away > AWAKE_MS) crowdedUntil = now + CROWDED_FACTOR * away;
+}
+
 /** Serves the sockets for one tick, or until there is a command. */
 function pump(): void {
   const fds = [wakeFd, ...jobs.keys()];
@@ -102,8 +114,9 @@ function pump(): void {
   for (const end = now + TICK_MS, count = jobs.size; now < end && !halves[3] && jobs.size === count;) {
     const ready = poll(list, fds.length, now < awakeUntil ? 0 : TICK_MS);
     now = performance.now();
-    if (ready <= 0) giveWay();
-    else for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
+    if (ready > 0) {
+      for (let index = 1; index < fds.length; index++) if (halves[4 * index + 3]) receive(fds[index] ?? -1);
+    } else if (now < awakeUntil) stayAwake();
   }
   if (halves[3]) read(wakeFd, Buffer.alloc(8), 8);
   for (const job of jobs.values()) if (job.deadline <= now) job.transfer.timeout();
