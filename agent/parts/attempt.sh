@@ -23,6 +23,7 @@ run_step() {
 
 # Runs the step to its end, however long the daemon is away, then wakes the agent.
 supervise() {
+  full=''
   spool <"$job/output" &
   spooler=$!
   run_step >"$job/output" 2>&1 &
@@ -41,7 +42,9 @@ supervise() {
   wait "$spooler"
   kill -KILL "$timer"
   kill -KILL "-$leader"
+  echo 2>/dev/null >"$job/room" || full="${work%/*} is full"
   rm -f "$job/reserve"
+  [ -z "$full" ] || [ -s "$job/reason" ] || echo "$full" >"$job/reason"
   echo "$code" >"$job/exit"
   kill -USR1 $$
 }

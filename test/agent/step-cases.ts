@@ -104,8 +104,8 @@ export const slowStepCases = {
   async "reports a script that has filled the temporary folder"(t, shell) {
     const small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$TMPDIR" && exec "$@"', "sh"];
     const agent = await startAgent(t, { ...shell, command: [...small, ...shell.command] });
-    const attempt = await agent.run(script("echo filling; sleep 0.2; cat /dev/zero >big || { sleep 2; exit 7; }"));
-    t.match(attempt, { verb: "fail", exit: 7, log: /^filling\n.*No space left/ });
+    const attempt = await agent.run(script("cat /dev/zero >big 2>/dev/null || { sleep 2; exit 7; }"));
+    t.match(attempt, { verb: "fail", exit: 7, body: /\/tmp is full$/ });
     t.match(await agent.run(script("true")), { verb: "done" });
   },
 
