@@ -103,7 +103,8 @@ export class ClaimView implements View {
         if ((await get<ShownClaim>(this.#path)).status.phase !== "Released")
           throw new Error("It has been claimed again meanwhile, and wasn't deleted.");
         await call("DELETE", this.#path);
-        if (!closed.aborted) navigate(href("claims"));
+        if (closed.aborted) return `Deleted claim ${this.title}.`;
+        navigate(href("claims"));
         return undefined;
       },
     };

@@ -109,15 +109,17 @@ export class NewClaim implements Dialog {
     throw new Error(CHANGED);
   }
 
-  async run(form: FormData, closed: AbortSignal): Promise<undefined> {
+  async run(form: FormData, closed: AbortSignal): Promise<string | undefined> {
     await this.#requireAgreed(wantedIn(form));
-    if (closed.aborted) return;
+    if (closed.aborted) return undefined;
     const name = textOf(form, "name");
     const headers = { "if-none-match": "*" };
     await call("PUT", `claims/${encodeURIComponent(name)}`, claimIn(form), { headers }).catch((error: unknown) => {
       if (error instanceof ApiError && error.status === 412) throw new Error(`There is a claim named ${name} already.`);
       throw new Error(withoutLines((error as Error).message));
     });
-    if (!closed.aborted) navigate(href("claims", name));
+    if (closed.aborted) return `Made claim ${name}.`;
+    navigate(href("claims", name));
+    return undefined;
   }
 }
