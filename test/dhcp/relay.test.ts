@@ -1,5 +1,5 @@
 import t from "tap";
-import { INSTALL_ALL, serve } from "../support/daemon.js";
+import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
 import { ACK, DECLINE, DISCOVER, INFORM, ip, NAK, nthMac, OFFER } from "../support/dhcp-client.js";
 import { pxe, relayAgent, RELEASE, REQUEST } from "../support/dhcp-client.js";
 
@@ -44,6 +44,7 @@ t.test("so are a RELEASE and a DECLINE that name it", async (t) => {
     const { yiaddr } = await dhcp.lease(mac, {}, { giaddr });
     const options = { ...overriding(), 50: ip(yiaddr), 54: ip(OVERRIDE) };
     await dhcp.silence({ type, mac, giaddr, ciaddr: yiaddr, options });
+    await eventually(() => site.events(state.toLowerCase()).some((event) => event.mac === mac));
     const { items } = await site.get("leases");
     t.match(JSON.stringify(items.filter((lease) => JSON.stringify(lease).includes(`"${yiaddr}"`))), state);
   }

@@ -51,6 +51,7 @@ t.test("pool full", async (t) => {
   t.same((await explain(site, B)).problems, []);
   t.equal((await site.dhcp.lease(A)).yiaddr, "127.0.0.100", "explaining held no address");
   await site.dhcp.silence({ type: DISCOVER, mac: B, options: pxe() });
+  await eventually(() => site.events("pool-full").length && site.events("registered").length === 2);
   t.match(await printed(site, "explain", B), /Problems:\n {2}no address is free.*Timeline:.*! no address is free/s);
   t.same((await explain(site, A)).problems, []);
   t.match((await site.get("pools")).items, [{ addresses: { leased: 1, offered: 0, reserved: 0, free: 0 } }]);
@@ -122,6 +123,7 @@ t.test("an offer never taken up, however often it is repeated, and one that lost
   }
   await site.dhcp.ask({ type: DISCOVER, mac: B, options: pxe() });
   await site.dhcp.silence({ type: REQUEST, mac: B, options: { ...pxe(), 50: ip("127.0.0.9"), 54: ip("127.0.0.254") } });
+  await eventually(() => site.events("other-server").some(({ mac }) => mac === B));
   t.match((await explain(site, B)).problems, [/took its address from another DHCP server, 127.0.0.254/]);
   t.match(await timeline(site, B), /took the offer of another DHCP server, 127.0.0.254\n/);
   await site.netboot(B);

@@ -55,7 +55,8 @@ t.test("with the disk slowed down, no reply leaves before its commit is synced",
   const syncing = syncingDescriptor(pid, "registry.mdb");
   const settle = async () => {
     await sleep(2500);
-    await eventually(() => /^$|[mR]$/.test(lettersOf(detach.soFar(), syncing)));
+    // strace leaves a line open until its call is over.
+    await eventually(() => detach.soFar().endsWith("\n") && /^$|[mR]$/.test(lettersOf(detach.soFar(), syncing)));
     await daemon.health();
   };
   await settle();

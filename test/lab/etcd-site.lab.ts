@@ -39,7 +39,10 @@ t.test("a boot that one daemon began goes on at the other, with that one's URLs"
   t.match((await two.http(new URL(began.ignition).pathname)).text, "52-54-00-00-00-01");
   t.equal((await one.netboot(A)).kernel, undefined);
 
-  const [first, second] = [await one.netboot(B), await two.netboot(B)];
+  const first = await one.netboot(B);
+  // An admin request waits for the daemon to have caught up, and DHCP doesn't.
+  await two.get("leases");
+  const second = await two.netboot(B);
   t.same([second.address, new URL(second.ignition).port], [first.address, String(two.ports.http)]);
   await two.http(second.ignition);
   t.match(await one.runs(B), { length: 1, 0: { status: { state: "Succeeded", steps: [{ attempts: 1 }] } } });
@@ -138,6 +141,7 @@ t.test("only the leader binds, calls webhooks and acts on timeouts, and another 
   await two.netboot(A);
   two.advance(2 * 3_600_000);
   await until("the timeout", async () => (await two.runs(A))[0].status.state === "Failed");
+  await until("its event", () => one.events("run-failed").length);
   const counts = (site) => ["claim-bound", "run-failed"].map((type) => site.events(type).length);
   t.same([counts(one), counts(two), calls.length], [[1, 1], [0, 0], 1], "and the leader has followed the other's time");
 
