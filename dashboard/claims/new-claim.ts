@@ -111,7 +111,10 @@ export class NewClaim implements Dialog {
 
   async run(form: FormData, closed: AbortSignal): Promise<string | undefined> {
     await this.#requireAgreed(wantedIn(form));
-    if (closed.aborted) return undefined;
+    return closed.aborted ? undefined : this.#create(form, closed);
+  }
+
+  async #create(form: FormData, closed: AbortSignal): Promise<string | undefined> {
     const name = textOf(form, "name");
     const headers = { "if-none-match": "*" };
     await call("PUT", `claims/${encodeURIComponent(name)}`, claimIn(form), { headers }).catch((error: unknown) => {

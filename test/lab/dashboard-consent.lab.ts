@@ -197,3 +197,45 @@ t.test("a claim is neither made nor released if it would erase more than was sho
   await see("Released the claim.");
   t.same(faults, []);
 });
+
+t.test("a release's preview isn't replaced by one that comes late", async (t) => {
+  const site = await serveClaims(t, [
+    ...pool(1),
+    { kind: "Workflow", name: "erase", steps: [{ do: "wipe", all: true }] },
+  ]);
+  await site.claim("web", { match: {} });
+  const { page, go, see, button, dialog } = await open(t, site);
+  const held = [];
+  await page.route("**/claims/web/release", (route) => void held.push(route));
+  await go("claims/web");
+  await button("Release").click();
+  await until("the first preview", () => held.length > 0);
+  const harmless = await held[0].fetch();
+  await site.claim("web", { match: {}, onRelease: "erase" });
+  await until("the second", () => held.length > 1);
+  await held[0].fulfill({ response: harmless });
+  await see("The claim gives up 1 machine");
+  await Promise.all([page.waitForEvent("requestfinished", (one) => one === held[1].request()), held[1].continue()]);
+  await page.unrouteAll();
+  await button("Release", dialog).click();
+  await see("its machines changed while this was open");
+  t.equal((await site.status("web")).phase, "Bound");
+});
+
+t.test("a claim that is made after its dialog was closed is told of, and the page stays", async (t) => {
+  const { page, go, see, button, dialog, faults } = await open(t, await serveClaims(t, pool(1)));
+  const held = [];
+  await page.route("**/claims/late", (route) => void held.push(route));
+  await go("claims");
+  await button("New claim").click();
+  await page.getByLabel("Name", { exact: true }).fill("late");
+  await see("It would take m1.");
+  await button("Claim", dialog).click();
+  await until("its request", () => held.length > 0);
+  await button("Cancel").click();
+  await dialog.waitFor({ state: "hidden" });
+  await held[0].continue();
+  await see("Made claim late.");
+  t.match(page.url(), /#\/claims$/);
+  t.same(faults, []);
+});
