@@ -130,7 +130,7 @@ const FLOODS = [
   { name: "whole exchanges", options: {}, takes: true },
   { name: "PXE clients", options: pxe(), takes: true },
 ];
-const LEASE_SECONDS = LONG ? 30 : 6;
+const LEASE_SECONDS = LONG ? 30 : 2;
 
 for (const { name, options, takes } of FLOODS) {
   t.test(`a flood of ${name} keeps no known machine from booting, and levels off`, async (t) => {

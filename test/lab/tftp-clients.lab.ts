@@ -51,7 +51,7 @@ async function fetchWith(client, port, name) {
   const [program, ...words] = client(port, name, copy).split(/ +/);
   // atftp takes an option's name and value as one argument, with a space between them.
   const args = words.map((word) => word.replace(/^(--option=\w+)=/, "$1 "));
-  const { stdout, stderr } = await promisify(execFile)(program, args, { timeout: 600_000 });
+  const { stdout, stderr } = await promisify(execFile)(program, args, { timeout: 50_000 });
   return { copy, output: stdout + stderr };
 }
 
