@@ -42,6 +42,7 @@ supervise() {
   wait "$spooler"
   kill -KILL "$timer"
   kill -KILL "-$leader"
+  # A trial write tells whether the step has filled the file system. The reserve then makes room for the result.
   echo 2>/dev/null >"$job/room" || full="${work%/*} is full"
   rm -f "$job/reserve"
   [ -z "$full" ] || [ -s "$job/reason" ] || echo "$full" >"$job/reason"
@@ -92,7 +93,7 @@ end_attempt() {
 run_attempt() {
   say "$step: started"
   mkdir "$job" && mkfifo "$job/output" || exit
-  # The room in which to report a step that has filled the file system.
+  # Space that is freed when the step ends, so that its result can be written even if it fills the file system.
   head -c 262144 /dev/zero >"$job/reserve"
   if [ "$step" = script ]; then scratch=$(mktemp -d "${TMPDIR:-/tmp}/bootsmith-script.XXXXXX") || exit; fi
   supervise >/dev/null 2>&1 &

@@ -115,12 +115,12 @@ export function readCached(fd: number, target: Buffer, position: number): number
 type Call = (...args: (number | ArrayBufferView)[]) => number;
 
 /** The system calls of a loop that runs for every packet. Each returns -1 on failure. */
-export const datagramCalls = (): Record<"poll" | "recv" | "send" | "read" | "giveWay", Call> => ({
+export const datagramCalls = (): Record<"poll" | "recv" | "send" | "read" | "schedYield", Call> => ({
   poll: declare("int poll(void *, unsigned long, int)") as Call,
   recv: declare("intptr_t recv(int, void *, size_t, int)") as Call,
   send: declare("intptr_t send(int, const void *, size_t, int)") as Call,
   read: declare("intptr_t read(int, void *, size_t)") as Call,
-  giveWay: declare("int sched_yield()") as Call,
+  schedYield: declare("int sched_yield()") as Call,
 });
 
 export function mtuOf(device: string): number {

@@ -16,8 +16,8 @@ const TICK_MS = 50;
  */
 const AWAKE_MS = 0.1;
 /**
- * An ACK can't wake a thread that is waiting for a core. So after other work has had its core, it goes back to sleeping
- * between ACKs for this many times as long.
+ * An ACK wakes a sleeping thread at once, but not one that has yielded its core to other work. So after losing the core
+ * for some time, the thread sleeps between ACKs for this many times as long.
  */
 const CROWDED_FACTOR = 20;
 const POLLIN = 1;
@@ -25,12 +25,13 @@ const POLLIN = 1;
 interface Job {
   readonly transfer: Transfer;
   deadline: number;
+  /** When its client's latest packet came. */
   heard: number;
   started?: () => void;
 }
 
 const wakeFd = workerData as number;
-const { poll, recv, send, read, giveWay } = datagramCalls();
+const { poll, recv, send, read, schedYield } = datagramCalls();
 /** The transfers, by their sockets. */
 const jobs = new Map<number, Job>();
 /** Only the first bytes of a client's packet tell anything. */
@@ -96,7 +97,7 @@ function execute(command: Command): void {
 }
 
 function stayAwake(): void {
-  giveWay();
+  schedYield();
   const away = performance.now() - now;
   if (away > AWAKE_MS) crowdedUntil = now + CROWDED_FACTOR * away;
 }
