@@ -19,10 +19,6 @@ import { clientOf, say, TEXT, type Handler, type Parts, type Request } from "./h
 import * as install from "./install.js";
 import { sendContent } from "./send-content.js";
 
-/** Estimates for `pace`: the time to render a script, and to open a file. */
-const RENDERING_MS = 2;
-const OPENING_MS = 0.5;
-
 const ENDED = "that attempt has ended";
 
 type RunHandler = (boot: BootService, request: Request, reply: FastifyReply, access: RunAccess) => Promise<unknown>;
@@ -46,6 +42,18 @@ async function deliver(request: Request, reply: FastifyReply, delivery: Delivery
   return undefined;
 }
 
+/** Has a handler wait for its turn. `ms` is roughly how long it keeps the event loop. */
+const paced =
+  (ms: number) =>
+  (handler: Handler): Handler =>
+  (boot, request, reply) =>
+    pace.turn(ms).then(() => handler(boot, request, reply));
+
+/** For a handler that opens a file. */
+const light = paced(0.5);
+/** For one that renders a step or reads an inventory. */
+const heavy = paced(2);
+
 const withToken =
   (handler: RunHandler): Handler =>
   async (boot, request, reply) => {
@@ -57,7 +65,6 @@ const withToken =
 
 const asset: Handler = async (boot, request, reply) => {
   const name = request.params["*"] ?? "";
-  await pace.turn(OPENING_MS);
   // UEFI HTTP boot tells an executable by its type or its name.
   return deliver(
     request,
@@ -73,7 +80,6 @@ const script: Handler = async (boot, request, reply) => {
   reply.header("cache-control", "no-store");
   // Fetching the script starts a step, which a HEAD must not.
   if (request.method === "HEAD") return reply.type(TEXT).send();
-  await pace.turn(RENDERING_MS);
   if (request.socket.destroyed) return reply.hijack();
   const { menu } = request.query;
   const delivery = await boot.ipxeScript(mac, clientOf(request), typeof menu === "string" ? menu : undefined);
@@ -81,7 +87,6 @@ const script: Handler = async (boot, request, reply) => {
 };
 
 const kernel = withToken(async (boot, request, reply, access) => {
-  await pace.turn(OPENING_MS);
   const delivery = await boot.httpKernel(access, clientOf(request));
   // It was there when the step started, so it is being replaced.
   return delivery.kind === "missing"
@@ -128,19 +133,19 @@ const ATTEMPT = "/run/:token/steps/:step/attempts/:attempt";
 const BODY_BYTES = 65_536;
 
 const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: number][] = [
-  [["GET", "HEAD"], "/assets/*", asset],
-  [["GET", "HEAD"], "/boot/:mac/script.ipxe", script],
-  [["GET", "HEAD"], "/run/:token/kernel/:name", kernel],
-  [["GET", "HEAD"], "/run/:token/initrd/:index", initrd],
+  [["GET", "HEAD"], "/assets/*", light(asset)],
+  [["GET", "HEAD"], "/boot/:mac/script.ipxe", heavy(script)],
+  [["GET", "HEAD"], "/run/:token/kernel/:name", light(kernel)],
+  [["GET", "HEAD"], "/run/:token/initrd/:index", light(initrd)],
   [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],
   [["GET", "HEAD"], "/run/:token/*", renderedFile],
   [["GET", "HEAD"], "/agent.sh", agent.script],
-  [["POST"], "/boot/:mac/agent", agent.poll],
+  [["POST"], "/boot/:mac/agent", heavy(agent.poll)],
   [["POST"], `${ATTEMPT}/done`, agent.done],
   [["POST"], `${ATTEMPT}/fail`, agent.fail],
   [["POST"], `${ATTEMPT}/log`, agent.log],
-  [["POST"], `${ATTEMPT}/inventory`, agent.inventory, MAX_REPORT_BYTES],
-  [["POST"], `${ATTEMPT}/disks`, agent.disks, MAX_REPORT_BYTES],
+  [["POST"], `${ATTEMPT}/inventory`, heavy(agent.inventory), MAX_REPORT_BYTES],
+  [["POST"], `${ATTEMPT}/disks`, heavy(agent.disks), MAX_REPORT_BYTES],
   [["GET"], `${ATTEMPT}/plan`, install.plan],
   [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes],
   [["POST"], `${ATTEMPT}/written`, agent.written],

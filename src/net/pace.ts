@@ -27,9 +27,9 @@ class Pace {
     else if (this.#backlogged.delete(who) && this.#backlogged.size === 0) this.#resume();
   }
 
-  /** Under congestion, resolves when a new request may start. For `after`, see `queue`. */
-  turn(after: number): Promise<void> | undefined {
-    return this.congested ? new Promise((resolve) => this.queue(resolve, after)) : undefined;
+  /** Resolves when a new request may start. It always queues, since a crowd may come at once. For `after`, see `queue`. */
+  turn(after: number): Promise<void> {
+    return new Promise((resolve) => this.queue(resolve, after));
   }
 
   /** Counts a transfer as open. Returns a function to call once when it ends. */
