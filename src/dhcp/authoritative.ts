@@ -1,6 +1,6 @@
 import { noAddressIn, type Offer } from "../fleet/leases/leases.js";
 import { contains, isLoopback, NO_ADDRESS } from "../net/address.js";
-import { NO_PROXY_WAIT } from "./boot-options.js";
+import { NO_PROXY_WAIT, type BootFields } from "./boot-options.js";
 import { bootFieldsFor, ignore, ignoreQuietly, type Decision, type DhcpServices, type Exchange } from "./exchange.js";
 import { addressBytes, Option, readAddress, Type, typeOf } from "./packet.js";
 import { probe } from "./probe.js";
@@ -29,16 +29,23 @@ function userOf(
   return network.probe && !isLoopback(address) ? probe(link, address, packet.mac, lastHolder) : undefined;
 }
 
-async function lease(services: DhcpServices, exchange: Exchange, type: number, yiaddr: string): Promise<Decision> {
+function lease(services: DhcpServices, exchange: Exchange, type: number, yiaddr: string): Decision {
   const { client, network } = exchange;
-  const extras = extrasFor(exchange);
-  if (!client) return { kind: "reply", type, yiaddr, options: network.encoded.times, extras };
-  const options = new Map(network.encoded.times);
-  if (client.program.endsWith("ipxe")) options.set(Option.ipxe, NO_PROXY_WAIT);
-  const boot = await bootFieldsFor(services, exchange, "lease");
-  const fields = typeof boot === "string" ? undefined : boot;
-  fields?.options.forEach((value, code) => options.set(code, value));
-  return { kind: "reply", type, yiaddr, options, extras, siaddr: fields?.siaddr, file: fields?.file };
+  const boot = bootFieldsFor(services, exchange, "lease");
+  const { siaddr, file, options: ofBoot }: Partial<BootFields> = typeof boot === "string" ? {} : boot;
+  const options = client?.program.endsWith("ipxe")
+    ? new Map([[Option.ipxe, NO_PROXY_WAIT], ...(ofBoot ?? [])])
+    : ofBoot;
+  return {
+    kind: "reply",
+    type,
+    yiaddr,
+    siaddr,
+    file,
+    times: network.encoded.times,
+    options,
+    extras: extrasFor(exchange),
+  };
 }
 
 const discover: Handler = async (services, exchange) => {
@@ -115,7 +122,7 @@ const request: Handler = async (services, exchange) => {
   const decided =
     granted.kind === "ack" ? lease(services, exchange, Type.ack, address) : nak(services, mac, granted.reason);
   // iPXE drops an answer from another server than the one that it chose.
-  return elsewhere ? withServerId(await decided, chosen) : decided;
+  return elsewhere ? withServerId(decided, chosen) : decided;
 };
 
 const ending =

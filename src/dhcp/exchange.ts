@@ -1,5 +1,5 @@
 import type { Loaders } from "../boot/loaders.js";
-import { chooseBootFile } from "../boot/boot-file.js";
+import type { BootFile } from "../boot/boot-file.js";
 import type { NetbootClient } from "../net/client.js";
 import type { Leases } from "../fleet/leases/leases.js";
 import type { BootOrder } from "../fleet/netboot/dhcp-request.js";
@@ -24,6 +24,7 @@ export interface Exchange extends Arrival {
   readonly client?: NetbootClient;
   readonly hostname?: string;
   readonly order?: BootOrder;
+  readonly bootFile?: BootFile;
 }
 
 export type Decision = ({ kind: "reply" } & ReplyContent) | { kind: "ignore"; reason: string; routine?: true };
@@ -34,15 +35,9 @@ export const ignore = (reason: string): Decision => ({ kind: "ignore", reason })
 export const ignoreQuietly = (reason: string): Decision => ({ kind: "ignore", reason, routine: true });
 
 /** What the reply must hold for this client to boot, or why it gets nothing to boot. */
-export async function bootFieldsFor(
-  services: DhcpServices,
-  exchange: Exchange,
-  replyKind: ReplyKind,
-): Promise<BootFields | string> {
-  const { packet, link, client, order } = exchange;
-  if (!client || !order) return "it isn't a registered netboot client";
-  const server = `http://${link.address}:${services.httpPort}`;
-  const choice = await chooseBootFile(services.loaders, { client, order, mac: packet.mac, server });
+export function bootFieldsFor(services: DhcpServices, exchange: Exchange, replyKind: ReplyKind): BootFields | string {
+  const { packet, link, client, order, bootFile: choice } = exchange;
+  if (!client || !order || !choice) return "it isn't a registered netboot client";
   if (choice.kind === "file") return bootFields(packet, client, replyKind, link.address, choice.name);
   if (choice.kind === "disk") return diskFields(packet, replyKind, choice.deadEnd);
   if (choice.kind === "unbootable") {

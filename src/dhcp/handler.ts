@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { chooseBootFile } from "../boot/boot-file.js";
 import type { Network } from "../fleet/leases/networks.js";
 import { recordDhcpRequest, type DhcpOutcome } from "../fleet/netboot/dhcp-request.js";
 import { machines } from "../fleet/records/index.js";
@@ -92,7 +93,10 @@ export class RequestHandler {
         this.unanswered.heldBack(packet.mac);
         return;
       }
-      const exchange = { packet, link, source, bootServer, network, client, hostname, order };
+      const { loaders, httpPort } = this.services;
+      const server = `http://${link.address}:${httpPort}`;
+      const bootFile = client && order && (await chooseBootFile(loaders, { client, order, mac: packet.mac, server }));
+      const exchange = { packet, link, source, bootServer, network, client, hostname, order, bootFile };
       const decision = await (asProxy ? answerAsProxy : answerAsAuthority)(this.services, exchange);
       if (decision.kind === "ignore") {
         this.unanswered.ignored(packet.mac, decision.reason, decision.routine && "routine");

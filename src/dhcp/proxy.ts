@@ -16,7 +16,7 @@ function warnOfNextServer({ registry }: DhcpServices, { packet, link, order }: E
 }
 
 /** Tells a netboot client what to load, and leaves its address to another server. Port 4011 always works this way. */
-export async function answerAsProxy(services: DhcpServices, exchange: Exchange): Promise<Decision> {
+export function answerAsProxy(services: DhcpServices, exchange: Exchange): Decision {
   const { packet, link, bootServer } = exchange;
   const type = typeOf(packet);
   const offering = type === Type.discover;
@@ -26,7 +26,7 @@ export async function answerAsProxy(services: DhcpServices, exchange: Exchange):
   const forUs = bootServer || (namesUs && packet.ciaddr !== NO_ADDRESS);
   if (!offering && !(forUs && (type === Type.request || type === Type.inform)))
     return ignoreQuietly("it is for the LAN's own DHCP server");
-  const fields = await bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");
+  const fields = bootFieldsFor(services, exchange, offering && !bootServer ? "proxy-offer" : "boot-server");
   if (typeof fields === "string") return ignoreQuietly(fields);
   if (exchange.network.mode === "proxy") {
     if (exchange.client?.program === "uboot") warnOfNextServer(services, exchange, "U-Boot");

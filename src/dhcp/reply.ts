@@ -14,7 +14,8 @@ export interface ReplyContent {
   readonly yiaddr?: string;
   readonly siaddr?: string;
   readonly file?: string;
-  /** Always sent. */
+  /** These two are always sent. */
+  readonly times?: ReadonlyMap<number, Buffer>;
   readonly options?: ReadonlyMap<number, Buffer>;
   /** Sent as far as they fit, those that the client asked for first. The mask and the router always are. */
   readonly extras?: ReadonlyMap<number, Buffer>;
@@ -25,7 +26,9 @@ export function buildReply(request: Packet, server: { address: string; mtu: numb
   const { type, yiaddr = NO_ADDRESS, siaddr = NO_ADDRESS, file = "", extras = new Map<number, Buffer>() } = content;
   const options: Options = new Map();
   options.set(Option.type, TYPES[type] ?? uintBytes(type, 1)).set(Option.serverId, addressBytes(server.address));
-  content.options?.forEach((value, code) => options.set(code, value));
+  const set = (value: Buffer, code: number): void => void options.set(code, value);
+  content.times?.forEach(set);
+  content.options?.forEach(set);
   // The mask must come before the router (RFC 2132 section 3.3).
   for (const code of [Option.subnetMask, Option.router]) {
     const value = extras.get(code);
@@ -58,7 +61,8 @@ export function buildReply(request: Packet, server: { address: string; mtu: numb
 /** The options that the client asked for and that we have, but for which the reply had no room. */
 export function crowdedOut(request: Packet, content: ReplyContent, reply: Packet): number[] {
   const missing: number[] = [];
-  for (const code of content.extras?.keys() ?? [])
+  content.extras?.forEach((_value, code) => {
     if (!reply.options.has(code) && request.options.get(Option.parameters)?.includes(code)) missing.push(code);
+  });
   return missing;
 }
