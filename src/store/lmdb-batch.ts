@@ -110,8 +110,9 @@ export function* withoutBatch(
   inRange: (key: string) => boolean,
 ): Generator<Row> {
   const restored: Row[] = [];
-  for (const [key, { before = NOTHING }] of writes)
+  writes.forEach(({ before = NOTHING }, key) => {
     if (before.json !== undefined && inRange(key)) restored.push({ key, value: before.json, version: before.revision });
+  });
   restored.sort((a, b) => (a.key < b.key ? 1 : -1));
   let next = restored.pop();
   for (const row of rows) {

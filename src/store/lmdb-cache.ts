@@ -15,7 +15,7 @@ export class LmdbCache {
   readonly #brief = new GenerationalCache<Stored>(2 ** 20, weigh);
 
   get(key: string): Stored | undefined {
-    return this.#read.get(key) ?? this.#brief.get(key);
+    return this.#brief.get(key) ?? this.#read.get(key);
   }
 
   found(key: string, stored: Stored): void {

@@ -12,7 +12,7 @@ export class Transaction extends Reader {
   readonly #store: Store;
   readonly #read = new Map<string, number>();
   /** Each key as it was read, or as this transaction has written it. */
-  readonly #seen = new Map<string, Entry>();
+  readonly #seen = new Map<string, { value: unknown; readonly revision: number }>();
   readonly #changes = new Map<string, unknown>();
   readonly #effects: (() => void)[] = [];
   #duplicate: string | undefined;
@@ -23,13 +23,18 @@ export class Transaction extends Reader {
   }
 
   protected entry(key: string): Entry | undefined {
+    const entry = this.#see(key);
+    return entry.value === undefined ? undefined : entry;
+  }
+
+  #see(key: string): { value: unknown; readonly revision: number } {
     let entry = this.#seen.get(key);
     if (!entry) {
-      entry = this.#store.get(key) ?? NOTHING;
-      this.#read.set(key, entry.revision);
-      this.#seen.set(key, entry);
+      const { value, revision } = this.#store.get(key) ?? NOTHING;
+      this.#read.set(key, revision);
+      this.#seen.set(key, (entry = { value, revision }));
     }
-    return entry.value === undefined ? undefined : entry;
+    return entry;
   }
 
   protected entries(prefix: string, options: ScanOptions): Iterable<[string, Entry]> {
@@ -96,10 +101,10 @@ export class Transaction extends Reader {
   }
 
   #set(key: string, value: unknown): void {
-    const revision = this.#read.get(key) ?? this.entry(key)?.revision ?? ABSENT;
-    this.#seen.set(key, { value, revision });
+    const entry = this.#see(key);
+    entry.value = value;
     // A key that this transaction added and then deleted needs no write.
-    if (value === undefined && revision === ABSENT) this.#changes.delete(key);
+    if (value === undefined && entry.revision === ABSENT) this.#changes.delete(key);
     else this.#changes.set(key, value);
   }
 }

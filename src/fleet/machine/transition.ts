@@ -67,7 +67,7 @@ const higher = <T>(order: readonly T[], a: T, b: T): T => (order.indexOf(a) < or
 const union = (a: readonly string[] = [], b: readonly string[] = []): string[] => [...new Set([...a, ...b])];
 
 function withUuids(state: MachineState, given: readonly (string | undefined)[]): Change {
-  const added = given.flatMap((uuid) => uuidKey(uuid) ?? []).filter((key) => !state.uuids?.includes(key));
+  const added = given.map(uuidKey).filter((key): key is string => key !== undefined && !state.uuids?.includes(key));
   if (added.length === 0 || (state.uuids?.length ?? 0) >= MAX_UUIDS) return undefined;
   // Whoever approved the machine as separate didn't know of the new UUID.
   const approval = state.approval === "separate" ? "approved" : state.approval;
@@ -120,7 +120,7 @@ const TRANSITIONS = {
 
   netbooted(state, { uuid }: { uuid?: string }) {
     const untied = !state.writer && (state.uuid === undefined || (state.uuid === NO_UUID && !hasSystem(state)));
-    return { ...withUuids(state, [uuid]), uuid: untied ? (uuidKey(uuid) ?? NO_UUID) : state.uuid };
+    return changed(withUuids(state, [uuid]) ?? {}, { uuid: untied ? (uuidKey(uuid) ?? NO_UUID) : state.uuid });
   },
 
   inventoried: (state, { uuid, look }: { uuid?: string; look?: Look }) => ({
