@@ -27,11 +27,11 @@ export class PiFinder {
     this.#registry = registry;
   }
 
-  async find(name: string, address: string): Promise<PiRequest | undefined> {
+  find(name: string, address: string): PiRequest | undefined {
     const [, prefix = "", rest = name] = /^([\da-f]{8}|[\da-f]{2}(?:-[\da-f]{2}){5})\/(.*)$/i.exec(name) ?? [];
     const serial = prefix.length === 8 ? prefix.toLowerCase() : undefined;
     if (!this.#anyPi()) return undefined;
-    const here = await this.#at(address);
+    const here = this.#at(address);
     const named = serial === undefined ? this.#withMac(prefix) : this.#withSerial(serial, here);
     if (named) this.#prefixed.set(address, named.id);
     const pi = named ?? here;
@@ -59,12 +59,12 @@ export class PiFinder {
     return known ?? this.#withMac(pi3MacOf(serial));
   }
 
-  async #at(address: string): Promise<MachineRecord | undefined> {
+  #at(address: string): MachineRecord | undefined {
     const { db, clock } = this.#registry;
     const lease = db.get(leases, leaseId(address));
     // On a proxy network the address is another server's to give, but the Pi had to ARP for us to ask.
     const proxied = this.#registry.networkAt(address)?.mode === "proxy";
-    const mac = proxied ? await neighbourAt(address) : lease && inForce(lease, clock()) ? lease.mac : undefined;
+    const mac = proxied ? neighbourAt(address) : lease && inForce(lease, clock()) ? lease.mac : undefined;
     if (mac !== undefined) return this.#withMac(mac);
     const id = this.#prefixed.get(address);
     return id === undefined ? undefined : ifPi(db.get(machines, id));

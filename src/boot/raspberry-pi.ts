@@ -47,7 +47,7 @@ export class PiFiles {
 
   /** Undefined if this isn't a Pi that asks. */
   async file(name: string, client: FileClient): Promise<Delivery | undefined> {
-    const request = await this.#finder.find(name, client.address);
+    const request = this.#finder.find(name, client.address);
     if (name === BOOTCODE) return this.#bootcode(request?.pi, client);
     if (!request) return undefined;
     // A Pi 3's ROM probes for bootsig.bin without a prefix, before the rules can know its serial.
@@ -80,8 +80,7 @@ export class PiFiles {
     const registry = this.#registry;
     const { pi } = request;
     if (starts) return this.#instruct(request, client, (rendered) => this.obstacle(pi, rendered, true));
-    if (!(await isFromMachine(registry, registry.db, pi, { ...client, mac: bootMacOf(pi), piRom: true })))
-      return undefined;
+    if (!isFromMachine(registry, registry.db, pi, { ...client, mac: bootMacOf(pi), piRom: true })) return undefined;
     const secrets = pi.tokenRun === undefined ? undefined : registry.db.get(runSecrets, pi.tokenRun);
     return this.#waiting.get(pi.id) ?? (secrets && bootWith(accessOf(registry, secrets.token)));
   }

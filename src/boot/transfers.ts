@@ -10,14 +10,14 @@ const KERNEL = /^run\/[^/]*\/kernel\b/;
 const shown = (name: string): string => printable(name.replace(/^run\/[^/]*/, "run/TOKEN"), 200);
 
 /** Who asks from an address. On a proxy network only ARP may know. */
-function macOf(registry: Registry, { address }: FileClient): string | undefined | Promise<string | undefined> {
+function macOf(registry: Registry, { address }: FileClient): string | undefined {
   const told = registry.boots.macAt(address);
   return told ?? (registry.networkAt(address)?.mode === "proxy" ? neighbourAt(address) : undefined);
 }
 
 /** Puts a request that is turned down on its machine's timeline. */
-export async function noteRefusal(registry: Registry, client: FileClient, name: string, reason: string): Promise<void> {
-  const mac = await macOf(registry, client);
+export function noteRefusal(registry: Registry, client: FileClient, name: string, reason: string): void {
+  const mac = macOf(registry, client);
   const message = `asked for ${shown(name)}: ${reason}`;
   if (mac !== undefined) registry.events.emitThrottled({ type: "not-found", mac, message, unlogged: true });
 }
@@ -32,20 +32,20 @@ export function noteMissingFile({ db, events }: Registry, { run, secrets }: RunA
 }
 
 /** The same delivery, counted and put on its machine's timeline. */
-export async function tracked(
+export function tracked(
   registry: Registry,
   protocol: "tftp" | "http",
   name: string,
   client: FileClient,
   delivery: Delivery,
-): Promise<Delivery> {
+): Delivery {
   const { metrics, boots } = registry;
   if (delivery.kind === "missing") {
     metrics.transfers.inc({ protocol, result: "missing" });
-    await noteRefusal(registry, client, name, delivery.reason);
+    noteRefusal(registry, client, name, delivery.reason);
     return delivery;
   }
-  const mac = await macOf(registry, client);
+  const mac = macOf(registry, client);
   let ended: ((whole: boolean) => void) | undefined;
   return {
     kind: "content",

@@ -1,5 +1,5 @@
 import { createSocket } from "node:dgram";
-import { neighbourAt } from "../net/neighbours.js";
+import { neighbourOn } from "../net/neighbours.js";
 
 const WAIT_MS = 500;
 const DISCARD_PORT = 9;
@@ -35,7 +35,7 @@ export async function probe(
   lastHolder?: string,
 ): Promise<string | undefined> {
   const answered = await answers(link.address, address);
-  const mac = await neighbourAt(address, link.name);
+  const mac = await neighbourOn(link.name, address);
   if (mac === client) return undefined;
   // The kernel remembers a host long after it has left.
   return answered ? (mac ?? "a host") : mac === lastHolder ? undefined : mac;

@@ -9,7 +9,7 @@ import { IGNITION } from "../fleet/render/urls.js";
 import { isNewerSpec, newestAcceptedSpec } from "../ignition/index.js";
 import { MAX_REPORT_BYTES } from "../inventory/parse.js";
 import { parseMac } from "../net/mac.js";
-import { pace } from "../net/pace.js";
+import { Cost, pace } from "../net/pace.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
@@ -42,24 +42,12 @@ async function deliver(request: Request, reply: FastifyReply, delivery: Delivery
   return undefined;
 }
 
-/** Has a handler wait for its turn. `ms` is roughly how long it keeps the event loop. */
-const paced =
-  (ms: number) =>
-  (handler: Handler): Handler =>
-  (boot, request, reply) =>
-    pace.turn(ms).then(() => handler(boot, request, reply));
-
-/** For a handler that opens a file. */
-const light = paced(0.5);
-/** For one that renders a step or reads an inventory. */
-const heavy = paced(2);
-
 const withToken =
   (handler: RunHandler): Handler =>
   async (boot, request, reply) => {
     const access = accessOf(boot.registry, request.params.token ?? "");
     if (access) return handler(boot, request, reply.header("cache-control", "no-store"), access);
-    await noteRefusal(boot.registry, clientOf(request), "a Run's file", UNKNOWN.text);
+    noteRefusal(boot.registry, clientOf(request), "a Run's file", UNKNOWN.text);
     return say(reply, 404, UNKNOWN.text);
   };
 
@@ -80,7 +68,6 @@ const script: Handler = async (boot, request, reply) => {
   reply.header("cache-control", "no-store");
   // Fetching the script starts a step, which a HEAD must not.
   if (request.method === "HEAD") return reply.type(TEXT).send();
-  if (request.socket.destroyed) return reply.hijack();
   const { menu } = request.query;
   const delivery = await boot.ipxeScript(mac, clientOf(request), typeof menu === "string" ? menu : undefined);
   return delivery.kind === "missing" ? say(reply, 403, delivery.reason) : deliver(request, reply, delivery, TEXT);
@@ -132,24 +119,24 @@ const renderedFile = withToken(async ({ registry }, request, reply, access) => {
 const ATTEMPT = "/run/:token/steps/:step/attempts/:attempt";
 const BODY_BYTES = 65_536;
 
-const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: number][] = [
-  [["GET", "HEAD"], "/assets/*", light(asset)],
-  [["GET", "HEAD"], "/boot/:mac/script.ipxe", heavy(script)],
-  [["GET", "HEAD"], "/run/:token/kernel/:name", light(kernel)],
-  [["GET", "HEAD"], "/run/:token/initrd/:index", light(initrd)],
-  [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],
-  [["GET", "HEAD"], "/run/:token/*", renderedFile],
-  [["GET", "HEAD"], "/agent.sh", agent.script],
-  [["POST"], "/boot/:mac/agent", heavy(agent.poll)],
-  [["POST"], `${ATTEMPT}/done`, agent.done],
-  [["POST"], `${ATTEMPT}/fail`, agent.fail],
-  [["POST"], `${ATTEMPT}/log`, agent.log],
-  [["POST"], `${ATTEMPT}/inventory`, heavy(agent.inventory), MAX_REPORT_BYTES],
-  [["POST"], `${ATTEMPT}/disks`, heavy(agent.disks), MAX_REPORT_BYTES],
-  [["GET"], `${ATTEMPT}/plan`, install.plan],
-  [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes],
-  [["POST"], `${ATTEMPT}/written`, agent.written],
-  [["POST"], `${ATTEMPT}/root`, diskless.root],
+const ROUTES: [methods: string[], url: string, handler: Handler, cost: number, bodyLimit?: number][] = [
+  [["GET", "HEAD"], "/assets/*", asset, Cost.file],
+  [["GET", "HEAD"], "/boot/:mac/script.ipxe", script, Cost.render],
+  [["GET", "HEAD"], "/run/:token/kernel/:name", kernel, Cost.file],
+  [["GET", "HEAD"], "/run/:token/initrd/:index", initrd, Cost.file],
+  [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded, Cost.record],
+  [["GET", "HEAD"], "/run/:token/*", renderedFile, Cost.record],
+  [["GET", "HEAD"], "/agent.sh", agent.script, Cost.record],
+  [["POST"], "/boot/:mac/agent", agent.poll, Cost.render],
+  [["POST"], `${ATTEMPT}/done`, agent.done, Cost.record],
+  [["POST"], `${ATTEMPT}/fail`, agent.fail, Cost.record],
+  [["POST"], `${ATTEMPT}/log`, agent.log, Cost.render],
+  [["POST"], `${ATTEMPT}/inventory`, agent.inventory, Cost.render, MAX_REPORT_BYTES],
+  [["POST"], `${ATTEMPT}/disks`, agent.disks, Cost.render, MAX_REPORT_BYTES],
+  [["GET"], `${ATTEMPT}/plan`, install.plan, Cost.render],
+  [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes, Cost.render],
+  [["POST"], `${ATTEMPT}/written`, agent.written, Cost.record],
+  [["POST"], `${ATTEMPT}/root`, diskless.root, Cost.file],
 ];
 
 /** What machines talk to. Its URLs hold tokens, so no request is logged. */
@@ -181,13 +168,18 @@ export function buildMachineApi(boot: BootService, log: Logger): FastifyInstance
     app.addHook("onRequest", async ({ routeOptions: { url = "" } }) =>
       /^\/(run|boot)\//.test(url) ? db.sync() : undefined,
     );
-  for (const [method, url, handler, bodyLimit] of ROUTES) {
+  for (const [method, url, handler, cost, bodyLimit] of ROUTES) {
+    const isOfAttempt = url.startsWith(ATTEMPT);
     app.route<Parts>({
       method,
       url,
       bodyLimit,
-      onRequest: url.startsWith(ATTEMPT) ? agent.requireToken(boot.registry) : [],
-      handler: (request, reply) => handler(boot, request, reply),
+      onRequest: isOfAttempt ? agent.requireToken(boot.registry) : [],
+      async handler(request, reply) {
+        await pace.turn(cost);
+        // No step is started for a client that has gone meanwhile, but its reports count.
+        return request.socket.destroyed && !isOfAttempt ? reply.hijack() : handler(boot, request, reply);
+      },
     });
   }
   return app;

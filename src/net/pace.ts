@@ -4,9 +4,12 @@ const SLICE_MS = 2;
 /** The longest pause. No client gives a transfer up so soon. */
 const PAUSE_MS = 1500;
 
+/** Roughly how many milliseconds a request keeps the event loop: to use the store, to open a file, or to render or parse. */
+export const Cost = { record: 0.1, file: 0.5, render: 2 } as const;
+
 /**
- * Shares the event loop between bulk transfers and everything else. Under congestion, each transfer's next piece waits
- * in a queue that gets a slice of each turn, so a DHCP request never waits behind a piece of every transfer. While
+ * Shares the event loop between DHCP and machines' other requests. Each request, and under congestion each transfer's
+ * next piece, waits in a queue that gets a slice of each turn, so DHCP never waits behind one of every machine. While
  * DISCOVERs are waiting the queue is paused, for at most half of the time.
  */
 class Pace {

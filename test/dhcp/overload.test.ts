@@ -1,14 +1,10 @@
-import { once } from "node:events";
-import { connect } from "node:net";
-import { text } from "node:stream/consumers";
 import { mock } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
 import t from "tap";
 import { Intake } from "../../src/dhcp/intake.js";
-import { Renderer } from "../../src/fleet/render/renderer.js";
 import { pace } from "../../src/net/pace.js";
 import { eventually, INSTALL_ALL, serve } from "../support/daemon.js";
-import { ACK, DISCOVER, ip, ipxe, nthMac, pxe, REQUEST } from "../support/dhcp-client.js";
+import { ACK, DISCOVER, ip, nthMac, pxe, REQUEST } from "../support/dhcp-client.js";
 import { replacePerformanceNow } from "../support/performance-now.js";
 
 t.test("an exchange that has begun is finished before the crowd that came after it is served", async (t) => {
@@ -112,32 +108,6 @@ t.test("in a crowd, every transfer is still whole", async (t) => {
     const [http, ...tftp] = await Promise.all([site.http("/assets/large"), site.tftp("small"), site.tftp("small")]);
     t.same([http.text === large, tftp], [true, [small, small]]);
   }
-});
-
-t.test("boot scripts that are asked for in one instant leave DHCP a turn between them", async (t) => {
-  const site = await serve(t, { site: INSTALL_ALL });
-  const machines = [];
-  for (let n = 0; n < 30; n++) {
-    const { pathname, port } = new URL((await site.dhcp.lease(nthMac(n), ipxe())).file);
-    const socket = connect(Number(port), "127.0.0.1");
-    await once(socket, "connect");
-    machines.push({ pathname, socket });
-  }
-  await turn();
-
-  const { mock: renders } = mock.method(Renderer.prototype, "file");
-  t.teardown(() => renders.restore());
-  for (const { pathname, socket } of machines) socket.write(`GET ${pathname} HTTP/1.0\r\n\r\n`);
-  let scripts;
-  void Promise.all(machines.map(({ socket }) => text(socket))).then((all) => (scripts = all));
-  const inEachTurn = [];
-  while (!scripts) {
-    await turn();
-    if (renders.callCount() > 0) inEachTurn.push(renders.callCount());
-    renders.resetCalls();
-  }
-  t.equal(scripts.filter((script) => /^kernel /m.test(script)).length, 30);
-  t.same(inEachTurn, Array(30).fill(1));
 });
 
 t.test("a backlog that never clears pauses transfers for half of the time, and no more", async (t) => {

@@ -80,7 +80,7 @@ async function assign(registry: Registry, tx: Transaction, poll: Poll): Promise<
     return { action: "refuse", reason: `${mac} hasn't asked the daemon for an address, and no Machine declares it` };
   if (isUnproven(machine, mac))
     return { action: "reboot", reason: forConsole(registry, machine, unprovenReason(machine, mac)) };
-  if (!(await isFromMachine(registry, tx, machine, poll)) && !isAtFixedAddress(registry, tx, machine, poll))
+  if (!isFromMachine(registry, tx, machine, poll) && !isAtFixedAddress(registry, tx, machine, poll))
     return { action: "refuse", reason: `${address} isn't this machine's address` };
 
   const interrupted = openRunOf(tx, machine);
@@ -131,7 +131,7 @@ export function pollAgent(registry: Registry, poll: Poll): Promise<Assignment> {
     // Where another server gives out the addresses, a Linux that didn't netboot is first seen here.
     if (network?.mode === "proxy" && !registry.db.find(machines, "mac", mac)?.presence) {
       const origin = registry.settings.addresses.includes(address) ? address : undefined;
-      if (origin === undefined && (await neighbourAt(address)) !== mac)
+      if (origin === undefined && neighbourAt(address) !== mac)
         return { action: "refuse", reason: `${address} isn't known to be this machine's address` };
       const request = { mac, network, origin, discover: true, attempt: attemptOf(registry.db, mac) };
       await recordDhcpRequest(registry, request).saved;

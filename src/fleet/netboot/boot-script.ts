@@ -58,7 +58,7 @@ async function instruct(registry: Registry, tx: Transaction, request: ScriptRequ
     const reason = forConsole(registry, machine, unprovenReason(machine, request.mac));
     return { machine: machine.spec.name, boot: machine.boot, action: "disk", reason, localBoot };
   }
-  if (!(await isFromMachine(registry, tx, machine, request))) {
+  if (!isFromMachine(registry, tx, machine, request)) {
     const message = `its boot script was refused to ${request.address}, which isn't its address`;
     tx.afterCommit(() =>
       registry.events.emitThrottled({ ...eventSubjectOf(machine), type: "script-refused", level: "warn", message }),

@@ -14,18 +14,18 @@ export interface Requester {
 }
 
 /** Whether the request comes from the machine's own address. Nothing with a Run's token in it goes to any other. */
-export async function isFromMachine(
+export function isFromMachine(
   registry: Registry,
   reader: Reader,
   machine: MachineRecord,
   { mac, address, piRom }: Requester,
-): Promise<boolean> {
+): boolean {
   const network = registry.networkOf(machine);
   if (!network) return false;
   if (address === machine.presence?.origin) return true;
   if (network.mode === "proxy") {
     // Another server gave the address. Beyond a relay there is no ARP entry, but DHCP showed which one was asked for.
-    const neighbour = await neighbourAt(address);
+    const neighbour = neighbourAt(address);
     if (neighbour !== undefined) return trustedMacsOf(machine).includes(neighbour);
     // A Pi's ROM may use the other server's offer without asking for it, and then nothing shows its address.
     const hasNoArp = network.relayed || isLoopback(address);
