@@ -6,7 +6,7 @@ import { accessOf, type RunAccess } from "../fleet/netboot/downloads.js";
 import { machines, type RenderedStep } from "../fleet/records/index.js";
 import type { Registry } from "../fleet/registry.js";
 import { parseMac } from "../net/mac.js";
-import { Cost, pace } from "../net/pace.js";
+import { pace } from "../net/pace.js";
 import type { RootRequest } from "../roots/roots.js";
 import type { Volumes } from "../roots/volume.js";
 import { agentAnswer } from "./agent-answer.js";
@@ -69,7 +69,7 @@ export class BootService {
 
   async tftpFile(name: string, client: FileClient): Promise<Delivery> {
     // All that wait for one sync go on together, so each takes a new turn.
-    if (this.registry.db.shared && !isLoader(name)) await this.registry.db.sync().then(() => pace.turn(Cost.render));
+    if (this.registry.db.shared && !isLoader(name)) await this.registry.db.sync().then(() => pace.turn());
     return tracked(this.registry, "tftp", name, client, await this.#tftpFile(name, client));
   }
 

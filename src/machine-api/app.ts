@@ -9,7 +9,7 @@ import { IGNITION } from "../fleet/render/urls.js";
 import { isNewerSpec, newestAcceptedSpec } from "../ignition/index.js";
 import { MAX_REPORT_BYTES } from "../inventory/parse.js";
 import { parseMac } from "../net/mac.js";
-import { Cost, pace } from "../net/pace.js";
+import { pace } from "../net/pace.js";
 import { NO_COMPILERS } from "../resources/no-compilers.js";
 import { StoreError } from "../store/contract.js";
 import * as agent from "./agent.js";
@@ -41,6 +41,14 @@ async function deliver(request: Request, reply: FastifyReply, delivery: Delivery
   if (counts) delivery.finished?.(whole);
   return undefined;
 }
+
+/** No step is started for a client that has gone while it waited. */
+const inTurn =
+  (handler: Handler): Handler =>
+  async (boot, request, reply) => {
+    await pace.turn();
+    return request.socket.destroyed ? reply.hijack() : handler(boot, request, reply);
+  };
 
 const withToken =
   (handler: RunHandler): Handler =>
@@ -119,24 +127,24 @@ const renderedFile = withToken(async ({ registry }, request, reply, access) => {
 const ATTEMPT = "/run/:token/steps/:step/attempts/:attempt";
 const BODY_BYTES = 65_536;
 
-const ROUTES: [methods: string[], url: string, handler: Handler, cost: number, bodyLimit?: number][] = [
-  [["GET", "HEAD"], "/assets/*", asset, Cost.file],
-  [["GET", "HEAD"], "/boot/:mac/script.ipxe", script, Cost.render],
-  [["GET", "HEAD"], "/run/:token/kernel/:name", kernel, Cost.file],
-  [["GET", "HEAD"], "/run/:token/initrd/:index", initrd, Cost.file],
-  [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded, Cost.record],
-  [["GET", "HEAD"], "/run/:token/*", renderedFile, Cost.record],
-  [["GET", "HEAD"], "/agent.sh", agent.script, Cost.record],
-  [["POST"], "/boot/:mac/agent", agent.poll, Cost.render],
-  [["POST"], `${ATTEMPT}/done`, agent.done, Cost.record],
-  [["POST"], `${ATTEMPT}/fail`, agent.fail, Cost.record],
-  [["POST"], `${ATTEMPT}/log`, agent.log, Cost.render],
-  [["POST"], `${ATTEMPT}/inventory`, agent.inventory, Cost.render, MAX_REPORT_BYTES],
-  [["POST"], `${ATTEMPT}/disks`, agent.disks, Cost.render, MAX_REPORT_BYTES],
-  [["GET"], `${ATTEMPT}/plan`, install.plan, Cost.render],
-  [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes, Cost.render],
-  [["POST"], `${ATTEMPT}/written`, agent.written, Cost.record],
-  [["POST"], `${ATTEMPT}/root`, diskless.root, Cost.file],
+const ROUTES: [methods: string[], url: string, handler: Handler, bodyLimit?: number][] = [
+  [["GET", "HEAD"], "/assets/*", asset],
+  [["GET", "HEAD"], "/boot/:mac/script.ipxe", script],
+  [["GET", "HEAD"], "/run/:token/kernel/:name", kernel],
+  [["GET", "HEAD"], "/run/:token/initrd/:index", initrd],
+  [["GET", "HEAD"], "/run/:token/kernel-loaded", kernelLoaded],
+  [["GET", "HEAD"], "/run/:token/*", renderedFile],
+  [["GET", "HEAD"], "/agent.sh", agent.script],
+  [["POST"], "/boot/:mac/agent", agent.poll],
+  [["POST"], `${ATTEMPT}/done`, agent.done],
+  [["POST"], `${ATTEMPT}/fail`, agent.fail],
+  [["POST"], `${ATTEMPT}/log`, agent.log],
+  [["POST"], `${ATTEMPT}/inventory`, agent.inventory, MAX_REPORT_BYTES],
+  [["POST"], `${ATTEMPT}/disks`, agent.disks, MAX_REPORT_BYTES],
+  [["GET"], `${ATTEMPT}/plan`, install.plan],
+  [["GET"], `${ATTEMPT}/bytes/:offset`, install.bytes],
+  [["POST"], `${ATTEMPT}/written`, agent.written],
+  [["POST"], `${ATTEMPT}/root`, diskless.root],
 ];
 
 /** What machines talk to. Its URLs hold tokens, so no request is logged. */
@@ -168,18 +176,15 @@ export function buildMachineApi(boot: BootService, log: Logger): FastifyInstance
     app.addHook("onRequest", async ({ routeOptions: { url = "" } }) =>
       /^\/(run|boot)\//.test(url) ? db.sync() : undefined,
     );
-  for (const [method, url, handler, cost, bodyLimit] of ROUTES) {
+  for (const [method, url, handler, bodyLimit] of ROUTES) {
     const isOfAttempt = url.startsWith(ATTEMPT);
     app.route<Parts>({
       method,
       url,
       bodyLimit,
       onRequest: isOfAttempt ? agent.requireToken(boot.registry) : [],
-      async handler(request, reply) {
-        await pace.turn(cost);
-        // No step is started for a client that has gone meanwhile, but its reports count.
-        return request.socket.destroyed && !isOfAttempt ? reply.hijack() : handler(boot, request, reply);
-      },
+      // Attempts begin in turns, so their reports are spread out. One that waited could be overtaken by a reboot.
+      handler: (request, reply) => (isOfAttempt ? handler : inTurn(handler))(boot, request, reply),
     });
   }
   return app;

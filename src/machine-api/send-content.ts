@@ -7,8 +7,6 @@ import { pace } from "../net/pace.js";
 /** Each chunk costs a trip to the thread pool, so they are much larger than a file stream's 64 KiB. */
 const CHUNK_BYTES = 2 ** 20;
 const CONGESTED_CHUNK_BYTES = 2 ** 19;
-/** Node makes the system call a tick after `write`, so its time has to be guessed. */
-const BYTES_PER_MS = 2 ** 20;
 const SMALL_BYTES = 2 ** 14;
 
 /** The bytes from `start` up to, but without, `end`. */
@@ -114,8 +112,7 @@ function rangeAsked(
 async function writeBody(request: FastifyRequest, reply: FastifyReply, content: Content, span: Span): Promise<boolean> {
   const write = (chunk: Buffer): Promise<boolean> =>
     whileConnected(request, reply, (done) => {
-      if (pace.congested && chunk.length > SMALL_BYTES)
-        pace.queue(() => reply.raw.write(chunk, done), chunk.length / BYTES_PER_MS);
+      if (pace.congested && chunk.length > SMALL_BYTES) pace.queue(() => reply.raw.write(chunk, done));
       else reply.raw.write(chunk, done);
     });
   if (content.bytes) {

@@ -12,7 +12,6 @@ const MAX_REQUEST_BYTES = 2 ** 25;
 const MAX_OPTION_BYTES = 8192;
 const MAX_OPTIONS = 32;
 const HANDSHAKE_MS = 10_000;
-const BYTES_PER_MS = 2 ** 20;
 
 class Closed extends Error {}
 
@@ -37,7 +36,7 @@ class Wire {
   write(bytes: Buffer): Promise<void> {
     return new Promise((resolve, reject) => {
       const send = (): boolean => this.socket.write(bytes, (error) => (error ? reject(new Closed()) : resolve()));
-      if (pace.congested) pace.queue(send, bytes.length / BYTES_PER_MS);
+      if (pace.congested) pace.queue(send);
       else send();
     });
   }

@@ -1,11 +1,13 @@
+import { setImmediate } from "node:timers/promises";
+
 /** With fewer transfers than this, a turn of the event loop is short whatever they do. */
 const MANY_TRANSFERS = 64;
 const SLICE_MS = 2;
 /** The longest pause. No client gives a transfer up so soon. */
 const PAUSE_MS = 1500;
 
-/** Roughly how many milliseconds a request keeps the event loop: to use the store, to open a file, or to render or parse. */
-export const Cost = { record: 0.1, file: 0.5, render: 2 } as const;
+/** Called from a microtask, it resolves when all the others have run. */
+const settled = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
 /**
  * Shares the event loop between DHCP and machines' other requests. Each request, and under congestion each transfer's
@@ -15,7 +17,7 @@ export const Cost = { record: 0.1, file: 0.5, render: 2 } as const;
 class Pace {
   #transfers = 0;
   readonly #backlogged = new Set<object>();
-  readonly #waiting: { readonly task: () => void; readonly after: number }[] = [];
+  readonly #waiting: (() => void)[] = [];
   #pause: { readonly since: number; readonly timer: NodeJS.Timeout } | undefined;
   #nextPause = 0;
   #scheduled = false;
@@ -30,9 +32,9 @@ class Pace {
     else if (this.#backlogged.delete(who) && this.#backlogged.size === 0) this.#resume();
   }
 
-  /** Resolves when a new request may start. It always queues, since a crowd may come at once. For `after`, see `queue`. */
-  turn(after: number): Promise<void> {
-    return new Promise((resolve) => this.queue(resolve, after));
+  /** Resolves when a new request may start. It always queues, since a crowd may come at once. */
+  turn(): Promise<void> {
+    return new Promise((resolve) => this.queue(resolve));
   }
 
   /** Counts a transfer as open. Returns a function to call once when it ends. */
@@ -41,20 +43,21 @@ class Pace {
     return () => this.#transfers--;
   }
 
-  /** Runs the task in its turn. It must not throw. `after` estimates the milliseconds of work that follow from it. */
-  queue(task: () => void, after = 0): void {
-    this.#waiting.push({ task, after });
+  /** Runs the task in its turn. It must not throw. */
+  queue(task: () => void): void {
+    this.#waiting.push(task);
     this.#schedule();
   }
 
   #schedule(): void {
     if (this.#scheduled || this.#pause || this.#waiting.length === 0) return;
     this.#scheduled = true;
-    setImmediate(() => {
-      this.#scheduled = false;
+    void setImmediate().then(async () => {
       const now = performance.now();
-      if (this.#backlogged.size === 0 || now < this.#nextPause) this.#slice();
+      if (this.#backlogged.size === 0 || now < this.#nextPause) await this.#slice(now + SLICE_MS);
       else this.#pause = { since: now, timer: setTimeout(this.#resume, PAUSE_MS) };
+      this.#scheduled = false;
+      this.#schedule();
     });
   }
 
@@ -66,17 +69,12 @@ class Pace {
     this.#schedule();
   };
 
-  #slice(): void {
-    let end = performance.now() + SLICE_MS;
-    let done = 0;
-    for (const { task, after } of this.#waiting) {
-      task();
-      done++;
-      end -= after;
-      if (performance.now() >= end) break;
-    }
-    this.#waiting.splice(0, done);
-    this.#schedule();
+  /** A task's time includes all that follows from it without waiting for I/O. */
+  async #slice(end: number): Promise<void> {
+    do {
+      this.#waiting.shift()?.();
+      await settled();
+    } while (this.#waiting.length > 0 && performance.now() < end);
   }
 }
 

@@ -11,8 +11,6 @@ import type { Sender } from "./sender.js";
 import { endingOf, errorPacketFor, Transfer, type Ending, type Sending, type TransferHost } from "./transfer.js";
 
 const RESOLVE_TIMEOUT_MS = 30_000;
-/** Roughly what a socket and a file take to open. */
-const OPENING_MS = 1;
 /** A client has no reason to send more while it waits, and what it does send is dropped. */
 const MAX_QUEUED = 64;
 
@@ -74,7 +72,7 @@ export class Connection {
       }
     });
     this.setTimer(RESOLVE_TIMEOUT_MS);
-    Promise.all([earlier, pace.turn(OPENING_MS)])
+    Promise.all([earlier, pace.turn()])
       .then(() => (this.ended ? undefined : this.open()))
       .catch((error: unknown) => this.end({ kind: "failed", error }));
   }
