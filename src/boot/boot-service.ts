@@ -68,7 +68,7 @@ export class BootService {
   }
 
   async tftpFile(name: string, client: FileClient): Promise<Delivery> {
-    // All that wait for one sync go on together, so each takes a new turn.
+    // Requests that share a sync would all go on at once after it, so each takes another turn in `pace`.
     if (this.registry.db.shared && !isLoader(name)) await this.registry.db.sync().then(() => pace.turn());
     return tracked(this.registry, "tftp", name, client, await this.#tftpFile(name, client));
   }

@@ -9,7 +9,7 @@ export async function withLeanHeap<R>(start: () => Promise<R>): Promise<R> {
   setFlagsFromString("--max-inlined-bytecode-size-cumulative=100");
   // Helper threads spin while they wait for each other, and take the core that the store's writer needs.
   setFlagsFromString("--no-parallel-scavenge");
-  // Packets that wait in one backlog look long-lived, and all later ones would then be kept until a full collection.
+  // After one backlog, V8 would take packets for long-lived, and keep every later one until a full collection.
   setFlagsFromString("--no-allocation-site-pretenuring");
   // Loading code looks like heavy load, and an idle daemon would keep a young generation of the size for that.
   setFlagsFromString("--semi-space-growth-factor=1");

@@ -32,10 +32,10 @@ function userOf(
 function lease(services: DhcpServices, exchange: Exchange, type: number, yiaddr: string): Decision {
   const { client, network } = exchange;
   const boot = bootFieldsFor(services, exchange, "lease");
-  const { siaddr, file, options: ofBoot }: Partial<BootFields> = typeof boot === "string" ? {} : boot;
+  const { siaddr, file, options: bootOptions }: Partial<BootFields> = typeof boot === "string" ? {} : boot;
   const options = client?.program.endsWith("ipxe")
-    ? new Map([[Option.ipxe, NO_PROXY_WAIT], ...(ofBoot ?? [])])
-    : ofBoot;
+    ? new Map([[Option.ipxe, NO_PROXY_WAIT], ...(bootOptions ?? [])])
+    : bootOptions;
   return {
     kind: "reply",
     type,

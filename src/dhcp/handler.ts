@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { chooseBootFile } from "../boot/boot-file.js";
+import { chooseBootFile, type BootFile } from "../boot/boot-file.js";
 import type { Network } from "../fleet/leases/networks.js";
-import { recordDhcpRequest, type DhcpOutcome } from "../fleet/netboot/dhcp-request.js";
+import { recordDhcpRequest, type BootOrder, type DhcpOutcome } from "../fleet/netboot/dhcp-request.js";
 import { machines } from "../fleet/records/index.js";
 import type { NetbootClient } from "../net/client.js";
 import { DOCTOR_MAC } from "../net/mac.js";
@@ -93,9 +93,7 @@ export class RequestHandler {
         this.unanswered.heldBack(packet.mac);
         return;
       }
-      const { loaders, httpPort } = this.services;
-      const server = `http://${link.address}:${httpPort}`;
-      const bootFile = client && order && (await chooseBootFile(loaders, { client, order, mac: packet.mac, server }));
+      const bootFile = client && order && (await this.#bootFileFor(arrival, client, order));
       const exchange = { packet, link, source, bootServer, network, client, hostname, order, bootFile };
       const decision = await (asProxy ? answerAsProxy : answerAsAuthority)(this.services, exchange);
       if (decision.kind === "ignore") {
@@ -167,6 +165,11 @@ export class RequestHandler {
       address: network.mode === "proxy" ? addressIn(packet) : undefined,
       simulated: isLocal(arrival) && isSimulated(packet),
     });
+  }
+
+  #bootFileFor({ packet, link }: Arrival, client: NetbootClient, order: BootOrder): Promise<BootFile> {
+    const { loaders, httpPort } = this.services;
+    return chooseBootFile(loaders, { client, order, mac: packet.mac, server: `http://${link.address}:${httpPort}` });
   }
 
   #remember({ mac, xid }: Packet, { client, network }: Sender): LastDiscover {

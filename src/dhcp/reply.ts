@@ -14,8 +14,9 @@ export interface ReplyContent {
   readonly yiaddr?: string;
   readonly siaddr?: string;
   readonly file?: string;
-  /** These two are always sent. */
+  /** The lease, renewal and rebinding times. Always sent. */
   readonly times?: ReadonlyMap<number, Buffer>;
+  /** Always sent. */
   readonly options?: ReadonlyMap<number, Buffer>;
   /** Sent as far as they fit, those that the client asked for first. The mask and the router always are. */
   readonly extras?: ReadonlyMap<number, Buffer>;

@@ -42,7 +42,7 @@ async function deliver(request: Request, reply: FastifyReply, delivery: Delivery
   return undefined;
 }
 
-/** No step is started for a client that has gone while it waited. */
+/** Makes a handler wait for its turn in `pace`. It is skipped if the client hangs up meanwhile, so no step starts. */
 const inTurn =
   (handler: Handler): Handler =>
   async (boot, request, reply) => {
@@ -177,14 +177,15 @@ export function buildMachineApi(boot: BootService, log: Logger): FastifyInstance
       /^\/(run|boot)\//.test(url) ? db.sync() : undefined,
     );
   for (const [method, url, handler, bodyLimit] of ROUTES) {
-    const isOfAttempt = url.startsWith(ATTEMPT);
+    const isAboutAttempt = url.startsWith(ATTEMPT);
+    // A report takes no turn: if it waited, the DISCOVER from its machine's reboot could be decided before it.
+    const handle = isAboutAttempt ? handler : inTurn(handler);
     app.route<Parts>({
       method,
       url,
       bodyLimit,
-      onRequest: isOfAttempt ? agent.requireToken(boot.registry) : [],
-      // Attempts begin in turns, so their reports are spread out. One that waited could be overtaken by a reboot.
-      handler: (request, reply) => (isOfAttempt ? handler : inTurn(handler))(boot, request, reply),
+      onRequest: isAboutAttempt ? agent.requireToken(boot.registry) : [],
+      handler: (request, reply) => handle(boot, request, reply),
     });
   }
   return app;

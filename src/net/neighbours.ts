@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 
-/** A sandbox may hide the table, which is no reason to leave a client unanswered. */
+/** The kernel's ARP table. A sandbox may hide it, and it then counts as empty. */
 const TABLE = "/proc/net/arp";
 const ARP_COMPLETE = 0x2;
 
@@ -11,8 +11,8 @@ function macIn(table: string, address: string, device?: string): string | undefi
 }
 
 /**
- * The MAC that the kernel last saw at an address. A full table takes a millisecond to read. Requests that waited for it
- * would lose their turns in `pace`, and then go on all at once.
+ * The MAC that the kernel last saw at an address. The read is synchronous, so that `pace` counts it and the work after
+ * it as part of the request's turn. A thousand entries take a millisecond.
  */
 export function neighbourAt(address: string): string | undefined {
   try {
@@ -22,6 +22,6 @@ export function neighbourAt(address: string): string | undefined {
   }
 }
 
-/** The same on one interface, and read on another thread, for DHCP. */
+/** Like `neighbourAt`, but on one interface and without blocking, since DHCP's address probes aren't paced. */
 export const neighbourOn = async (device: string, address: string): Promise<string | undefined> =>
   macIn(await readFile(TABLE, "latin1").catch(() => ""), address, device);

@@ -6,13 +6,13 @@ const SLICE_MS = 2;
 /** The longest pause. No client gives a transfer up so soon. */
 const PAUSE_MS = 1500;
 
-/** Called from a microtask, it resolves when all the others have run. */
-const settled = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
+/** Resolves once the microtask queue is empty, provided that it is called from a microtask. */
+const microtasksDone = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
 /**
- * Shares the event loop between DHCP and machines' other requests. Each request, and under congestion each transfer's
- * next piece, waits in a queue that gets a slice of each turn, so DHCP never waits behind one of every machine. While
- * DISCOVERs are waiting the queue is paused, for at most half of the time.
+ * Keeps a crowd of machines from holding DHCP up. Their requests for files and steps, and under congestion each
+ * transfer's next piece, wait in a queue that gets a slice of each turn of the event loop. While DISCOVERs are waiting
+ * the queue is paused, for at most half of the time.
  */
 class Pace {
   #transfers = 0;
@@ -73,7 +73,7 @@ class Pace {
   async #slice(end: number): Promise<void> {
     do {
       this.#waiting.shift()?.();
-      await settled();
+      await microtasksDone();
     } while (this.#waiting.length > 0 && performance.now() < end);
   }
 }

@@ -4,6 +4,12 @@ import { indexKey, Reader, recordKey, type Identified, type Table } from "./tabl
 const NOTHING: Entry = { value: undefined, revision: ABSENT };
 const DONE = Promise.resolve(true);
 
+/** A key's value as it was read, or as the transaction has written it since, and the revision that was read. */
+interface Seen {
+  value: unknown;
+  readonly revision: number;
+}
+
 /**
  * Notes what it reads and gathers what it writes, for one conditional commit. `get` and `find` see its own writes.
  * `list` does not, and doesn't guard against records that others add: read a record that those writers also change.
@@ -11,8 +17,7 @@ const DONE = Promise.resolve(true);
 export class Transaction extends Reader {
   readonly #store: Store;
   readonly #read = new Map<string, number>();
-  /** Each key as it was read, or as this transaction has written it. */
-  readonly #seen = new Map<string, { value: unknown; readonly revision: number }>();
+  readonly #seen = new Map<string, Seen>();
   readonly #changes = new Map<string, unknown>();
   readonly #effects: (() => void)[] = [];
   #duplicate: string | undefined;
@@ -27,7 +32,7 @@ export class Transaction extends Reader {
     return entry.value === undefined ? undefined : entry;
   }
 
-  #see(key: string): { value: unknown; readonly revision: number } {
+  #see(key: string): Seen {
     let entry = this.#seen.get(key);
     if (!entry) {
       const { value, revision } = this.#store.get(key) ?? NOTHING;
